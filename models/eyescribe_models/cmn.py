@@ -1,0 +1,65 @@
+"""The cross-modal memory network (Chen et al., ACL 2021).
+
+Patches and words look themselves up in one learned memory and add its response, which gives
+the two modalities a common set of coordinates.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eyescribe_models.config import ModelConfig
+from eyescribe_models.layers import Attention, KeysValues, xavier
+from eyescribe_models.transformer import Inputs, Transformer
+
+
+class CrossModalMemory(nn.Module):
+    """Attention over learned slots, in which each head hears only its `top_k` best."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.top_k = config.top_k
+        self.slots = nn.Parameter(torch.randn(config.memory_size, config.width) / config.width)
+        self.attention = Attention(config)
+        self.dropout = nn.Dropout(config.dropout)
+        xavier(self.attention)
+
+    def project(self) -> KeysValues:
+        """Keys and values, (head, slot, head width): the same for every record and position."""
+        keys, values = self.attention.project(self.slots[None])
+        return KeysValues(keys[0] / math.sqrt(keys.shape[-1]), values[0].contiguous())
+
+    def forward(self, x: Tensor, memory: KeysValues) -> Tensor:
+        """(..., width) -> the memory's response, (..., width)."""
+        heads, slots, head_width = memory.keys.shape
+        queries = self.attention.query(x).reshape(-1, heads, head_width).transpose(0, 1)
+        scores, chosen = (queries @ memory.keys.mT).topk(self.top_k, sorted=False)
+        weights = self.dropout(scores.softmax(dim=-1))  # (head, query, top_k)
+
+        # An embedding-bag sums the chosen rows in place. Gathering them first would make the
+        # backward pass allocate a copy of the memory for every query.
+        first_row = torch.arange(heads, device=x.device)[:, None, None] * slots
+        response = F.embedding_bag(
+            (chosen + first_row).flatten(0, 1),
+            memory.values.flatten(0, 1),
+            per_sample_weights=weights.flatten(0, 1),
+            mode="sum",
+        )
+        joined = response.view(heads, -1, head_width).transpose(0, 1).reshape(x.shape)
+        return self.attention.output(joined)
+
+
+class CMN(Transformer):
+    def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
+        super().__init__(config, channels, classes)
+        self.memory = CrossModalMemory(config)
+
+    def inputs(self) -> Inputs:
+        projected = self.memory.project()
+
+        def recall(x: Tensor) -> Tensor:
+            return x + self.memory(x, projected)
+
+        return Inputs(patches=recall, words=recall)
