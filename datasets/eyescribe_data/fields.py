@@ -1,0 +1,81 @@
+"""A record's fields as people write them, in a table's cell, a flag or a form."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+
+from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.record import FLOW_FIELDS, Eye, Split
+from eyescribe_data.text import normalise
+
+_EYES: dict[Eye, set[str]] = {
+    "left": {"left", "l", "os", "左", "左眼"},
+    "right": {"right", "r", "od", "右", "右眼"},
+}
+_SPLITS: dict[Split, set[str]] = {
+    "train": {"train", "training"},
+    "val": {"val", "valid", "validation", "validate", "dev"},
+    "test": {"test", "testing"},
+}
+_UNMEASURED = {"", "-", "/", "na", "n/a", "#n/a", "null", "none"}
+
+
+def _plain(text: str) -> str:
+    return normalise(text).strip().lower()
+
+
+def parse_eye(text: str) -> Eye | None:
+    if _plain(text) in {*_UNMEASURED, "both", "ou", "双", "双眼"}:
+        return None
+    for eye, spellings in _EYES.items():
+        if _plain(text) in spellings:
+            return eye
+    raise InputError(f"{text!r} is not an eye. Write left, right, OS or OD.")
+
+
+def parse_split(text: str) -> Split:
+    for split, spellings in _SPLITS.items():
+        if _plain(text) in spellings:
+            return split
+    raise InputError(f"{text!r} is not a split. Write train, val or test.")
+
+
+def parse_keywords(text: str) -> list[str]:
+    phrases = (" ".join(phrase.split()) for phrase in re.split("[,;、\n]", _plain(text)))
+    return list(dict.fromkeys(filter(None, phrases)))
+
+
+def parse_readings(readings: Mapping[str, str]) -> dict[str, float | None] | None:
+    """All nine values by name, or None if none was measured."""
+    flow: dict[str, float | None] = dict.fromkeys(FLOW_FIELDS)
+    for name, text in readings.items():
+        if name not in flow:
+            raise InputError(f"Unknown blood-flow value {name}. {nearest(name, FLOW_FIELDS)}")
+        if _plain(text) in _UNMEASURED:
+            continue
+        try:  # no reading reaches 1,000, so a comma can only be a decimal mark
+            value = float(_plain(text).replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(f"{name} is {text!r}. Write a number, or leave it empty.")
+        flow[name] = value
+    return flow if any(value is not None for value in flow.values()) else None
+
+
+def parse_flow(text: str) -> dict[str, float | None] | None:
+    """Nine values between commas, empty where unmeasured, or a JSON object of some by name."""
+    if not text.strip():
+        return None
+    try:
+        if text.lstrip().startswith("{"):
+            readings = {name: str(value) for name, value in json.loads(text).items()}
+        else:
+            readings = dict(zip(FLOW_FIELDS, normalise(text).strip("[] ").split(","), strict=True))
+    except ValueError:
+        raise InputError(
+            f"Blood flow is nine values between commas ({', '.join(FLOW_FIELDS)}), "
+            'or a JSON object such as {"cra_psv": 9.8}.'
+        ) from None
+    return parse_readings(readings)

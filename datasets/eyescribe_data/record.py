@@ -1,0 +1,59 @@
+"""The record, in Python and in Parquet."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict, get_args
+
+import pyarrow as pa
+
+Split = Literal["train", "val", "test"]
+Eye = Literal["left", "right"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+# Ophthalmic, central retinal and posterior ciliary artery, each with its peak systolic
+# velocity and end-diastolic velocity (cm/s) and resistance index.
+FLOW_FIELDS = tuple(
+    f"{artery}_{index}" for artery in ("oa", "cra", "pca") for index in ("psv", "edv", "ri")
+)
+
+
+class Box(TypedDict):
+    """Where a finding is, in the pixels of `images[image]`."""
+
+    image: int
+    finding: str
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    id: str
+    patient_id: str | None = None
+    eye: Eye | None = None
+    images: list[bytes] = field(repr=False)
+    """The files' own bytes."""
+    report: str | None = field(default=None, repr=False)
+    keywords: list[str] = field(default_factory=list)
+    blood_flow: dict[str, float | None] | None = None
+    boxes: list[Box] = field(default_factory=list)
+    split: Split
+
+
+_BOX = pa.struct(
+    (name, pa.string() if kind is str else pa.int32()) for name, kind in Box.__annotations__.items()
+)
+SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("patient_id", pa.string()),
+        ("eye", pa.string()),
+        ("images", pa.list_(pa.binary())),
+        ("report", pa.string()),
+        ("keywords", pa.list_(pa.string())),
+        ("blood_flow", pa.struct((name, pa.float64()) for name in FLOW_FIELDS)),
+        ("boxes", pa.list_(_BOX)),
+        ("split", pa.string()),
+    ]
+)

@@ -1,0 +1,106 @@
+"""English and Chinese reports to tokens, and back to readable text."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import jieba
+
+from eyescribe_data.files import read_text
+
+Language = Literal["en", "zh"]
+UNKNOWN = "<unk>"
+
+# Tokens that carry a finding, and that a segmenter would cut: (+), (++), (-), (±), _2DS_, 1.5.
+_SIGN = r"\(\s*[-+±]+\s*\)"
+_PLACEHOLDER = r"_[A-Za-z0-9]+_"
+_PROTECTED = rf"{_SIGN}|{_PLACEHOLDER}|\d+\.\d+|{UNKNOWN}"
+_ENGLISH = re.compile(rf"{_PROTECTED}|[^\W_]+(?:(?:['-]|(?<=\d)\.(?=\d))[^\W_]+)*|\S")
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+# NFKC leaves these alone.
+_LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
+_FULL_WIDTH = dict(zip(",;:?!()", "，；：？！（）", strict=True))
+
+
+def normalise(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+
+
+def language_of(reports: Iterable[str]) -> Language:
+    """Chinese if Chinese characters outnumber Latin words."""
+    text = " ".join(reports)
+    return "zh" if len(_HAN.findall(text)) > len(re.findall("[A-Za-z]+", text)) else "en"
+
+
+def read_dictionary(path: Path) -> list[str]:
+    """The words of a jieba dictionary: the first field of each line."""
+    return [line.split()[0] for line in read_text(path).splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    language: Language
+    dictionary: tuple[str, ...] = ()
+    """Chinese terms to keep whole."""
+
+    @property
+    def description(self) -> str:
+        if self.language == "en":
+            return "lower-cased words, punctuation kept"
+        return f"jieba words ({len(self.dictionary)} dictionary terms), punctuation kept"
+
+    def split(self, text: str) -> list[str]:
+        text = normalise(text)
+        if self.language == "en":
+            tokens = [
+                token if re.fullmatch(_PLACEHOLDER, token) else token.lower()
+                for token in _ENGLISH.findall(text)
+            ]
+        else:
+            segmenter, protected = _chinese(self.dictionary)
+            tokens = []
+            for index, piece in enumerate(protected.split(text)):
+                tokens += [piece] if index % 2 else segmenter.cut(piece)
+        return ["".join(token.split()) for token in tokens if token.strip()]
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return _join_english(tokens) if self.language == "en" else _join_chinese(tokens)
+
+
+@lru_cache(maxsize=4)
+def _chinese(dictionary: tuple[str, ...]) -> tuple[jieba.Tokenizer, re.Pattern[str]]:
+    """A segmenter of our own: jieba's global one would mix the dictionaries of two models."""
+    jieba.setLogLevel(logging.WARNING)
+    segmenter = jieba.Tokenizer()
+    words = [normalise(word) for word in dictionary]
+    for word in words:
+        segmenter.add_word(word)
+    # jieba cuts at symbols before it reads its dictionary, so such terms are taken out first.
+    symbolic = [word for word in words if not jieba.re_han_default.fullmatch(word)]
+    patterns = [*map(re.escape, sorted(symbolic, key=len, reverse=True)), _PROTECTED]
+    return segmenter, re.compile(f"({'|'.join(patterns)})")
+
+
+def _join_english(tokens: Sequence[str]) -> str:
+    text = ""
+    for previous, token in pairwise([".", *tokens]):
+        attached = not text or token in ".,;:?!)%/" or previous in "(/"
+        opens_sentence = previous in ".?!" and token[0].isascii()
+        text += ("" if attached else " ") + (
+            token[0].upper() + token[1:] if opens_sentence else token
+        )
+    return text
+
+
+def _join_chinese(tokens: Sequence[str]) -> str:
+    text = ""
+    for token in tokens:
+        would_fuse = re.fullmatch("[A-Za-z0-9]{2}", text[-1:] + token[0])
+        text += (" " if would_fuse else "") + _FULL_WIDTH.get(token, token)
+    return text

@@ -1,0 +1,12 @@
+# CSDI's fundus photographs with their English reports (CC BY 4.0): Xie, Ao, Tang, Li, Bai, Zhang
+# and Li, "A fine-grained fundus image dataset for cataract severity assessment and diagnosis",
+# Scientific Data 2026.
+format_version: 1
+language: en
+images: original_images
+columns:
+  image: id
+  report: English_diagnosis
+  # QAA1.jpg and QAA-OD.jpg are of one patient. cataract_001.png and NL_022.png name none.
+  patient_id: {column: id, pattern: '^(?!cataract_|NL_)(.+?)(?:-?\d+|-O[DS])\.'}
+  eye: {column: id, pattern: '(O[DS](?=\.)|^left(?=-eye))'}

@@ -1,0 +1,13 @@
+# CSDI's fundus photographs with their Chinese reports (CC BY 4.0): Xie, Ao, Tang, Li, Bai, Zhang
+# and Li, "A fine-grained fundus image dataset for cataract severity assessment and diagnosis",
+# Scientific Data 2026.
+format_version: 1
+language: zh
+images: original_images
+columns:
+  image: id
+  report: Chinese_diagnosis
+  # QAA1.jpg and QAA-OD.jpg are of one patient. cataract_001.png and NL_022.png name none.
+  patient_id: {column: id, pattern: '^(?!cataract_|NL_)(.+?)(?:-?\d+|-O[DS])\.'}
+  eye: {column: id, pattern: '(O[DS](?=\.)|^left(?=-eye))'}
+dictionary: [眼底, 视盘, 黄斑, 视网膜, 晶状体, 白内障, 混浊, 橘红色, 黄白色, 分支血管, 轻中度, 中重度]
