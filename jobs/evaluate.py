@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Score a model beside its controls.
+
+    ray job submit -- jobs/evaluate.py NAME@candidate --data NAME
+
+It takes the flags of `eyescribe evaluate`.
+"""
+
+import sys
+
+from eyescribe.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])

@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Import files that the cluster can read.
+
+    ray job submit -- jobs/import_data.py /data/reports.csv --name NAME
+
+It takes the flags of `eyescribe import`.
+"""
+
+import sys
+
+from eyescribe.cli import main
+
+if __name__ == "__main__":
+    main(["import", *sys.argv[1:]])

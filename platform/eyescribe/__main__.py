@@ -1,0 +1,3 @@
+from eyescribe.cli import main
+
+main()

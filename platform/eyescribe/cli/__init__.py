@@ -1,0 +1,40 @@
+"""The `eyescribe` command. Each command imports what it needs, so that `--help` is quick."""
+
+import logging
+import signal
+from collections.abc import Sequence
+
+import typer
+
+from eyescribe.cli import data, demo, inference, services, training
+
+app = typer.Typer(
+    help="Train, compare and serve models that write ophthalmic reports.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # it could print reports among the local variables
+)
+app.command()(demo.demo)
+app.command()(services.up)
+app.command("import")(data.import_data)
+app.add_typer(data.dataset_app, name="dataset")
+app.command()(training.recipes)
+app.command()(training.train)
+app.command()(training.tune)
+app.command()(inference.evaluate)
+app.command()(inference.score)
+app.command()(inference.predict)
+app.command()(services.serve)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    handler = logging.StreamHandler()
+    for package in ("eyescribe", "eyescribe_data"):
+        logger = logging.getLogger(package)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    # Both unwind the stack, which closes runs and stops servers.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    app(arguments, prog_name="eyescribe")

@@ -1,0 +1,102 @@
+"""`demo`: the whole path on synthetic data."""
+
+import logging
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from eyescribe.cli.console import AsJson, Output, command, table
+from eyescribe.cli.inference import show_evaluation
+from eyescribe.cli.services import MLFLOW_PORT, SERVE_PORT, curl_example, wait_for_interrupt
+from eyescribe.cli.training import open_for_training, sweep_and_register
+
+if TYPE_CHECKING:
+    from eyescribe.settings import Settings
+
+REQUEST_TIMEOUT_S = 120
+
+log = logging.getLogger(__name__)
+
+
+def demo(
+    then_exit: Annotated[bool, typer.Option("--exit", help="Stop the servers at the end.")] = False,
+    language: Annotated[Literal["en", "zh"], typer.Option(help="Of the reports.")] = "en",
+    as_json: AsJson = False,
+) -> None:
+    """Generate synthetic scans, sweep, register, evaluate and serve."""
+    with command(as_json) as output, ExitStack() as stack:
+        import requests
+
+        from eyescribe.cluster.connection import connect
+        from eyescribe.cluster.servers import free_port
+        from eyescribe.recipes.sweep import load_sweep
+        from eyescribe.references import find_model
+        from eyescribe.settings import Settings
+
+        settings = Settings.from_environment()
+        steps = (
+            Output(sys.stderr, as_json=False) if as_json else output
+        )  # one JSON value, at the end
+        with ThreadPoolExecutor() as pool:  # the scans are drawn while the servers start
+            generated = pool.submit(open_for_training, settings, f"synthetic-{language}", None)
+            stack.enter_context(connect(settings))
+            mlflow_url = _mlflow_page(settings, stack)
+        dataset = generated.result()
+        log.info("Follow the sweep at %s", mlflow_url)
+        name = sweep_and_register(load_sweep("demo"), dataset, settings, None, steps)
+
+        from eyescribe.evaluation import evaluate
+        from eyescribe.predictor import Model
+        from eyescribe.serving.application import serving
+
+        source = find_model(f"{name}@candidate", settings)
+        evaluation = evaluate(Model(source.folder), dataset, "test", settings.storage)
+        show_evaluation(evaluation, steps)
+
+        url = stack.enter_context(serving([source], free_port(SERVE_PORT)))
+        entry = dataset.reported("test")[0]
+        scan = settings.home / "synthetic-scan.jpg"
+        scan.write_bytes(dataset.shards.take("images", [entry.row])[0][0])
+        response = requests.post(
+            f"{url}/v1/models/{name}/reports",
+            files={"image": scan.read_bytes()},
+            timeout=REQUEST_TIMEOUT_S,
+        )
+        response.raise_for_status()
+        sample = {"generated": response.json()["report"], "true": entry.report}
+        output.show(
+            {
+                "model": str(source.folder),
+                "synthetic": True,
+                "rows": evaluation.rows,
+                "sample": sample,
+                "mlflow": mlflow_url,
+                "url": url,
+            },
+            f"The endpoint's report for the first test scan, {entry.id}:",
+            table(["Generated", "True"], [list(sample.values())]),
+            f"MLflow:   {mlflow_url}",
+            f"Endpoint: {url}",
+            curl_example(url, name, str(scan)),
+        )
+        if not then_exit:
+            wait_for_interrupt()
+
+
+def _mlflow_page(settings: "Settings", stack: ExitStack) -> str:
+    """The address of a server that shows our runs, which is started if there is none."""
+    from eyescribe.cluster.servers import HOST, free_port, mlflow_server
+    from eyescribe.cluster.up import running
+    from eyescribe.tracking.client import open_client
+
+    if settings.tracks_over_http:
+        return settings.tracking_uri
+    if addresses := running(settings):
+        return addresses.mlflow
+    open_client(settings)
+    port = free_port(MLFLOW_PORT)
+    stack.enter_context(mlflow_server(settings, port))
+    return f"http://{HOST}:{port}"

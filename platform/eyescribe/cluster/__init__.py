@@ -1,0 +1,1 @@
+"""Starting, finding and sharing out a Ray cluster."""

@@ -1,0 +1,55 @@
+"""Connecting a command to Ray: RAY_ADDRESS, else `eyescribe up`, else a private cluster."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from eyescribe.cluster.environment import LOOPBACK
+from eyescribe.cluster.servers import HOST, free_port, listening, ray_head
+from eyescribe.cluster.up import running
+from eyescribe.settings import Settings
+from eyescribe_data.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def connect(settings: Settings) -> Iterator[None]:
+    """Enter before anything imports Ray, which reads some of its settings on import."""
+    with ExitStack() as stack:
+        address = os.environ.get("RAY_ADDRESS")
+        ours = running(settings)
+        if ours and address in (None, "", ours.ray, ours.dashboard):
+            address = ours.ray
+            os.environ.update(LOOPBACK)
+        elif not address:
+            log.info("Starting a private Ray cluster")
+            port = free_port()
+            stack.enter_context(ray_head(settings, port, free_port(), discoverable=False))
+            address = f"{HOST}:{port}"
+            os.environ.update(LOOPBACK)
+        _check(address)
+        os.environ["RAY_ADDRESS"] = address
+
+        import ray
+
+        try:
+            # Workers' output is left in Ray's logs: results and errors come back to us anyway.
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"Cannot connect to Ray at {address}: {error}") from None
+        stack.callback(ray.shutdown)
+        yield
+
+
+def _check(address: str) -> None:
+    """Ray itself would retry a dead address for minutes."""
+    host, _, port = address.rpartition(":")
+    if "://" in address:
+        raise InputError(
+            f"RAY_ADDRESS is {address}, but this command needs the head's host:port. "
+            "From outside a cluster, use `ray job submit`."
+        )
+    if port.isdigit() and not listening(host.strip("[]"), int(port)):
+        raise InputError(f"No Ray cluster answers at {address}. Start it, or unset RAY_ADDRESS.")

@@ -1,0 +1,50 @@
+"""The feature cache: a frozen encoder's patches, in shards that mirror a dataset's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.documents import Document, parse_json
+from eyescribe_data.shards import Shards
+from eyescribe_data.storage import Location
+
+COLUMN = "features"
+
+
+class Grid(Document):
+    """One image's features. As a file, it marks a cache as complete."""
+
+    patches: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    shards: Shards
+
+    @classmethod
+    def of(cls, storage: Location, dataset: Dataset, encoder_fingerprint: str) -> "FeatureCache":
+        manifest = dataset.manifest
+        key = f"{manifest.fingerprint}-{encoder_fingerprint}"
+        return cls(Shards(storage / "features" / manifest.name / key, manifest.shard_rows))
+
+    @property
+    def _marker(self) -> Location:
+        return self.shards.folder / "grid.json"
+
+    def grid(self) -> Grid | None:
+        """None until the cache is complete."""
+        marker = self._marker
+        return parse_json(Grid, marker.read(), str(marker)) if marker.exists() else None
+
+    def complete(self, grid: Grid) -> None:
+        self._marker.write(grid.model_dump_json().encode())
+
+    def take(self, rows: Sequence[int], grid: Grid) -> list[np.ndarray]:
+        """float16 (image, patch, channel) for each of the dataset's `rows`."""
+        return [
+            np.frombuffer(content, np.float16).reshape(-1, grid.patches, grid.channels)
+            for content in self.shards.take(COLUMN, rows)
+        ]

@@ -1,0 +1,1 @@
+"""Recipes say how to train. A sweep is a recipe with a search space."""

@@ -1,0 +1,161 @@
+"""Every key of a recipe. The defaults are the published settings for CMN."""
+
+from typing import Annotated, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from eyescribe_data.documents import Document, Section
+from eyescribe_data.errors import nearest
+from eyescribe_models import ModelConfig, list_models
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Encoder(Section):
+    name: str = "resnet101.tv_in1k"
+    """Any timm model."""
+    pretrained: bool = True
+    """False starts from random weights."""
+    weights: str | None = None
+    """A local file to take the pretrained weights from, instead of downloading them."""
+    frozen: bool = False
+    """Compute features once and cache them, instead of fine-tuning."""
+    image_size: int = Field(224, ge=16, le=2048)
+    """Images are resized to this square."""
+
+    @model_validator(mode="after")
+    def _weights_are_used(self) -> Self:
+        if self.weights and not self.pretrained:
+            raise ValueError("`weights` needs `pretrained: true`")
+        return self
+
+
+class Text(Section):
+    min_count: PositiveInt = 3
+    """Rarer training tokens become `<unk>`."""
+    max_length: PositiveInt = 115
+    """Most tokens learned from, and written in, one report. Scoring uses the whole report."""
+
+
+class Optimizer(Section):
+    learning_rate: PositiveFloat = 1e-4
+    """Adam's rate for the generator."""
+    encoder_learning_rate: PositiveFloat = 5e-5
+    """Its rate for an encoder that is fine-tuned."""
+    betas: tuple[Beta, Beta] = (0.9, 0.999)
+    """Adam's betas."""
+    epsilon: PositiveFloat = 1e-8
+    """Adam's epsilon."""
+    amsgrad: bool = True
+    """Use AMSGrad."""
+    weight_decay: NonNegativeFloat = 5e-5
+    """Coupled L2 decay."""
+    clip_value: PositiveFloat | None = 0.1
+    """Limit on each gradient value."""
+    decay: PositiveFloat = 0.1
+    """Multiplies the rates every `decay_epochs`."""
+    decay_epochs: PositiveInt = 50
+    """Epochs between decays."""
+
+
+class Train(Section):
+    epochs: PositiveInt = 60
+    """Passes over the training split."""
+    batch_size: PositiveInt = 16
+    """Records in a step, over all workers together."""
+    length_pool: PositiveInt = 8
+    """This many batches are sorted by length together, to save padding. 1 turns it off."""
+    patience: PositiveInt | None = None
+    """Stop after this many epochs without a better validation BLEU-4."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the weights, dropout and the order of records."""
+
+
+class Decoding(Section):
+    beam_width: PositiveInt = 3
+    """1 is greedy decoding."""
+    batch_size: PositiveInt = 32
+    """Records decoded together."""
+
+
+class Scaling(Section):
+    workers: PositiveInt = 1
+    """Ray Train workers of one run."""
+    cpus_per_worker: PositiveFloat | None = None
+    """By default an equal share of the free CPUs, at most 8."""
+    gpus_per_worker: float | None = Field(None, ge=0, le=1)
+    """By default 1 if the cluster has GPUs, else 0. May be a fraction."""
+    wait_minutes: NonNegativeFloat = 1
+    """How long to wait for resources that other jobs hold."""
+
+
+class Tracking(Section):
+    samples: bool = True
+    """Log a table of true and generated validation reports to MLflow."""
+
+
+class Recipe(Document):
+    name: str = ""
+    """By default its file's name. Registered models are named after it."""
+    description: str = ""
+    """Shown by `eyescribe recipes`."""
+    model: ModelConfig = ModelConfig()
+    encoder: Encoder = Encoder()
+    text: Text = Text()
+    optimizer: Optimizer = Optimizer()
+    train: Train = Train()
+    decoding: Decoding = Decoding()
+    scaling: Scaling = Scaling()
+    tracking: Tracking = Tracking()
+
+    @field_validator("model")
+    @classmethod
+    def _registered(cls, model: ModelConfig) -> ModelConfig:
+        if model.name not in list_models():
+            hint = nearest(model.name, list_models()).rstrip(".")
+            raise ValueError(f"unknown model {model.name}. {hint}")
+        return model
+
+
+class Range(Section):
+    low: int | float
+    high: int | float
+    """Included. Two whole numbers give whole numbers."""
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+class Search(Section):
+    space: dict[str, Annotated[list[object], Field(min_length=1)] | Range]
+    """By recipe key: a list of values, or `{low, high, log}`."""
+    grid: bool = False
+    """Try every combination, instead of letting Optuna choose."""
+    trials: PositiveInt = 8
+    """How many Optuna tries."""
+    max_concurrent: PositiveInt | None = None
+    """By default as many as the cluster fits."""
+    early_stopping: bool = True
+    """Let ASHA stop trials that lag."""
+    grace_epochs: PositiveInt = 4
+    """The first epoch at which it may."""
+    reduction_factor: float = Field(2, gt=1)
+    """One trial in this many goes on at each comparison."""
+    seed: NonNegativeInt = 0
+    """Seeds Optuna."""
+
+
+class SweepFile(Recipe):
+    sweep: Search

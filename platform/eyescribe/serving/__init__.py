@@ -1,0 +1,1 @@
+"""Reports over HTTP, with Ray Serve."""

@@ -1,0 +1,51 @@
+"""Where EyeScribe keeps things, from the environment."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.storage import Location
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every path is absolute: Ray deletes a job's working folder."""
+
+    home: Path
+    storage: Location
+    tracking_uri: str
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        home = Path(os.environ.get("EYESCRIBE_HOME") or "~/.eyescribe").expanduser().resolve()
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot create {home}: {error.strerror}. Set EYESCRIBE_HOME to a folder of yours."
+            ) from None
+        tracking_uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home}/mlflow.db"
+        if tracking_uri.startswith("sqlite:///"):
+            tracking_uri = f"sqlite:///{Path(tracking_uri.removeprefix('sqlite:///')).resolve()}"
+        storage = Location.of(os.environ.get("EYESCRIBE_STORAGE") or home / "storage")
+        return cls(home, storage, tracking_uri)
+
+    def to_environment(self) -> dict[str, str]:
+        return {
+            "EYESCRIBE_HOME": str(self.home),
+            "EYESCRIBE_STORAGE": str(self.storage),
+            "MLFLOW_TRACKING_URI": self.tracking_uri,
+        }
+
+    @property
+    def datasets(self) -> DatasetStore:
+        return DatasetStore(str(self.storage))
+
+    @property
+    def artifacts(self) -> Location:
+        return self.storage / "artifacts"
+
+    @property
+    def tracks_over_http(self) -> bool:
+        return self.tracking_uri.startswith(("http://", "https://"))

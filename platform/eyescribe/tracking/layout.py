@@ -1,0 +1,7 @@
+"""The names that both the writer and the reader of a run rely on."""
+
+FORMAT_TAG = "eyescribe.format_version"
+FORMAT_VERSION = 1
+WINNER_TAG = "eyescribe.winner"
+MODEL_ARTIFACT = "model"
+CANDIDATE, CHAMPION = "candidate", "champion"

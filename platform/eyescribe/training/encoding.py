@@ -1,0 +1,74 @@
+"""Filling the feature cache with Ray Data, a shard a task."""
+
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+import torch
+
+from eyescribe.cluster.placement import Placement, place
+from eyescribe.features import COLUMN, FeatureCache
+from eyescribe.predictor import encode
+from eyescribe.progress import with_progress
+from eyescribe.recipes.schema import Encoder, Recipe
+from eyescribe.training.feed import data_context
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.images import to_pixels
+from eyescribe_data.shards import Shards
+from eyescribe_data.storage import Location
+from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.weights import load_weights
+
+CPU_BATCH, GPU_BATCH = 4, 32
+
+
+def fill_cache(cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: Location) -> None:
+    """Shards that an interrupted command finished are kept."""
+    missing = [n for n in range(dataset.shard_count) if not cache.shards.file(n).exists()]
+    if not missing:
+        return
+    placement = place(recipe.scaling.model_copy(update={"workers": 1}), len(missing))
+    with data_context():
+        shards = ray.data.from_items(missing, override_num_blocks=len(missing)).map_batches(
+            ShardEncoder,
+            fn_constructor_args=(recipe.encoder, weights, dataset.shards, cache.shards, placement),
+            batch_size=None,
+            compute=ray.data.ActorPoolStrategy(
+                size=placement.concurrent, max_tasks_in_flight_per_actor=1
+            ),
+            num_cpus=placement.cpus,
+            num_gpus=placement.gpus,
+            max_restarts=0,
+        )
+    task = f"Computing {recipe.encoder.name} features of {dataset.manifest.records} records"
+    for _ in with_progress(shards.iter_batches(batch_size=None), task, len(missing)):
+        pass
+
+
+class ShardEncoder:
+    def __init__(
+        self,
+        settings: Encoder,
+        weights: Location,
+        records: Shards,
+        features: Shards,
+        placement: Placement,
+    ) -> None:
+        torch.set_num_threads(placement.threads)
+        self.records, self.features, self.size = records, features, settings.image_size
+        self.batch = GPU_BATCH if placement.gpus else CPU_BATCH
+        self.encoder = ImageEncoder(settings.name, settings.image_size)
+        load_weights(self.encoder, weights.read())
+        self.encoder.to("cuda" if placement.gpus else "cpu").eval()
+
+    def __call__(self, shards: dict[str, Any]) -> dict[str, Any]:
+        for shard in shards["item"]:
+            records = self.records.read(shard, ["images"])["images"].to_pylist()
+            contents = []
+            for start in range(0, len(records), self.batch):
+                pixels = [to_pixels(r, self.size) for r in records[start : start + self.batch]]
+                # As bytes at once: small tensors kept between large ones fragment the heap.
+                features = encode(self.encoder, pixels, frozen=True)
+                contents += [record.cpu().numpy().tobytes() for record in features]
+            self.features.write(shard, pa.table({COLUMN: pa.array(contents, pa.large_binary())}))
+        return shards

@@ -1,0 +1,68 @@
+"""Which records each worker handles at each step.
+
+Ray Data's own splitter promises no order and drops leftover rows. So every worker derives the
+same global batches from the seed, the epoch and the records, and takes its part of each.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eyescribe.training.job import Job
+
+
+@dataclass(frozen=True)
+class Step:
+    records: list[int]
+    """This worker's, as indices into the job's training rows."""
+    idle: bool
+    """The batch has too few records to go round. This worker repeats one, at no weight."""
+    global_targets: int
+    """Tokens to predict in the whole batch, over all workers."""
+
+
+def global_batches(
+    lengths: np.ndarray, *, batch_size: int, pool: int, seed: int, epoch: int
+) -> list[np.ndarray]:
+    """Every index once. Within `pool` batches, records of like length go together."""
+    rng = np.random.default_rng([seed, epoch])
+    order = rng.permutation(len(lengths))
+    batches = []
+    for start in range(0, len(order), pool * batch_size):
+        pooled = order[start : start + pool * batch_size]
+        pooled = pooled[lengths[pooled].argsort(kind="stable")]
+        batches += np.split(pooled, range(batch_size, len(pooled), batch_size))
+    return [batches[n] for n in rng.permutation(len(batches))]
+
+
+class Schedule:
+    def __init__(self, job: Job, rank: int, workers: int) -> None:
+        self.rank, self.workers = rank, workers
+        self.train = job.recipe.train
+        self.training_rows = job.training_rows
+        self.lengths = np.array([len(target) - 1 for target in job.targets])
+        # Whole batches are dealt out, so that even rounding is the same for any worker count.
+        rows, size = [entry.row for entry in job.validation], job.recipe.decoding.batch_size
+        self.validation = [rows[n : n + size] for n in range(0, len(rows), size)][rank::workers]
+
+    def steps(self, epoch: int) -> list[Step]:
+        batches = global_batches(
+            self.lengths,
+            batch_size=self.train.batch_size,
+            pool=self.train.length_pool,
+            seed=self.train.seed,
+            epoch=epoch,
+        )
+        return [
+            Step(
+                records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),
+                idle=self.rank >= len(batch),
+                global_targets=int(self.lengths[batch].sum()),
+            )
+            for batch in batches
+        ]
+
+    def rows(self, epoch: int) -> list[int]:
+        """The dataset rows that this worker needs, in order: training, then validation."""
+        training = [self.training_rows[n] for step in self.steps(epoch) for n in step.records]
+        return training + [row for batch in self.validation for row in batch]
