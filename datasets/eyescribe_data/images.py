@@ -62,9 +62,6 @@ def to_pixels(images: Sequence[bytes], size: int) -> np.ndarray:
     """
     if not 1 <= len(images) <= MAX_IMAGES:
         raise InputError(f"A record needs 1 to {MAX_IMAGES} images, not {len(images)}.")
-    return np.stack(
-        [
-            decode(image, f"image {number}").resize((size, size), Image.Resampling.BILINEAR)
-            for number, image in enumerate(images, 1)
-        ]
-    )
+    decoded = (decode(image, f"image {number}") for number, image in enumerate(images, 1))
+    resized = (image.resize((size, size), Image.Resampling.BILINEAR) for image in decoded)
+    return np.stack([np.asarray(image) for image in resized])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.layers import Attention, KeysValues, xavier
+from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
 from eyescribe_models.transformer import Inputs, Transformer
 
 
@@ -28,7 +28,7 @@ class CrossModalMemory(nn.Module):
 
     def project(self) -> KeysValues:
         """Keys and values, (head, slot, head width): the same for every record and position."""
-        keys, values = self.attention.project(self.slots[None])
+        keys, values = self.attention.project(self.slots, Layout(1, len(self.slots)))
         return KeysValues(keys[0] / math.sqrt(keys.shape[-1]), values[0].contiguous())
 
     def forward(self, x: Tensor, memory: KeysValues) -> Tensor:

@@ -28,9 +28,10 @@ class ImageEncoder(nn.Module):
             options["pretrained_cfg_overlay"] = {"file": weights}
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
-        self.backbone: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        backbone: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        self.backbone = backbone
         for statistic in ("mean", "std"):
-            values = torch.tensor(self.backbone.pretrained_cfg[statistic])
+            values = torch.tensor(backbone.pretrained_cfg[statistic])
             self.register_buffer(statistic, values.view(-1, 1, 1) * 255)
 
     def forward(self, pixels: Tensor) -> Tensor:

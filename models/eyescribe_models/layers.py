@@ -41,6 +41,33 @@ class KeysValues(NamedTuple):
         )
 
 
+class Layout(NamedTuple):
+    """How flat (position, width) vectors form `rows` sequences.
+
+    Layers work on the flat form, which leaves padding out. Only attention needs the sequences.
+    Batches can thus be drawn at random, at little more cost than batches of equal lengths.
+    """
+
+    rows: int
+    length: int
+    real: Tensor | None = None
+    """The places in `rows * length` that are not padding. None if all are real."""
+
+    @classmethod
+    def of(cls, real: Tensor) -> "Layout":
+        """From (row, length), False on padding."""
+        return cls(len(real), real.shape[1], real.flatten().nonzero()[:, 0])
+
+    def flat(self, x: Tensor) -> Tensor:
+        x = x.flatten(0, 1)
+        return x if self.real is None else x.index_select(0, self.real)
+
+    def padded(self, x: Tensor) -> Tensor:
+        if self.real is not None:
+            x = x.new_zeros(self.rows * self.length, x.shape[1]).index_copy_(0, self.real, x)
+        return x.view(self.rows, self.length, -1)
+
+
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -51,25 +78,30 @@ class Attention(nn.Module):
         self.value = nn.Linear(config.width, config.width)
         self.output = nn.Linear(config.width, config.width)
 
-    def split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    def _heads(self, x: Tensor, layout: Layout) -> Tensor:
+        return layout.padded(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def project(self, x: Tensor) -> KeysValues:
-        return KeysValues(self.split_heads(self.key(x)), self.split_heads(self.value(x)))
+    def project(self, x: Tensor, layout: Layout) -> KeysValues:
+        return KeysValues(self._heads(self.key(x), layout), self._heads(self.value(x), layout))
 
     def forward(
-        self, x: Tensor, over: KeysValues, present: Tensor | None = None, causal: bool = False
+        self,
+        x: Tensor,
+        layout: Layout,
+        over: KeysValues,
+        present: Tensor | None = None,
+        causal: bool = False,
     ) -> Tensor:
-        """(row, query, width) -> the same. `present` is (row, key), False on padding."""
+        """(position, width) -> the same. `present` is (row, key), False on padding."""
         attended = F.scaled_dot_product_attention(
-            self.split_heads(self.query(x)),
+            self._heads(self.query(x), layout),
             over.keys,
             over.values,
             attn_mask=None if present is None else present[:, None, None],
             dropout_p=self.dropout if self.training else 0.0,
             is_causal=causal,
         )
-        return self.output(attended.transpose(1, 2).flatten(2))
+        return self.output(layout.flat(attended.transpose(1, 2).flatten(2)))
 
 
 class FeedForward(nn.Sequential):
@@ -90,9 +122,10 @@ class EncoderLayer(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(2))
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, present: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, present: Tensor | None) -> Tensor:
         normed = self.norms[0](x)
-        x = x + self.dropout(self.attention(normed, self.attention.project(normed), present))
+        patches = self.attention.project(normed, layout)
+        x = x + self.dropout(self.attention(normed, layout, patches, present))
         return x + self.dropout(self.feedforward(self.norms[1](x)))
 
 
@@ -106,19 +139,25 @@ class DecoderLayer(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(
-        self, x: Tensor, source: KeysValues, present: Tensor | None, past: KeysValues | None = None
+        self,
+        x: Tensor,
+        layout: Layout,
+        source: KeysValues,
+        present: Tensor | None,
+        past: KeysValues | None = None,
     ) -> tuple[Tensor, KeysValues]:
-        """(record * beam, length, width) -> the same, and the text's keys and values so far.
+        """(position, width) -> the same, and the text's keys and values so far.
 
-        With a `past`, x holds the newest position alone.
+        The layout has a row for each beam of each record. With a `past`, its length is one.
         """
         normed = self.norms[0](x)
-        text = self.text_attention.project(normed)
+        text = self.text_attention.project(normed, layout)
         if past is not None:
             text = past.then(text)
-        x = x + self.dropout(self.text_attention(normed, text, causal=past is None))
+        x = x + self.dropout(self.text_attention(normed, layout, text, causal=past is None))
 
         # A record's beams query its source as one sequence, so the source is never copied.
-        queries = self.norms[1](x).reshape(len(source.keys), -1, x.shape[-1])
-        x = x + self.dropout(self.source_attention(queries, source, present).view_as(x))
+        records = len(source.keys)
+        by_record = Layout(records, layout.rows // records * layout.length, layout.real)
+        x = x + self.dropout(self.source_attention(self.norms[1](x), by_record, source, present))
         return x + self.dropout(self.feedforward(self.norms[2](x))), text

@@ -8,7 +8,15 @@ from torch import Tensor, nn
 
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.generator import Generator, Source
-from eyescribe_models.layers import DecoderLayer, EncoderLayer, KeysValues, positions, xavier
+from eyescribe_models.layers import (
+    DecoderLayer,
+    EncoderLayer,
+    KeysValues,
+    Layout,
+    positions,
+    xavier,
+)
+from eyescribe_models.tokens import PAD
 
 
 class Inputs(NamedTuple):
@@ -45,22 +53,25 @@ class Transformer(Generator):
         x = inputs.patches(self.project(source.patches))
         if self.config.patch_positions:
             x = self.dropout(x + positions(x))
+        layout = Layout(len(x), x.shape[1]) if source.present is None else Layout.of(source.present)
+        x = layout.flat(x)
         for layer in self.encoder:
-            x = layer(x, source.present)
+            x = layer(x, layout, source.present)
         x = self.encoder_norm(x)
-        return [cast(DecoderLayer, layer).source_attention.project(x) for layer in self.decoder]
+        layers = cast(list[DecoderLayer], self.decoder)
+        return [layer.source_attention.project(x, layout) for layer in layers]
 
-    def embed(self, tokens: Tensor, inputs: Inputs, first: int = 0) -> Tensor:
+    def embed(self, tokens: Tensor, layout: Layout, inputs: Inputs, first: int = 0) -> Tensor:
         x = self.embedding(tokens) * math.sqrt(self.config.width)
-        return inputs.words(self.dropout(x + positions(x, first)))
+        return inputs.words(self.dropout(layout.flat(x + positions(x, first))))
 
     def forward(self, source: Source, tokens: Tensor) -> Tensor:
         # Text needs no padding mask: padding comes last, where the causal mask hides it.
-        inputs = self.inputs()
-        x = self.embed(tokens, inputs)
+        inputs, layout = self.inputs(), Layout.of(tokens != PAD)
+        x = self.embed(tokens, layout, inputs)
         for layer, encoded in zip(self.decoder, self.encode(source, inputs), strict=True):
-            x, _ = layer(x, encoded, source.present)
-        return self.classify(self.decoder_norm(x))
+            x, _ = layer(x, layout, encoded, source.present)
+        return layout.padded(self.classify(self.decoder_norm(x)))
 
     def start(self, source: Source) -> "TransformerDecoding":
         return TransformerDecoding(self, source)
@@ -79,9 +90,10 @@ class TransformerDecoding:
         self.beams = 1
 
     def step(self, tokens: Tensor) -> Tensor:
-        x = self.model.embed(tokens.reshape(-1, 1), self.inputs, first=self.length)
+        layout = Layout(tokens.numel(), 1)
+        x = self.model.embed(tokens.reshape(-1, 1), layout, self.inputs, first=self.length)
         for i, layer in enumerate(self.model.decoder):
-            x, self.past[i] = layer(x, self.encoded[i], self.present, self.past[i])
+            x, self.past[i] = layer(x, layout, self.encoded[i], self.present, self.past[i])
         self.length += 1
         return self.model.classify(self.model.decoder_norm(x)).view(*tokens.shape, -1)
 

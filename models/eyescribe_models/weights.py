@@ -1,19 +1,40 @@
-"""A module's state as safetensors bytes. Nothing is ever pickled."""
+"""The state of modules and optimisers as safetensors bytes. Nothing is ever pickled."""
+
+from collections import defaultdict
+from collections.abc import Mapping
 
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
 
 def dump_weights(module: nn.Module) -> bytes:
-    # Copies, because safetensors refuses views and tensors that share memory.
-    return safetensors.torch.save(
-        {
-            name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
-            for name, tensor in module.state_dict().items()
-        }
-    )
+    return _dump(module.state_dict())
 
 
 def load_weights(module: nn.Module, weights: bytes) -> None:
     module.load_state_dict(safetensors.torch.load(weights))
+
+
+def dump_moments(optimizer: Optimizer) -> bytes:
+    states = optimizer.state_dict()["state"].items()
+    return _dump({f"{n}.{name}": value for n, state in states for name, value in state.items()})
+
+
+def load_moments(optimizer: Optimizer, moments: bytes) -> None:
+    states: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, value in safetensors.torch.load(moments).items():
+        parameter, _, name = key.partition(".")
+        states[int(parameter)][name] = value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+
+
+def _dump(tensors: Mapping[str, Tensor]) -> bytes:
+    # Copies, because safetensors refuses views and tensors that share memory.
+    return safetensors.torch.save(
+        {
+            name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+            for name, tensor in tensors.items()
+        }
+    )

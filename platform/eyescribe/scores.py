@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypedDict
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from eyescribe_data.errors import InputError
 from eyescribe_data.files import read_text

@@ -78,9 +78,9 @@ class _Globe:
         rng, x, y = self.rng, self.x, self.y
         match finding:
             case Finding.MILD_OPACITY:
-                return 0.45 * self._dots(rng.integers(6, 11), 0.028)
+                return 0.45 * self._dots(int(rng.integers(6, 11)), 0.028)
             case Finding.OPACITY:
-                return 0.6 * self._dots(rng.integers(35, 55), 0.042)
+                return 0.6 * self._dots(int(rng.integers(35, 55)), 0.042)
             case Finding.HAEMORRHAGE:
                 spread = np.hypot(x - rng.uniform(-0.2, 0.2), y - rng.uniform(0.15, 0.4))
                 cloud = _bell(spread, rng.uniform(0.6, 0.8)) * (1 + 0.3 * _noise(rng, 4, 5))

@@ -43,7 +43,7 @@ class Output:
 
 @contextmanager
 def command(as_json: bool = False) -> Iterator[Output]:
-    """Standard output is kept for the result. Ray's banners, which no setting hides, are dropped."""
+    """Standard output is kept for the result. Ray's banners, which no setting hides, go."""
     from eyescribe.cluster.environment import guard_this_process
     from eyescribe_data.errors import InputError
 

@@ -66,7 +66,9 @@ def train(
             run = train_once(loaded, dataset, settings)
         result, lines = _deliver(run, settings, name)
         output.show(
-            {"run_id": run.id, "resumed_from_epoch": None, **result}, f"Run: {run.id}", *lines
+            {"run_id": run.id, "resumed_from_epoch": run.resumed_from_epoch, **result},
+            f"Run: {run.id}",
+            *lines,
         )
 
 

@@ -28,7 +28,7 @@ class Encoder(Section):
     """A local file to take the pretrained weights from, instead of downloading them."""
     frozen: bool = False
     """Compute features once and cache them, instead of fine-tuning."""
-    image_size: int = Field(224, ge=16, le=2048)
+    image_size: int = Field(default=224, ge=16, le=2048)
     """Images are resized to this square."""
 
     @model_validator(mode="after")
@@ -71,11 +71,9 @@ class Train(Section):
     """Passes over the training split."""
     batch_size: PositiveInt = 16
     """Records in a step, over all workers together."""
-    length_pool: PositiveInt = 8
-    """This many batches are sorted by length together, to save padding. 1 turns it off."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation BLEU-4."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the weights, dropout and the order of records."""
 
 
@@ -91,7 +89,7 @@ class Scaling(Section):
     """Ray Train workers of one run."""
     cpus_per_worker: PositiveFloat | None = None
     """By default an equal share of the free CPUs, at most 8."""
-    gpus_per_worker: float | None = Field(None, ge=0, le=1)
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """By default 1 if the cluster has GPUs, else 0. May be a fraction."""
     wait_minutes: NonNegativeFloat = 1
     """How long to wait for resources that other jobs hold."""
@@ -151,7 +149,7 @@ class Search(Section):
     """Let ASHA stop trials that lag."""
     grace_epochs: PositiveInt = 4
     """The first epoch at which it may."""
-    reduction_factor: float = Field(2, gt=1)
+    reduction_factor: float = Field(default=2, gt=1)
     """One trial in this many goes on at each comparison."""
     seed: NonNegativeInt = 0
     """Seeds Optuna."""

@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 
 from eyescribe.cluster.servers import listening
 from eyescribe.settings import Settings
@@ -30,3 +32,12 @@ def open_client(settings: Settings) -> MlflowClient:
         client = MlflowClient(settings.tracking_uri, settings.tracking_uri)
         client.search_registered_models(max_results=1)  # the registry opens on first use
     return client
+
+
+def find_run(client: MlflowClient, run_id: str) -> Run | None:
+    try:
+        return client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None

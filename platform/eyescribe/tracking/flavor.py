@@ -15,9 +15,9 @@ def save_bundle(folder: Path, job: Job, best: Best) -> None:
     # EyeScribe itself is not listed: it is installed from source, not from an index.
     needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "timm", "jieba")]
     mlflow.pyfunc.save_model(folder, loader_module=__name__, pip_requirements=needs)
-    encoder = job.encoder_weights if job.recipe.encoder.frozen else best.checkpoint / ENCODER
+    encoder = job.encoder_weights if job.recipe.encoder.frozen else best.folder / ENCODER
     (folder / ENCODER).write_bytes(encoder.read())
-    (folder / GENERATOR).write_bytes((best.checkpoint / GENERATOR).read())
+    (folder / GENERATOR).write_bytes((best.folder / GENERATOR).read())
     (folder / CARD).write_text(job.card.model_dump_json(indent=2), encoding="utf-8")
 
 

@@ -4,11 +4,11 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from mlflow.exceptions import MlflowException
+from mlflow.entities import RunInfo
 
 from eyescribe.references import ModelSource
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import open_client, store_lock
+from eyescribe.tracking.client import find_run, open_client, store_lock
 from eyescribe.tracking.layout import (
     CANDIDATE,
     CHAMPION,
@@ -47,7 +47,8 @@ class Registry:
 
     def aliases(self) -> dict[str, list[str]]:
         """Of every registered model, by its name."""
-        aliases, token = {}, None
+        aliases: dict[str, list[str]] = {}
+        token = None
         while True:
             page = self.client.search_registered_models(page_token=token)
             aliases |= {model.name: list(model.aliases) for model in page}
@@ -74,12 +75,9 @@ class Registry:
 
     def bundle_of(self, run_id: str) -> Path:
         """A sweep's id stands for its winner."""
-        try:
-            run = self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            raise InputError(f"MLflow has no run {run_id}. Check MLFLOW_TRACKING_URI.") from None
+        run = find_run(self.client, run_id)
+        if run is None:
+            raise InputError(f"MLflow has no run {run_id}. Check MLFLOW_TRACKING_URI.")
         tags = run.data.tags
         if int(tags.get(FORMAT_TAG, 0)) > FORMAT_VERSION:
             raise InputError(f"Run {run_id} was made by a newer EyeScribe. Upgrade this one.")
@@ -87,16 +85,19 @@ class Registry:
             return self.bundle_of(tags[WINNER_TAG])
         if not self.client.list_artifacts(run_id, MODEL_ARTIFACT):
             raise InputError(f"Run {run_id} ({run.info.status}) has no model. Name another run.")
-        return self._local_copy(run_id, run.info.artifact_uri)
+        return self._local_copy(run.info)
 
-    def _local_copy(self, run_id: str, artifact_uri: str) -> Path:
-        if artifact_uri.startswith(("file://", "/")):
-            return Path(Location.of(artifact_uri).path, MODEL_ARTIFACT)
-        folder = self.settings.home / "downloads" / run_id
+    def _local_copy(self, run: RunInfo) -> Path:
+        if run.artifact_uri.startswith(("file://", "/")):
+            return Path(Location.of(run.artifact_uri).path, MODEL_ARTIFACT)
+        # With its end time, because a run that is resumed replaces its model.
+        folder = self.settings.home / "downloads" / f"{run.run_id}-{run.end_time}"
         if not folder.exists():
             folder.parent.mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-                downloaded = Path(self.client.download_artifacts(run_id, MODEL_ARTIFACT, partial))
+                downloaded = Path(
+                    self.client.download_artifacts(run.run_id, MODEL_ARTIFACT, partial)
+                )
                 with suppress(OSError):  # another command got there first
                     downloaded.rename(folder)
         return folder

@@ -1,4 +1,4 @@
-"""An experiment per dataset, a run per training, and a parent run per sweep."""
+"""A run per training, and a parent run per sweep."""
 
 import json
 import logging
@@ -9,22 +9,18 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Dataset as MlflowDataset
-from mlflow.entities import DatasetInput, InputTag, Metric, Param
-from mlflow.exceptions import MlflowException
+from mlflow.entities import Metric
 
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.scores import Scores
-from eyescribe.settings import Settings
-from eyescribe.tracking.client import open_client
+from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.flavor import save_bundle
-from eyescribe.tracking.layout import FORMAT_TAG, FORMAT_VERSION, MODEL_ARTIFACT, WINNER_TAG
-from eyescribe.tracking.provenance import code_tags
+from eyescribe.tracking.layout import MODEL_ARTIFACT, WINNER_TAG
 from eyescribe.training.job import PREDICTIONS, Best, Epoch, Job
-from eyescribe_data.dataset import Dataset
-from eyescribe_data.errors import InputError
+from eyescribe.training.workspace import Workspace
 
+OUTCOME_TAG, ERROR_TAG = "eyescribe.outcome", "eyescribe.error"
 SAMPLES = 20
 ERROR_CHARACTERS = 4000
 
@@ -43,58 +39,47 @@ class Outcome(StrEnum):
     def of(cls, error: BaseException) -> "Outcome":
         return cls.FAILED if isinstance(error, Exception) else cls.INTERRUPTED
 
+    @classmethod
+    def settled(cls) -> tuple["Outcome", ...]:
+        """Those after which there is nothing to resume."""
+        return cls.COMPLETED, cls.STOPPED_EARLY
+
     @property
     def status(self) -> str:
         return {"completed": "FINISHED", "failed": "FAILED"}.get(self, "KILLED")
 
 
-class Experiment:
-    def __init__(self, settings: Settings, dataset: Dataset) -> None:
-        self.client = open_client(settings)
-        self.dataset = dataset
-        name = dataset.manifest.name
-        # A server knows where its artifacts belong.
-        artifacts = None if settings.tracks_over_http else (settings.artifacts / name).uri
-        try:
-            self.client.create_experiment(
-                name, artifacts, tags={"mlflow.experimentKind": "custom_model_development"}
-            )
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        experiment = self.client.get_experiment_by_name(name)
-        if experiment is None or experiment.lifecycle_stage != "active":
-            raise InputError(
-                f"The MLflow experiment {name} is deleted. Bring it back with "
-                "`mlflow experiments restore`, or import the data under another name."
-            )
-        self.id = experiment.experiment_id
-
-
 class Run:
+    """The run that `workspace` names, taken up again, or else a new one."""
+
     def __init__(
-        self, experiment: Experiment, name: str, params: Mapping[str, Any], tags: Mapping[str, str]
+        self,
+        experiment: Experiment,
+        workspace: Workspace,
+        name: str,
+        params: Mapping[str, Any],
+        tags: Mapping[str, str],
+        values: Mapping[str, Any] | None = None,
     ) -> None:
-        self.experiment, self.client, self.name = experiment, experiment.client, name
+        self.experiment, self.client = experiment, experiment.client
+        self.workspace, self.name = workspace, name
         self.outcome: Outcome | None = None
         self.error = ""
-        data = experiment.dataset.manifest
-        tags = {
-            FORMAT_TAG: str(FORMAT_VERSION),
-            "eyescribe.dataset": f"{data.name}@{data.version}",
-            "eyescribe.dataset_fingerprint": data.fingerprint,
-            "eyescribe.synthetic": str(data.synthetic).lower(),
-            "eyescribe.tokens": data.tokenizer.description,
-            **code_tags(),
-            **tags,
-        }
-        self.id = self.client.create_run(experiment.id, run_name=name, tags=tags).info.run_id
-        self.client.log_batch(self.id, params=[Param(k, str(v)) for k, v in params.items()])
-        source = json.dumps({"uri": experiment.dataset.shards.folder.uri})
-        kind = "local" if experiment.dataset.home.is_local else "s3"
-        used = MlflowDataset(data.label, data.fingerprint, kind, source)
-        context = [InputTag("mlflow.data.context", "training")]
-        self.client.log_inputs(self.id, [DatasetInput(used, context)])
+        ledger = workspace.ledger()
+        if not (earlier := ledger and experiment.find(ledger.run_id)):
+            if ledger:  # its run was deleted, or is in another tracking store
+                workspace.folder.delete_folder()
+            self.id = experiment.new_run(name, params, tags)
+            workspace.write_ledger(self.id, dict(values or {}))
+            return
+        self.id = earlier.info.run_id
+        if earlier.data.tags.get(OUTCOME_TAG) in Outcome.settled():
+            self.outcome = Outcome(earlier.data.tags[OUTCOME_TAG])
+            return
+        log.info(f"Resuming {name}")
+        for tag in earlier.data.tags.keys() & {OUTCOME_TAG, ERROR_TAG}:
+            self.client.delete_tag(self.id, tag)
+        self.client.update_run(self.id, "RUNNING")
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -110,19 +95,20 @@ class Run:
             return
         if outcome is Outcome.FAILED:
             self.error = error[-ERROR_CHARACTERS:]
-            self.client.set_tag(self.id, "eyescribe.error", self.error)
-        self.client.set_tag(self.id, "eyescribe.outcome", outcome.value)
+            self.client.set_tag(self.id, ERROR_TAG, self.error)
+        self.client.set_tag(self.id, OUTCOME_TAG, outcome.value)
         self.client.set_terminated(self.id, outcome.status)
         self.outcome = outcome
 
 
 class SweepRun(Run):
-    def __init__(self, experiment: Experiment, sweep: Sweep) -> None:
-        search = sweep.search.model_dump(mode="json") | {"trials": sweep.trials}
+    def __init__(self, experiment: Experiment, workspace: Workspace, sweep: Sweep) -> None:
+        search: dict[str, Any] = sweep.search.model_dump(mode="json")
+        search |= {"trials": sweep.trials}
         space = search.pop("space")
         params = flatten(sweep.recipe) | space | {f"sweep.{k}": v for k, v in search.items()}
         name = sweep.recipe.name
-        super().__init__(experiment, f"{name} sweep", params, {"eyescribe.recipe": name})
+        super().__init__(experiment, workspace, f"{name} sweep", params, {"eyescribe.recipe": name})
 
     def log_winner(self, winner: "TrainingRun") -> None:
         self.client.set_tag(self.id, WINNER_TAG, winner.id)
@@ -133,20 +119,34 @@ class TrainingRun(Run):
     """The same alone and as a trial."""
 
     def __init__(
-        self, experiment: Experiment, job: Job, name: str, parent: Run | None = None
+        self,
+        experiment: Experiment,
+        workspace: Workspace,
+        job: Job,
+        name: str,
+        parent: Run | None = None,
+        values: Mapping[str, Any] | None = None,
     ) -> None:
         tags = {"eyescribe.recipe": job.recipe.name}
         if parent:
             tags["mlflow.parentRunId"] = parent.id
-        super().__init__(experiment, name, flatten(job.recipe), tags)
+        super().__init__(experiment, workspace, name, flatten(job.recipe), tags, values)
         self.job = job
-        self.epochs: list[Epoch] = []
+        earlier = workspace.epochs()
+        self.resumed_from_epoch = len(earlier) or None
+        # A kill can come between storing an epoch and logging it.
+        self.epochs = earlier[: len(self.client.get_metric_history(self.id, "train_loss"))]
+        for epoch in earlier:
+            self.log_epoch(epoch)
 
     @property
     def best(self) -> Best:
         return self.epochs[-1].best
 
     def log_epoch(self, epoch: Epoch) -> None:
+        """Epochs that are logged already are passed over."""
+        if epoch.number <= len(self.epochs):
+            return
         self.epochs.append(epoch)
         training = {
             "train_loss": epoch.train_loss,
@@ -167,7 +167,10 @@ class TrainingRun(Run):
             return
         if self.epochs:
             try:
-                self._save()
+                self._save_model()
+                # MLflow appends to a table, so not for a run that may yet be resumed.
+                if self.job.recipe.tracking.samples and outcome in Outcome.settled():
+                    self._save_samples()
             except BaseException as failure:
                 super().close(Outcome.of(failure), str(failure))
                 raise
@@ -186,22 +189,23 @@ class TrainingRun(Run):
             warnings.append("The model writes the same report for every validation record.")
         return warnings
 
-    def _save(self) -> None:
+    def _save_model(self) -> None:
         self.log_best(self.best, self.job.constant_bleu4)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, MODEL_ARTIFACT)
             save_bundle(folder, self.job, self.best)
             self.client.log_artifacts(self.id, str(folder), MODEL_ARTIFACT)
-        if self.job.recipe.tracking.samples:
-            generated = dict(json.loads((self.best.checkpoint / PREDICTIONS).read()))
-            validation = self.job.validation
-            shown = validation[:: max(1, len(validation) // SAMPLES)][:SAMPLES]
-            table = {
-                "id": [entry.id for entry in shown],
-                "true": [entry.report for entry in shown],
-                "generated": [generated[entry.id] for entry in shown],
-            }
-            self.client.log_table(self.id, table, "samples.json")
+
+    def _save_samples(self) -> None:
+        generated = json.loads((self.best.folder / PREDICTIONS).read())
+        validation = self.job.validation
+        shown = validation[:: max(1, len(validation) // SAMPLES)][:SAMPLES]
+        table = {
+            "id": [entry.id for entry in shown],
+            "true": [entry.report for entry in shown],
+            "generated": [generated[entry.id] for entry in shown],
+        }
+        self.client.log_table(self.id, table, "samples.json")
 
 
 def _named(prefix: str, scores: Scores) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Filling the feature cache with Ray Data, a shard a task."""
 
+import warnings
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +29,8 @@ def fill_cache(cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: L
     if not missing:
         return
     placement = place(recipe.scaling.model_copy(update={"workers": 1}), len(missing))
-    with data_context():
+    # With restarts, Ray prints an alarming error about their arguments; without, only a warning.
+    with data_context(), warnings.catch_warnings(action="ignore"):
         shards = ray.data.from_items(missing, override_num_blocks=len(missing)).map_batches(
             ShardEncoder,
             fn_constructor_args=(recipe.encoder, weights, dataset.shards, cache.shards, placement),

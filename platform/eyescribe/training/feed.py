@@ -5,7 +5,8 @@ therefore the same for any size of dataset, and Ray Data starts once, not once a
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,19 +14,32 @@ import numpy as np
 import pyarrow as pa
 import ray
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from eyescribe.training.job import CachedFeatures, Job, Pixels
 from eyescribe.training.schedule import Schedule
 
+PAUSE_S = 0.05
 READ_ROWS = 64
 BLOCK_BYTES = 8 * 2**20
 READ_AHEAD_BYTES = 128 * 2**20
+
+
+class Pause(ExecutionCallback):
+    """When it is ahead of its reader, Ray Data's scheduling thread spins without sleeping.
+
+    That takes a core and the interpreter lock from training, which then runs 3 times slower.
+    """
+
+    def on_execution_step(self, executor: Any) -> None:
+        time.sleep(PAUSE_S)
 
 
 def data_context() -> AbstractContextManager[Any]:
     """For the datasets made inside it: blocks in order, bounded read-ahead and no chatter."""
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context = ray.data.DataContext.get_current().copy()
+    context.custom_execution_callback_classes = [Pause]
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.target_max_block_size = BLOCK_BYTES
@@ -59,12 +73,12 @@ class Feed:
                 batch_size=None,
                 compute=ray.data.ActorPoolStrategy(size=1, max_tasks_in_flight_per_actor=1),
                 num_cpus=0,  # it runs inside this worker's reservation
-                max_restarts=0,
                 label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
             )
+        blocks: Iterable[pa.Table] = shard.iter_batches(batch_size=None, batch_format="pyarrow")
         self.stream = (
             record
-            for block in shard.iter_batches(batch_size=None, batch_format="pyarrow")
+            for block in blocks
             for record in zip(block["row"].to_pylist(), block["content"], strict=True)
         )
 

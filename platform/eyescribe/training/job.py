@@ -18,7 +18,7 @@ from eyescribe_data.shards import Shards
 from eyescribe_data.storage import Location
 
 PREDICTIONS = "validation.json"
-"""In a checkpoint: [id, generated report] for every validation record."""
+"""In the best epoch's folder: the generated report of each validation record, by id."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Best:
 
     epoch: int
     scores: Scores
-    checkpoint: Location
+    folder: Location
 
 
 @dataclass(frozen=True)

@@ -8,26 +8,43 @@ from concurrent.futures import Future
 from typing import Any
 
 import ray
-import ray.train
+from ray.train.v2.api.config import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from eyescribe.training.job import Epoch, Job
 from eyescribe.training.relay import Relay
+from eyescribe.training.workspace import Workspace
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
 
 POLL_S = 0.2
 # Ray Train retries a worker group that cannot be placed each minute, by default for ever.
 PLACEMENT_RETRIES = 60
+WORKER_RESTARTS = 2
 
 
-def launch(job: Job, folder: Location) -> Iterator[Epoch]:
-    """Training waits while the caller handles an epoch, so a stopped trial does no more work."""
+def launch(job: Job, workspace: Workspace) -> Iterator[Epoch]:
+    """Every epoch once and in order, beginning with those that the workspace has already.
+
+    Training waits while the caller handles an epoch, so a stopped trial does no more work.
+    """
+    epochs = workspace.epochs()
+    yield from epochs
+    if epochs and epochs[-1].last:
+        return
+    for epoch in _published(job, workspace.folder):
+        if epoch.number > len(epochs):
+            epochs.append(epoch)
+            workspace.write_epochs(epochs)
+            yield epoch
+
+
+def _published(job: Job, folder: Location) -> Iterator[Epoch]:
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
     relay: Any = ray.remote(Relay).options(num_cpus=0).remote()
     trainer = _trainer(job, folder, relay)
-    outcome: Future[object] = Future()
+    outcome: Future[Any] = Future()
 
     def fit() -> None:
         try:
@@ -44,27 +61,25 @@ def launch(job: Job, folder: Location) -> Iterator[Epoch]:
                 pending = relay.take.remote()
     finally:
         ray.kill(relay)
-    try:
-        outcome.result()
-    except ray.train.WorkerGroupError as error:
-        for failure in error.worker_failures.values():
-            if isinstance(failure, InputError):
-                raise failure from None
-        raise
+    if isinstance(refusal := outcome.result().return_value, InputError):
+        raise refusal
 
 
 def _trainer(job: Job, folder: Location, relay: Any) -> DataParallelTrainer:
     shipped = ray.put(job)
 
-    def on_each_worker() -> None:
+    def on_each_worker() -> InputError | None:
         from eyescribe.training.loop import train
 
-        # As bytes, which spares the relay the imports that an epoch needs.
-        train(ray.get(shipped), folder, lambda e: ray.get(relay.give.remote(pickle.dumps(e))))
+        try:  # epochs go as bytes, which spares the relay their imports
+            train(ray.get(shipped), folder, lambda e: ray.get(relay.give.remote(pickle.dumps(e))))
+        except InputError as error:  # raised, it would restart the workers to no purpose
+            return error
+        return None
 
     # One worker needs no process group, and then its controller need not import torch.
     workers, placement = job.recipe.scaling.workers, job.placement
-    kind = DataParallelTrainer
+    kind: Any = DataParallelTrainer
     if workers > 1:
         from ray.train.torch import TorchTrainer
 
@@ -72,17 +87,18 @@ def _trainer(job: Job, folder: Location, relay: Any) -> DataParallelTrainer:
     parent, _, name = folder.path.rpartition("/")
     return kind(
         on_each_worker,
-        scaling_config=ray.train.ScalingConfig(
+        scaling_config=ScalingConfig(
             num_workers=workers,
             use_gpu=placement.gpus > 0,
             resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
         ),
-        run_config=ray.train.RunConfig(
+        run_config=RunConfig(
             name=name,
             storage_path=parent,
             storage_filesystem=folder.filesystem,
-            # Two, so that the last one published is there even while a better one is written.
-            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
-            failure_config=ray.train.FailureConfig(controller_failure_limit=PLACEMENT_RETRIES),
+            checkpoint_config=CheckpointConfig(num_to_keep=1),
+            failure_config=FailureConfig(
+                max_failures=WORKER_RESTARTS, controller_failure_limit=PLACEMENT_RETRIES
+            ),
         ),
     )

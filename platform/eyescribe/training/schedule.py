@@ -21,20 +21,6 @@ class Step:
     """Tokens to predict in the whole batch, over all workers."""
 
 
-def global_batches(
-    lengths: np.ndarray, *, batch_size: int, pool: int, seed: int, epoch: int
-) -> list[np.ndarray]:
-    """Every index once. Within `pool` batches, records of like length go together."""
-    rng = np.random.default_rng([seed, epoch])
-    order = rng.permutation(len(lengths))
-    batches = []
-    for start in range(0, len(order), pool * batch_size):
-        pooled = order[start : start + pool * batch_size]
-        pooled = pooled[lengths[pooled].argsort(kind="stable")]
-        batches += np.split(pooled, range(batch_size, len(pooled), batch_size))
-    return [batches[n] for n in rng.permutation(len(batches))]
-
-
 class Schedule:
     def __init__(self, job: Job, rank: int, workers: int) -> None:
         self.rank, self.workers = rank, workers
@@ -46,13 +32,10 @@ class Schedule:
         self.validation = [rows[n : n + size] for n in range(0, len(rows), size)][rank::workers]
 
     def steps(self, epoch: int) -> list[Step]:
-        batches = global_batches(
-            self.lengths,
-            batch_size=self.train.batch_size,
-            pool=self.train.length_pool,
-            seed=self.train.seed,
-            epoch=epoch,
-        )
+        # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
+        # fed such batches learns to ignore its images.
+        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.lengths))
+        batches = np.split(order, range(self.train.batch_size, len(order), self.train.batch_size))
         return [
             Step(
                 records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),

@@ -3,8 +3,10 @@
 from eyescribe.cluster.placement import place
 from eyescribe.recipes.schema import Recipe
 from eyescribe.settings import Settings
-from eyescribe.tracking.runs import Experiment, Outcome, TrainingRun
+from eyescribe.tracking.experiment import Experiment
+from eyescribe.tracking.runs import Outcome, TrainingRun
 from eyescribe.training.launch import launch
+from eyescribe.training.workspace import claim
 from eyescribe_data.dataset import Dataset
 
 
@@ -14,14 +16,14 @@ def train_once(recipe: Recipe, dataset: Dataset, settings: Settings) -> Training
 
     experiment = Experiment(settings, dataset)
     job = prepare(recipe, dataset, settings.storage, placement)
-    run = TrainingRun(experiment, job, recipe.name)
-    scratch = settings.storage / "runs" / run.id
-    try:
-        for epoch in launch(job, scratch):
-            run.log_epoch(epoch)
-    except BaseException as error:
-        run.close(Outcome.of(error), str(error))
-        raise
-    run.close(Outcome.COMPLETED)
-    scratch.delete_folder()
+    with claim(settings, job) as workspace:
+        run = TrainingRun(experiment, workspace, job, recipe.name)
+        try:
+            if not run.outcome:
+                for epoch in launch(job, workspace):
+                    run.log_epoch(epoch)
+        except BaseException as error:
+            run.close(Outcome.of(error), str(error))
+            raise
+        run.close(Outcome.COMPLETED)
     return run

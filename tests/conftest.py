@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from eyescribe.cluster.environment import guard_this_process
+
+guard_this_process()
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("EYESCRIBE_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("EYESCRIBE_TEST_DATA does not name the folder of public data sets")
+    return Path(folder)

@@ -1,0 +1,206 @@
+import csv
+import io
+import json
+import zipfile
+
+import pytest
+from PIL import Image
+
+from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.fields import parse_flow
+from eyescribe_data.importers.run import import_file
+from eyescribe_data.importers.spec import load_spec
+from eyescribe_data.spreadsheets import to_csv
+from eyescribe_data.text import read_dictionary
+
+CLEAN = """\
+id,patient_id,eye,image,report,keywords,split,cra_psv
+007,p1,left,a.png,"Clear, no mass.","pvd, floater",train,9.5
+008,p2,right,scans/b.png;a.png,Hazy.,,val,
+"""
+
+
+@pytest.fixture
+def store(tmp_path):
+    return DatasetStore(tmp_path / "storage")
+
+
+@pytest.fixture
+def run(tmp_path, store):
+    folder = tmp_path / "export"
+    (folder / "scans").mkdir(parents=True)
+    for shade, name in enumerate(["a.png", "scans/b.png", "../outside.png"]):
+        Image.new("L", (8, 8), shade).save(folder / name)
+    (folder / "broken.png").write_bytes(b"not an image")
+
+    def run(content, file="reports.csv", spec=None, **options):
+        (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+        if spec:
+            (folder / "spec.yaml").write_text(spec)
+        loaded = load_spec(folder / "spec.yaml" if spec else None)
+        return import_file(store, folder / file, "eyes", spec=loaded, **options)
+
+    return run
+
+
+def test_a_table_with_the_usual_headers_needs_no_spec(run):
+    first, second = run(CLEAN).dataset.records()
+    assert (first.id, first.patient_id, first.eye, first.split) == ("007", "p1", "left", "train")
+    assert (first.report, first.keywords) == ("Clear, no mass.", ["pvd", "floater"])
+    assert (first.blood_flow["cra_psv"], first.blood_flow["oa_ri"]) == (9.5, None)
+    assert (second.blood_flow, second.images[1:]) == (None, first.images)
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Export of May\n\n" + CLEAN + ",,,\n\n",
+        CLEAN.replace("patient_id,eye", " Patient ID ,EYE"),
+        CLEAN.replace("left", "OS").replace("right", "右眼").replace("val,", "Validation,"),
+        CLEAN.replace("scans/", "scans\\").replace("pvd, ", "PVD，"),
+        '"id";"patient_id";"eye";"image";"report";"keywords";"split";"cra_psv"\n'
+        "007;p1;left;a.png;Clear, no mass.;pvd, floater;train;9,5\n"
+        '008;p2;right;"scans/b.png;a.png";Hazy.;;val;\n',
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_records(run, variant):
+    assert run(variant).dataset == run(CLEAN).dataset
+
+
+def test_a_workbook_is_read_with_its_numbers_as_ids(run):
+    cells = [["id", "image", "report"], [17, "a.png", "Clear."]]
+    cell = '<table:table-cell office:value-type="{0}" office:{1}="{2}"/>'.format
+    rows = "".join(
+        "<table:table-row>"
+        + "".join(
+            cell("float", "value", v) if isinstance(v, int) else cell("string", "string-value", v)
+            for v in row
+        )
+        + "</table:table-row>"
+        for row in cells
+    )
+    book = io.BytesIO()
+    with zipfile.ZipFile(book, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+    [record] = run(book.getvalue(), "reports.ods").dataset.records()
+    assert (record.id, record.report) == ("17", "Clear.")
+
+
+def test_r2gen_json_keeps_its_splits_and_image_lists(run):
+    record = {"id": "a", "report": "玻璃体混浊。", "image_path": ["a.png", "scans/b.png"]}
+    content = json.dumps({"train": [record], "test": [record | {"id": 2}]})
+    dataset = run(content, "annotation.json").dataset
+    assert [(r.id, r.split, len(r.images)) for r in dataset.records()] == [
+        ("a", "train", 2),
+        ("2", "test", 2),
+    ]
+    assert dataset.manifest.language == "zh"
+
+
+def test_a_spec_maps_headers_and_takes_parts_of_cells(run):
+    spec = """
+    images: scans
+    columns: {image: File, report: Text, patient_id: {column: No., pattern: '(.+)-'}}
+    """
+    [record] = run("No.,File,Text\n12-3,b.png,Clear.\n", spec=spec).dataset.records()
+    assert (record.patient_id, record.report) == ("12", "Clear.")
+
+
+def test_a_patient_stays_in_one_split(run):
+    rows = [f"{n},p{n // 3},a.png,Clear.,{'test' if n == 2 else ''}" for n in range(90)]
+    imported = run("\n".join(["id,patient_id,image,report,split", *rows]))
+    pairs = {(record.patient_id, record.split) for record in imported.dataset.records()}
+    assert len(pairs) == 30
+    assert ("p0", "test") in pairs
+    assert imported.warnings == []
+
+
+def test_a_patient_whom_the_file_splits_is_reported(run):
+    assert "1 patient(s) in more than one split" in run(CLEAN.replace("p2", "p1")).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("9,p,left,broken.png,Clear.,,train,", "broken.png is damaged"),
+        ("9,p,left,gone.png,Clear.,,train,", "gone.png is not in"),
+        ("9,p,left,../outside.png,Clear.,,train,", "outside.png is not in"),
+        ("007,p,left,a.png,Clear.,,train,", "row 2 has the same id"),
+        ("9,p,up,a.png,Clear.,,train,", "not an eye"),
+        ("9,p,left,a.png,Clear.,,later,", "not a split"),
+        ("9,p,left,a.png,Clear.,,train,fast", "cra_psv is 'fast'"),
+        ("9,p,left,a.png,,,train,", "neither a report nor keywords"),
+        ("9,p,left,a.png,Clear, no mass,,train,1", "more cells than the header"),
+    ],
+)
+def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
+    imported = run(CLEAN + row)
+    assert imported.dataset.manifest.records == 2
+    listed = (imported.dataset.home / "v1-rejects.csv").read().decode("utf-8-sig")
+    [reject] = csv.DictReader(io.StringIO(listed))
+    assert reject["place"] == "reports.csv, row 4"
+    assert reason in reject["reason"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "empty"),
+        ("file,text\na.png,Clear.\n", {}, "--spec"),
+        ("image,report\ngone.png,Clear.\n", {}, "No row could be imported.*--images"),
+        ("image,report,Report\na.png,a,b\n", {}, "two columns named report"),
+        ('image,report\na.png,"open\nb.png,Clear.\n', {}, "quotation mark"),
+        ("image,report\na.png,混浊\n".encode("gbk"), {}, "--encoding"),
+        ('{"train": [', {"file": "a.json"}, "not valid JSON"),
+        (CLEAN, {"spec": "colums: {}"}, "unknown key colums. Did you mean columns"),
+        (CLEAN, {"spec": "columns: {report: Text}"}, "no column Text"),
+    ],
+)
+def test_an_unusable_file_is_explained_and_stores_nothing(run, store, content, options, message):
+    with pytest.raises(InputError, match=message):
+        run(content, **options)
+    assert store.names() == []
+
+
+def test_another_encoding_can_be_named(run):
+    imported = run("image,report\na.png,混浊\n".encode("gbk"), encoding="gbk")
+    assert imported.dataset.entries[0].report == "混浊"
+
+
+def test_flow_is_read_by_position_or_by_name():
+    assert parse_flow(",,,9.8,,,,,") == parse_flow('{"cra_psv": 9.8, "oa_ri": null}')
+    assert parse_flow(",,,9.8,,,,,")["cra_psv"] == 9.8
+    for bad in ("1,2", "nan,,,,,,,,", '{"cra": 1}', "{"):
+        with pytest.raises(InputError):
+            parse_flow(bad)
+
+
+def test_a_formula_stays_text_in_a_csv():
+    assert to_csv(["a"], [["=1+1"], ["ok"]]).decode("utf-8-sig").split() == ["a", "'=1+1", "ok"]
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_csdi_imports_with_its_spec(public_data, checkout, store, language):
+    spec = load_spec(checkout / f"datasets/specs/csdi-{language}.yaml")
+    imported = import_file(store, public_data / "csdi/CSDI_annotations.csv", "csdi", spec=spec)
+    records = {record.id: record for record in imported.dataset.records()}
+    assert (len(records), imported.rejects) == (187, [])
+    assert records["QAX2.jpg"].patient_id == records["QAX-OD.jpg"].patient_id == "QAX"
+    assert (records["QAX-OD.jpg"].eye, records["NL_022.png"].patient_id) == ("right", None)
+    assert records["NL_022.png"].report.isascii() == (language == "en")
+
+
+def test_breast_ultrasound_imports_without_a_spec(public_data, store):
+    folder = public_data / "breast-ultrasound"
+    imported = import_file(
+        store,
+        folder / "new_Mammary2.json",
+        "breast",
+        spec=load_spec(None),
+        images=folder / "Mammary_report",
+        dictionary=read_dictionary(folder / "key_technical_words.txt"),
+    )
+    assert imported.dataset.manifest.splits == {"train": 2458, "val": 352, "test": 703}

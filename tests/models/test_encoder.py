@@ -1,0 +1,49 @@
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.weights import dump_weights, load_weights
+
+
+def pixels(count, size):
+    return torch.randint(256, (count, size, size, 3), dtype=torch.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "grid"),
+    [
+        ("resnet18", 64, (4, 512)),
+        ("test_vit", 64, (16, 64)),  # tokens, after a class token
+        ("swin_tiny_patch4_window7_224", 64, (4, 768)),  # channels last
+    ],
+)
+def test_each_family_gives_patches(name, size, grid):
+    assert ImageEncoder(name, size).eval()(pixels(2, size)).shape == (2, *grid)
+
+
+def test_fine_tuning_leaves_batch_norm_statistics_alone():
+    encoder = ImageEncoder("test_resnet", 32).train()
+    before = encoder.fingerprint()
+    encoder(pixels(4, 32))
+    assert encoder.training
+    assert encoder.fingerprint() == before
+
+
+def test_the_fingerprint_follows_weights_and_image_size():
+    first, second, larger = (ImageEncoder("test_resnet", size) for size in (32, 32, 64))
+    assert first.fingerprint() != second.fingerprint()
+    for other in (second, larger):
+        load_weights(other, dump_weights(first))
+    assert first.fingerprint() == second.fingerprint() != larger.fingerprint()
+
+
+def test_weights_load_from_a_local_file(tmp_path):
+    published = timm.create_model("test_resnet").eval()
+    safetensors.torch.save_file(published.state_dict(), tmp_path / "w.safetensors")
+    encoder = ImageEncoder("test_resnet", 32, True, str(tmp_path / "w.safetensors")).eval()
+    image = pixels(1, 32)
+    mean, std = (torch.tensor(published.pretrained_cfg[key]) for key in ("mean", "std"))
+    expected = published.forward_features(((image / 255 - mean) / std).permute(0, 3, 1, 2))
+    torch.testing.assert_close(encoder(image), expected.flatten(2).mT, atol=1e-4, rtol=1e-4)

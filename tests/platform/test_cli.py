@@ -1,0 +1,85 @@
+"""What the command line does before it needs a cluster."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    Image.new("L", (8, 8)).save(folder / "a.png")
+    (folder / "broken.png").write_bytes(b"no")
+    (folder / "t.csv").write_text("image,report,split\na.png,Clear.,train\nbroken.png,Hazy.,val\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def eyescribe(folder):
+    inherited = {"EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"}
+    environment = {k: v for k, v in os.environ.items() if k not in inherited}
+    environment["EYESCRIBE_HOME"] = str(folder / "home")
+
+    def run(line, *python):
+        command = [sys.executable, *python, "-m", "eyescribe", *line.split()]
+        return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def imported(eyescribe):
+    return eyescribe("import t.csv --name eyes --json")
+
+
+def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
+    result = json.loads(imported.stdout)
+    assert (result["records"], result["rejected"]) == (1, 1)
+    assert result["splits"] == {"train": 1, "val": 0, "test": 0}
+    assert list(Path(result["path"]).glob("*.parquet"))
+    assert "t.csv, row 3: image broken.png is damaged" in imported.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("import gone.csv --name eyes", "Cannot read gone.csv"),
+        ("train cmn-cpu --data eyse", "Unknown dataset eyse. Did you mean eyes?"),
+        ("train cmn-cpo --data eyes", "Did you mean cmn-cpu?"),
+        ("train cmn-cpu --data eyes --set train.epoch=1", "Did you mean train.epochs?"),
+        ("train cmn-cpu --data eyes", "The val split of eyes@1 has no records"),
+        ("tune cmn --data eyes", "The val split of eyes@1 has no records"),
+        ("evaluate . --data eyes", "The test split of eyes@1 has no records"),
+        ("predict . broken.png", "broken.png is damaged"),
+        ("predict . gone.png", "gone.png: No such file"),
+        ("predict . a.png", "not a whole bundle"),
+        ("predict nothing a.png", "There is no model nothing"),
+        ("predict . --data eyes --out reports.doc", ".csv or .parquet"),
+        ("score gone.txt t.csv", "Cannot read gone.txt"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_loses_nothing(eyescribe, imported, folder, line, message):
+    before = sorted((folder / "home/storage").rglob("*"))
+    done = eyescribe(f"{line} --json")
+    assert (done.returncode, done.stdout) == (2, "")
+    [error] = done.stderr.splitlines()
+    assert message in error
+    assert sorted((folder / "home/storage").rglob("*")) == before
+
+
+def test_listings_and_scores_are_json(eyescribe, imported):
+    assert {"cmn", "cmn-cpu"} <= set(json.loads(eyescribe("recipes --json").stdout)["recipes"])
+    assert json.loads(eyescribe("dataset list --json").stdout)["datasets"][0]["name"] == "eyes"
+    assert json.loads(eyescribe("score t.csv t.csv --json").stdout)["bleu4"] == pytest.approx(1)
+
+
+def test_help_loads_nothing_heavy(eyescribe):
+    done = eyescribe("--help", "-X", "importtime")
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"torch", "ray", "mlflow", "pyarrow"}

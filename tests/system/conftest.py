@@ -1,0 +1,156 @@
+"""One real `eyescribe up` for all system tests, driven as a user drives it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from mlflow import MlflowClient
+
+from eyescribe.cluster.servers import free_port
+from eyescribe_data import DatasetStore, phantoms
+from eyescribe_data.phantoms.reports import DICTIONARY
+
+BIN = Path(sys.executable).parent
+SPLITS = ["train"] * 25 + ["val"] * 13 + ["test"] * 7
+TINY = {
+    "extends": "cmn-cpu",
+    "model": {"width": 32, "feedforward": 32, "layers": 1, "memory_size": 16, "top_k": 4}
+    | {"dropout": 0, "feature_dropout": 0},
+    "encoder": {"name": "test_resnet", "pretrained": False, "image_size": 64},
+    "text": {"min_count": 1, "max_length": 30},
+    "optimizer": {"learning_rate": 0.01, "epsilon": 1e-4, "decay": 0.95},
+    "train": {"epochs": 6, "batch_size": 6},
+    "decoding": {"beam_width": 2, "batch_size": 4},
+}
+
+
+class Site:
+    """A user's machine: a home of its own, and commands run in it."""
+
+    def __init__(self, folder):
+        self.folder, self.home = folder, folder / "home"
+        inherited = {"EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"}
+        self.environment = {k: v for k, v in os.environ.items() if k not in inherited}
+        self.environment["EYESCRIBE_HOME"] = str(self.home)
+        self.store = DatasetStore(self.home / "storage")
+
+    def run(self, *arguments, program="eyescribe", cwd=None, **variables):
+        return subprocess.run(
+            [BIN / program, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=self.environment | variables,
+            cwd=cwd or self.folder,
+            timeout=540,
+        )
+
+    def json(self, *arguments):
+        done = self.run(*arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    @contextmanager
+    def background(self, *arguments, cwd=None):
+        process = subprocess.Popen(
+            [BIN / "eyescribe", *map(str, arguments), "--json"],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=self.environment,
+            cwd=cwd or self.folder,
+        )
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.communicate(timeout=60)
+            finally:
+                process.kill()
+
+    @contextmanager
+    def up(self, cwd=None):
+        ports = [f"--{name}-port={free_port()}" for name in ("mlflow", "ray", "dashboard")]
+        with self.background("up", *ports, cwd=cwd) as self.process:
+            self.addresses = json.loads(self.process.stdout.readline())
+            self.mlflow = MlflowClient(self.addresses["mlflow"], self.addresses["mlflow"])
+            yield self
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def titled(self, title):
+        found = []
+        for process in self.family():
+            try:
+                found += [process] if title in " ".join(process.cmdline()) else []
+            except psutil.NoSuchProcess:
+                continue
+        return found
+
+    def add(self, name, change=lambda record: record):
+        """Synthetic Chinese records, of which every third has two images."""
+        records = [
+            change(replace(record, split=split, images=record.images * (1 + (n % 3 == 0))))
+            for n, (record, split) in enumerate(
+                zip(phantoms.generate(45, "zh"), SPLITS, strict=True)
+            )
+        ]
+        return self.store.add(
+            name, records, language="zh", dictionary=DICTIONARY["zh"], synthetic=True
+        )
+
+    def recipe(self, name, **sections):
+        (self.folder / f"{name}.yaml").write_text(yaml.safe_dump(TINY | sections))
+        return self.folder / f"{name}.yaml"
+
+    def runs(self, dataset):
+        experiment = self.mlflow.get_experiment_by_name(dataset)
+        return self.mlflow.search_runs([experiment.experiment_id]) if experiment else []
+
+    def curve(self, run_id, metric):
+        history = sorted(self.mlflow.get_metric_history(run_id, metric), key=lambda m: m.step)
+        assert [point.step for point in history] == list(range(1, len(history) + 1))
+        return [point.value for point in history]
+
+    def samples(self, run_id):
+        file = self.mlflow.download_artifacts(run_id, "samples.json", str(self.folder))
+        return json.loads(Path(file).read_text(encoding="utf-8"))["data"]
+
+    @staticmethod
+    def until(condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.2)
+        return value
+
+
+@pytest.fixture
+def fresh_site(tmp_path):
+    return Site(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, checkout):
+    with Site(tmp_path_factory.mktemp("site")).up(cwd=checkout) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def eyes(site):
+    return site.add("eyes")
+
+
+@pytest.fixture(scope="session")
+def trained(site, eyes):
+    """A plain run on one worker, registered as `tiny`."""
+    return site.json("train", site.recipe("tiny"), "--data", "eyes", "--name", "tiny")

@@ -1,0 +1,90 @@
+import ipaddress
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+GUARDS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+def alive(processes):
+    living = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                living.append(process)
+    return living
+
+
+def test_the_head_has_a_private_home_and_the_users_paths(site):
+    [head] = site.titled("gcs_server --log_dir")
+    environment = head.environ()
+    assert environment.items() >= GUARDS.items()
+    assert Path(environment["HOME"]) != Path.home()
+    assert "local" in Path(environment["HOME"], "ray_bootstrap_config.yaml").read_text()
+    for name, default in [
+        ("RAY_AUTH_TOKEN_PATH", ".ray/auth_token"),
+        ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+        ("XDG_CACHE_HOME", ".cache"),
+    ]:
+        assert environment[name] == os.environ.get(name, str(Path.home() / default))
+    assert environment["PATH"].split(os.pathsep)[0] == str(Path(sys.executable).parent)
+    assert environment["EYESCRIBE_STORAGE"] == str(site.home / "storage")
+    assert environment["MLFLOW_TRACKING_URI"] == site.addresses["mlflow"]
+
+
+def test_the_guards_do_not_rely_on_the_callers_environment(tmp_path, monkeypatch):
+    """Only the environment is built here. No process ever starts without the guards."""
+    from eyescribe.cluster.environment import head_environment
+    from eyescribe.settings import Settings
+
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
+    environment = head_environment(Settings.from_environment(), tmp_path)
+    assert environment.items() >= GUARDS.items()
+
+
+def test_everything_listens_on_loopback(site, trained):
+    addresses = set()
+    for process in site.family():
+        with suppress(psutil.NoSuchProcess):
+            listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+            addresses |= {(c.laddr.ip.removeprefix("::ffff:"), process.name()) for c in listening}
+    assert addresses
+    assert [pair for pair in addresses if not ipaddress.ip_address(pair[0]).is_loopback] == []
+
+
+def test_a_second_up_is_refused(site):
+    done = site.run("up")
+    assert (done.returncode, "already running" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
+def test_up_leaves_no_process_behind(fresh_site, number, status):
+    with fresh_site.up():
+        family = fresh_site.family()
+        assert fresh_site.titled("raylet") and fresh_site.titled("mlflow")
+        fresh_site.process.send_signal(number)
+        assert fresh_site.process.wait(60) == status
+        fresh_site.until(lambda: not alive(family), seconds=0 if number == signal.SIGINT else 30)
+
+
+def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
+    with fresh_site.background("demo") as fresh_site.process:
+        result = json.loads(fresh_site.process.stdout.readline())
+        family = fresh_site.family()
+    assert fresh_site.process.returncode == 0
+    assert family and not alive(family)
+    bleu4 = {name: row["bleu4"] for name, row in result["rows"].items()}
+    assert bleu4["model"] >= max(bleu4["constant"], bleu4["shuffled_images"]) + 0.1
+    assert "Impression:" in result["sample"]["generated"]

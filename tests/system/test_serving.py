@@ -1,0 +1,71 @@
+import json
+import shutil
+
+import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
+
+from eyescribe import Predictor
+from eyescribe.cluster.servers import free_port
+
+
+@pytest.fixture(scope="module")
+def url(site, trained):
+    with site.background("serve", "--port", free_port()) as process:
+        yield json.loads(process.stdout.readline())["url"]
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def images(eyes):
+    return next(eyes.records()).images
+
+
+def post(url, images, model="tiny", **form):
+    files = [("image", ("scan.jpg", image)) for image in images]
+    return requests.post(f"{url}/v1/models/{model}/reports", files=files, data=form, timeout=60)
+
+
+def test_champions_are_listed(url):
+    assert requests.get(f"{url}/healthz", timeout=60).status_code == 200
+    models = requests.get(f"{url}/v1/models", timeout=60).json()["models"]
+    assert {"name": "tiny", "version": "1", "language": "zh", "synthetic": True} in models
+
+
+def test_the_endpoint_writes_what_the_bundle_writes(url, trained, images):
+    answer = post(url, images, keywords="pvd", flow=",,,9.8,,,,,").json()
+    assert answer["report"] == Predictor(trained["model"]).predict(images).report
+    assert (answer["model"]["version"], answer["keywords"]) == ("1", [])
+    assert "synthetic" in answer["warnings"][0]
+    assert "were not used" in answer["warnings"][1]
+
+
+def test_bad_requests_are_explained_and_harm_no_other(url, images):
+    for response, status, reason in [
+        (post(url, [images[0], images[0][:900]]), 422, "image 2 is damaged"),
+        (post(url, [b""]), 422, "image 1 is damaged"),
+        (post(url, []), 422, "image"),
+        (post(url, images, flow="1,2"), 422, "nine values"),
+        (post(url, images * 20), 413, "at most 32"),
+        (post(url, images, model="tony"), 404, "Did you mean tiny"),
+    ]:
+        assert (response.status_code, reason in response.text) == (status, True)
+    assert post(url, images).status_code == 200
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
+def test_the_pages_work_in_a_browser_with_no_outside_assets(url, images):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(url)
+        page.get_by_label("Model").select_option("tiny")
+        upload = {"name": "scan.jpg", "mimeType": "image/jpeg", "buffer": images[0]}
+        page.get_by_label("Images").set_input_files(upload)
+        page.get_by_role("button").click()
+        expected = post(url, images[:1]).json()["report"]
+        expect(page.locator("#report")).to_have_text(expected, timeout=60_000)
+        page.get_by_text("API reference").click()
+        expect(page.get_by_text("Write Report")).to_be_visible(timeout=60_000)
+    assert all(address.startswith((url, "data:")) for address in requested)

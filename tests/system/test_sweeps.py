@@ -1,0 +1,147 @@
+import subprocess
+import sys
+
+import pytest
+from mlflow import MlflowClient
+from ray.util.state import list_actors, list_placement_groups
+
+
+def children(site, dataset):
+    """By name. There must be one parent, and no other run."""
+    runs = site.runs(dataset)
+    [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    runs.remove(parent)
+    assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {parent.info.run_id}
+    return parent, sorted(runs, key=lambda run: run.info.run_name)
+
+
+def holds_nothing(site):
+    address = site.addresses["dashboard"]
+    groups = list_placement_groups(address, filters=[("state", "!=", "REMOVED")])
+    actors = list_actors(address, filters=[("state", "=", "ALIVE")])
+    return not groups and not any("Worker" in actor.class_name for actor in actors)
+
+
+@pytest.fixture(scope="module")
+def battered(site):
+    """Four trials of two workers, one at a time. A worker is killed, and later the command."""
+    site.add("battered")
+    rates = [0.01, 1e-6, 1e-7, 1e-8]  # ASHA must stop all but the first
+    search = {"grid": True, "grace_epochs": 2, "max_concurrent": 1}
+    search["space"] = {"optimizer.learning_rate": rates}
+    command = (
+        "tune",
+        site.recipe("grid", sweep=search, scaling={"workers": 2}),
+        "--data",
+        "battered",
+    )
+
+    def runs_with(metric):
+        return sum(metric in run.data.metrics for run in site.runs("battered"))
+
+    with site.background(*command) as process:
+        site.until(lambda: runs_with("train_loss"))
+        site.titled("ray::RayTrainWorker")[0].kill()
+        site.until(lambda: len(site.runs("battered")) == 4)  # trial 2 was stopped, and 3 starts
+        process.kill()
+    site.until(lambda: holds_nothing(site), 60)
+    return site.json(*command)
+
+
+def test_kills_leave_one_parent_and_one_child_a_trial(site, battered, trained, checkout):
+    parent, trials = children(site, "battered")
+    assert (parent.info.run_id, parent.info.status) == (battered["run_id"], "FINISHED")
+    assert [run.info.run_id for run in trials] == [t["run_id"] for t in battered["trials"]]
+    assert len(trials) == 4
+    undisturbed = site.curve(trained["run_id"], "train_loss")
+    assert site.curve(trials[0].info.run_id, "train_loss") == pytest.approx(undisturbed, rel=1e-3)
+    for folder in (site.folder, checkout):
+        assert not [*folder.glob("mlruns"), *folder.glob("mlflow.db")]
+
+
+def test_stopped_trials_say_so_and_give_their_resources_back(site, battered):
+    _, trials = children(site, "battered")
+    ends = [(run.info.status, run.data.tags["eyescribe.outcome"]) for run in trials]
+    assert ends == [("FINISHED", "completed")] + [("KILLED", "stopped_early")] * 3
+    assert all(len(site.curve(run.info.run_id, "val_bleu4")) < 6 for run in trials[1:])
+    site.until(lambda: holds_nothing(site), 60)
+
+
+def test_a_trial_logs_what_a_plain_run_logs(site, battered, trained):
+    def shape(run_id):
+        data, artifacts = site.mlflow.get_run(run_id).data, site.mlflow.list_artifacts(run_id)
+        return set(data.params), set(data.metrics), {artifact.path for artifact in artifacts}
+
+    for trial in battered["trials"]:
+        assert shape(trial["run_id"]) == shape(trained["run_id"])
+
+
+def test_a_submitted_job_makes_a_candidate_but_never_unseats_the_champion(site, battered, checkout):
+    aliases = site.mlflow.get_registered_model("battered-grid").aliases
+    assert aliases == {"candidate": "1", "champion": "1"}
+    assert site.mlflow.get_model_version("battered-grid", "1").run_id == battered["winner"]
+
+    site.add("submitted")
+    settings = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
+    settings += ["encoder.pretrained=false", "encoder.image_size=32"]
+    done = site.run(
+        "job", "submit", "--address", site.addresses["dashboard"], "--working-dir", ".", "--",
+        "jobs/tune_cmn.py", "--data", "submitted", "--name", "battered-grid",
+        *(f"--set={setting}" for setting in settings),
+        program="ray", cwd=checkout,
+    )  # fmt: skip
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "does not beat one constant report" in done.stdout
+    aliases = site.mlflow.get_registered_model("battered-grid").aliases
+    assert aliases == {"candidate": "2", "champion": "1"}
+    _, trials = children(site, "submitted")
+    assert len({run.data.params["optimizer.learning_rate"] for run in trials}) == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "arithmetic"),
+    [("scaling.workers=4000", "= 1000 CPUs"), ("scaling.cpus_per_worker=999", "= 999.15 CPUs")],
+)
+def test_a_sweep_that_cannot_fit_is_refused_with_the_arithmetic(site, setting, arithmetic):
+    site.add("too-big")
+    done = site.run("tune", "cmn", "--data", "too-big", "--set", setting)
+    assert done.returncode == 2
+    assert arithmetic in done.stderr
+    assert site.runs("too-big") == []
+
+
+WRITER = """
+from eyescribe.settings import Settings
+from eyescribe.tracking.experiment import Experiment
+from eyescribe.tracking.runs import Outcome, Run
+from eyescribe.training.workspace import Workspace
+import os, sys
+
+settings = Settings.from_environment()
+dataset = settings.datasets.open("eyes")
+print(flush=True)
+sys.stdin.read()
+workspace = Workspace(settings.storage / str(os.getpid()))
+run = Run(Experiment(settings, dataset), workspace, "writer", {"词": "值"}, {})
+for step in range(1, 26):
+    run.log_metrics({"loss": step}, step)
+run.close(Outcome.COMPLETED)
+"""
+
+
+def test_eight_runs_that_start_together_on_an_empty_store_lose_nothing(fresh_site):
+    fresh_site.add("eyes")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    writers = [
+        subprocess.Popen([sys.executable, "-c", WRITER], env=fresh_site.environment, **pipes)
+        for _ in range(8)
+    ]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    assert [writer.wait(240) for writer in writers] == [0] * 8
+
+    fresh_site.mlflow = MlflowClient(f"sqlite:///{fresh_site.home}/mlflow.db")
+    curves = [fresh_site.curve(run.info.run_id, "loss") for run in fresh_site.runs("eyes")]
+    assert curves == [list(range(1, 26))] * 8

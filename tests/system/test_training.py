@@ -1,0 +1,142 @@
+import csv
+import json
+import shutil
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import mlflow.pyfunc
+import pandas as pd
+import pytest
+import safetensors.torch
+
+from eyescribe import Predictor
+
+
+def test_a_run_is_recorded_in_full(site, eyes, trained):
+    run = site.mlflow.get_run(trained["run_id"])
+    assert (run.info.status, trained["resumed_from_epoch"]) == ("FINISHED", None)
+    assert run.data.params["model.memory_size"] == "16"
+    assert run.data.tags["eyescribe.dataset_fingerprint"] == eyes.manifest.fingerprint
+    assert run.data.tags["eyescribe.synthetic"] == "true"
+    assert run.data.tags["eyescribe.code_version"]
+    loss, bleu = (site.curve(run.info.run_id, name) for name in ("train_loss", "val_bleu4"))
+    assert len(loss) == 6
+    assert loss[-1] < loss[0] / 2
+    assert trained["best_epoch"] == 1 + bleu.index(max(bleu))
+    assert not list((site.home / "storage/runs").glob("*/best-*"))
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_more_workers_train_alike_and_validate_each_record_once(site, eyes, trained, workers):
+    run_id = site.json(
+        "train", site.recipe("tiny"), "--data", "eyes", "--set", f"scaling.workers={workers}"
+    )["run_id"]
+    samples = site.samples(run_id)
+    assert [row[0] for row in samples] == [entry.id for entry in eyes.reported("val")]
+    assert len(samples) == 13
+    assert samples == site.samples(trained["run_id"])
+    for metric in ("val_bleu4", "val_cider"):
+        assert site.curve(run_id, metric) == site.curve(trained["run_id"], metric)
+    loss = site.curve(trained["run_id"], "train_loss")
+    assert site.curve(run_id, "train_loss") == pytest.approx(loss, rel=1e-3)
+
+
+def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trained):
+    site.add("nonsense", lambda r: replace(r, report="胡 言 乱 语") if r.split == "test" else r)
+    command = "train", site.recipe("tiny"), "--data", "nonsense"
+    with site.background(*command) as process:
+        site.until(lambda: any("train_loss" in run.data.metrics for run in site.runs("nonsense")))
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    [stopped] = site.runs("nonsense")
+    assert (stopped.info.status, stopped.data.tags["eyescribe.outcome"]) == (
+        "KILLED",
+        "interrupted",
+    )
+
+    resumed = site.json(*command)
+    assert resumed["run_id"] == stopped.info.run_id
+    assert 1 <= resumed["resumed_from_epoch"] < 6
+    assert site.curve(resumed["run_id"], "train_loss") == site.curve(
+        trained["run_id"], "train_loss"
+    )
+    weights = [
+        Path(run["model"], "generator.safetensors").read_bytes() for run in (resumed, trained)
+    ]
+    assert weights[0] == weights[1]
+
+
+def test_a_fine_tuned_bundle_predicts_the_same_without_its_dataset(site, trained, tmp_path):
+    dataset = site.add("fleeting")
+    settings = [
+        "encoder.frozen=false",
+        "train.epochs=3",
+        "scaling.workers=2",
+        "tracking.samples=false",
+    ]
+    result = site.json(
+        "train", site.recipe("tiny"), "--data", "fleeting", *(f"--set={s}" for s in settings)
+    )
+    assert [file.path for file in site.mlflow.list_artifacts(result["run_id"])] == ["model"]
+    assert not (site.home / "storage/features/fleeting").exists()
+    tuned, frozen = (
+        safetensors.torch.load_file(Path(run["model"], "encoder.safetensors"))
+        for run in (result, trained)
+    )
+    changed = {name for name in tuned if not tuned[name].equal(frozen[name])}
+    assert changed
+    assert not any("running_" in name for name in changed)
+
+    record = next(dataset.records())
+    before = Predictor(result["model"]).predict(record.images).report
+    files = [tmp_path / f"{n}.jpg" for n in range(len(record.images))]
+    for file, image in zip(files, record.images, strict=True):
+        file.write_bytes(image)
+    shutil.copytree(result["model"], tmp_path / "moved")
+    shutil.rmtree(dataset.home.path)
+    after = site.run(
+        "predict", tmp_path / "moved", *files, "--json",
+        EYESCRIBE_HOME=str(tmp_path / "empty"), HF_HOME=str(tmp_path), HF_HUB_OFFLINE="1",
+    )  # fmt: skip
+    assert json.loads(after.stdout)["report"] == before != ""
+
+
+def test_a_diverging_run_fails_with_its_cause(site):
+    site.add("diverging")
+    done = site.run(
+        "train",
+        site.recipe("tiny"),
+        "--data",
+        "diverging",
+        "--set",
+        "optimizer.learning_rate=1e+30",
+    )
+    assert done.returncode == 2
+    assert "Lower optimizer.learning_rate" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert [run.info.status for run in site.runs("diverging")] == ["FAILED"]
+
+
+def test_evaluation_repeats_validation_and_adds_the_controls(site, trained):
+    result = site.json("evaluate", trained["run_id"], "--data", "eyes", "--split", "val")
+    rows = result["rows"]
+    assert list(rows) == ["model", "constant", "retrieval", "shuffled_images"]
+    assert rows["model"] == pytest.approx(trained["val"])
+    assert rows["constant"]["bleu4"] == pytest.approx(trained["constant_val_bleu4"])
+    assert rows["constant"]["distinct"] == 1 < rows["retrieval"]["distinct"]
+    assert result["synthetic"]
+
+
+def test_every_way_of_predicting_gives_the_validation_text(site, eyes, trained, tmp_path):
+    expected = {record_id: text for record_id, _, text in site.samples(trained["run_id"])}
+    site.json("predict", "tiny@champion", "--data", "eyes", "--out", tmp_path / "all.csv")
+    with (tmp_path / "all.csv").open(encoding="utf-8-sig") as file:
+        written = {row["id"]: row["report"] for row in csv.DictReader(file)}
+    assert len(written) == 45
+    assert written.items() >= expected.items()
+
+    images = {record.id: record.images for record in eyes.records()}
+    model = mlflow.pyfunc.load_model(trained["model"])
+    table = pd.DataFrame({"image": [images[record_id] for record_id in expected]})
+    assert model.predict(table) == list(expected.values())
