@@ -57,7 +57,7 @@ def test_fixing_a_key_takes_it_out_of_the_search():
     [
         ("sweep.grid=true", "a grid needs a list"),
         ("sweep.space.model.layer=[1,2]", "Did you mean model.layers"),
-        ("sweep.space.model.top_k=[8,200]", r"top_k \(200\) exceeds memory_size \(128\)"),
+        ("sweep.space.model.top_k=[8,200]", r"top_k \(200\) exceeds memory_size \(64\)"),
         ("sweep.space.encoder.image_size=[64,96]", "cannot vary"),
         ("sweep.trails=3", "Did you mean sweep.trials"),
     ],

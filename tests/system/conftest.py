@@ -14,6 +14,7 @@ import psutil
 import pytest
 import yaml
 from mlflow import MlflowClient
+from ray.util.state import list_actors, list_placement_groups
 
 from eyescribe.cluster.servers import free_port
 from eyescribe_data import DatasetStore, phantoms
@@ -25,10 +26,10 @@ TINY = {
     "extends": "cmn-cpu",
     "model": {"width": 32, "feedforward": 32, "layers": 1, "memory_size": 16, "top_k": 4}
     | {"dropout": 0, "feature_dropout": 0},
-    "encoder": {"name": "test_resnet", "pretrained": False, "image_size": 64},
+    "encoder": {"name": "test_resnet", "pretrained": False, "image_size": 96},
     "text": {"min_count": 1, "max_length": 30},
     "optimizer": {"learning_rate": 0.01, "epsilon": 1e-4, "decay": 0.95},
-    "train": {"epochs": 6, "batch_size": 6},
+    "train": {"epochs": 12, "batch_size": 6},
     "decoding": {"beam_width": 2, "batch_size": 4},
 }
 
@@ -125,6 +126,12 @@ class Site:
         file = self.mlflow.download_artifacts(run_id, "samples.json", str(self.folder))
         return json.loads(Path(file).read_text(encoding="utf-8"))["data"]
 
+    def holds_nothing(self):
+        address = self.addresses["dashboard"]
+        groups = list_placement_groups(address, filters=[("state", "!=", "REMOVED")])
+        actors = list_actors(address, filters=[("state", "=", "ALIVE")])
+        return not groups and not any("Worker" in actor.class_name for actor in actors)
+
     @staticmethod
     def until(condition, seconds=240):
         deadline = time.monotonic() + seconds
@@ -154,3 +161,29 @@ def eyes(site):
 def trained(site, eyes):
     """A plain run on one worker, registered as `tiny`."""
     return site.json("train", site.recipe("tiny"), "--data", "eyes", "--name", "tiny")
+
+
+@pytest.fixture(scope="session")
+def battered(site):
+    """Four trials of two workers, one at a time. A worker is killed, and later the command."""
+    site.add("battered")
+    rates = [0.01, 1e-6, 1e-7, 1e-8]  # ASHA must stop all but the first
+    search = {"grid": True, "grace_epochs": 8, "max_concurrent": 1}
+    search["space"] = {"optimizer.learning_rate": rates}
+    command = (
+        "tune",
+        site.recipe("grid", sweep=search, scaling={"workers": 2}),
+        "--data",
+        "battered",
+    )
+
+    def runs_with(metric):
+        return sum(metric in run.data.metrics for run in site.runs("battered"))
+
+    with site.background(*command) as process:
+        site.until(lambda: runs_with("train_loss"))
+        site.titled("ray::RayTrainWorker")[0].kill()
+        site.until(lambda: len(site.runs("battered")) == 4)  # trial 2 was stopped, and 3 starts
+        process.kill()
+    site.until(site.holds_nothing, 60)
+    return site.json(*command)

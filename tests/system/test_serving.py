@@ -63,7 +63,7 @@ def test_the_pages_work_in_a_browser_with_no_outside_assets(url, images):
         page.get_by_label("Model").select_option("tiny")
         upload = {"name": "scan.jpg", "mimeType": "image/jpeg", "buffer": images[0]}
         page.get_by_label("Images").set_input_files(upload)
-        page.get_by_role("button").click()
+        page.get_by_role("button", name="Write report").click()
         expected = post(url, images[:1]).json()["report"]
         expect(page.locator("#report")).to_have_text(expected, timeout=60_000)
         page.get_by_text("API reference").click()

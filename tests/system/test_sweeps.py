@@ -3,7 +3,6 @@ import sys
 
 import pytest
 from mlflow import MlflowClient
-from ray.util.state import list_actors, list_placement_groups
 
 
 def children(site, dataset):
@@ -13,39 +12,6 @@ def children(site, dataset):
     runs.remove(parent)
     assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {parent.info.run_id}
     return parent, sorted(runs, key=lambda run: run.info.run_name)
-
-
-def holds_nothing(site):
-    address = site.addresses["dashboard"]
-    groups = list_placement_groups(address, filters=[("state", "!=", "REMOVED")])
-    actors = list_actors(address, filters=[("state", "=", "ALIVE")])
-    return not groups and not any("Worker" in actor.class_name for actor in actors)
-
-
-@pytest.fixture(scope="module")
-def battered(site):
-    """Four trials of two workers, one at a time. A worker is killed, and later the command."""
-    site.add("battered")
-    rates = [0.01, 1e-6, 1e-7, 1e-8]  # ASHA must stop all but the first
-    search = {"grid": True, "grace_epochs": 2, "max_concurrent": 1}
-    search["space"] = {"optimizer.learning_rate": rates}
-    command = (
-        "tune",
-        site.recipe("grid", sweep=search, scaling={"workers": 2}),
-        "--data",
-        "battered",
-    )
-
-    def runs_with(metric):
-        return sum(metric in run.data.metrics for run in site.runs("battered"))
-
-    with site.background(*command) as process:
-        site.until(lambda: runs_with("train_loss"))
-        site.titled("ray::RayTrainWorker")[0].kill()
-        site.until(lambda: len(site.runs("battered")) == 4)  # trial 2 was stopped, and 3 starts
-        process.kill()
-    site.until(lambda: holds_nothing(site), 60)
-    return site.json(*command)
 
 
 def test_kills_leave_one_parent_and_one_child_a_trial(site, battered, trained, checkout):
@@ -63,8 +29,8 @@ def test_stopped_trials_say_so_and_give_their_resources_back(site, battered):
     _, trials = children(site, "battered")
     ends = [(run.info.status, run.data.tags["eyescribe.outcome"]) for run in trials]
     assert ends == [("FINISHED", "completed")] + [("KILLED", "stopped_early")] * 3
-    assert all(len(site.curve(run.info.run_id, "val_bleu4")) < 6 for run in trials[1:])
-    site.until(lambda: holds_nothing(site), 60)
+    assert all(len(site.curve(run.info.run_id, "val_bleu4")) == 8 for run in trials[1:])
+    site.until(site.holds_nothing, 60)
 
 
 def test_a_trial_logs_what_a_plain_run_logs(site, battered, trained):

@@ -21,20 +21,29 @@ def test_a_run_is_recorded_in_full(site, eyes, trained):
     assert run.data.tags["eyescribe.synthetic"] == "true"
     assert run.data.tags["eyescribe.code_version"]
     loss, bleu = (site.curve(run.info.run_id, name) for name in ("train_loss", "val_bleu4"))
-    assert len(loss) == 6
+    assert len(loss) == 12
     assert loss[-1] < loss[0] / 2
     assert trained["best_epoch"] == 1 + bleu.index(max(bleu))
     assert not list((site.home / "storage/runs").glob("*/best-*"))
 
 
-@pytest.mark.parametrize("workers", [2, 3])
-def test_more_workers_train_alike_and_validate_each_record_once(site, eyes, trained, workers):
-    run_id = site.json(
-        "train", site.recipe("tiny"), "--data", "eyes", "--set", f"scaling.workers={workers}"
-    )["run_id"]
+@pytest.fixture
+def on_two_workers(battered):
+    return battered["trials"][0]
+
+
+@pytest.fixture
+def on_three_workers(site, eyes):
+    return site.json("train", site.recipe("tiny"), "--data", "eyes", "--set", "scaling.workers=3")
+
+
+@pytest.mark.parametrize("run", ["on_two_workers", "on_three_workers"])
+def test_more_workers_train_alike_and_validate_each_record_once(site, eyes, trained, run, request):
+    run_id = request.getfixturevalue(run)["run_id"]
     samples = site.samples(run_id)
     assert [row[0] for row in samples] == [entry.id for entry in eyes.reported("val")]
     assert len(samples) == 13
+    assert len({generated for _, _, generated in samples}) > 1
     assert samples == site.samples(trained["run_id"])
     for metric in ("val_bleu4", "val_cider"):
         assert site.curve(run_id, metric) == site.curve(trained["run_id"], metric)
@@ -57,7 +66,7 @@ def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trai
 
     resumed = site.json(*command)
     assert resumed["run_id"] == stopped.info.run_id
-    assert 1 <= resumed["resumed_from_epoch"] < 6
+    assert 1 <= resumed["resumed_from_epoch"] < 12
     assert site.curve(resumed["run_id"], "train_loss") == site.curve(
         trained["run_id"], "train_loss"
     )

@@ -14,6 +14,8 @@ NO_TELEMETRY = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+# Only a default: on EC2, that service is how a machine gets its S3 credentials.
+_NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: the node's address is 127.0.0.1
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
@@ -23,7 +25,7 @@ LOOPBACK = {
 def guard_this_process() -> None:
     """Call before Ray or MLflow is imported. Child processes inherit the result."""
     os.environ.update(NO_TELEMETRY)
-    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    os.environ.update(_NO_METADATA | os.environ)
     # A site's proxy must not be handed requests that are meant for this machine.
     direct = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
     hosts = ",".join(dict.fromkeys(filter(None, [*direct, "127.0.0.1", "localhost"])))
@@ -54,7 +56,8 @@ def head_environment(settings: Settings, private_home: Path) -> dict[str, str]:
         name: str(Path(os.environ.get(name) or default).expanduser().absolute())
         for name, default in users_paths.items()
     }
-    environment = os.environ | NO_TELEMETRY | LOOPBACK | resolved | settings.to_environment()
+    environment = _NO_METADATA | os.environ | NO_TELEMETRY | LOOPBACK
+    environment |= resolved | settings.to_environment()
     environment.pop("RAY_ADDRESS", None)
     return environment | {
         "HOME": str(private_home),

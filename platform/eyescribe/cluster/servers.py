@@ -72,7 +72,7 @@ def ray_head(
     with tempfile.TemporaryDirectory(prefix="eyescribe-", dir="/tmp") as private:
         command = ["ray.scripts.scripts", "start", "--head", "--block", "--disable-usage-stats"]
         command += [f"--node-ip-address={HOST}", f"--port={port}"]
-        # Ray Train frees a stopped trial's resources through the dashboard, so it always runs.
+        # Ray Train frees a killed run's resources through the dashboard, so it always runs.
         command += ["--include-dashboard=true", f"--dashboard-host={HOST}"]
         command += [f"--dashboard-port={dashboard_port}"]
         # Any free ports, so that two heads can share a machine.
@@ -82,6 +82,8 @@ def ray_head(
         if not discoverable:
             command.append(f"--temp-dir={private}")
         environment = head_environment(settings, Path(private))
+        # Ray Train's clean-up would otherwise ask whichever head last started on this machine.
+        environment["RAY_API_SERVER_ADDRESS"] = f"http://{HOST}:{dashboard_port}"
         with _running("Ray", command, environment) as server:
             server.wait_for("Ray runtime started")
             yield server

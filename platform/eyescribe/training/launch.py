@@ -3,8 +3,9 @@
 import os
 import pickle
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Generator
+from concurrent.futures import Future, wait
+from contextlib import closing
 from typing import Any
 
 import ray
@@ -18,28 +19,30 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
 
 POLL_S = 0.2
+STOP_TIMEOUT_S = 60
 # Ray Train retries a worker group that cannot be placed each minute, by default for ever.
 PLACEMENT_RETRIES = 60
 WORKER_RESTARTS = 2
 
 
-def launch(job: Job, workspace: Workspace) -> Iterator[Epoch]:
+def launch(job: Job, workspace: Workspace) -> Generator[Epoch, None, None]:
     """Every epoch once and in order, beginning with those that the workspace has already.
 
-    Training waits while the caller handles an epoch, so a stopped trial does no more work.
+    Training waits while the caller handles an epoch, and ends there if the generator is closed.
     """
     epochs = workspace.epochs()
     yield from epochs
     if epochs and epochs[-1].last:
         return
-    for epoch in _published(job, workspace.folder):
-        if epoch.number > len(epochs):
-            epochs.append(epoch)
-            workspace.write_epochs(epochs)
-            yield epoch
+    with closing(_published(job, workspace.folder)) as published:
+        for epoch in published:
+            if epoch.number > len(epochs):
+                epochs.append(epoch)
+                workspace.write_epochs(epochs)
+                yield epoch
 
 
-def _published(job: Job, folder: Location) -> Iterator[Epoch]:
+def _published(job: Job, folder: Location) -> Generator[Epoch, None, None]:
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(POLL_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
     relay: Any = ray.remote(Relay).options(num_cpus=0).remote()
@@ -59,6 +62,10 @@ def _published(job: Job, folder: Location) -> Iterator[Epoch]:
             if ray.wait([pending], timeout=POLL_S)[0]:
                 yield pickle.loads(ray.get(pending))
                 pending = relay.take.remote()
+    except GeneratorExit:
+        relay.close.remote()
+        wait([outcome], STOP_TIMEOUT_S)
+        raise
     finally:
         ray.kill(relay)
     if isinstance(refusal := outcome.result().return_value, InputError):

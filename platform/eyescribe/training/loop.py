@@ -11,16 +11,20 @@ from eyescribe.training.worker import Worker
 from eyescribe_data.storage import Location
 
 
-def train(job: Job, folder: Location, publish: Callable[[Epoch], None]) -> None:
-    """Rank 0 calls `publish` after each epoch, and after a restart once more with the last."""
+def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
+    """Rank 0 calls `publish` after each epoch, and stops if it answers False.
+
+    After a restart, the last finished epoch is published again.
+    """
     worker, settings = Worker(job), job.recipe.train
     leads = worker.rank == 0
     references = [[entry.report] for entry in job.validation]
 
+    def goes_on(epoch: Epoch) -> bool:
+        return worker.gather(leads and publish(epoch))[0] and not epoch.last
+
     epoch = restore_state(worker)
-    if epoch and leads:
-        publish(epoch)
-    if epoch and epoch.last:
+    if epoch and not goes_on(epoch):
         return
     numbers = range(epoch.number + 1 if epoch else 1, settings.epochs + 1)
     feed = Feed(job, worker.schedule, numbers)
@@ -49,9 +53,7 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], None]) -> None:
             last=number == settings.epochs or number - best.epoch == settings.patience,
         )
         save_state(worker, epoch)
-        if leads:
-            publish(epoch)
-            if previous and previous != best:
-                previous.folder.delete_folder()
-        if epoch.last:
+        if not goes_on(epoch):
             return
+        if leads and previous and previous != best:
+            previous.folder.delete_folder()

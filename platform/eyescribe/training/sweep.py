@@ -13,7 +13,7 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.runs import Outcome, SweepRun, TrainingRun
 from eyescribe.training.job import Job
-from eyescribe.training.trial import run_trial
+from eyescribe.training.trial import Trial
 from eyescribe.training.tuner import build_tuner, trial_name
 from eyescribe.training.workspace import claim
 from eyescribe_data.dataset import Dataset
@@ -57,7 +57,7 @@ def _search(sweep: Sweep, recorder: "Recorder") -> SweepResult:
     settled = {name for name, run in recorder.runs.items() if run.outcome}
     build_tuner(
         sweep,
-        tune.with_parameters(run_trial, job=job, sweep=parent.workspace, settled=settled),
+        tune.with_parameters(Trial, job=job, sweep=parent.workspace, settled=settled),
         recorder,
         concurrent=job.placement.concurrent,
         folder=parent.workspace.folder,

@@ -14,9 +14,21 @@ OBJECTIVE = "best_val_bleu4"
 """The best so far, as that is the model that a trial would deliver."""
 
 
-def run_trial(values: dict[str, Any], job: Job, sweep: Workspace, settled: Collection[str]) -> None:
-    """A trial that an earlier command `settled` only recites its epochs, to Optuna and ASHA."""
-    name = tune.get_context().get_trial_name()
-    job, workspace = job.with_recipe(vary(job.recipe, values)), sweep.trial(name)
-    for epoch in workspace.epochs() if name in settled else launch(job, workspace):
-        tune.report({OBJECTIVE: epoch.best.scores["bleu4"], "epoch": epoch})
+class Trial(tune.Trainable):
+    """A class, because Tune kills a function that ASHA stops, and Ray Train then leaks an actor."""
+
+    def setup(  # type: ignore[override]
+        self, values: dict[str, Any], job: Job, sweep: Workspace, settled: Collection[str]
+    ) -> None:
+        workspace = sweep.trial(self.trial_name)
+        self.epochs = launch(job.with_recipe(vary(job.recipe, values)), workspace)
+        # A trial that an earlier command settled only recites its epochs, to Optuna and ASHA.
+        self.settled_at = len(workspace.epochs()) if self.trial_name in settled else None
+
+    def step(self) -> dict[str, Any]:
+        epoch = next(self.epochs)
+        done = epoch.last or epoch.number == self.settled_at
+        return {OBJECTIVE: epoch.best.scores["bleu4"], "epoch": epoch, "done": done}
+
+    def cleanup(self) -> None:
+        self.epochs.close()

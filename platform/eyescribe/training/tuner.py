@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -26,7 +26,7 @@ def trial_name(number: int) -> str:
 
 def build_tuner(
     sweep: Sweep,
-    trainable: Callable[..., None],
+    trainable: type[tune.Trainable],
     callback: tune.Callback,
     *,
     concurrent: int,
@@ -56,6 +56,7 @@ def build_tuner(
             storage_path=folder.path,
             storage_filesystem=folder.filesystem,
             callbacks=[callback],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),  # Train makes them
             verbose=0,
         ),
     )

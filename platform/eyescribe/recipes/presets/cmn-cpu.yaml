@@ -4,11 +4,13 @@ model:
   width: 128
   heads: 4
   layers: 2
-  encoder_layers: 1
+  encoder_layers: 0
   feedforward: 256
+  dropout: 0.0
   feature_dropout: 0.1
-  memory_size: 256
-  top_k: 16
+  patch_positions: false
+  memory_size: 128
+  top_k: 8
 encoder: {name: resnet18.a1_in1k, frozen: true}
 text: {max_length: 150}
 optimizer:
@@ -19,5 +21,5 @@ optimizer:
   clip_value: null
   decay: 0.9
   decay_epochs: 1
-train: {epochs: 12}
+train: {epochs: 10}
 decoding: {beam_width: 1}

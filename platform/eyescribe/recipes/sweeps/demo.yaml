@@ -1,6 +1,6 @@
 description: Three short trials of a very small CMN, as `eyescribe demo` runs them.
 extends: cmn-cpu
-model: {width: 96, feedforward: 192, encoder_layers: 0, dropout: 0.0, top_k: 8}
+model: {width: 96, feedforward: 192, patch_positions: true}
 optimizer: {learning_rate: 3.0e-3, decay: 0.85}
 train: {epochs: 8}
 sweep:
