@@ -11,7 +11,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# Fetches the demo's encoder ahead of time, for work without a network.
+# Fetches the encoder of the demo and the tests ahead of time, for work without a network.
 weights: $(INSTALLED)
 	$(BIN)/python -c "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)"
 

@@ -26,9 +26,9 @@ TINY = {
     "extends": "cmn-cpu",
     "model": {"width": 32, "feedforward": 32, "layers": 1, "memory_size": 16, "top_k": 4}
     | {"dropout": 0, "feature_dropout": 0},
-    "encoder": {"name": "test_resnet", "pretrained": False, "image_size": 96},
+    "encoder": {"image_size": 96},
     "text": {"min_count": 1, "max_length": 30},
-    "optimizer": {"learning_rate": 0.01, "epsilon": 1e-4, "decay": 0.95},
+    "optimizer": {"learning_rate": 0.005, "epsilon": 1e-4, "decay": 0.95},
     "train": {"epochs": 12, "batch_size": 6},
     "decoding": {"beam_width": 2, "batch_size": 4},
 }
@@ -167,8 +167,8 @@ def trained(site, eyes):
 def battered(site):
     """Four trials of two workers, one at a time. A worker is killed, and later the command."""
     site.add("battered")
-    rates = [0.01, 1e-6, 1e-7, 1e-8]  # ASHA must stop all but the first
-    search = {"grid": True, "grace_epochs": 8, "max_concurrent": 1}
+    rates = [0.005, 1e-6, 1e-7, 1e30]  # one learns, two lag, and one diverges
+    search = {"grid": True, "grace_epochs": 4, "reduction_factor": 4, "max_concurrent": 1}
     search["space"] = {"optimizer.learning_rate": rates}
     command = (
         "tune",

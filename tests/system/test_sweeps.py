@@ -25,11 +25,13 @@ def test_kills_leave_one_parent_and_one_child_a_trial(site, battered, trained, c
         assert not [*folder.glob("mlruns"), *folder.glob("mlflow.db")]
 
 
-def test_stopped_trials_say_so_and_give_their_resources_back(site, battered):
+def test_stopped_and_failed_trials_say_so_and_give_their_resources_back(site, battered):
     _, trials = children(site, "battered")
     ends = [(run.info.status, run.data.tags["eyescribe.outcome"]) for run in trials]
-    assert ends == [("FINISHED", "completed")] + [("KILLED", "stopped_early")] * 3
-    assert all(len(site.curve(run.info.run_id, "val_bleu4")) == 8 for run in trials[1:])
+    stopped = ("KILLED", "stopped_early")
+    assert ends == [("FINISHED", "completed"), stopped, stopped, ("FAILED", "failed")]
+    assert trials[3].data.tags["eyescribe.error"].endswith("Lower optimizer.learning_rate.")
+    assert all(len(site.curve(run.info.run_id, "val_bleu4")) == 4 for run in trials[1:3])
     site.until(site.holds_nothing, 60)
 
 
@@ -38,7 +40,7 @@ def test_a_trial_logs_what_a_plain_run_logs(site, battered, trained):
         data, artifacts = site.mlflow.get_run(run_id).data, site.mlflow.list_artifacts(run_id)
         return set(data.params), set(data.metrics), {artifact.path for artifact in artifacts}
 
-    for trial in battered["trials"]:
+    for trial in battered["trials"][:3]:
         assert shape(trial["run_id"]) == shape(trained["run_id"])
 
 

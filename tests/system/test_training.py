@@ -111,22 +111,6 @@ def test_a_fine_tuned_bundle_predicts_the_same_without_its_dataset(site, trained
     assert json.loads(after.stdout)["report"] == before != ""
 
 
-def test_a_diverging_run_fails_with_its_cause(site):
-    site.add("diverging")
-    done = site.run(
-        "train",
-        site.recipe("tiny"),
-        "--data",
-        "diverging",
-        "--set",
-        "optimizer.learning_rate=1e+30",
-    )
-    assert done.returncode == 2
-    assert "Lower optimizer.learning_rate" in done.stderr
-    assert "Traceback" not in done.stderr
-    assert [run.info.status for run in site.runs("diverging")] == ["FAILED"]
-
-
 def test_evaluation_repeats_validation_and_adds_the_controls(site, trained):
     result = site.json("evaluate", trained["run_id"], "--data", "eyes", "--split", "val")
     rows = result["rows"]

@@ -25,7 +25,7 @@ class Replica:
     def __init__(self, source: ModelSource) -> None:
         from eyescribe.predictor import Predictor  # the gateway does without torch
 
-        self.predictor = Predictor(source.folder)
+        self.predictor = Predictor(source.folder, device="cpu")  # no GPU is reserved for it
 
     def predict(self, images: list[bytes]) -> dict[str, Any]:
         try:
