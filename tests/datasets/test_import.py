@@ -56,6 +56,7 @@ def test_a_table_with_the_usual_headers_needs_no_spec(run):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Export of May\n\n" + CLEAN + ",,,\n\n",
+        CLEAN.replace("Hazy.", "Hazy.\0\0"),
         CLEAN.replace("patient_id,eye", " Patient ID ,EYE"),
         CLEAN.replace("left", "OS").replace("right", "右眼").replace("val,", "Validation,"),
         CLEAN.replace("scans/", "scans\\").replace("pvd, ", "PVD，"),
@@ -116,6 +117,12 @@ def test_a_patient_stays_in_one_split(run):
     assert len(pairs) == 30
     assert ("p0", "test") in pairs
     assert imported.warnings == []
+
+
+def test_records_with_keywords_alone_are_kept_and_reported(run):
+    imported = run("patient_id,image,keywords\np1,a.png,pvd\n")
+    assert next(imported.dataset.records()).report is None
+    assert imported.warnings == ["1 record(s) have no report, so no generator trains on them."]
 
 
 def test_a_patient_whom_the_file_splits_is_reported(run):

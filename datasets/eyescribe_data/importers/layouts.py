@@ -137,4 +137,4 @@ def _text(value: Any) -> str:
         return "\n".join(map(_text, value))
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # a workbook holds the id 17 as 17.0
-    return "" if value is None else str(value).replace("\r\n", "\n").strip()
+    return "" if value is None else str(value).replace("\r\n", "\n").replace("\0", "").strip()

@@ -81,6 +81,8 @@ def import_file(
         dictionary=list(dict.fromkeys([*spec.dictionary, *dictionary])),
     )
     warnings = builder.warnings()
+    if unreported := sum(not entry.report for entry in dataset.entries):
+        warnings.append(f"{unreported} record(s) have no report, so no generator trains on them.")
     if rejects:
         file = dataset.home / f"v{dataset.manifest.version}-rejects.csv"
         file.write(to_csv(Reject._fields, rejects))
