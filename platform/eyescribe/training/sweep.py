@@ -1,7 +1,9 @@
 """A sweep on Ray Tune. Only this process writes to MLflow, so no run is doubled or lost."""
 
 import logging
+import pickle
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -113,6 +115,9 @@ class Recorder(tune.Callback):
         run.close(Outcome.COMPLETED if run.epochs[-1].last else Outcome.STOPPED_EARLY)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        error = trial.get_error()
+        # From Tune's local files: its own getters read a copy that is not yet in storage.
+        error = Path(trial.error_file).read_text()
+        if trial.pickled_error_file:
+            error = pickle.loads(Path(trial.pickled_error_file).read_bytes())
         run = self._open(str(trial), trial.config)
         run.close(Outcome.FAILED, str(getattr(error, "cause", error)))
