@@ -5,8 +5,12 @@ import pytest
 from hypothesis import settings
 
 from eyescribe.cluster.environment import guard_this_process
+from eyescribe.garbage import collect_less
 
 guard_this_process()
+collect_less()
+for users_own in ("EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(users_own, None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

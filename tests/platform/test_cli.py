@@ -21,9 +21,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def eyescribe(folder):
-    inherited = {"EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"}
-    environment = {k: v for k, v in os.environ.items() if k not in inherited}
-    environment["EYESCRIBE_HOME"] = str(folder / "home")
+    environment = os.environ | {"EYESCRIBE_HOME": str(folder / "home")}
 
     def run(line, *python):
         command = [sys.executable, *python, "-m", "eyescribe", *line.split()]

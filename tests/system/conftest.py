@@ -39,9 +39,7 @@ class Site:
 
     def __init__(self, folder):
         self.folder, self.home = folder, folder / "home"
-        inherited = {"EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"}
-        self.environment = {k: v for k, v in os.environ.items() if k not in inherited}
-        self.environment["EYESCRIBE_HOME"] = str(self.home)
+        self.environment = os.environ | {"EYESCRIBE_HOME": str(self.home)}
         self.store = DatasetStore(self.home / "storage")
 
     def run(self, *arguments, program="eyescribe", cwd=None, **variables):

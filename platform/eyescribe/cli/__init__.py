@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from eyescribe.cli import data, demo, inference, services, training
+from eyescribe.garbage import collect_less
 
 app = typer.Typer(
     help="Train, compare and serve models that write ophthalmic reports.",
@@ -28,6 +29,7 @@ app.command()(services.serve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    collect_less()
     handler = logging.StreamHandler()
     for package in ("eyescribe", "eyescribe_data"):
         logger = logging.getLogger(package)

@@ -37,9 +37,8 @@ def demo(
         from eyescribe.settings import Settings
 
         settings = Settings.from_environment()
-        steps = (
-            Output(sys.stderr, as_json=False) if as_json else output
-        )  # one JSON value, at the end
+        # Under --json, standard output gets one value, at the end.
+        steps = Output(sys.stderr, as_json=False) if as_json else output
         with ThreadPoolExecutor() as pool:  # the scans are drawn while the servers start
             generated = pool.submit(open_for_training, settings, f"synthetic-{language}", None)
             stack.enter_context(connect(settings))
@@ -98,5 +97,5 @@ def _mlflow_page(settings: "Settings", stack: ExitStack) -> str:
         return addresses.mlflow
     open_client(settings)
     port = free_port(MLFLOW_PORT)
-    stack.enter_context(mlflow_server(settings, port))
+    stack.enter_context(mlflow_server(settings, port)).wait_until_ready()
     return f"http://{HOST}:{port}"

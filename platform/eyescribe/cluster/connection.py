@@ -26,7 +26,8 @@ def connect(settings: Settings) -> Iterator[None]:
         elif not address:
             log.info("Starting a private Ray cluster")
             port = free_port()
-            stack.enter_context(ray_head(settings, port, free_port(), discoverable=False))
+            head = ray_head(settings, port, free_port(), discoverable=False)
+            stack.enter_context(head).wait_until_ready()
             address = f"{HOST}:{port}"
             os.environ.update(LOOPBACK)
         _check(address)

@@ -1,4 +1,7 @@
-"""A Ray head and an MLflow server on 127.0.0.1, each alive for one `with` block."""
+"""A Ray head and an MLflow server on 127.0.0.1, each alive for one `with` block.
+
+The block begins before its server is ready, so that several can start side by side.
+"""
 
 import os
 import socket
@@ -25,14 +28,15 @@ class Server:
     name: str
     process: subprocess.Popen[bytes]
     log: Path
+    ready_line: str
 
     def check(self) -> None:
         if self.process.poll() is not None:
             raise RuntimeError(self._with_log(f"{self.name} stopped."))
 
-    def wait_for(self, line: str) -> None:
+    def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
-        while line.encode() not in self.log.read_bytes():
+        while self.ready_line.encode() not in self.log.read_bytes():
             self.check()
             if time.monotonic() > deadline:
                 raise RuntimeError(self._with_log(f"{self.name} did not start in time."))
@@ -84,8 +88,7 @@ def ray_head(
         environment = head_environment(settings, Path(private))
         # Ray Train's clean-up would otherwise ask whichever head last started on this machine.
         environment["RAY_API_SERVER_ADDRESS"] = f"http://{HOST}:{dashboard_port}"
-        with _running("Ray", command, environment) as server:
-            server.wait_for("Ray runtime started")
+        with _running("Ray", command, environment, "Ray runtime started") as server:
             yield server
 
 
@@ -98,13 +101,14 @@ def mlflow_server(settings: Settings, port: int) -> Iterator[Server]:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a pool of processes for LLM scoring
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
-    with _running("MLflow", command, environment) as server:
-        server.wait_for("Uvicorn running on")
+    with _running("MLflow", command, environment, "Uvicorn running on") as server:
         yield server
 
 
 @contextmanager
-def _running(name: str, module: list[str], environment: Mapping[str, str]) -> Iterator[Server]:
+def _running(
+    name: str, module: list[str], environment: Mapping[str, str], ready_line: str
+) -> Iterator[Server]:
     python = [sys.executable, "-u", "-m"]
     with tempfile.NamedTemporaryFile(prefix=f"eyescribe-{name}-", suffix=".log") as log:
         process = subprocess.Popen(
@@ -116,6 +120,6 @@ def _running(name: str, module: list[str], environment: Mapping[str, str]) -> It
             start_new_session=True,  # Ctrl-C reaches us alone, and we stop things in order
         )
         try:
-            yield Server(name, process, Path(log.name))
+            yield Server(name, process, Path(log.name), ready_line)
         finally:
             process.communicate()

@@ -40,8 +40,6 @@ def running(settings: Settings) -> Addresses | None:
 def up(
     settings: Settings, ray_port: int, dashboard_port: int, mlflow_port: int
 ) -> Iterator[tuple[Addresses, list[Server]]]:
-    from eyescribe.tracking.client import open_client
-
     file = settings.home / "up.json"
     with ExitStack() as stack:
         try:
@@ -52,20 +50,26 @@ def up(
         require_free(ray_port, "--ray-port")
         require_free(dashboard_port, "--dashboard-port")
 
-        servers = []
+        for_jobs = settings
         if not settings.tracks_over_http:
             require_free(mlflow_port, "--mlflow-port")
-            open_client(settings)
-            servers.append(stack.enter_context(mlflow_server(settings, mlflow_port)))
-            settings = replace(settings, tracking_uri=f"http://{HOST}:{mlflow_port}")
+            for_jobs = replace(settings, tracking_uri=f"http://{HOST}:{mlflow_port}")
         addresses = Addresses(
             ray=f"{HOST}:{ray_port}",
             dashboard=f"http://{HOST}:{dashboard_port}",
-            mlflow=settings.tracking_uri,
+            mlflow=for_jobs.tracking_uri,
         )
+
         stack.callback(_forget_head, addresses.ray)
-        head = ray_head(settings, ray_port, dashboard_port, discoverable=True)
-        servers.append(stack.enter_context(head))
+        head = ray_head(for_jobs, ray_port, dashboard_port, discoverable=True)
+        servers = [stack.enter_context(head)]
+        if not settings.tracks_over_http:
+            from eyescribe.tracking.client import open_client
+
+            open_client(settings)
+            servers.append(stack.enter_context(mlflow_server(settings, mlflow_port)))
+        for server in servers:
+            server.wait_until_ready()
         file.write_text(addresses.model_dump_json())
         stack.callback(file.unlink, missing_ok=True)
         yield addresses, servers
