@@ -63,6 +63,7 @@ def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trai
         "KILLED",
         "interrupted",
     )
+    site.until(site.holds_nothing, 60)
 
     resumed = site.json(*command)
     assert resumed["run_id"] == stopped.info.run_id

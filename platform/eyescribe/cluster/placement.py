@@ -68,6 +68,13 @@ def place(scaling: Scaling, runs: int) -> Placement:
         time.sleep(1)
 
 
+def this_node() -> dict[str, str]:
+    """A label selector."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
 def fit(scaling: Scaling, gpus: float, runs: int, nodes: Sequence[Node]) -> Placement | None:
     """The most runs at once, and then the most CPUs for each."""
     for concurrent in range(runs, 0, -1):

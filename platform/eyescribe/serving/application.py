@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import ray
 from fastapi import FastAPI
 from ray import serve
 
 from eyescribe.bundle import read_card
+from eyescribe.cluster.placement import this_node
 from eyescribe.cluster.servers import HOST
+from eyescribe.garbage import collect_less
 from eyescribe.references import ModelSource
 from eyescribe.serving.api import ModelInfo, Served, build_api
 from eyescribe_data.errors import InputError
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 class Replica:
     def __init__(self, source: ModelSource) -> None:
+        collect_less()
         from eyescribe.predictor import Predictor  # the gateway does without torch
 
         self.predictor = Predictor(source.folder, device="cpu")  # no GPU is reserved for it
@@ -63,8 +65,7 @@ def serving(sources: Sequence[ModelSource], port: int) -> Iterator[str]:
         )
     # Here, because the bundles are on this node's disk. Without reserved CPUs, because a
     # service that is mostly idle should neither block a sweep nor wait for one.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    options: dict[str, Any] = {"ray_actor_options": {"num_cpus": 0, "label_selector": here}}
+    options: dict[str, Any] = {"ray_actor_options": {"num_cpus": 0, "label_selector": this_node()}}
     replicas = [
         serve.deployment(Replica, name=f"model-{source.name}", **options).bind(source)
         for source in sources

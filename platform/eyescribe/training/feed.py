@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import ray
 import ray.data
 from ray.data._internal.execution.execution_callback import ExecutionCallback
 
+from eyescribe.cluster.placement import this_node
 from eyescribe.training.job import CachedFeatures, Job, Pixels
 from eyescribe.training.schedule import Schedule
 
@@ -73,7 +73,7 @@ class Feed:
                 batch_size=None,
                 compute=ray.data.ActorPoolStrategy(size=1, max_tasks_in_flight_per_actor=1),
                 num_cpus=0,  # it runs inside this worker's reservation
-                label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
+                label_selector=this_node(),
             )
         blocks: Iterable[pa.Table] = shard.iter_batches(batch_size=None, batch_format="pyarrow")
         self.stream = (

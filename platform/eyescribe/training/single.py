@@ -1,5 +1,7 @@
 """One training run."""
 
+from contextlib import closing
+
 from eyescribe.cluster.placement import place
 from eyescribe.recipes.schema import Recipe
 from eyescribe.settings import Settings
@@ -20,8 +22,9 @@ def train_once(recipe: Recipe, dataset: Dataset, settings: Settings) -> Training
         run = TrainingRun(experiment, workspace, job, recipe.name)
         try:
             if not run.outcome:
-                for epoch in launch(job, workspace):
-                    run.log_epoch(epoch)
+                with closing(launch(job, workspace)) as epochs:
+                    for epoch in epochs:
+                        run.log_epoch(epoch)
         except BaseException as error:
             run.close(Outcome.of(error), str(error))
             raise
