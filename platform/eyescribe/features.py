@@ -19,6 +19,10 @@ class Grid(Document):
     patches: int
     channels: int
 
+    def unpack(self, content: bytes | memoryview) -> np.ndarray:
+        """A record's stored features, as float16 (image, patch, channel)."""
+        return np.frombuffer(content, np.float16).reshape(-1, self.patches, self.channels)
+
 
 @dataclass(frozen=True)
 class FeatureCache:
@@ -43,8 +47,4 @@ class FeatureCache:
         self._marker.write(grid.model_dump_json().encode())
 
     def take(self, rows: Sequence[int], grid: Grid) -> list[np.ndarray]:
-        """float16 (image, patch, channel) for each of the dataset's `rows`."""
-        return [
-            np.frombuffer(content, np.float16).reshape(-1, grid.patches, grid.channels)
-            for content in self.shards.take(COLUMN, rows)
-        ]
+        return [grid.unpack(content) for content in self.shards.take(COLUMN, rows)]

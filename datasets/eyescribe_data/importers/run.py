@@ -81,8 +81,6 @@ def import_file(
         dictionary=list(dict.fromkeys([*spec.dictionary, *dictionary])),
     )
     warnings = builder.warnings()
-    if unreported := sum(not entry.report for entry in dataset.entries):
-        warnings.append(f"{unreported} record(s) have no report, so no generator trains on them.")
     if rejects:
         file = dataset.home / f"v{dataset.manifest.version}-rejects.csv"
         file.write(to_csv(Reject._fields, rejects))
@@ -98,7 +96,7 @@ class _RecordBuilder:
         self.split_seed = split_seed
         self.places: dict[str, str] = {}
         self.patient_splits: dict[str, set[Split]] = defaultdict(set)
-        self.without_patient = 0
+        self.without_patient = self.without_report = 0
         self.stated_splits = {
             row.fields["patient_id"]: row.fields["split"]
             for row in rows
@@ -134,6 +132,7 @@ class _RecordBuilder:
             images=[self._image(name) for name in files],
         )
         self.places[record_id] = row.place
+        self.without_report += not record.report
         if patient:
             self.patient_splits[patient].add(record.split)
         else:
@@ -163,5 +162,9 @@ class _RecordBuilder:
             warnings.append(
                 f"{self.without_patient} record(s) have no patient id. If two are of one "
                 "patient, they may be in different splits."
+            )
+        if self.without_report:
+            warnings.append(
+                f"{self.without_report} record(s) have no report, so no generator trains on them."
             )
         return warnings

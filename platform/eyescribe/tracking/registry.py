@@ -34,13 +34,14 @@ class Registry:
         run = self.client.get_run(run_id)
         tags = {key: value for key, value in run.data.tags.items() if key.startswith("eyescribe.")}
         with store_lock(self.settings):
-            if name not in self.aliases():
+            known = self.aliases()
+            if name not in known:
                 self.client.create_registered_model(name)
             source = f"{run.info.artifact_uri}/{MODEL_ARTIFACT}"
             version = self.client.create_model_version(
                 name, source, run_id, tags, description=" ".join(warnings)
             ).version
-            aliases = [CANDIDATE] if CHAMPION in self.aliases()[name] else [CANDIDATE, CHAMPION]
+            aliases = [CANDIDATE] if CHAMPION in known.get(name, ()) else [CANDIDATE, CHAMPION]
             for alias in aliases:
                 self.client.set_registered_model_alias(name, alias, version)
         return str(version), aliases

@@ -30,7 +30,7 @@ class CachedFeatures:
         return self.cache.take(rows, self.grid)
 
     def restore(self, content: memoryview) -> np.ndarray:
-        return np.frombuffer(content, np.float16).reshape(-1, self.grid.patches, self.grid.channels)
+        return self.grid.unpack(content)
 
 
 @dataclass(frozen=True)
