@@ -60,6 +60,7 @@ def up(
             mlflow=for_jobs.tracking_uri,
         )
 
+        after_ray = stack.enter_context(ExitStack())  # jobs need MLflow to close their runs
         stack.callback(_forget_head, addresses.ray)
         head = ray_head(for_jobs, ray_port, dashboard_port, discoverable=True)
         servers = [stack.enter_context(head)]
@@ -67,7 +68,7 @@ def up(
             from eyescribe.tracking.client import open_client
 
             open_client(settings)
-            servers.append(stack.enter_context(mlflow_server(settings, mlflow_port)))
+            servers.append(after_ray.enter_context(mlflow_server(settings, mlflow_port)))
         for server in servers:
             server.wait_until_ready()
         file.write_text(addresses.model_dump_json())
