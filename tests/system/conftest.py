@@ -135,7 +135,7 @@ class Site:
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, "it never happened"
-            time.sleep(0.2)
+            time.sleep(1)  # asking MLflow more often takes CPU from what is awaited
         return value
 
 
