@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from python_calamine import CalamineError, CalamineWorkbook
 
 from eyescribe_data.errors import InputError
+from eyescribe_data.fields import parse_eye
 from eyescribe_data.files import read_bytes, read_text
-from eyescribe_data.importers.spec import Column, Spec, header_key
+from eyescribe_data.importers.spec import Columns, Spec, header_key
 
 HEADER_SEARCH_ROWS = 20
 _ENCODING_REMEDY = "Name its encoding with --encoding (Excel on Chinese Windows writes gbk)."
@@ -82,14 +83,15 @@ def _table_rows(path: Path, spec: Spec, readings: list[Table]) -> list[Row]:
         cells = [_text(value) for value in values]
         if not any(cells):
             continue
-        spills = any(cells[len(headers) :])
-        fault = "it has more cells than the header. Put quotes round text with commas."
-        fields = _fields(dict(zip(headers, cells, strict=False)), columns)
-        rows.append(Row(f"row {number}", fields, fault if spills else None))
+        row = _row(f"row {number}", dict(zip(headers, cells, strict=False)), columns)
+        if any(cells[len(headers) :]):
+            fault = "it has more cells than the header. Put quotes round text with commas."
+            row = row._replace(fault=fault)
+        rows.append(row)
     return rows
 
 
-def _find_header(table: Table, spec: Spec) -> tuple[int, list[str], dict[str, Column]]:
+def _find_header(table: Table, spec: Spec) -> tuple[int, list[str], Columns]:
     """Consume the rows up to the header, which may stand below a title."""
     fault = None
     for number, values in zip(range(1, HEADER_SEARCH_ROWS + 1), table, strict=False):
@@ -121,15 +123,26 @@ def _json_rows(path: Path, spec: Spec, text: str) -> list[Row]:
     rows = []
     for split, group in groups.items():
         for number, item in enumerate(group, 1):
-            fields = _fields({header_key(k): _text(v) for k, v in item.items()}, columns)
+            cells = {header_key(key): _text(value) for key, value in item.items()}
+            row = _row(f"{split} record {number}".strip(), cells, columns)
             if split:  # R2Gen's loader goes by the group, whatever the record says
-                fields["split"] = split
-            rows.append(Row(f"{split} record {number}".strip(), fields))
+                row.fields["split"] = split
+            rows.append(row)
     return rows
 
 
-def _fields(cells: dict[str, str], columns: dict[str, Column]) -> dict[str, str]:
-    return {name: column.extract(cells.get(column.column, "")) for name, column in columns.items()}
+def _row(place: str, cells: dict[str, str], columns: Columns) -> Row:
+    texts = {key: column.extract(cells.get(column.column, "")) for key, column in columns.items()}
+    fields = {field: text for (field, side), text in texts.items() if side is None}
+    if len(fields) == len(texts):
+        return Row(place, fields)
+    try:
+        eye = parse_eye(fields.get("eye", ""))
+    except InputError as error:
+        return Row(place, fields, str(error))
+    if eye is None:
+        return Row(place, fields, "the spec has columns for each eye. Give it one, in `eye`.")
+    return Row(place, fields | {field: t for (field, side), t in texts.items() if side == eye})
 
 
 def _text(value: Any) -> str:

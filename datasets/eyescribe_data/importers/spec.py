@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
@@ -47,8 +47,27 @@ class Column(Section):
         return (match[min(1, self.pattern.groups)] or "") if match else ""
 
 
+class ByEye(Section):
+    """A row holds this field for both eyes. Its `eye` says which applies."""
+
+    left: Column
+    right: Column
+
+
+def _kind(value: Any) -> str:
+    sided = isinstance(value, dict) and value.keys() & ByEye.model_fields.keys()
+    return "by eye" if sided or isinstance(value, ByEye) else "column"
+
+
+Mapped = Annotated[
+    Annotated[Column, Tag("column")] | Annotated[ByEye, Tag("by eye")], Discriminator(_kind)
+]
+Columns = dict[tuple[str, str | None], Column]
+"""By field, and by eye if the field has a column for each."""
+
+
 class Spec(Document):
-    columns: dict[str, Column] = Field(default_factory=dict)
+    columns: dict[str, Mapped] = Field(default_factory=dict)
     """By field. Fields that are left out are looked for under their usual headers."""
     images: Path = Path()
     """The image folder, from the folder of the imported file."""
@@ -58,24 +77,26 @@ class Spec(Document):
 
     @field_validator("columns")
     @classmethod
-    def _known_fields(cls, columns: dict[str, Column]) -> dict[str, Column]:
+    def _known_fields(cls, columns: dict[str, Mapped]) -> dict[str, Mapped]:
         for field in columns.keys() - USUAL_HEADERS.keys():
             raise ValueError(f"unknown field {field}. {nearest(field, USUAL_HEADERS)}".rstrip("."))
         return columns
 
-    def locate(self, headers: Iterable[str]) -> dict[str, Column]:
+    def locate(self, headers: Iterable[str]) -> Columns:
         """Each field's column among `headers`, by `header_key`. Raises if they will not do."""
         present = {header_key(header) for header in headers}
-        found = {}
-        for field, usual in USUAL_HEADERS.items():
-            if named := self.columns.get(field):
+        found: Columns = {}
+        for field, mapped in self.columns.items():
+            for eye, named in mapped if isinstance(mapped, ByEye) else [(None, mapped)]:
                 key = header_key(named.column)
                 if key not in present:
                     raise InputError(f"there is no column {named.column}, which the spec names")
-                found[field] = named.model_copy(update={"column": key})
-            elif matches := [key for key in usual if key in present]:
-                found[field] = Column(column=matches[0])
-        if "image" not in found or not found.keys() & {"report", "keywords"}:
+                found[field, eye] = named.model_copy(update={"column": key})
+        for field, usual in USUAL_HEADERS.items():
+            if field not in self.columns and (matches := [key for key in usual if key in present]):
+                found[field, None] = Column(column=matches[0])
+        fields = {field for field, _ in found}
+        if "image" not in fields or not fields & {"report", "keywords"}:
             raise InputError("it needs an `image` column, and `report` or `keywords`")
         return found
 
