@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from eyescribe.cluster.environment import guard_this_process
@@ -26,3 +27,9 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("EYESCRIBE_TEST_DATA does not name the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """On tensors as small as the tests', a second thread only makes the first wait."""
+    torch.set_num_threads(1)

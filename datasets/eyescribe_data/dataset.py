@@ -1,15 +1,18 @@
 """One immutable version of a dataset."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from eyescribe_data.documents import Document
 from eyescribe_data.errors import InputError
-from eyescribe_data.record import Record, Split
+from eyescribe_data.findings import NO_FINDING, Lexicon
+from eyescribe_data.record import SPLITS, Flow, Record, Split
 from eyescribe_data.shards import Shards
+from eyescribe_data.splits import Shares, split_of
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Language, Tokenizer
 
@@ -47,12 +50,18 @@ class Entry(NamedTuple):
     id: str
     split: Split
     report: str
+    keywords: list[str]
+    flow: Flow | None
 
 
 @dataclass(frozen=True)
 class Dataset:
     home: Location
     manifest: Manifest
+    lexicon: Lexicon | None = None
+    """If set, an entry's keywords are those that it finds in the report."""
+    resplit: tuple[int, Shares] | None = None
+    """If set, a seed and shares that give each entry a split, whatever its patient."""
 
     @property
     def shards(self) -> Shards:
@@ -69,19 +78,36 @@ class Dataset:
     @cached_property
     def entries(self) -> list[Entry]:
         """Every record in stored order. A missing report is empty."""
-        tables = (self.shards.read(n, ["id", "split", "report"]) for n in range(self.shard_count))
-        rows = (row for table in tables for row in table.to_pylist())
-        return [
-            Entry(n, row["id"], row["split"], row["report"] or "") for n, row in enumerate(rows)
-        ]
+        columns = ["id", "split", "report", "keywords", "blood_flow"]
+        tables = (self.shards.read(n, columns) for n in range(self.shard_count))
+        language = self.manifest.language
+        find = self.lexicon.finder(language) if self.lexicon else None
+        entries = []
+        for n, row in enumerate(row for table in tables for row in table.to_pylist()):
+            report, keywords = row["report"] or "", row["keywords"]
+            if find:  # a healthy eye needs a keyword too, as a predictor always gives one
+                keywords = (find(report) or [NO_FINDING[language]]) if report else []
+            split = split_of(f"record {row['id']}", *self.resplit) if self.resplit else row["split"]
+            entries.append(Entry(n, row["id"], split, report, keywords, row["blood_flow"]))
+        return entries
 
     def reported(self, split: Split) -> list[Entry]:
         """The split's records that have a report, by id. There must be some."""
-        entries = [entry for entry in self.entries if entry.split == split and entry.report]
+        return self._having(split, "a report", lambda entry: entry.report)
+
+    def labelled(self, split: Split) -> list[Entry]:
+        """Likewise those that have keywords."""
+        return self._having(split, "keywords", lambda entry: entry.keywords)
+
+    def _having(self, split: Split, what: str, has: Callable[[Entry], object]) -> list[Entry]:
+        entries = [entry for entry in self.entries if entry.split == split and has(entry)]
         if not entries:
-            counts = ", ".join(f"{name} {n}" for name, n in self.manifest.splits.items())
+            counts = Counter(entry.split for entry in self.entries)
+            remedy = f"Import more patients, or assign some to {split} in a `split` column."
+            if counts[split]:
+                remedy = f"Import records with {what}, or name a model that needs none."
             raise InputError(
-                f"The {split} split of {self.manifest.label} has no records with a report "
-                f"({counts}). Import more patients, or assign some to {split} in a `split` column."
+                f"The {split} split of {self.manifest.label} has no records with {what} "
+                f"({', '.join(f'{name} {counts[name]}' for name in SPLITS)}). {remedy}"
             )
         return sorted(entries, key=lambda entry: entry.id)

@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.record import FLOW_FIELDS, Eye, Split
+from eyescribe_data.record import FLOW_FIELDS, Eye, Flow, Split
 from eyescribe_data.text import normalise
+
+MAX_KEYWORD_CHARACTERS = 2_000
 
 _EYES: dict[Eye, set[str]] = {
     "left": {"left", "l", "os", "左", "左眼"},
@@ -42,13 +44,15 @@ def parse_split(text: str) -> Split:
 
 
 def parse_keywords(text: str) -> list[str]:
+    if len(text) > MAX_KEYWORD_CHARACTERS:
+        raise InputError(f"The keywords exceed {MAX_KEYWORD_CHARACTERS:,} characters. Give fewer.")
     phrases = (" ".join(phrase.split()) for phrase in re.split("[,;、\n]", _plain(text)))
     return list(dict.fromkeys(filter(None, phrases)))
 
 
-def parse_readings(readings: Mapping[str, str]) -> dict[str, float | None] | None:
+def parse_readings(readings: Mapping[str, str]) -> Flow | None:
     """All nine values by name, or None if none was measured."""
-    flow: dict[str, float | None] = dict.fromkeys(FLOW_FIELDS)
+    flow: Flow = dict.fromkeys(FLOW_FIELDS)
     for name, text in readings.items():
         if name not in flow:
             raise InputError(f"Unknown blood-flow value {name}. {nearest(name, FLOW_FIELDS)}")
@@ -64,7 +68,7 @@ def parse_readings(readings: Mapping[str, str]) -> dict[str, float | None] | Non
     return flow if any(value is not None for value in flow.values()) else None
 
 
-def parse_flow(text: str) -> dict[str, float | None] | None:
+def parse_flow(text: str) -> Flow | None:
     """Nine values between commas, empty where unmeasured, or a JSON object of some by name."""
     if not text.strip():
         return None

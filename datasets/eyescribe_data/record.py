@@ -14,6 +14,7 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 FLOW_FIELDS = tuple(
     f"{artery}_{index}" for artery in ("oa", "cra", "pca") for index in ("psv", "edv", "ri")
 )
+Flow = dict[str, float | None]
 
 
 class Box(TypedDict):
@@ -36,7 +37,7 @@ class Record:
     """The files' own bytes."""
     report: str | None = field(default=None, repr=False)
     keywords: list[str] = field(default_factory=list)
-    blood_flow: dict[str, float | None] | None = None
+    blood_flow: Flow | None = None
     boxes: list[Box] = field(default_factory=list)
     split: Split
 

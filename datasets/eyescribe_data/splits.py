@@ -4,13 +4,15 @@ import hashlib
 
 from eyescribe_data.record import Split
 
-TRAIN_SHARE, VAL_SHARE = 0.75, 0.10
+Shares = tuple[float, float, float]
+"""Of train, val and test."""
+SHARES: Shares = (0.75, 0.10, 0.15)
 
 
-def split_of(patient_id: str, seed: int = 0) -> Split:
+def split_of(patient_id: str, seed: int = 0, shares: Shares = SHARES) -> Split:
     """Depends on this patient alone, so new patients never move old ones."""
     digest = hashlib.sha256(f"{seed}:{patient_id}".encode()).digest()
     draw = int.from_bytes(digest[:8]) / 2**64
-    if draw < TRAIN_SHARE:
+    if draw < shares[0]:
         return "train"
-    return "val" if draw < TRAIN_SHARE + VAL_SHARE else "test"
+    return "val" if draw < shares[0] + shares[1] else "test"

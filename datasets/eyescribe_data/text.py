@@ -15,6 +15,7 @@ import jieba
 from eyescribe_data.files import read_text
 
 Language = Literal["en", "zh"]
+Keep = Literal["all", "alphanumeric", "letters"]
 UNKNOWN = "<unk>"
 
 # Tokens that carry a finding, and that a segmenter would cut: (+), (++), (-), (±), _2DS_, 1.5.
@@ -23,6 +24,7 @@ _PLACEHOLDER = r"_[A-Za-z0-9]+_"
 _PROTECTED = rf"{_SIGN}|{_PLACEHOLDER}|\d+\.\d+|{UNKNOWN}"
 _ENGLISH = re.compile(rf"{_PROTECTED}|[^\W_]+(?:(?:['-]|(?<=\d)\.(?=\d))[^\W_]+)*|\S")
 _HAN = re.compile(r"[\u4e00-\u9fff]")
+_DROPPED = {"alphanumeric": re.compile(r"[\W_]+"), "letters": re.compile(r"[\W\d_]+")}
 # NFKC leaves these alone.
 _LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
 _FULL_WIDTH = dict(zip(",;:?!()", "，；：？！（）", strict=True))
@@ -48,15 +50,20 @@ class Tokenizer:
     language: Language
     dictionary: tuple[str, ...] = ()
     """Chinese terms to keep whole."""
+    keep: Keep = "all"
+    """Other characters become spaces."""
 
     @property
     def description(self) -> str:
+        kept = "punctuation kept" if self.keep == "all" else f"{self.keep} only"
         if self.language == "en":
-            return "lower-cased words, punctuation kept"
-        return f"jieba words ({len(self.dictionary)} dictionary terms), punctuation kept"
+            return f"lower-cased words, {kept}"
+        return f"jieba words ({len(self.dictionary)} dictionary terms), {kept}"
 
     def split(self, text: str) -> list[str]:
         text = normalise(text)
+        if self.keep != "all":
+            text = _DROPPED[self.keep].sub(" ", text)
         if self.language == "en":
             tokens = [
                 token if re.fullmatch(_PLACEHOLDER, token) else token.lower()

@@ -1,4 +1,4 @@
-"""Times each generator at its published size: `python -m eyescribe_models.benchmark`.
+"""Times BASE, R2Gen and CMN at their published sizes: `python -m eyescribe_models.benchmark`.
 
 A batch is 16 records of 49 x 2048 features, with 60 tokens of 761 classes. The image encoder is
 left out. Each model is measured in a process of its own, so that its peak memory is its own.
@@ -17,23 +17,25 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from eyescribe_models import ModelConfig, build_model, list_models
-from eyescribe_models.decoding import beam_search
-from eyescribe_models.generator import Source
-from eyescribe_models.step import ReportLoss, update
+from eyescribe_models import ModelConfig, build_model
+from eyescribe_models.generator import Generator
+from eyescribe_models.source import Source
+from eyescribe_models.step import Loss, update
 from eyescribe_models.tokens import EOS, FIRST_WORD
 
 BATCH, PATCHES, CHANNELS, LENGTH, CLASSES, BEAM = 16, 49, 2048, 60, 761, 3
 MATRIX = 2048
+MODELS = ("base", "r2gen", "cmn")
 
 
 def measure(config: ModelConfig, device: str, threads: int, repeats: int) -> dict[str, float]:
     torch.set_num_threads(threads)
     torch.manual_seed(0)
     model = build_model(config, channels=CHANNELS, classes=CLASSES).to(device)
+    assert isinstance(model, Generator)
     records = list(torch.randn(BATCH, 1, PATCHES, CHANNELS, device=device))
-    reports = list(torch.randint(FIRST_WORD, CLASSES, (BATCH, LENGTH + 1)))
-    loss, optimizer = ReportLoss(model), torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    reports = torch.randint(FIRST_WORD, CLASSES, (BATCH, LENGTH + 1)).tolist()
+    loss, optimizer = Loss(model), torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
     def seconds(work: Callable[[], object], times: int = repeats) -> float:
         fastest = float("inf")
@@ -49,7 +51,7 @@ def measure(config: ModelConfig, device: str, threads: int, repeats: int) -> dic
         update(loss(records, reports), optimizer, clip_value=None)
 
     def beam(cached: bool = True) -> None:
-        beam_search(model, Source.join(records), width=BEAM, max_length=LENGTH, cached=cached)
+        model.write(Source.join(records), width=BEAM, max_length=LENGTH, cached=cached)
 
     step_s, peak_mb = seconds(step), _peak_mb(device)
     step_flops = _flops(step)
@@ -102,7 +104,7 @@ def main() -> None:
             name: pool.submit(
                 measure, ModelConfig(name=name), device, options.threads, options.repeats
             ).result()
-            for name in list_models()
+            for name in MODELS
         }
     if options.json:
         print(json.dumps(results))

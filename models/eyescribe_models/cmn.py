@@ -5,14 +5,16 @@ the two modalities a common set of coordinates.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.base import Base
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
-from eyescribe_models.transformer import Inputs, Transformer
+from eyescribe_models.transformer import Inputs
 
 
 class CrossModalMemory(nn.Module):
@@ -30,6 +32,11 @@ class CrossModalMemory(nn.Module):
         """Keys and values, (head, slot, head width): the same for every record and position."""
         keys, values = self.attention.project(self.slots, Layout(1, len(self.slots)))
         return KeysValues(keys[0] / math.sqrt(keys.shape[-1]), values[0].contiguous())
+
+    def recall(self) -> Callable[[Tensor], Tensor]:
+        """Adds the response to any vectors, from one projection of the slots."""
+        projected = self.project()
+        return lambda x: x + self(x, projected)
 
     def forward(self, x: Tensor, memory: KeysValues) -> Tensor:
         """(..., width) -> the memory's response, (..., width)."""
@@ -51,15 +58,11 @@ class CrossModalMemory(nn.Module):
         return self.attention.output(joined)
 
 
-class CMN(Transformer):
+class CMN(Base):
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__(config, channels, classes)
         self.memory = CrossModalMemory(config)
 
     def inputs(self) -> Inputs:
-        projected = self.memory.project()
-
-        def recall(x: Tensor) -> Tensor:
-            return x + self.memory(x, projected)
-
+        recall = self.memory.recall()
         return Inputs(patches=recall, words=recall)

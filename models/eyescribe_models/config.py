@@ -1,11 +1,11 @@
-"""A generator's architecture: the `model` section of a recipe."""
+"""A model's architecture: the `model` section of a recipe."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """The defaults are the published sizes."""
+    """The defaults are CMN's published sizes. A model ignores the keys that it has no use for."""
 
     name: str = "cmn"
     """A registered model."""
@@ -18,29 +18,43 @@ class ModelConfig:
     encoder_layers: int | None = None
     """Transformer layers over the patches."""
     feedforward: int = 512
-    """Inner width of the feed-forward blocks."""
+    """Inner width of the feed-forward blocks, and of the keyword predictor."""
     dropout: float = 0.1
-    """Dropout inside the transformer and the memory."""
+    """Dropout everywhere but on the patches and the flow."""
     feature_dropout: float = 0.5
-    """Dropout on the projected patches."""
+    """Dropout on the projected patches of BASE and its variants."""
     patch_positions: bool = True
-    """Add sinusoidal positions to the patches."""
+    """Add sinusoidal positions to those patches."""
     memory_size: int = 2048
     """Slots in the cross-modal memory."""
     top_k: int = 32
     """Slots that answer each query."""
+    memory_slots: int = 3
+    """Slots in the relational memory."""
+    embedding_width: int = 300
+    """Size of a word vector in keyword fusion, its ablations and its baselines."""
+    keywords: bool = False
+    """Fuse keywords into the patches of BASE or a variant."""
+    flow: bool = False
+    """Give a transformer a token for each artery's blood flow."""
+    flow_dropout: float = 0.1
+    """Chance that training hides an artery, and again that it hides all three."""
 
     def __post_init__(self) -> None:
-        for size in ("width", "heads", "layers", "feedforward", "memory_size", "top_k"):
+        sizes = "width", "heads", "layers", "feedforward", "embedding_width"
+        for size in (*sizes, "memory_size", "top_k", "memory_slots"):
             if getattr(self, size) < 1:
                 raise ValueError(f"{size} must be at least 1")
         if self.encoder_layers is not None and self.encoder_layers < 0:
             raise ValueError("encoder_layers cannot be negative")
-        if not (0 <= self.dropout < 1 and 0 <= self.feature_dropout < 1):
-            raise ValueError("dropout and feature_dropout must be at least 0 and below 1")
+        for chance in ("dropout", "feature_dropout", "flow_dropout"):
+            if not 0 <= getattr(self, chance) < 1:
+                raise ValueError(f"{chance} must be at least 0 and below 1")
         if self.width % self.heads or self.width % 2:
             raise ValueError(
                 f"width ({self.width}) must be even and a multiple of heads ({self.heads})"
             )
         if self.top_k > self.memory_size:
             raise ValueError(f"top_k ({self.top_k}) exceeds memory_size ({self.memory_size})")
+        if self.memory_slots > self.width:  # each starts as a different unit vector
+            raise ValueError(f"memory_slots ({self.memory_slots}) exceeds width ({self.width})")

@@ -1,24 +1,39 @@
 """Batched beam search. A width of one is greedy decoding."""
 
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
 import torch
 from torch import Tensor
 
-from eyescribe_models.generator import Decoding, Generator, Source
+from eyescribe_models.source import Source
 from eyescribe_models.tokens import BOS, EOS, PAD
 
 
-@torch.inference_mode()
-def beam_search(
-    model: Generator, source: Source, *, width: int, max_length: int, cached: bool = True
-) -> list[list[int]]:
-    """Each record's most probable ids, without BOS and EOS.
+class Decoding(Protocol):
+    """The cached state of reports being written. It starts with one beam a record."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Append (record, beam) tokens -> logits of the next ones, (record, beam, class)."""
+
+    def reorder(self, records: Tensor, parents: Tensor) -> None:
+        """Keep `records`, ascending; beam j of the i-th continues its old beam `parents[i, j]`."""
+
+
+class Found(NamedTuple):
+    texts: list[list[int]]
+    """Without BOS and EOS."""
+    scores: list[float]
+
+
+def beam_search(decoding: Decoding, source: Source, *, width: int, max_length: int) -> Found:
+    """Each record's most probable ids.
 
     A hypothesis scores the sum of its log-probabilities, EOS included, with no length
     normalisation. Scores therefore only fall, and a record leaves the batch as soon as its best
     finished hypothesis is at least as good as its best live one.
     """
-    decoding: Decoding = model.start(source) if cached else Uncached(model, source)
-    count, device = len(source.patches), source.patches.device
+    count, device = len(source), source.patches.device
     best = torch.full((count, max_length), PAD, device=device)
     best_score = torch.full((count,), -torch.inf, device=device)
 
@@ -46,23 +61,23 @@ def beam_search(
             break
         records, texts, scores = records[live], texts[live], scores[live]
         decoding.reorder(live, parents[live])
-    return [[token for token in row if token not in (PAD, EOS)] for row in best.tolist()]
+    words = [[token for token in row if token not in (PAD, EOS)] for row in best.tolist()]
+    return Found(words, best_score.tolist())
 
 
 class Uncached:
     """Runs the whole model on the whole prefix at every step: the yardstick for a cache."""
 
-    def __init__(self, model: Generator, source: Source) -> None:
+    def __init__(self, model: Callable[[Source, Tensor], Tensor], source: Source) -> None:
         self.model = model
         self.source = source
-        self.records = torch.arange(len(source.patches), device=source.patches.device)
+        self.records = torch.arange(len(source), device=source.patches.device)
         self.texts = self.records.new_empty(len(self.records), 1, 0)
 
     def step(self, tokens: Tensor) -> Tensor:
         self.texts = torch.cat([self.texts, tokens[..., None]], dim=2)
         rows = self.records.repeat_interleave(tokens.shape[1])
-        present = None if self.source.present is None else self.source.present[rows]
-        logits = self.model(Source(self.source.patches[rows], present), self.texts.flatten(0, 1))
+        logits = self.model(self.source.take(rows), self.texts.flatten(0, 1))
         return logits[:, -1].unflatten(0, tokens.shape)
 
     def reorder(self, records: Tensor, parents: Tensor) -> None:

@@ -1,47 +1,34 @@
-"""What training and decoding ask of a model."""
+"""What training and prediction ask of a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn import functional as F
+
+from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search
+from eyescribe_models.source import Source
+from eyescribe_models.tokens import PAD
 
 
-@dataclass(frozen=True)
-class Source:
-    """What a batch of reports is written from."""
+class Learner(nn.Module, ABC):
+    """Any registered model.
 
-    patches: Tensor
-    """(record, patch, channel): each record's images, joined along the patch axis."""
-    present: Tensor | None = None
-    """(record, patch), False on padding. None when nothing is padded."""
+    Its parameters with a row for each class belong to modules named `embedding` or `classify`,
+    which is how they are found when the classes change.
+    """
 
-    @classmethod
-    def join(cls, records: list[Tensor]) -> "Source":
-        """From one (image, patch, channel) tensor a record. Image counts may differ."""
-        joined = [images.flatten(0, 1) for images in records]
-        patches = pad_sequence(joined, batch_first=True).float()
-        counts = [len(record) for record in joined]
-        if min(counts) == max(counts):
-            return cls(patches)
-        present = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
-        return cls(patches, present.to(patches.device))
+    @abstractmethod
+    def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
+        """Summed, not averaged, so that the losses of a batch's parts add up to its own."""
 
 
-class Decoding(Protocol):
-    """The cached state of reports being written. It starts with one beam a record."""
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """Append (record, beam) tokens -> logits of the next ones, (record, beam, class)."""
-
-    def reorder(self, records: Tensor, parents: Tensor) -> None:
-        """Keep `records`, ascending; beam j of the i-th continues its old beam `parents[i, j]`."""
-
-
-class Generator(nn.Module, ABC):
+class Generator(Learner):
     """Writes a report from a source."""
+
+    full_stops: Sequence[int] = ()
+    """The ids that end a sentence, for a model that plans by sentence."""
 
     @abstractmethod
     def forward(self, source: Source, tokens: Tensor) -> Tensor:
@@ -50,3 +37,32 @@ class Generator(nn.Module, ABC):
     @abstractmethod
     def start(self, source: Source) -> Decoding:
         """Do once whatever does not depend on the tokens."""
+
+    def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
+        """Each target is a report from BOS on."""
+        tokens = padded(targets, source)
+        return cross_entropy(self(source, tokens[:, :-1]), tokens)
+
+    @torch.inference_mode()
+    def search(self, source: Source, width: int, max_length: int, cached: bool = True) -> Found:
+        decoding = self.start(source) if cached else Uncached(self, source)
+        return beam_search(decoding, source, width=width, max_length=max_length)
+
+    def write(
+        self, source: Source, *, width: int, max_length: int, cached: bool = True
+    ) -> list[list[int]]:
+        """Each record's ids, without BOS and EOS."""
+        return self.search(source, width, max_length, cached).texts
+
+
+def padded(reports: Sequence[Sequence[int]], source: Source) -> Tensor:
+    """(record, length), on the source's device."""
+    length = max(map(len, reports))
+    return source.keywords.new_tensor([[*ids, *[PAD] * (length - len(ids))] for ids in reports])
+
+
+def cross_entropy(logits: Tensor, tokens: Tensor) -> Tensor:
+    """Summed over the tokens after the first."""
+    return F.cross_entropy(
+        logits.flatten(0, 1), tokens[:, 1:].flatten(), ignore_index=PAD, reduction="sum"
+    )

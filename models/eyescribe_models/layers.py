@@ -1,5 +1,6 @@
-"""Pre-norm transformer layers, with the caches that decoding needs."""
+"""Transformer layers, with the caches that decoding needs."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.config import ModelConfig
+from eyescribe_models.source import Rows
 
 POSITION_BASE = 10_000
 
@@ -20,8 +22,8 @@ def positions(like: Tensor, first: int = 0) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1).to(like.dtype)
 
 
-def xavier(module: nn.Module) -> None:
-    for parameter in module.parameters():
+def xavier(*modules: nn.Module) -> None:
+    for parameter in nn.ModuleList(modules).parameters():
         if parameter.dim() > 1:
             nn.init.xavier_uniform_(parameter)
 
@@ -57,6 +59,12 @@ class Layout(NamedTuple):
     def of(cls, real: Tensor) -> "Layout":
         """From (row, length), False on padding."""
         return cls(len(real), real.shape[1], real.flatten().nonzero()[:, 0])
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> "Layout":
+        if rows.present is None:
+            return cls(len(rows.values), rows.values.shape[1])
+        return cls.of(rows.present)
 
     def flat(self, x: Tensor) -> Tensor:
         x = x.flatten(0, 1)
@@ -105,27 +113,29 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Sequential):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__(
             nn.Linear(config.width, config.feedforward),
-            nn.ReLU(),
+            activation(),
             nn.Dropout(config.dropout),
             nn.Linear(config.feedforward, config.width),
         )
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__()
         self.attention = Attention(config)
-        self.feedforward = FeedForward(config)
+        self.feedforward = FeedForward(config, activation)
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(2))
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, layout: Layout, present: Tensor | None) -> Tensor:
+    def forward(
+        self, x: Tensor, layout: Layout, present: Tensor | None = None, causal: bool = False
+    ) -> Tensor:
         normed = self.norms[0](x)
-        patches = self.attention.project(normed, layout)
-        x = x + self.dropout(self.attention(normed, layout, patches, present))
+        others = self.attention.project(normed, layout)
+        x = x + self.dropout(self.attention(normed, layout, others, present, causal))
         return x + self.dropout(self.feedforward(self.norms[1](x)))
 
 
@@ -138,26 +148,40 @@ class DecoderLayer(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(3))
         self.dropout = nn.Dropout(config.dropout)
 
+    def residual(
+        self, norm: nn.Module, x: Tensor, block: Callable[[Tensor], Tensor], memory: Tensor | None
+    ) -> Tensor:
+        """Pre-norm. Other decoders differ only in this."""
+        return x + self.dropout(block(norm(x)))
+
     def forward(
         self,
         x: Tensor,
         layout: Layout,
         source: KeysValues,
         present: Tensor | None,
-        past: KeysValues | None = None,
-    ) -> tuple[Tensor, KeysValues]:
+        past: KeysValues | None,
+        memory: Tensor | None,
+    ) -> tuple[Tensor, KeysValues | None]:
         """(position, width) -> the same, and the text's keys and values so far.
 
         The layout has a row for each beam of each record. With a `past`, its length is one.
         """
-        normed = self.norms[0](x)
-        text = self.text_attention.project(normed, layout)
-        if past is not None:
-            text = past.then(text)
-        x = x + self.dropout(self.text_attention(normed, layout, text, causal=past is None))
+        text = past
 
-        # A record's beams query its source as one sequence, so the source is never copied.
-        records = len(source.keys)
-        by_record = Layout(records, layout.rows // records * layout.length, layout.real)
-        x = x + self.dropout(self.source_attention(self.norms[1](x), by_record, source, present))
-        return x + self.dropout(self.feedforward(self.norms[2](x))), text
+        def attend_to_text(x: Tensor) -> Tensor:
+            nonlocal text
+            new = self.text_attention.project(x, layout)
+            text = past.then(new) if past else new
+            return self.text_attention(x, layout, text, causal=past is None)
+
+        def attend_to_source(x: Tensor) -> Tensor:
+            # A record's beams query its source as one sequence, so the source is never copied.
+            records = len(source.keys)
+            by_record = Layout(records, layout.rows // records * layout.length, layout.real)
+            return self.source_attention(x, by_record, source, present)
+
+        blocks = attend_to_text, attend_to_source, self.feedforward.forward
+        for norm, block in zip(self.norms, blocks, strict=True):
+            x = self.residual(norm, x, block, memory)
+        return x, text

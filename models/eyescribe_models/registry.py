@@ -1,23 +1,68 @@
 """Every model by name. A model listed here gets every recipe, command and generic test."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from eyescribe_models.config import ModelConfig
 
 if TYPE_CHECKING:
-    from eyescribe_models.generator import Generator
+    from eyescribe_models.generator import Learner
 
-# Named rather than imported, so that a recipe can be checked without loading torch.
+
+class _Entry(NamedTuple):
+    # Named rather than imported, so that a recipe can be checked without loading torch.
+    path: str
+    keywords: bool = False
+    """It always reads them."""
+    switches: tuple[str, ...] = ()
+    """Those of the config's `keywords` and `flow` that it has."""
+    writes: bool = True
+
+
+_BOTH, _FLOW = ("keywords", "flow"), ("flow",)
 _MODELS = {
-    "cmn": "eyescribe_models.cmn:CMN",
+    "base": _Entry("base:Base", switches=_BOTH),
+    "base-rm": _Entry("base_rm:BaseRM", switches=_BOTH),
+    "r2gen": _Entry("r2gen:R2Gen", switches=_BOTH),
+    "base-mem": _Entry("base_mem:BaseMem", switches=_BOTH),
+    "cmn": _Entry("cmn:CMN", switches=_BOTH),
+    "keyword-predictor": _Entry("keyword_predictor:KeywordPredictor", writes=False),
+    "keyword-fusion": _Entry("keyword_fusion:KeywordFusion", keywords=True, switches=_FLOW),
+    "image-only": _Entry("image_only:ImageOnly", switches=_FLOW),
+    "keywords-only": _Entry("keywords_only:KeywordsOnly", keywords=True, switches=_FLOW),
+    "concat": _Entry("concat:Concat", keywords=True, switches=_FLOW),
+    "lstm": _Entry("baselines.lstm:TwoWayLSTM"),
+    "show-and-tell": _Entry("baselines.show_and_tell:ShowAndTell"),
+    "semantic-att": _Entry("baselines.semantic_att:SemanticAtt", keywords=True),
+    "coatt": _Entry("baselines.coatt:CoAtt", keywords=True),
+    "h-coatt": _Entry("baselines.h_coatt:HCoAtt", keywords=True),
+    "context-gpt": _Entry("baselines.context_gpt:ContextGPT", keywords=True),
+    "deep-context": _Entry("baselines.deep_context:DeepContext", keywords=True),
+    "mia": _Entry("baselines.mia:MIA", keywords=True),
 }
+
+
+class Traits(NamedTuple):
+    writes: bool
+    """Reports. If not, it predicts keywords."""
+    reads_keywords: bool
+    reads_flow: bool
 
 
 def list_models() -> list[str]:
     return list(_MODELS)
 
 
-def build_model(config: ModelConfig, *, channels: int, classes: int) -> "Generator":
-    """A new generator that reads patches of `channels` features and writes ids below `classes`."""
-    return resolve_name(_MODELS[config.name])(config, channels, classes)
+def traits_of(config: ModelConfig) -> Traits:
+    """Raises ValueError if the config turns on an input that its model cannot read."""
+    entry = _MODELS[config.name]
+    for switch, always in (("keywords", entry.keywords), ("flow", False)):
+        if getattr(config, switch) and not always and switch not in entry.switches:
+            able = ", ".join(name for name, other in _MODELS.items() if switch in other.switches)
+            raise ValueError(f"{config.name} has no {switch} switch. These do: {able}")
+    return Traits(entry.writes, entry.keywords or config.keywords, config.flow)
+
+
+def build_model(config: ModelConfig, *, channels: int, classes: int) -> "Learner":
+    """A new model that reads patches of `channels` features and predicts ids below `classes`."""
+    return resolve_name(f"eyescribe_models.{_MODELS[config.name].path}")(config, channels, classes)

@@ -1,35 +1,29 @@
 """One optimisation step, the same on one device or as one rank of many."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.generator import Generator, Source
-from eyescribe_models.tokens import PAD
+from eyescribe_models.generator import Learner
+from eyescribe_models.source import Cues, Source
 
 
-class ReportLoss(nn.Module):
+class Loss(nn.Module):
     """Everything that learns, as one module that DistributedDataParallel can wrap."""
 
-    def __init__(self, generator: Generator, encoder: ImageEncoder | None = None) -> None:
+    def __init__(self, model: Learner, encoder: ImageEncoder | None = None) -> None:
         super().__init__()
-        self.generator = generator
+        self.model = model
         self.encoder = encoder
 
-    def forward(self, records: list[Tensor], reports: list[Tensor]) -> Tensor:
-        """Teacher-forced cross-entropy, summed over the targets.
-
-        A record is its pixels if there is an encoder, else its features. A report starts with BOS.
-        """
-        source = Source.join(self.encoder.per_record(records) if self.encoder else records)
-        tokens = pad_sequence(reports, batch_first=True, padding_value=PAD)
-        tokens = tokens.to(source.patches.device)
-        logits = self.generator(source, tokens[:, :-1])
-        return F.cross_entropy(
-            logits.flatten(0, 1), tokens[:, 1:].flatten(), ignore_index=PAD, reduction="sum"
-        )
+    def forward(
+        self, records: list[Tensor], targets: Sequence[Sequence[int]], cues: Sequence[Cues] = ()
+    ) -> Tensor:
+        """A record is its pixels if there is an encoder, else its features."""
+        features = self.encoder.per_record(records) if self.encoder else records
+        return self.model.loss(Source.join(features, cues), targets)
 
 
 def update(loss: Tensor, optimizer: torch.optim.Optimizer, clip_value: float | None) -> None:

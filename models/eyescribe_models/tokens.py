@@ -2,3 +2,6 @@
 
 PAD, BOS, EOS, UNK = range(4)
 FIRST_WORD = 4
+
+SEP = EOS
+"""Between keyword phrases. No prediction is made from EOS, so its embedding is free for this."""

@@ -1,77 +1,61 @@
-"""The encoder-decoder that the transformer generators share."""
+"""The decoder that every transformer generator shares, and its cache."""
 
-import math
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from torch import Tensor, nn
 
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.generator import Generator, Source
-from eyescribe_models.layers import (
-    DecoderLayer,
-    EncoderLayer,
-    KeysValues,
-    Layout,
-    positions,
-    xavier,
-)
+from eyescribe_models.flow import ArteryTokens
+from eyescribe_models.generator import Generator
+from eyescribe_models.layers import DecoderLayer, KeysValues, Layout, positions
+from eyescribe_models.relational_memory import RelationalMemory
+from eyescribe_models.source import Rows, Source
 from eyescribe_models.tokens import PAD
 
 
 class Inputs(NamedTuple):
-    """What a variant does to patches and to words before the two stacks read them."""
+    """What a variant does to patches and to words before the layers read them."""
 
-    patches: Callable[[Tensor], Tensor]
-    words: Callable[[Tensor], Tensor]
+    patches: Callable[[Tensor], Tensor] = lambda x: x
+    words: Callable[[Tensor], Tensor] = lambda x: x
 
 
 class Transformer(Generator):
-    def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
+    """A subclass says what the decoder attends to, and adds its `decoder` layers."""
+
+    decoder: nn.ModuleList
+    relational_memory: RelationalMemory | None
+
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        encoder_layers = config.layers if config.encoder_layers is None else config.encoder_layers
-        self.project = nn.Sequential(
-            nn.Linear(channels, config.width), nn.ReLU(), nn.Dropout(config.feature_dropout)
-        )
-        self.embedding = nn.Embedding(classes, config.width)
         self.dropout = nn.Dropout(config.dropout)
-        self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(encoder_layers))
-        self.encoder_norm = nn.LayerNorm(config.width)
-        self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.layers))
-        self.decoder_norm = nn.LayerNorm(config.width)
-        self.classify = nn.Linear(config.width, classes)
-        for module in (self.embedding, self.encoder, self.decoder):
-            xavier(module)
+        self.arteries = ArteryTokens(config) if config.flow else None
+        self.relational_memory = None
+
+    @abstractmethod
+    def read(self, source: Source, inputs: Inputs) -> Rows: ...
+
+    @abstractmethod
+    def embed(self, tokens: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def logits(self, x: Tensor, memory: Tensor | None) -> Tensor:
+        """From the last layer's output and the relational memory, each (position, -1)."""
 
     def inputs(self) -> Inputs:
-        """Called once per forward pass or decode. The plain transformer changes nothing."""
-        return Inputs(patches=lambda x: x, words=lambda x: x)
+        """Called once per forward pass or decode."""
+        return Inputs()
 
-    def encode(self, source: Source, inputs: Inputs) -> list[KeysValues]:
-        """The encoded source, projected for each decoder layer."""
-        x = inputs.patches(self.project(source.patches))
-        if self.config.patch_positions:
-            x = self.dropout(x + positions(x))
-        layout = Layout(len(x), x.shape[1]) if source.present is None else Layout.of(source.present)
-        x = layout.flat(x)
-        for layer in self.encoder:
-            x = layer(x, layout, source.present)
-        x = self.encoder_norm(x)
-        layers = cast(list[DecoderLayer], self.decoder)
-        return [layer.source_attention.project(x, layout) for layer in layers]
-
-    def embed(self, tokens: Tensor, layout: Layout, inputs: Inputs, first: int = 0) -> Tensor:
-        x = self.embedding(tokens) * math.sqrt(self.config.width)
-        return inputs.words(self.dropout(layout.flat(x + positions(x, first))))
+    def with_flow(self, rows: Rows, source: Source) -> Rows:
+        return rows.then(self.arteries(source.flow)) if self.arteries else rows
 
     def forward(self, source: Source, tokens: Tensor) -> Tensor:
         # Text needs no padding mask: padding comes last, where the causal mask hides it.
-        inputs, layout = self.inputs(), Layout.of(tokens != PAD)
-        x = self.embed(tokens, layout, inputs)
-        for layer, encoded in zip(self.decoder, self.encode(source, inputs), strict=True):
-            x, _ = layer(x, layout, encoded, source.present)
-        return layout.padded(self.classify(self.decoder_norm(x)))
+        layout = Layout.of(tokens != PAD)
+        return layout.padded(self.start(source).extend(tokens, layout))
 
     def start(self, source: Source) -> "TransformerDecoding":
         return TransformerDecoding(self, source)
@@ -83,23 +67,39 @@ class TransformerDecoding:
     def __init__(self, model: Transformer, source: Source) -> None:
         self.model = model
         self.inputs = model.inputs()
-        self.encoded = model.encode(source, self.inputs)
-        self.present = source.present
-        self.past: list[KeysValues | None] = [None] * len(self.encoded)
+        self.layers = cast(list[DecoderLayer], model.decoder)
+        rows = model.read(source, self.inputs)
+        layout = Layout.of_rows(rows)
+        flat = layout.flat(rows.values)
+        self.encoded = [layer.source_attention.project(flat, layout) for layer in self.layers]
+        self.present = rows.present
+        self.past: list[KeysValues | None] = [None] * len(self.layers)
+        self.slots: Tensor | None = None
         self.length = 0
         self.beams = 1
 
+    def extend(self, tokens: Tensor, layout: Layout) -> Tensor:
+        """Whole texts at first, or else one more token: (row, length) -> (position, class)."""
+        model, memory = self.model, None
+        words = model.embed(tokens)
+        words = words + positions(words, self.length)
+        if model.relational_memory:
+            states = model.relational_memory(model.dropout(words), self.slots)
+            self.slots, memory = states[:, -1], layout.flat(states.flatten(2))
+        x = self.inputs.words(model.dropout(layout.flat(words)))
+        for i, layer in enumerate(self.layers):
+            x, self.past[i] = layer(x, layout, self.encoded[i], self.present, self.past[i], memory)
+        self.length += layout.length
+        return model.logits(x, memory)
+
     def step(self, tokens: Tensor) -> Tensor:
-        layout = Layout(tokens.numel(), 1)
-        x = self.model.embed(tokens.reshape(-1, 1), layout, self.inputs, first=self.length)
-        for i, layer in enumerate(self.model.decoder):
-            x, self.past[i] = layer(x, layout, self.encoded[i], self.present, self.past[i])
-        self.length += 1
-        return self.model.classify(self.model.decoder_norm(x)).view(*tokens.shape, -1)
+        logits = self.extend(tokens.reshape(-1, 1), Layout(tokens.numel(), 1))
+        return logits.view(*tokens.shape, -1)
 
     def reorder(self, records: Tensor, parents: Tensor) -> None:
         rows = (records[:, None] * self.beams + parents).flatten()
         self.past = [past.rows(rows) if past else None for past in self.past]
+        self.slots = None if self.slots is None else self.slots[rows]
         self.beams = parents.shape[1]
         if len(records) < len(self.encoded[0].keys):
             self.encoded = [encoded.rows(records) for encoded in self.encoded]

@@ -1,50 +1,40 @@
-"""The one predictor: validation, evaluation, the command line and Serve all write with it."""
+"""The one predictor: evaluation, the command line and Serve all write with it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
-from eyescribe.bundle import ENCODER, GENERATOR, Card, read_card
-from eyescribe.vocabulary import Vocabulary
+from eyescribe.bundle import ENCODER, GENERATOR, KEYWORD_PREDICTOR, read_card
+from eyescribe.tagger import Tagger
+from eyescribe.writer import Writer
 from eyescribe_data.errors import InputError
+from eyescribe_data.fields import parse_keywords, parse_readings
 from eyescribe_data.images import read_image, to_pixels
-from eyescribe_models import build_model
-from eyescribe_models.decoding import beam_search
+from eyescribe_data.record import Flow
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.generator import Generator, Source
 from eyescribe_models.weights import load_weights
 
 ImageFile = bytes | str | Path
 
 
-class Writer:
-    """Reports from features. Validation on cached features needs no more than this."""
+@dataclass(frozen=True)
+class Prediction:
+    report: str | None
+    """None from a keyword predictor."""
+    keywords: list[str] = field(default_factory=list)
+    """Those that the report was written from. A model that reads none has none."""
+    keyword_source: Literal["expert", "predicted"] | None = None
 
-    def __init__(self, card: Card, generator: Generator) -> None:
-        self.card = card
-        self.generator = generator
-        self.vocabulary = Vocabulary(card.vocabulary)
-
-    def write(self, features: Sequence[Tensor]) -> list[str]:
-        """One (image, patch, channel) tensor a record -> one report a record."""
-        recipe, device = self.card.recipe, next(self.generator.parameters()).device
-        texts = beam_search(
-            self.generator,
-            Source.join([record.to(device) for record in features]),
-            width=recipe.decoding.beam_width,
-            max_length=recipe.text.max_length,
-        )
-        return [self.card.tokenizer.join(self.vocabulary.decode(ids)) for ids in texts]
-
-
-def new_generator(card: Card) -> Generator:
-    classes = len(Vocabulary(card.vocabulary))
-    return build_model(card.recipe.model, channels=card.channels, classes=classes)
+    @property
+    def text(self) -> str:
+        """The report, or a keyword predictor's phrases."""
+        return ", ".join(self.keywords) if self.report is None else self.report
 
 
 @torch.inference_mode()
@@ -54,14 +44,18 @@ def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) ->
     return [record.half() for record in features] if frozen else features
 
 
-class Model(Writer):
-    """A bundle in memory: a writer with its encoder."""
+class Model:
+    """A bundle in memory: an encoder, with a writer, a tagger or both."""
 
     def __init__(self, folder: Path, device: str | None = None) -> None:
-        card = read_card(folder)
-        super().__init__(card, new_generator(card))
+        self.card = card = read_card(folder)
         self.encoder = ImageEncoder(card.recipe.encoder.name, card.recipe.encoder.image_size)
-        for module, name in ((self.encoder, ENCODER), (self.generator, GENERATOR)):
+        self.writer = Writer(card) if card.recipe.traits.writes else None
+        self.tagger = Tagger(card) if card.keywords else None
+        modules: dict[str, nn.Module] = {ENCODER: self.encoder}
+        modules |= {GENERATOR: self.writer.model} if self.writer else {}
+        modules |= {KEYWORD_PREDICTOR: self.tagger.model} if self.tagger else {}
+        for name, module in modules.items():
             try:
                 load_weights(module, (folder / name).read_bytes())
             except (SafetensorError, RuntimeError):
@@ -75,12 +69,26 @@ class Model(Writer):
         pixels = [to_pixels(images, settings.image_size) for images in records]
         return encode(self.encoder, pixels, settings.frozen)
 
-
-@dataclass(frozen=True)
-class Prediction:
-    report: str
-    keywords: list[str] = field(default_factory=list)
-    """Those that the report was written from. A model that reads only images has none."""
+    def predict(
+        self,
+        features: Sequence[Tensor],
+        flows: Sequence[Flow | None],
+        keywords: Sequence[list[str]] | None = None,
+    ) -> list[Prediction]:
+        """Without `keywords`, a model that needs them predicts them."""
+        tagger, writer = self.tagger, self.writer
+        if not tagger:
+            predictions = [Prediction(None) for _ in features]
+        elif keywords and writer:
+            predictions = [Prediction(None, phrases, "expert") for phrases in keywords]
+        else:
+            predicted = tagger.keywords(tagger.probabilities(features), tagger.known.threshold)
+            predictions = [Prediction(None, phrases, "predicted") for phrases in predicted]
+        if not writer:
+            return predictions
+        cues = [writer.cues(p.keywords, flow) for p, flow in zip(predictions, flows, strict=True)]
+        reports = writer.write(features, cues)
+        return [replace(p, report=text) for p, text in zip(predictions, reports, strict=True)]
 
 
 class Predictor:
@@ -89,8 +97,22 @@ class Predictor:
     def __init__(self, bundle: str | Path, *, device: str | None = None) -> None:
         self._model = Model(Path(bundle), device)
 
-    def predict(self, images: ImageFile | Sequence[ImageFile]) -> Prediction:
-        """For one record. Each image is a file's content or its path."""
+    def predict(
+        self,
+        images: ImageFile | Sequence[ImageFile],
+        *,
+        keywords: str | Sequence[str] = (),
+        flow: Mapping[str, float | None] | None = None,
+    ) -> Prediction:
+        """For one record. Each image is a file's content or its path.
+
+        Without `keywords`, a model that reads them predicts them. `flow` has any of `oa_psv` …
+        `pca_ri`.
+        """
+        phrases = parse_keywords(keywords if isinstance(keywords, str) else ",".join(keywords))
+        # NaN is how a table of numbers says "unmeasured".
+        readings = parse_readings({k: str(v) for k, v in (flow or {}).items() if v == v})
         files = [images] if isinstance(images, ImageFile) else images
         contents = [file if isinstance(file, bytes) else read_image(Path(file)) for file in files]
-        return Prediction(self._model.write(self._model.features([contents]))[0])
+        features = self._model.features([contents])
+        return self._model.predict(features, [readings], [phrases] if phrases else None)[0]

@@ -211,3 +211,20 @@ def test_breast_ultrasound_imports_without_a_spec(public_data, store):
         dictionary=read_dictionary(folder / "key_technical_words.txt"),
     )
     assert imported.dataset.manifest.splits == {"train": 2458, "val": 352, "test": 703}
+
+
+def test_a_field_with_a_column_for_each_eye_follows_the_rows_eye(run):
+    imported = run(
+        "image,eye,L,R\na.png,OS,drusen,glaucoma\nscans/b.png,OD,drusen,glaucoma\nc.png,,x,y\n",
+        spec="columns: {keywords: {left: L, right: R}}",
+    )
+    assert [record.keywords for record in imported.dataset.records()] == [["drusen"], ["glaucoma"]]
+    assert "row 4: the spec has columns for each eye" in str(imported.rejects[0])
+
+
+def test_odir_imports_with_its_spec(public_data, checkout, store):
+    spec = load_spec(checkout / "datasets/specs/odir.yaml")
+    dataset = import_file(store, public_data / "odir/full_df.csv", "odir", spec=spec).dataset
+    assert dataset.manifest.splits == {"train": 3200, "val": 637, "test": 963}
+    counts = {entry.id: len(entry.keywords) for entry in dataset.entries}
+    assert counts["2_right.jpg"] == 1  # its left eye has two

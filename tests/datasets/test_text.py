@@ -65,3 +65,9 @@ def test_splitting_drops_nothing_but_spaces(text):
 def test_a_dictionary_may_have_a_bom_and_frequencies(tmp_path):
     (tmp_path / "terms.txt").write_text("\ufeff视盘 10 n\r\n\r\n黄斑\r\n", encoding="utf-8")
     assert read_dictionary(tmp_path / "terms.txt") == ["视盘", "黄斑"]
+
+
+def test_a_tokenizer_can_keep_only_letters():
+    text = "62-year-old, PED (+)."
+    assert Tokenizer("en", keep="letters").split(text) == ["year", "old", "ped"]
+    assert Tokenizer("en", keep="alphanumeric").split(text) == ["62", "year", "old", "ped"]

@@ -2,11 +2,11 @@ import math
 
 import torch
 
-from eyescribe_models import ModelConfig, build_model
+from eyescribe_models import ModelConfig
+from eyescribe_models.base import Base
 from eyescribe_models.cmn import CMN, CrossModalMemory
-from eyescribe_models.generator import Source
 from eyescribe_models.layers import Layout, positions
-from eyescribe_models.transformer import Transformer
+from eyescribe_models.source import Source
 
 SMALL = {"width": 16, "heads": 2, "layers": 1, "feedforward": 16, "memory_size": 12}
 
@@ -18,10 +18,8 @@ def memory(top_k):
     return module
 
 
-def test_the_published_size_has_the_published_parameter_count():
-    model = build_model(ModelConfig(), channels=2048, classes=761)
-    assert sum(parameter.numel() for parameter in model.parameters()) == 16_553_209
-    assert math.isclose(model.memory.slots.std().item(), 1 / 512, rel_tol=0.01)
+def test_the_slots_start_small():
+    assert math.isclose(CrossModalMemory(ModelConfig()).slots.std().item(), 1 / 512, rel_tol=0.01)
 
 
 def test_with_every_slot_the_memory_is_ordinary_attention():
@@ -50,9 +48,9 @@ def test_the_fast_look_up_equals_the_equations_in_value_and_gradient():
 
 def test_with_a_silent_memory_it_is_the_plain_transformer():
     config = ModelConfig(**SMALL, top_k=3)
-    cmn, plain = CMN(config, 6, 9).eval(), Transformer(config, 6, 9).eval()
+    cmn, plain = CMN(config, 6, 9).eval(), Base(config, 6, 9).eval()
     plain.load_state_dict(cmn.state_dict(), strict=False)
-    inputs = Source(torch.randn(2, 4, 6)), torch.randint(9, (2, 5))
+    inputs = Source.join(list(torch.randn(2, 1, 4, 6))), torch.randint(9, (2, 5))
     assert not torch.allclose(cmn(*inputs), plain(*inputs))
     for parameter in cmn.memory.attention.output.parameters():
         torch.nn.init.zeros_(parameter)

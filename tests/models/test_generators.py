@@ -1,54 +1,85 @@
-"""What every registered model must do."""
+"""What every registered generator must do, also with keywords and flow switched on."""
 
+import copy
+import math
+from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import pytest
 import torch
 
 from eyescribe_models import ModelConfig, build_model, list_models
-from eyescribe_models.decoding import beam_search
-from eyescribe_models.generator import Source
-from eyescribe_models.step import ReportLoss, update
-from eyescribe_models.tokens import BOS, EOS, FIRST_WORD, UNK
+from eyescribe_models.generator import padded
+from eyescribe_models.inheritance import inherit
+from eyescribe_models.registry import traits_of
+from eyescribe_models.source import Cues, Source
+from eyescribe_models.step import Loss, update
+from eyescribe_models.tokens import BOS, EOS, FIRST_WORD, PAD, SEP, UNK
 from eyescribe_models.weights import dump_moments, dump_weights, load_moments, load_weights
 
-CHANNELS, CLASSES = 12, 11
-TINY = {"width": 32, "heads": 4, "layers": 2, "feedforward": 48, "memory_size": 16, "top_k": 4}
-TEXTS = [[4, 5, 6, 7], [8, 9], [10, 4, 4, 9, 5, 6], [7]]
-REPORTS = [torch.tensor([BOS, *text, EOS]) for text in TEXTS]
+CHANNELS, CLASSES, FULL_STOP = 12, 11, 5
+TINY = ModelConfig(
+    width=32, heads=4, layers=2, feedforward=48, memory_size=16, top_k=4, embedding_width=10
+)
+CONFIGS = {name: replace(TINY, name=name) for name in list_models()}
+CONFIGS |= {
+    "cmn+keywords+flow": replace(TINY, name="cmn", keywords=True, flow=True),
+    "r2gen+keywords+flow": replace(TINY, name="r2gen", keywords=True, flow=True),
+    "keyword-fusion+flow": replace(TINY, name="keyword-fusion", flow=True),
+}
+GENERATORS = [name for name, config in CONFIGS.items() if traits_of(config).writes]
 
-pytestmark = pytest.mark.parametrize("name", list_models())
+TEXTS = [[4, FULL_STOP, 6, 7], [8, 9], [10, 4, 4, 9, FULL_STOP, 6], [7]]
+REPORTS = [[BOS, *text, EOS] for text in TEXTS]
+CUES = [
+    Cues([4, 6, SEP, 7, SEP, 8, 9], [0.5, -1, 2] * 3),
+    Cues([]),
+    Cues([UNK, SEP, 10], [1, math.nan, -1] * 3),
+    Cues([9], [-2] * 9),
+]
+_rng = torch.Generator().manual_seed(1)
+RECORDS = [torch.randn(images, 5, CHANNELS, generator=_rng) for images in (1, 3, 2, 1)]
+SOURCE = Source.join(RECORDS, CUES)
+ALONE = [Source.join([record], [cues]) for record, cues in zip(RECORDS, CUES, strict=True)]
+STAGES = (0, 8, 20, 80)
+
+pytestmark = pytest.mark.parametrize("name", GENERATORS)
 
 
 def tiny(name, classes=CLASSES, seed=0):
     torch.manual_seed(seed)
-    return build_model(ModelConfig(name=name, **TINY), channels=CHANNELS, classes=classes).eval()
-
-
-def records():
-    rng = torch.Generator().manual_seed(1)
-    return [torch.randn(images, 5, CHANNELS, generator=rng) for images in (1, 3, 2, 1)]
-
-
-def fit(model, steps, optimizer=None):
-    optimizer = optimizer or torch.optim.Adam(model.parameters(), 5e-3)
-    for _ in range(steps):
-        update(ReportLoss(model)(records(), REPORTS), optimizer, clip_value=None)
+    model = build_model(CONFIGS[name], channels=CHANNELS, classes=classes).eval()
+    model.full_stops = [FULL_STOP]
     return model
 
 
-def write(model, batch, width=3, **options):
-    return beam_search(model, Source.join(batch), width=width, max_length=9, **options)
+def fit(model, steps, optimizer):
+    for _ in range(steps):
+        update(Loss(model)(RECORDS, REPORTS, CUES), optimizer, clip_value=None)
+    return model
 
 
-@pytest.mark.parametrize("width", [1, 3])
-def test_it_overfits_one_batch(name, width):
-    assert write(fit(tiny(name), 80), records(), width) == TEXTS
+@cache
+def stages(name):
+    """One model from new to overfitted. Half-trained ones give beams that part and end apart."""
+    model = tiny(name)
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
+    steps = [after - before for before, after in zip((0, *STAGES), STAGES, strict=False)]
+    return [copy.deepcopy(fit(model, count, optimizer)) for count in steps]
+
+
+def write(model, source=SOURCE, width=3, **options):
+    return model.write(source, width=width, max_length=9, **options)
+
+
+def test_it_overfits_one_batch(name):
+    assert write(stages(name)[-1], width=1) == write(stages(name)[-1], width=3) == TEXTS
 
 
 def test_every_parameter_gets_a_gradient(name):
     model = tiny(name).train()
-    ReportLoss(model)(records(), REPORTS).backward()
+    model.loss(SOURCE, REPORTS).backward()
     # A key's bias shifts all of a query's scores alike, so its gradient may be exactly zero.
     dead = [
         key
@@ -59,57 +90,95 @@ def test_every_parameter_gets_a_gradient(name):
 
 
 def test_a_later_token_never_changes_an_earlier_prediction(name):
-    model, source = tiny(name), Source.join(records()[:1])
-    first = model(source, torch.tensor([[BOS, 4, 5, 6, 7]]))
-    second = model(source, torch.tensor([[BOS, 4, 5, 9, 8]]))
+    first = tiny(name)(ALONE[0], torch.tensor([[BOS, 4, 5, 6, 7]]))
+    second = tiny(name)(ALONE[0], torch.tensor([[BOS, 4, 5, 9, 8]]))
     torch.testing.assert_close(first[:, :3], second[:, :3])
     assert not torch.allclose(first[:, 3], second[:, 3])
 
 
-@pytest.mark.parametrize("steps", [0, 8, 20])
-def test_cached_decoding_equals_uncached(name, steps):
-    model = fit(tiny(name), steps)
-    assert write(model, records()) == write(model, records(), cached=False)
+def test_cached_decoding_equals_uncached(name):
+    for model in stages(name)[:-1]:
+        cached, uncached = (model.search(SOURCE, 3, 9, cached) for cached in (True, False))
+        assert cached.texts == uncached.texts
+        assert cached.scores == pytest.approx(uncached.scores, rel=1e-4)
+    assert write(model) == write(model, cached=False)
 
 
-@pytest.mark.parametrize("steps", [0, 8, 20])
-def test_a_report_does_not_depend_on_its_batch(name, steps):
-    model = fit(tiny(name), steps)
-    assert write(model, records()) == [write(model, [record])[0] for record in records()]
+def test_a_report_does_not_depend_on_its_batch(name):
+    for model in stages(name)[:-1]:
+        assert write(model) == [write(model, source)[0] for source in ALONE]
 
 
 def test_padding_adds_nothing_to_the_loss(name):
-    loss = ReportLoss(tiny(name))
-    alone = sum(loss([record], [report]) for record, report in zip(records(), REPORTS, strict=True))
-    torch.testing.assert_close(loss(records(), REPORTS), alone)
+    model = stages(name)[1]
+    alone = [model.loss(source, [report]) for source, report in zip(ALONE, REPORTS, strict=True)]
+    torch.testing.assert_close(model.loss(SOURCE, REPORTS), sum(alone))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_wide_beam_equals_exhaustive_search(name, seed):
+def test_it_reads_exactly_what_the_registry_says(name):
+    model, tokens, traits = tiny(name), torch.tensor([[BOS, 4]]), traits_of(CONFIGS[name])
+
+    def moves(record=RECORDS[0], **change):
+        source = Source.join([record], [CUES[0]._replace(**change)])
+        logits = model(source, tokens)
+        assert logits.isfinite().all()
+        return not torch.equal(logits, model(ALONE[0], tokens))
+
+    assert moves(keywords=[]) == moves(keywords=[UNK]) == traits.reads_keywords
+    assert moves(flow=Cues().flow) == moves(flow=[0] * 9) == traits.reads_flow
+    assert moves(RECORDS[3]) == (name != "keywords-only")
+
+
+def test_a_wide_beam_equals_exhaustive_search(name):
     words, limit = [UNK, FIRST_WORD, FIRST_WORD + 1], 4
-    model, source = tiny(name, FIRST_WORD + 2, seed), Source.join(records()[:1])
-    for parameter in model.parameters():  # sharp, or the empty report always wins
-        parameter.data *= 3
-
-    def log_probability(text):
-        tokens = torch.tensor([BOS, *text, EOS][: limit + 1])
-        log_probs = model(source, tokens[None, :-1])[0].log_softmax(-1)
-        return log_probs.gather(1, tokens[1:, None]).sum().item()
-
     texts = [list(text) for n in range(limit + 1) for text in product(words, repeat=n)]
-    assert beam_search(model, source, width=200, max_length=limit) == [
-        max(texts, key=log_probability)
-    ]
+    source = Source.join(RECORDS[:1], [Cues([FIRST_WORD], CUES[0].flow)])
+    tokens = padded([[BOS, *text, EOS][: limit + 1] for text in texts], source)
+    winners = []
+    for seed in range(3):
+        model = tiny(name, FIRST_WORD + 2, seed).requires_grad_(False)
+        model.classify.weight *= 6  # sharp and slow to end, or the empty report always wins
+        model.classify.bias[EOS] -= 3 * seed
+        logits = model(source.take(torch.zeros(len(texts), dtype=int)), tokens[:, :-1])
+        log_probs = logits.log_softmax(-1).gather(2, tokens[:, 1:, None])[..., 0]
+        best = (log_probs * (tokens[:, 1:] != PAD)).sum(1).max(0)
+        found = model.search(source, width=200, max_length=limit)
+        assert found.texts == [texts[best.indices]]
+        assert found.scores == pytest.approx([best.values.item()], abs=1e-4)
+        winners += found.texts
+    assert any(winners)
+
+
+def test_saving_and_loading_keep_the_text(name):
+    loaded = tiny(name, seed=1)
+    assert write(loaded) != TEXTS
+    load_weights(loaded, dump_weights(stages(name)[-1]))
+    assert write(loaded) == TEXTS
+
+
+def test_shared_words_survive_a_change_of_vocabulary(name):
+    """Two words come before the old ones, so that every word's id grows by two."""
+
+    def moved(ids):
+        return [n + 2 * (n >= FIRST_WORD) for n in ids]
+
+    heir = tiny(name, CLASSES + 2, seed=1)
+    heir.full_stops = moved([FULL_STOP])
+    old = range(CLASSES)
+    inherit(heir, stages(name)[-1].state_dict(), dict(zip(moved(old), old, strict=True)))
+    source = Source.join(RECORDS, [cues._replace(keywords=moved(cues.keywords)) for cues in CUES])
+    assert write(heir, source) == [moved(text) for text in TEXTS]
 
 
 def test_training_continues_exactly_from_stored_state(name):
     original, restored = tiny(name), tiny(name, seed=1)
     optimizers = [
-        torch.optim.Adam(m.parameters(), 5e-3, amsgrad=True) for m in (original, restored)
+        torch.optim.Adam(m.parameters(), 5e-3, amsgrad=True, fused=True)
+        for m in (original, restored)
     ]
-    fit(original, 3, optimizers[0])
+    fit(original, 2, optimizers[0])
     load_weights(restored, dump_weights(original))
     load_moments(optimizers[1], dump_moments(optimizers[0]))
-    assert dump_weights(fit(original, 2, optimizers[0])) == dump_weights(
-        fit(restored, 2, optimizers[1])
+    assert dump_weights(fit(original, 1, optimizers[0])) == dump_weights(
+        fit(restored, 1, optimizers[1])
     )

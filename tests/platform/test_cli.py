@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from eyescribe.bundle import CARD, Card, TrainingData
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -16,6 +18,12 @@ def folder(tmp_path_factory):
     Image.new("L", (8, 8)).save(folder / "a.png")
     (folder / "broken.png").write_bytes(b"no")
     (folder / "t.csv").write_text("image,report,split\na.png,Clear.,train\nbroken.png,Hazy.,val\n")
+    (folder / "bundle").mkdir()
+    data = TrainingData(name="eyes", version=1, fingerprint="", synthetic=False)
+    card = Card(recipe={}, dataset=data, channels=1, language="en", dictionary=[], vocabulary=[])
+    (folder / "bundle" / CARD).write_text(card.model_dump_json())
+    for name in card.files:
+        (folder / "bundle" / name).touch()
     return folder
 
 
@@ -52,7 +60,8 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
         ("train cmn-cpu --data eyes --set train.epoch=1", "Did you mean train.epochs?"),
         ("train cmn-cpu --data eyes", "The val split of eyes@1 has no records"),
         ("tune cmn --data eyes", "The val split of eyes@1 has no records"),
-        ("evaluate . --data eyes", "The test split of eyes@1 has no records"),
+        ("train mia --data eyes", "the one keyword 'no finding'"),
+        ("evaluate bundle --data eyes", "The test split of eyes@1 has no records"),
         ("predict . broken.png", "broken.png is damaged"),
         ("predict . gone.png", "gone.png: No such file"),
         ("predict . a.png", "not a whole bundle"),

@@ -1,10 +1,12 @@
 import pytest
 
+from eyescribe.recipes.continuing import check_continues
 from eyescribe.recipes.loading import RECIPES, SWEEPS, flatten, load_recipe, preset_names
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import load_sweep
 from eyescribe_data import InputError
 from eyescribe_data.documents import described_keys
+from eyescribe_models import list_models
 
 
 def test_every_preset_loads_under_its_own_name():
@@ -12,6 +14,22 @@ def test_every_preset_loads_under_its_own_name():
         assert load_recipe(name).name == name
     for name in preset_names(SWEEPS):
         assert load_sweep(name).recipe.name == name
+
+
+def test_every_model_has_a_published_and_a_small_recipe():
+    for name in list_models():
+        assert load_recipe(name).model.name == load_recipe(f"{name}-cpu").model.name == name
+
+
+def test_keywords_need_a_frozen_encoder():
+    with pytest.raises(InputError, match=r"--set encoder\.frozen=true"):
+        load_recipe("r2gen", ["model.keywords=true"])
+
+
+def test_init_says_how_to_match_the_earlier_model():
+    earlier = load_recipe("cmn-cpu", ["model.heads=2", "encoder.image_size=96"])
+    with pytest.raises(InputError, match=r"add --set encoder.image_size=96 --set model.heads=2\.$"):
+        check_continues(load_recipe("cmn-cpu", ["model.flow=true", "model.dropout=0.3"]), earlier)
 
 
 def test_every_key_has_a_line_of_help():
@@ -38,6 +56,10 @@ def test_a_file_extends_a_preset_and_set_overrides_both(tmp_path):
         ("model.top_k=9999", "exceeds memory_size"),
         ("model.heads=7", "multiple of heads"),
         ("optimizer.learning_rate=.nan", "finite"),
+        ("model={name: mia, flow: true}", "mia has no flow switch"),
+        ("keywords.thresholds=[]", "at least 1"),
+        ("keywords.thresholds=1.5", "less than 1"),
+        ("split.shares=[0.8,0.1,0.2]", "add up to 1"),
         ("format_version=2", "Upgrade"),
     ],
 )
@@ -59,6 +81,8 @@ def test_fixing_a_key_takes_it_out_of_the_search():
         ("sweep.space.model.layer=[1,2]", "Did you mean model.layers"),
         ("sweep.space.model.top_k=[8,200]", r"top_k \(200\) exceeds memory_size \(64\)"),
         ("sweep.space.encoder.image_size=[64,96]", "cannot vary"),
+        ("sweep.space.keywords.thresholds=[0.3,0.5]", "every trial is scored at each"),
+        ("sweep.space.model.name=[cmn,mia]", "one sweep for each kind"),
         ("sweep.trails=3", "Did you mean sweep.trials"),
     ],
 )

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eyescribe.recipes.loading import load_recipe, vary
+from eyescribe.training.job import Example
 from eyescribe.training.schedule import Schedule
 from eyescribe.vocabulary import Vocabulary
 from eyescribe_models.tokens import BOS, EOS, UNK
@@ -15,17 +16,16 @@ RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
 def test_any_number_of_workers_shares_the_same_batches(lengths, validation, workers):
     job = SimpleNamespace(
         recipe=RECIPE,
-        training_rows=list(range(len(lengths))),
-        targets=[[0] * n for n in lengths],
+        training=[Example(row, [], terms) for row, terms in enumerate(lengths)],
         validation=[SimpleNamespace(row=100 + n) for n in range(validation)],
     )
     alone = Schedule(job, 0, 1).steps(epoch=3)
-    assert sorted(n for step in alone for n in step.records) == job.training_rows
+    assert sorted(n for step in alone for n in step.records) == list(range(len(lengths)))
 
     ranks = [Schedule(job, rank, workers) for rank in range(workers)]
     for whole, *parts in zip(alone, *(rank.steps(epoch=3) for rank in ranks), strict=True):
         assert sorted(n for p in parts if not p.idle for n in p.records) == sorted(whole.records)
-        assert all(p.records and p.global_targets == whole.global_targets for p in parts)
+        assert all(p.records and p.global_terms == whole.global_terms for p in parts)
     seen = [row for rank in ranks for batch in rank.validation for row in batch]
     assert sorted(seen) == [entry.row for entry in job.validation]
 
@@ -33,7 +33,7 @@ def test_any_number_of_workers_shares_the_same_batches(lengths, validation, work
 def test_batches_change_with_the_seed_and_the_epoch():
     def steps(seed=0, epoch=1):
         recipe = vary(RECIPE, {"train.seed": seed})
-        job = SimpleNamespace(recipe=recipe, training_rows=[], targets=[[1, 2]] * 50, validation=[])
+        job = SimpleNamespace(recipe=recipe, training=[Example(0, [], 1)] * 50, validation=[])
         return Schedule(job, 0, 1).steps(epoch)
 
     assert steps(seed=1) != steps() == steps() != steps(epoch=2)

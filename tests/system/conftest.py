@@ -57,6 +57,16 @@ class Site:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
+    def submit(self, job, checkout, *arguments, settings=()):
+        """Its log."""
+        done = self.run(
+            "job", "submit", "--address", self.addresses["dashboard"], "--working-dir", ".", "--",
+            f"jobs/{job}.py", *arguments, *(f"--set={setting}" for setting in settings),
+            program="ray", cwd=checkout,
+        )  # fmt: skip
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
     @contextmanager
     def background(self, *arguments, cwd=None):
         process = subprocess.Popen(
@@ -159,6 +169,35 @@ def eyes(site):
 def trained(site, eyes):
     """A plain run on one worker, registered as `tiny`."""
     return site.json("train", site.recipe("tiny"), "--data", "eyes", "--name", "tiny")
+
+
+def submit_tiny(site, checkout, job, name, settings):
+    """On `eyes`, whose features are cached. Returns the job's JSON."""
+    tiny = ["model.width=32", "model.feedforward=32", "encoder.image_size=96", "text.min_count=1"]
+    tiny += ["text.max_length=30", "train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
+    flags = "--data", "eyes", "--name", name, "--json"
+    log = site.submit(job, checkout, *flags, settings=tiny + settings)
+    [result] = (line for line in log.splitlines() if line.startswith('{"run_id"'))
+    return json.loads(result)
+
+
+@pytest.fixture(scope="session")
+def fused(site, eyes, trained, checkout):
+    """Two keyword-fusion trials with flow, noisy keywords and one word vector."""
+    (site.folder / "vectors.txt").write_text("玻璃体" + " 3" * 8, encoding="utf-8")
+    settings = ["sweep.space.model.layers=[1,2]", "keywords.thresholds=[0.05,0.3,0.9]"]
+    settings += ["predictor.epochs=4", "predictor.batch_size=6", "keywords.swap=0.1"]
+    settings += ["model.embedding_width=8", f"text.vectors={site.folder / 'vectors.txt'}"]
+    settings += ["optimizer.learning_rate=0.01", "train.epochs=14"]
+    return submit_tiny(site, checkout, "tune_keyword_fusion", "fused", settings)
+
+
+@pytest.fixture(scope="session")
+def remembering(site, eyes, trained, checkout):
+    """One R2Gen trial."""
+    return submit_tiny(
+        site, checkout, "tune_r2gen", "remembering", ["sweep.trials=1", "train.epochs=3"]
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 import requests
@@ -10,7 +11,7 @@ from eyescribe.cluster.servers import free_port
 
 
 @pytest.fixture(scope="module")
-def url(site, trained):
+def url(site, trained, fused, remembering):
     with site.background("serve", "--port", free_port()) as process:
         yield json.loads(process.stdout.readline())["url"]
     assert process.returncode == 0
@@ -40,12 +41,26 @@ def test_the_endpoint_writes_what_the_bundle_writes(url, trained, images):
     assert "were not used" in answer["warnings"][1]
 
 
+def test_three_kinds_of_model_answer_from_one_application(url, fused, remembering, images):
+    flow = {"cra_psv": 4.5}
+    for name, result in (("fused", fused), ("remembering", remembering)):
+        predictor = Predictor(result["model"])
+        for keywords in ("", "视网膜脱离, zebra"):
+            answer = post(url, images, name, keywords=keywords, flow=json.dumps(flow)).json()
+            expected = asdict(predictor.predict(images, keywords=keywords, flow=flow))
+            assert answer.items() >= expected.items()
+    warnings = post(url, images, "fused", keywords="视网膜脱离, zebra").json()["warnings"]
+    assert warnings[1].endswith("does not know these words: zebra.")
+    assert warnings[2].startswith("No blood flow was given")
+
+
 def test_bad_requests_are_explained_and_harm_no_other(url, images):
     for response, status, reason in [
         (post(url, [images[0], images[0][:900]]), 422, "image 2 is damaged"),
         (post(url, [b""]), 422, "image 1 is damaged"),
         (post(url, []), 422, "image"),
         (post(url, images, flow="1,2"), 422, "nine values"),
+        (post(url, images, "fused", keywords="a," * 1001), 422, "2,000 characters"),
         (post(url, images * 20), 413, "at most 32"),
         (post(url, images, model="tony"), 404, "Did you mean tiny"),
     ]:
@@ -66,6 +81,12 @@ def test_the_pages_work_in_a_browser_with_no_outside_assets(url, images):
         page.get_by_role("button", name="Write report").click()
         expected = post(url, images[:1]).json()["report"]
         expect(page.locator("#report")).to_have_text(expected, timeout=60_000)
+        page.get_by_label("Model").select_option("fused")
+        page.get_by_label("Keywords").fill("<b>pvd</b>")
+        page.get_by_role("button", name="Write report").click()
+        expect(page.locator("#keywords")).to_have_text(
+            "Keywords (expert): <b>pvd</b>", timeout=60_000
+        )
         page.get_by_text("API reference").click()
         expect(page.get_by_text("Write Report")).to_be_visible(timeout=60_000)
     assert all(address.startswith((url, "data:")) for address in requested)

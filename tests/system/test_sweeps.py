@@ -52,14 +52,9 @@ def test_a_submitted_job_makes_a_candidate_but_never_unseats_the_champion(site, 
     site.add("submitted")
     settings = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
     settings += ["encoder.pretrained=false", "encoder.image_size=32"]
-    done = site.run(
-        "job", "submit", "--address", site.addresses["dashboard"], "--working-dir", ".", "--",
-        "jobs/tune_cmn.py", "--data", "submitted", "--name", "battered-grid",
-        *(f"--set={setting}" for setting in settings),
-        program="ray", cwd=checkout,
-    )  # fmt: skip
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "does not beat one constant report" in done.stdout
+    flags = "--data", "submitted", "--name", "battered-grid"
+    log = site.submit("tune_cmn", checkout, *flags, settings=settings)
+    assert "does not beat one constant report" in log
     aliases = site.mlflow.get_registered_model("battered-grid").aliases
     assert aliases == {"candidate": "2", "champion": "1"}
     _, trials = children(site, "submitted")

@@ -11,6 +11,7 @@ import pytest
 import safetensors.torch
 
 from eyescribe import Predictor
+from eyescribe.bundle import read_card
 
 
 def test_a_run_is_recorded_in_full(site, eyes, trained):
@@ -77,17 +78,21 @@ def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trai
     assert weights[0] == weights[1]
 
 
-def test_a_fine_tuned_bundle_predicts_the_same_without_its_dataset(site, trained, tmp_path):
-    dataset = site.add("fleeting")
+def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(site, trained, tmp_path):
+    dataset = site.add("fleeting", lambda r: replace(r, report=r.report + "A"))  # it shifts the ids
     settings = [
         "encoder.frozen=false",
         "train.epochs=3",
         "scaling.workers=2",
         "tracking.samples=false",
     ]
-    result = site.json(
-        "train", site.recipe("tiny"), "--data", "fleeting", *(f"--set={s}" for s in settings)
-    )
+    flags = "--data", "fleeting", "--init", "tiny@champion", *(f"--set={s}" for s in settings)
+    result = site.json("train", site.recipe("tiny"), *flags)
+    card = read_card(Path(result["model"]))
+    assert result["inherited_share"] == pytest.approx(1 - 1 / len(card.vocabulary))
+    assert [data.name for data in card.earlier_datasets] == ["eyes"]
+    continued, fresh = (site.curve(run["run_id"], "train_loss")[0] for run in (result, trained))
+    assert continued < fresh / 2
     assert [file.path for file in site.mlflow.list_artifacts(result["run_id"])] == ["model"]
     assert not (site.home / "storage/features/fleeting").exists()
     tuned, frozen = (

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
 
 USAGE_ERROR = 2
 PIPE_WIDTH = 120
+SCORE_HEADERS = {
+    **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "precision": "Precision",
+    "recall": "Recall",
+    "micro_f1": "Micro-F1",
+    "mean_auroc": "AUROC, frequent",
+    "mean_auroc_all": "AUROC, all",
+}
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[str, typer.Option("--data", help="A dataset: NAME or NAME@VERSION.")]
@@ -68,11 +78,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
 
 
 def score_table(rows: Mapping[str, Mapping[str, Any]]) -> "Table":
-    metrics = ("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider")
+    """Of reports or of keywords: it has a column for each score that the rows have."""
+    keys = [key for key in SCORE_HEADERS if any(row.get(key) is not None for row in rows.values())]
     return table(
-        ["", "BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "CIDEr", "Distinct"],
+        ["", *(SCORE_HEADERS[key] for key in keys), "Distinct"],
         [
-            [name.replace("_", " "), *(f"{row[key]:.3f}" for key in metrics), row["distinct"]]
+            [name.replace("_", " "), *(f"{row[key]:.3f}" for key in keys), row["distinct"]]
             for name, row in rows.items()
         ],
     )

@@ -36,16 +36,17 @@ def demo(
         from eyescribe.references import find_model
         from eyescribe.settings import Settings
 
-        settings = Settings.from_environment()
+        settings, sweep = Settings.from_environment(), load_sweep("demo")
         # Under --json, standard output gets one value, at the end.
         steps = Output(sys.stderr, as_json=False) if as_json else output
         with ThreadPoolExecutor() as pool:  # the scans are drawn while the servers start
-            generated = pool.submit(open_for_training, settings, f"synthetic-{language}", None)
+            data = f"synthetic-{language}"
+            generated = pool.submit(open_for_training, settings, data, sweep.recipe, None)
             stack.enter_context(connect(settings))
             mlflow_url = _mlflow_page(settings, stack)
         dataset = generated.result()
         log.info("Follow the sweep at %s", mlflow_url)
-        name = sweep_and_register(load_sweep("demo"), dataset, settings, None, steps)
+        name = sweep_and_register(sweep, dataset, settings, None, steps)
 
         from eyescribe.evaluation import evaluate
         from eyescribe.predictor import Model

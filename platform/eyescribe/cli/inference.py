@@ -22,14 +22,17 @@ def evaluate(
 ) -> None:
     """Score a model beside a constant report, retrieval and shuffled images."""
     with command(as_json) as output:
+        from eyescribe.bundle import read_card
+        from eyescribe.corpus import for_model, scored
         from eyescribe.references import find_model
         from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
 
         settings = Settings.from_environment()
         dataset = open_dataset(settings.datasets, data)
-        dataset.reported(split)  # refuses an empty split before torch loads
         folder = find_model(model, settings).folder
+        card = read_card(folder)
+        scored(for_model(dataset, card), card.recipe, split)  # a refusal need not wait for torch
 
         from eyescribe import evaluation, predictor
 
@@ -38,12 +41,17 @@ def evaluate(
 
 
 def show_evaluation(result: "Evaluation", output: Output) -> None:
-    output.show(
-        asdict(result),
-        f"{result.dataset}{' (synthetic)' if result.synthetic else ''}, {result.split} split: "
-        f"{result.records} records, scored on {result.tokens}",
-        score_table(result.rows),
-    )
+    synthetic = " (synthetic)" if result.synthetic else ""
+    parts: list[object] = [
+        f"{result.dataset}{synthetic}, {result.split} split: {result.records} records"
+    ]
+    if rows := result.rows:
+        how = f" ({result.keyword_source} keywords)" if result.keyword_source else ""
+        named = {(f"model{how}" if name == "model" else name): row for name, row in rows.items()}
+        parts += [f"Reports, scored on {result.tokens}", score_table(named)]
+    if result.keyword_rows:
+        parts += [f"Keywords at τ {result.threshold}", score_table(result.keyword_rows)]
+    output.show(asdict(result), *parts)
 
 
 def score(
@@ -85,7 +93,7 @@ def score(
 def predict(
     model: Model,
     images: Annotated[list[Path] | None, typer.Argument(help="One record's images.")] = None,
-    keywords: Annotated[str, typer.Option(help="Phrases between commas.")] = "",
+    keywords: Annotated[str, typer.Option(help="Phrases between commas; else predicted.")] = "",
     flow: Annotated[str, typer.Option(help="Nine values between commas, or JSON.")] = "",
     data: Annotated[str | None, typer.Option(help="Write for a whole dataset instead.")] = None,
     out: Annotated[Path | None, typer.Option(help="With --data: a .csv or .parquet file.")] = None,
@@ -112,15 +120,18 @@ def _predict_record(
     from eyescribe_data.fields import parse_flow, parse_keywords
     from eyescribe_data.images import read_image
 
-    extras = bool(parse_flow(flow) or parse_keywords(keywords))
+    phrases, readings = parse_keywords(keywords), parse_flow(flow)
     contents = [read_image(path) for path in images]
     folder = find_model(model, Settings.from_environment()).folder
 
     from eyescribe.predictor import Predictor
 
-    prediction = Predictor(folder).predict(contents)
-    warnings = read_card(folder).caveats(keywords_or_flow=extras)
-    output.show({**asdict(prediction), "warnings": warnings}, prediction.report)
+    prediction = Predictor(folder).predict(contents, keywords=phrases, flow=readings)
+    warnings = read_card(folder).caveats_for(phrases, readings)
+    lines = [prediction.report] if prediction.report is not None else []
+    if source := prediction.keyword_source:
+        lines.append(f"{source.title()} keywords: {', '.join(prediction.keywords)}")
+    output.show({**asdict(prediction), "warnings": warnings}, *lines)
 
 
 def _predict_dataset(model: str, data: str, out: Path, output: Output) -> None:
@@ -134,17 +145,12 @@ def _predict_dataset(model: str, data: str, out: Path, output: Output) -> None:
     dataset = open_dataset(settings.datasets, data)
     folder = find_model(model, settings).folder
 
-    from eyescribe import evaluation, predictor
+    from eyescribe import corpus, predictor, reading
 
-    loaded, entries = predictor.Model(folder), dataset.entries
-    columns = {
-        "id": [entry.id for entry in entries],
-        "split": [str(entry.split) for entry in entries],
-        "report": evaluation.write_reports(loaded, dataset, entries, settings.storage),
-        "reference": [entry.report for entry in entries],
-    }
-    write_table(out, columns)
+    loaded, records = predictor.Model(folder), dataset.manifest.records
+    reader = reading.Reader(loaded, corpus.for_model(dataset, loaded.card), settings.storage)
+    write_table(out, reader.table())
     output.show(
-        {"records": len(entries), "path": str(out.resolve()), "warnings": loaded.card.caveats()},
-        f"Wrote {len(entries)} reports to {out}",
+        {"records": records, "path": str(out.resolve()), "warnings": loaded.card.caveats()},
+        f"Wrote {records} rows to {out}",
     )

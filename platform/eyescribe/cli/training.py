@@ -8,9 +8,10 @@ import typer
 from eyescribe.cli.console import AsJson, Data, Output, command, table
 
 if TYPE_CHECKING:
+    from eyescribe.recipes.schema import Recipe
     from eyescribe.recipes.sweep import Sweep
     from eyescribe.settings import Settings
-    from eyescribe.tracking.runs import TrainingRun
+    from eyescribe.tracking.training_run import TrainingRun
     from eyescribe_data.dataset import Dataset
 
 Assignments = Annotated[
@@ -47,23 +48,32 @@ def recipes(
 def train(
     recipe: Annotated[str, typer.Argument(help="A preset's name or a .yaml file.")],
     data: Data,
+    init: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Continue from this model's weights.")
+    ] = None,
     assignments: Assignments = None,
     name: Annotated[str | None, typer.Option(help="Register the model under this name.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train one model, and keep its best epoch on validation."""
     with command(as_json) as output:
+        from eyescribe.bundle import read_card
         from eyescribe.cluster.connection import connect
+        from eyescribe.recipes.continuing import check_continues
         from eyescribe.recipes.loading import load_recipe
+        from eyescribe.references import find_model
         from eyescribe.settings import Settings
 
         settings = Settings.from_environment()
         loaded = load_recipe(recipe, assignments or ())
-        dataset = open_for_training(settings, data, name)
+        dataset = open_for_training(settings, data, loaded, name)
+        earlier = None if init is None else find_model(init, settings).folder
+        if earlier:
+            check_continues(loaded, read_card(earlier).recipe)
         with connect(settings):
             from eyescribe.training.single import train_once
 
-            run = train_once(loaded, dataset, settings)
+            run = train_once(loaded, dataset, settings, earlier)
         result, lines = _deliver(run, settings, name)
         output.show(
             {"run_id": run.id, "resumed_from_epoch": run.resumed_from_epoch, **result},
@@ -90,22 +100,24 @@ def tune(
         loaded = load_sweep(sweep, assignments or ())
         if data is None:
             log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT)
-        dataset = open_for_training(settings, DEFAULT if data is None else data, name)
+        dataset = open_for_training(
+            settings, DEFAULT if data is None else data, loaded.recipe, name
+        )
         with connect(settings):
             sweep_and_register(loaded, dataset, settings, name, output)
 
 
-def open_for_training(settings: "Settings", data: str, name: str | None) -> "Dataset":
+def open_for_training(
+    settings: "Settings", data: str, recipe: "Recipe", name: str | None
+) -> "Dataset":
     """Everything that can be refused before a cluster is started."""
+    from eyescribe.corpus import for_training
     from eyescribe.synthetic import open_dataset
     from eyescribe_data.store import check_name
 
     if name is not None:
         check_name(name)
-    dataset = open_dataset(settings.datasets, data)
-    training, validation = dataset.reported("train"), dataset.reported("val")
-    log.info(f"{dataset.manifest.label}: {len(training)} training, {len(validation)} validation")
-    return dataset
+    return for_training(open_dataset(settings.datasets, data), recipe)
 
 
 def sweep_and_register(
@@ -119,15 +131,18 @@ def sweep_and_register(
     finished = run_sweep(sweep, dataset, settings)
     name = name or default_name(dataset.manifest.name, sweep.recipe.name)
     result, lines = _deliver(finished.winner, settings, name)
-    keys = list(sweep.search.space)
+    keys, objective = list(sweep.search.space), finished.winner.job.objective
     trials, rows = [], []
     for run in finished.trials:
         params = {key: flatten(run.job.recipe)[key] for key in keys}
-        bleu4 = run.best.scores["bleu4"] if run.epochs else None
-        facts = {"outcome": run.outcome, "epochs": len(run.epochs), "val_bleu4": bleu4}
+        best = run.best.validation if run.epochs else None
+        facts: dict[str, Any] = {"outcome": run.outcome, "epochs": len(run.epochs)}
+        facts |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
+        facts[f"val_{objective.key}"] = run.score if best else None
         trials.append({"run_id": run.id, "params": params, **facts})
         rows.append([run.name, *params.values(), *facts.values()])
-    header = ["", *(key.rpartition(".")[2] for key in keys), "Outcome", "Epochs", "Val BLEU-4"]
+    header = ["", *(key.rpartition(".")[2] for key in keys), "Outcome", "Epochs"]
+    header += [*(["τ"] if sweep.recipe.has_keywords else []), f"Val {objective.label}"]
     output.show(
         {"run_id": finished.run_id, "trials": trials, "winner": finished.winner.id, **result},
         table(header, rows),
@@ -143,21 +158,30 @@ def _deliver(
     """A finished run as JSON and as lines, after registering it if it has a name."""
     from eyescribe.tracking.registry import Registry
 
-    registry, best = Registry(settings), run.best
-    warnings = run.warnings() + run.job.card.caveats()
+    registry, job, best = Registry(settings), run.job, run.best
+    objective, validation = job.objective, best.validation
+    warnings = run.warnings() + job.card.caveats()
     result: dict[str, Any] = {
         "model": str(registry.bundle_of(run.id)),
         "best_epoch": best.epoch,
-        "val": best.scores,
-        "constant_val_bleu4": run.job.constant_bleu4,
+        "val": validation.scores,
+        f"constant_val_{objective.key}": job.constant,
+        "threshold": validation.threshold,
+        **job.coverage,
         "registered": None,
         "warnings": warnings,
     }
+    how = " with predicted keywords" if job.first else ""
+    how += f" at τ {validation.threshold}" if job.card.keywords else ""
     lines = [
-        f"Validation BLEU-4: {best.scores['bleu4']:.3f} at epoch {best.epoch} "
-        f"(one constant report: {run.job.constant_bleu4:.3f})",
-        f"Bundle: {result['model']}",
+        f"Validation {objective.label}{how}: {run.score:.3f} at epoch {best.epoch} "
+        f"({objective.constant}: {job.constant:.3f})"
     ]
+    if job.card.keywords and (own := validation.with_own_keywords):
+        origin = job.card.keywords.origin
+        result[f"val_{origin}_keywords"] = own
+        lines.append(f"With {origin} keywords: {objective.of(own):.3f}")
+    lines.append(f"Bundle: {result['model']}")
     if name:
         version, aliases = registry.register(name, run.id, warnings)
         result["registered"] = {"name": name, "version": version, "aliases": aliases}

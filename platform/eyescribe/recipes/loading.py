@@ -33,7 +33,8 @@ def read_content(reference: str, presets: Path) -> dict[str, Any]:
     path = Path(reference) if reference.endswith((".yaml", ".yml")) else _preset(reference, presets)
     content = read_yaml(path)
     if "extends" in content:
-        base = read_yaml(_preset(str(content.pop("extends")), RECIPES))
+        base = read_content(_preset(str(content.pop("extends")), RECIPES).stem, RECIPES)
+        del base["name"]
         for key, value in content.items():
             both_sections = isinstance(value, dict) and isinstance(base.get(key), dict)
             base[key] = base[key] | value if both_sections else value

@@ -1,5 +1,6 @@
 """Every key of a recipe. The defaults are the published settings for CMN."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import (
@@ -14,9 +15,14 @@ from pydantic import (
 
 from eyescribe_data.documents import Document, Section
 from eyescribe_data.errors import nearest
+from eyescribe_data.splits import SHARES
+from eyescribe_data.text import Keep
 from eyescribe_models import ModelConfig, list_models
+from eyescribe_models.registry import Traits, traits_of
 
-Beta = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+MAX_THRESHOLDS = 20
 
 
 class Encoder(Section):
@@ -43,14 +49,68 @@ class Text(Section):
     """Rarer training tokens become `<unk>`."""
     max_length: PositiveInt = 115
     """Most tokens learned from, and written in, one report. Scoring uses the whole report."""
+    keep: Keep = "all"
+    """Which characters to learn and score: all, alphanumeric or letters."""
+    vectors: str | None = None
+    """A text file of word vectors, such as GloVe's, to start the embedding from."""
+
+
+class Split(Section):
+    random: bool = False
+    """Ignore the dataset's splits and draw one for each record, whatever its patient."""
+    shares: tuple[Share, Share, Share] = SHARES
+    """Of train, val and test in that draw."""
+    seed: NonNegativeInt = 0
+    """Seeds that draw."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not math.isclose(sum(self.shares), 1):
+            raise ValueError("shares must add up to 1")
+        return self
+
+
+class Keywords(Section):
+    thresholds: tuple[Share, ...] = Field(default=(0.5,), min_length=1, max_length=MAX_THRESHOLDS)
+    """Values of τ to score on validation. The bundle keeps the best."""
+    lexicon: str | None = None
+    """Derive keywords from the reports: with `fundus`, `ultrasound` or a .yaml file."""
+    drop: Fraction = 0
+    """Chance that a generator's training leaves a keyword out."""
+    swap: Fraction = 0
+    """Chance that it puts a random one in its place."""
+
+    @field_validator("thresholds", mode="before")
+    @classmethod
+    def _one_or_more(cls, thresholds: object) -> object:
+        return [thresholds] if isinstance(thresholds, float) else thresholds
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.drop + self.swap > 1:
+            raise ValueError("drop and swap together exceed 1")
+        return self
+
+
+class Predictor(Section):
+    feedforward: PositiveInt = 1024
+    """Hidden width of the keyword predictor that is trained before a generator."""
+    dropout: Fraction = 0.1
+    """Its dropout."""
+    learning_rate: PositiveFloat = 1e-3
+    """Its constant rate, for plain Adam."""
+    epochs: PositiveInt = 20
+    """Its epochs."""
+    batch_size: PositiveInt = 64
+    """Its records in a step."""
 
 
 class Optimizer(Section):
     learning_rate: PositiveFloat = 1e-4
-    """Adam's rate for the generator."""
+    """Adam's rate."""
     encoder_learning_rate: PositiveFloat = 5e-5
     """Its rate for an encoder that is fine-tuned."""
-    betas: tuple[Beta, Beta] = (0.9, 0.999)
+    betas: tuple[Fraction, Fraction] = (0.9, 0.999)
     """Adam's betas."""
     epsilon: PositiveFloat = 1e-8
     """Adam's epsilon."""
@@ -72,7 +132,7 @@ class Train(Section):
     batch_size: PositiveInt = 16
     """Records in a step, over all workers together."""
     patience: PositiveInt | None = None
-    """Stop after this many epochs without a better validation BLEU-4."""
+    """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the weights, dropout and the order of records."""
 
@@ -107,7 +167,10 @@ class Recipe(Document):
     """Shown by `eyescribe recipes`."""
     model: ModelConfig = ModelConfig()
     encoder: Encoder = Encoder()
+    split: Split = Split()
     text: Text = Text()
+    keywords: Keywords = Keywords()
+    predictor: Predictor = Predictor()
     optimizer: Optimizer = Optimizer()
     train: Train = Train()
     decoding: Decoding = Decoding()
@@ -120,7 +183,46 @@ class Recipe(Document):
         if model.name not in list_models():
             hint = nearest(model.name, list_models()).rstrip(".")
             raise ValueError(f"unknown model {model.name}. {hint}")
+        traits_of(model)
         return model
+
+    @model_validator(mode="after")
+    def _one_encoder(self) -> Self:
+        if self.traits.reads_keywords and not self.encoder.frozen:
+            raise ValueError(
+                "a generator that reads keywords shares its encoder with a predictor that is "
+                "trained first. Use --set encoder.frozen=true"
+            )
+        return self
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.model)
+
+    @property
+    def has_keywords(self) -> bool:
+        """Its bundle holds a keyword predictor."""
+        return self.traits.reads_keywords or not self.traits.writes
+
+    def for_keywords(self) -> "Recipe":
+        """The recipe of that predictor."""
+        if not self.traits.writes:
+            return self
+        own, name = self.predictor, "keyword-predictor"
+        sections = {
+            "name": name,
+            "description": "",
+            "model": ModelConfig(name=name, feedforward=own.feedforward, dropout=own.dropout),
+            "optimizer": Optimizer(
+                learning_rate=own.learning_rate,
+                amsgrad=False,
+                weight_decay=0,
+                clip_value=None,
+                decay=1,
+            ),
+            "train": Train(epochs=own.epochs, batch_size=own.batch_size, seed=self.train.seed),
+        }
+        return self.model_copy(update=sections)
 
 
 class Range(Section):

@@ -11,8 +11,8 @@ from eyescribe.recipes.schema import Range, Recipe, Search, SweepFile
 from eyescribe_data.documents import parse
 from eyescribe_data.errors import InputError
 
-# Trials share the features, the vocabulary and their share of the cluster.
-SWEEPABLE = ("model.", "optimizer.", "train.", "decoding.")
+# Trials share the features, the vocabulary, the keyword predictor and the cluster.
+SWEEPABLE = ("model.", "optimizer.", "train.", "decoding.", "keywords.drop", "keywords.swap")
 MAX_COMBINATIONS = 10_000
 
 
@@ -50,7 +50,23 @@ def load_sweep(reference: str, assignments: Sequence[str] = ()) -> Sweep:
 
     if not space:
         raise InputError(f"{origin} has nothing left to search. Use `eyescribe train` for one run.")
-    sweep.corners()  # raises on an unknown key, or on values that cannot go together
+    if "keywords.thresholds" in space:
+        raise InputError(
+            f"{origin}: τ needs no trials of its own. List its values in keywords.thresholds, "
+            "outside sweep.space, and every trial is scored at each."
+        )
+    corners = sweep.corners()  # raises on an unknown key, or on values that cannot go together
+    if any(corner.traits != recipe.traits for corner in corners):
+        raise InputError(
+            f"{origin}: every trial must read keywords and flow just as the sweep's own `model` "
+            "does. Run one sweep for each kind of model."
+        )
+    if recipe.text.vectors and space.keys() & {
+        "model.name",
+        "model.width",
+        "model.embedding_width",
+    }:
+        raise InputError(f"{origin}: with text.vectors, the model and its widths cannot vary.")
     for key, values in space.items():
         if not key.startswith(SWEEPABLE):
             raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, File, Form, HTTPException, UploadFile
 from fastapi.responses import HTMLResponse
@@ -15,6 +15,7 @@ from eyescribe.bundle import Card
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.fields import parse_flow, parse_keywords
 from eyescribe_data.images import MAX_BYTES, MAX_IMAGES
+from eyescribe_data.record import Flow
 
 
 class ModelInfo(BaseModel):
@@ -29,8 +30,9 @@ class Models(BaseModel):
 
 
 class Report(BaseModel):
-    report: str
+    report: str | None
     keywords: list[str]
+    keyword_source: Literal["expert", "predicted"] | None
     model: ModelInfo
     warnings: list[str]
 
@@ -39,7 +41,7 @@ class Report(BaseModel):
 class Served:
     info: ModelInfo
     card: Card
-    predict: Callable[[list[bytes]], Awaitable[dict[str, Any]]]
+    predict: Callable[[list[bytes], list[str], Flow | None], Awaitable[dict[str, Any]]]
 
 
 def build_api(models: Mapping[str, Served]) -> FastAPI:
@@ -68,7 +70,7 @@ def build_api(models: Mapping[str, Served]) -> FastAPI:
     async def write_report(
         name: str,
         image: Annotated[list[UploadFile], File(description="One record's images.")],
-        keywords: Annotated[str, Form(description="Phrases between commas.")] = "",
+        keywords: Annotated[str, Form(description="Phrases between commas; else predicted.")] = "",
         flow: Annotated[str, Form(description="Nine values between commas, or JSON.")] = "",
         explain: Annotated[bool, Form()] = False,
     ) -> Report:
@@ -79,13 +81,15 @@ def build_api(models: Mapping[str, Served]) -> FastAPI:
             raise HTTPException(413, f"Send at most {MAX_IMAGES} images, {MAX_BYTES >> 20} MiB.")
         served = models[name]
         try:
-            extras = bool(parse_flow(flow) or parse_keywords(keywords))
+            phrases, readings = parse_keywords(keywords), parse_flow(flow)
         except InputError as error:
             raise HTTPException(422, str(error)) from None
-        prediction = await served.predict([await upload.read() for upload in image])
+        prediction = await served.predict(
+            [await upload.read() for upload in image], phrases, readings
+        )
         if "refusal" in prediction:
             raise HTTPException(422, prediction["refusal"])
-        warnings = served.card.caveats(keywords_or_flow=extras)
+        warnings = served.card.caveats_for(phrases, readings)
         if explain:
             warnings.append("Explanations are not available.")
         return Report(**prediction, model=served.info, warnings=warnings)

@@ -16,6 +16,7 @@ from eyescribe.garbage import collect_less
 from eyescribe.references import ModelSource
 from eyescribe.serving.api import ModelInfo, Served, build_api
 from eyescribe_data.errors import InputError
+from eyescribe_data.record import Flow
 
 APPLICATION = "eyescribe"
 
@@ -29,9 +30,11 @@ class Replica:
 
         self.predictor = Predictor(source.folder, device="cpu")  # no GPU is reserved for it
 
-    def predict(self, images: list[bytes]) -> dict[str, Any]:
+    def predict(
+        self, images: list[bytes], keywords: list[str], flow: Flow | None
+    ) -> dict[str, Any]:
         try:
-            return asdict(self.predictor.predict(images))
+            return asdict(self.predictor.predict(images, keywords=keywords, flow=flow))
         except InputError as error:  # raised, it would be logged as a fault of the replica
             return {"refusal": str(error)}
 

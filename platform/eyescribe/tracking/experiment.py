@@ -49,7 +49,6 @@ class Experiment:
             "eyescribe.dataset": f"{data.name}@{data.version}",
             "eyescribe.dataset_fingerprint": data.fingerprint,
             "eyescribe.synthetic": str(data.synthetic).lower(),
-            "eyescribe.tokens": data.tokenizer.description,
             **code_tags(),
             **tags,
         }

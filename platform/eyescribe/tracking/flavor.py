@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+import pandas as pd
 
-from eyescribe.bundle import CARD, ENCODER, GENERATOR
+from eyescribe.bundle import CARD, ENCODER, KEYWORD_PREDICTOR
 from eyescribe.training.job import Best, Job
+from eyescribe_data.record import FLOW_FIELDS
 
 
 def save_bundle(folder: Path, job: Job, best: Best) -> None:
@@ -15,10 +17,12 @@ def save_bundle(folder: Path, job: Job, best: Best) -> None:
     # EyeScribe itself is not listed: it is installed from source, not from an index.
     needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "timm", "jieba")]
     mlflow.pyfunc.save_model(folder, loader_module=__name__, pip_requirements=needs)
-    encoder = job.encoder_weights if job.recipe.encoder.frozen else best.folder / ENCODER
-    (folder / ENCODER).write_bytes(encoder.read())
-    (folder / GENERATOR).write_bytes((best.folder / GENERATOR).read())
-    (folder / CARD).write_text(job.card.model_dump_json(indent=2), encoding="utf-8")
+    card = job.card.with_threshold(best.validation.threshold)
+    fixed = {KEYWORD_PREDICTOR: job.keyword_predictor}
+    fixed[ENCODER] = job.encoder_weights if job.recipe.encoder.frozen else None
+    for name in card.files:
+        (folder / name).write_bytes((fixed.get(name) or best.folder / name).read())
+    (folder / CARD).write_text(card.model_dump_json(indent=2), encoding="utf-8")
 
 
 class _Pyfunc:
@@ -28,8 +32,15 @@ class _Pyfunc:
         self._predictor = Predictor(folder)
 
     def predict(self, records: Any, params: dict[str, Any] | None = None) -> list[str]:
-        """A table whose `image` column holds a file, or a list of files -> a report a row."""
-        return [self._predictor.predict(images).report for images in records["image"]]
+        """A table with `image`, and perhaps `keywords` and `oa_psv` … `pca_ri` -> a text a row."""
+        table = pd.DataFrame(records).astype(object)
+        texts = []
+        for row in table.where(table.notna(), None).to_dict("records"):
+            keywords = () if row.get("keywords") is None else row["keywords"]
+            flow = {name: row.get(name) for name in FLOW_FIELDS}
+            answer = self._predictor.predict(row["image"], keywords=keywords, flow=flow)
+            texts.append(answer.text)
+        return texts
 
 
 def _load_pyfunc(folder: str) -> _Pyfunc:

@@ -3,5 +3,6 @@
 FORMAT_TAG = "eyescribe.format_version"
 FORMAT_VERSION = 1
 WINNER_TAG = "eyescribe.winner"
+PARENT_TAG = "mlflow.parentRunId"
 MODEL_ARTIFACT = "model"
 CANDIDATE, CHAMPION = "candidate", "champion"

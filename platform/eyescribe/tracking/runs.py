@@ -1,27 +1,22 @@
-"""A run per training, and a parent run per sweep."""
+"""MLflow runs that can be taken up again, and a sweep's parent run."""
 
-import json
 import logging
-import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric
 
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
-from eyescribe.scores import Scores
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.flavor import save_bundle
-from eyescribe.tracking.layout import MODEL_ARTIFACT, WINNER_TAG
-from eyescribe.training.job import PREDICTIONS, Best, Epoch, Job
+from eyescribe.tracking.layout import WINNER_TAG
+from eyescribe.training.job import Best, Job, Validation
 from eyescribe.training.workspace import Workspace
 
 OUTCOME_TAG, ERROR_TAG = "eyescribe.outcome", "eyescribe.error"
-SAMPLES = 20
 ERROR_CHARACTERS = 4000
 
 log = logging.getLogger(__name__)
@@ -85,9 +80,21 @@ class Run:
         now = int(time.time() * 1000)
         self.client.log_batch(self.id, [Metric(k, v, now, step) for k, v in values.items()])
 
-    def log_best(self, best: Best, constant_bleu4: float) -> None:
-        summary = {"best_epoch": best.epoch, "constant_val_bleu4": constant_bleu4}
-        self.log_metrics(summary | _named("best_val", best.scores))
+    def log_best(self, best: Best, job: Job) -> None:
+        summary = {"best_epoch": best.epoch, f"constant_val_{job.objective.key}": job.constant}
+        self.log_metrics(
+            summary | job.coverage | validation_metrics("best_val", best.validation, job)
+        )
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """Closes it with the outcome of a block."""
+        try:
+            yield
+        except BaseException as error:
+            self.close(Outcome.of(error), str(error))
+            raise
+        self.close(Outcome.COMPLETED)
 
     def close(self, outcome: Outcome, error: str = "") -> None:
         """Only the first call counts."""
@@ -102,111 +109,33 @@ class Run:
 
 
 class SweepRun(Run):
-    def __init__(self, experiment: Experiment, workspace: Workspace, sweep: Sweep) -> None:
+    def __init__(
+        self, experiment: Experiment, workspace: Workspace, sweep: Sweep, job: Job
+    ) -> None:
         search: dict[str, Any] = sweep.search.model_dump(mode="json")
         search |= {"trials": sweep.trials}
         space = search.pop("space")
         params = flatten(sweep.recipe) | space | {f"sweep.{k}": v for k, v in search.items()}
-        name = sweep.recipe.name
-        super().__init__(experiment, workspace, f"{name} sweep", params, {"eyescribe.recipe": name})
+        super().__init__(experiment, workspace, f"{sweep.recipe.name} sweep", params, job_tags(job))
 
-    def log_winner(self, winner: "TrainingRun") -> None:
-        self.client.set_tag(self.id, WINNER_TAG, winner.id)
-        self.log_best(winner.best, winner.job.constant_bleu4)
-
-
-class TrainingRun(Run):
-    """The same alone and as a trial."""
-
-    def __init__(
-        self,
-        experiment: Experiment,
-        workspace: Workspace,
-        job: Job,
-        name: str,
-        parent: Run | None = None,
-        values: Mapping[str, Any] | None = None,
-    ) -> None:
-        tags = {"eyescribe.recipe": job.recipe.name}
-        if parent:
-            tags["mlflow.parentRunId"] = parent.id
-        super().__init__(experiment, workspace, name, flatten(job.recipe), tags, values)
-        self.job = job
-        earlier = workspace.epochs()
-        self.resumed_from_epoch = len(earlier) or None
-        # A kill can come between storing an epoch and logging it.
-        self.epochs = earlier[: len(self.client.get_metric_history(self.id, "train_loss"))]
-        for epoch in earlier:
-            self.log_epoch(epoch)
-
-    @property
-    def best(self) -> Best:
-        return self.epochs[-1].best
-
-    def log_epoch(self, epoch: Epoch) -> None:
-        """Epochs that are logged already are passed over."""
-        if epoch.number <= len(self.epochs):
-            return
-        self.epochs.append(epoch)
-        training = {
-            "train_loss": epoch.train_loss,
-            "learning_rate": epoch.learning_rate,
-            "epoch_seconds": epoch.seconds,
-        }
-        self.log_metrics(training | _named("val", epoch.scores), epoch.number)
-        scores = epoch.scores
-        log.info(
-            f"{self.name} epoch {epoch.number}/{self.job.recipe.train.epochs}: "
-            f"loss {epoch.train_loss:.3f}, val BLEU-4 {scores['bleu4']:.3f}, "
-            f"CIDEr {scores['cider']:.2f}, {scores['distinct']} distinct, {epoch.seconds:.0f} s"
-        )
-
-    def close(self, outcome: Outcome, error: str = "") -> None:
-        """However the run ended, its best epoch so far is kept as a bundle."""
-        if self.outcome:
-            return
-        if self.epochs:
-            try:
-                self._save_model()
-                # MLflow appends to a table, so not for a run that may yet be resumed.
-                if self.job.recipe.tracking.samples and outcome in Outcome.settled():
-                    self._save_samples()
-            except BaseException as failure:
-                super().close(Outcome.of(failure), str(failure))
-                raise
-        super().close(outcome, error)
-        log.info(f"{self.name} {outcome.replace('_', ' ')}{self.error and ': '}{self.error}")
-
-    def warnings(self) -> list[str]:
-        scores, constant = self.best.scores, self.job.constant_bleu4
-        warnings = []
-        if scores["bleu4"] <= constant:
-            warnings.append(
-                f"The model does not beat one constant report: validation BLEU-4 "
-                f"{scores['bleu4']:.3f} against {constant:.3f}."
-            )
-        if scores["distinct"] == 1 < len(self.job.validation):
-            warnings.append("The model writes the same report for every validation record.")
-        return warnings
-
-    def _save_model(self) -> None:
-        self.log_best(self.best, self.job.constant_bleu4)
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, MODEL_ARTIFACT)
-            save_bundle(folder, self.job, self.best)
-            self.client.log_artifacts(self.id, str(folder), MODEL_ARTIFACT)
-
-    def _save_samples(self) -> None:
-        generated = json.loads((self.best.folder / PREDICTIONS).read())
-        validation = self.job.validation
-        shown = validation[:: max(1, len(validation) // SAMPLES)][:SAMPLES]
-        table = {
-            "id": [entry.id for entry in shown],
-            "true": [entry.report for entry in shown],
-            "generated": [generated[entry.id] for entry in shown],
-        }
-        self.client.log_table(self.id, table, "samples.json")
+    def log_winner(self, run_id: str, best: Best, job: Job) -> None:
+        self.client.set_tag(self.id, WINNER_TAG, run_id)
+        self.log_best(best, job)
 
 
-def _named(prefix: str, scores: Scores) -> dict[str, float]:
-    return {f"{prefix}_{k}": v for k, v in scores.items() if isinstance(v, int | float)}
+def job_tags(job: Job) -> dict[str, str]:
+    card = job.card
+    tags = {"recipe": job.recipe.name, "tokens": card.tokenizer.description}
+    if card.keywords:
+        tags |= {"training_keywords": card.keywords.origin, "val_keywords": "predicted"}
+    if card.earlier_datasets:
+        tags["continues"] = ", ".join(f"{d.name}@{d.version}" for d in card.earlier_datasets)
+    return {f"eyescribe.{key}": value for key, value in tags.items()}
+
+
+def validation_metrics(prefix: str, validation: Validation, job: Job) -> dict[str, float]:
+    """Scores with a record's own keywords have their origin in their names."""
+    named = {**validation.scores, "threshold": validation.threshold}
+    if job.card.keywords and (own := validation.with_own_keywords):
+        named |= {f"{job.card.keywords.origin}_{key}": value for key, value in own.items()}
+    return {f"{prefix}_{key}": value for key, value in named.items() if value is not None}

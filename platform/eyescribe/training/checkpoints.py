@@ -6,8 +6,9 @@ from pathlib import Path
 
 import ray.train
 
-from eyescribe.bundle import ENCODER, GENERATOR
+from eyescribe.bundle import ENCODER
 from eyescribe.training.job import PREDICTIONS, Epoch
+from eyescribe.training.tasks import Samples
 from eyescribe.training.worker import Worker
 from eyescribe.training.workspace import History
 from eyescribe_data.documents import parse_json
@@ -42,9 +43,9 @@ def restore_state(worker: Worker) -> Epoch | None:
         return parse_json(History, Path(folder, _EPOCH).read_bytes(), checkpoint.path).epochs[0]
 
 
-def save_best(worker: Worker, folder: Location, reports: list[str]) -> None:
-    (folder / GENERATOR).write(dump_weights(worker.model.generator))
+def save_best(worker: Worker, folder: Location, samples: Samples) -> None:
+    (folder / worker.task.file).write(dump_weights(worker.task.model))
     if worker.model.encoder:
         (folder / ENCODER).write(dump_weights(worker.model.encoder))
     ids = [entry.id for entry in worker.job.validation]
-    (folder / PREDICTIONS).write(json.dumps(dict(zip(ids, reports, strict=True))).encode())
+    (folder / PREDICTIONS).write(json.dumps({"id": ids} | samples).encode())

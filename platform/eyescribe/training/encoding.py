@@ -1,29 +1,75 @@
-"""Filling the feature cache with Ray Data, a shard a task."""
+"""A run's first encoder, and filling the feature cache with Ray Data, a shard a task."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import ray.data
+import timm
 import torch
 
 from eyescribe.cluster.placement import Placement, place
-from eyescribe.features import COLUMN, FeatureCache
+from eyescribe.features import COLUMN, FeatureCache, Grid
 from eyescribe.predictor import encode
 from eyescribe.progress import with_progress
 from eyescribe.recipes.schema import Encoder, Recipe
 from eyescribe.training.feed import data_context
+from eyescribe.training.job import CachedFeatures, Pixels
 from eyescribe_data.dataset import Dataset
+from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.images import to_pixels
 from eyescribe_data.shards import Shards
 from eyescribe_data.storage import Location
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.weights import load_weights
+from eyescribe_models.weights import dump_weights, load_weights
 
 CPU_BATCH, GPU_BATCH = 4, 32
 
 
-def fill_cache(cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: Location) -> None:
+def initial_encoder(settings: Encoder) -> ImageEncoder:
+    name, size = settings.name, settings.image_size
+    if not timm.is_model(name):
+        hint = nearest(name.partition(".")[0], timm.list_models())
+        raise InputError(f"encoder.name: timm has no model {name}. {hint}")
+    if settings.weights and not Path(settings.weights).is_file():
+        raise InputError(f"encoder.weights: there is no file {settings.weights}. Check the path.")
+    torch.manual_seed(0)  # random weights, too, are the same each time and so can be cached
+    try:
+        encoder = ImageEncoder(name, size, settings.pretrained, settings.weights).eval()
+        grid_of(encoder, size)
+    except Exception as error:  # timm, the hub and safetensors share no narrower type
+        raise InputError(
+            f"Cannot load the encoder {name} for {size}-pixel images: {str(error)[:300]} "
+            "Without a network, name a file of its weights with --set encoder.weights=FILE."
+        ) from None
+    return encoder
+
+
+@torch.inference_mode()
+def grid_of(encoder: ImageEncoder, size: int) -> Grid:
+    _, patches, channels = encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape
+    return Grid(patches=patches, channels=channels)
+
+
+def stored_inputs(
+    encoder: ImageEncoder, grid: Grid, recipe: Recipe, dataset: Dataset, storage: Location
+) -> tuple[CachedFeatures | Pixels, Location]:
+    """What workers read, and where they find the encoder: only this process may download."""
+    fingerprint = encoder.fingerprint()
+    weights = storage / "encoders" / f"{fingerprint}.safetensors"
+    if not weights.exists():
+        weights.write(dump_weights(encoder))
+    if not recipe.encoder.frozen:
+        return Pixels(dataset.shards, recipe.encoder.image_size), weights
+    cache = FeatureCache.of(storage, dataset, fingerprint)
+    if not cache.grid():
+        _fill_cache(cache, dataset, recipe, weights)
+        cache.complete(grid)
+    return CachedFeatures(cache, grid), weights
+
+
+def _fill_cache(cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: Location) -> None:
     """Shards that an interrupted command finished are kept."""
     missing = [n for n in range(dataset.shard_count) if not cache.shards.file(n).exists()]
     if not missing:

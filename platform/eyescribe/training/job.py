@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eyescribe.bundle import Card
 from eyescribe.cluster.placement import Placement
 from eyescribe.features import FeatureCache, Grid
+from eyescribe.objective import Objective, objective_of
 from eyescribe.recipes.schema import Recipe
-from eyescribe.scores import Scores
 from eyescribe_data.dataset import Entry
 from eyescribe_data.images import to_pixels
+from eyescribe_data.record import Flow
 from eyescribe_data.shards import Shards
 from eyescribe_data.storage import Location
 
 PREDICTIONS = "validation.json"
-"""In the best epoch's folder: the generated report of each validation record, by id."""
+"""In the best epoch's folder: a table of the validation records' true and generated text."""
+
+Figures = dict[str, Any]
+"""Scores of reports, or of keywords."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,26 @@ class Pixels:
         return np.frombuffer(content, np.uint8).reshape(-1, self.size, self.size, 3)
 
 
+class Example(NamedTuple):
+    row: int
+    target: list[int]
+    """A report's token ids, or the numbers of its keywords."""
+    terms: int
+    """How many the loss sums for it."""
+    keywords: Sequence[str] = ()
+    flow: Flow | None = None
+
+
+class Inheritance(NamedTuple):
+    """An earlier model's weights."""
+
+    weights: bytes
+    rows: dict[int, int]
+    """Its class for each of ours that it has."""
+    share: float
+    """Of our words or keywords."""
+
+
 @dataclass(frozen=True)
 class Job:
     """It holds nothing of the test split."""
@@ -54,14 +79,30 @@ class Job:
     card: Card
     inputs: CachedFeatures | Pixels
     encoder_weights: Location
-    training_rows: list[int]
-    """In order of record id."""
-    targets: list[list[int]]
-    """The token ids of each training row."""
-    validation: list[Entry]
-    constant_bleu4: float
-    """What the best constant report scores on validation."""
     placement: Placement
+    training: list[Example] = field(default_factory=list)
+    """In order of record id."""
+    validation: list[Entry] = field(default_factory=list)
+    constant: float = 0
+    """What the best constant answer scores on validation."""
+    word_vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    inheritance: Inheritance | None = None
+    first: "Job | None" = None
+    """That of the keyword predictor, which must end before this one starts."""
+    keyword_predictor: Location | None = None
+    """The weights that it leaves."""
+
+    @property
+    def objective(self) -> Objective:
+        return objective_of(self.recipe)
+
+    @property
+    def coverage(self) -> dict[str, float]:
+        """The shares of the vocabulary that do not start at random."""
+        shares = {"inherited_share": self.inheritance.share} if self.inheritance else {}
+        if self.word_vectors:
+            shares["word_vector_share"] = len(self.word_vectors) / len(self.card.vocabulary)
+        return shares
 
     @property
     def recipe(self) -> Recipe:
@@ -72,11 +113,21 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Validation:
+    scores: Figures
+    """With predicted keywords at `threshold`, if the model has keywords."""
+    threshold: float | None = None
+    by_threshold: dict[float, Figures] = field(default_factory=dict)
+    with_own_keywords: Figures | None = None
+    """With each record's expert or derived keywords. Nothing is chosen by these."""
+
+
+@dataclass(frozen=True)
 class Best:
-    """The epoch with the highest validation BLEU-4 so far; of equals, the first."""
+    """The epoch with the highest validation score so far; of equals, the first."""
 
     epoch: int
-    scores: Scores
+    validation: Validation
     folder: Location
 
 
@@ -87,6 +138,6 @@ class Epoch:
     train_loss: float
     learning_rate: float
     seconds: float
-    scores: Scores
+    validation: Validation
     best: Best
     last: bool

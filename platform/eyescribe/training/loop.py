@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-from eyescribe.scores import score
 from eyescribe.training.checkpoints import restore_state, save_best, save_state
 from eyescribe.training.feed import Feed
 from eyescribe.training.job import Best, Epoch, Job
@@ -17,8 +16,7 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
     After a restart, the last finished epoch is published again.
     """
     worker, settings = Worker(job), job.recipe.train
-    leads = worker.rank == 0
-    references = [[entry.report] for entry in job.validation]
+    leads, value = worker.rank == 0, job.objective.of
 
     def goes_on(epoch: Epoch) -> bool:
         return worker.gather(leads and publish(epoch))[0] and not epoch.last
@@ -32,23 +30,22 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
     for number in numbers:
         started = time.monotonic()
         loss = worker.train_epoch(number, feed)
-        reports = worker.validate(feed)
-        # Corpus scores are not means of shards' scores, so rank 0 scores all the texts.
-        scores = worker.gather(
-            score(reports, references, job.card.tokenizer.split) if leads else None
-        )[0]
+        answers = worker.validate(feed)
+        # Corpus scores are not means of shards' scores, so rank 0 scores all the answers.
+        judged, samples = worker.task.judge(answers) if leads else (None, {})
+        validation = worker.gather(judged)[0]
 
         previous = best = epoch.best if epoch else None
-        if best is None or scores["bleu4"] > best.scores["bleu4"]:
-            best = Best(number, scores, folder / f"best-{number}")
+        if best is None or value(validation.scores) > value(best.validation.scores):
+            best = Best(number, validation, folder / f"best-{number}")
             if leads:
-                save_best(worker, best.folder, reports)
+                save_best(worker, best.folder, samples)
         epoch = Epoch(
             number=number,
             train_loss=loss,
             learning_rate=worker.optimizer.param_groups[0]["lr"],
             seconds=time.monotonic() - started,
-            scores=scores,
+            validation=validation,
             best=best,
             last=number == settings.epochs or number - best.epoch == settings.patience,
         )

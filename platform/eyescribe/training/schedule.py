@@ -14,19 +14,19 @@ from eyescribe.training.job import Job
 @dataclass(frozen=True)
 class Step:
     records: list[int]
-    """This worker's, as indices into the job's training rows."""
+    """This worker's, as indices into the job's training examples."""
     idle: bool
     """The batch has too few records to go round. This worker repeats one, at no weight."""
-    global_targets: int
-    """Tokens to predict in the whole batch, over all workers."""
+    global_terms: int
+    """Of the loss in the whole batch, over all workers."""
 
 
 class Schedule:
     def __init__(self, job: Job, rank: int, workers: int) -> None:
         self.rank, self.workers = rank, workers
         self.train = job.recipe.train
-        self.training_rows = job.training_rows
-        self.lengths = np.array([len(target) - 1 for target in job.targets])
+        self.training_rows = [example.row for example in job.training]
+        self.terms = np.array([example.terms for example in job.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
         rows, size = [entry.row for entry in job.validation], job.recipe.decoding.batch_size
         self.validation = [rows[n : n + size] for n in range(0, len(rows), size)][rank::workers]
@@ -34,13 +34,13 @@ class Schedule:
     def steps(self, epoch: int) -> list[Step]:
         # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
         # fed such batches learns to ignore its images.
-        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.lengths))
+        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.terms))
         batches = np.split(order, range(self.train.batch_size, len(order), self.train.batch_size))
         return [
             Step(
                 records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),
                 idle=self.rank >= len(batch),
-                global_targets=int(self.lengths[batch].sum()),
+                global_terms=int(self.terms[batch].sum()),
             )
             for batch in batches
         ]

@@ -1,32 +1,28 @@
 """One training run."""
 
-from contextlib import closing
+from pathlib import Path
 
 from eyescribe.cluster.placement import place
 from eyescribe.recipes.schema import Recipe
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.runs import Outcome, TrainingRun
-from eyescribe.training.launch import launch
+from eyescribe.tracking.training_run import TrainingRun
+from eyescribe.training.stages import in_workspace, train_first, train_to_end
 from eyescribe.training.workspace import claim
 from eyescribe_data.dataset import Dataset
 
 
-def train_once(recipe: Recipe, dataset: Dataset, settings: Settings) -> TrainingRun:
+def train_once(
+    recipe: Recipe, dataset: Dataset, settings: Settings, init: Path | None = None
+) -> TrainingRun:
     placement = place(recipe.scaling, runs=1)
     from eyescribe.training.prepare import prepare  # after the refusal above, as it loads torch
 
     experiment = Experiment(settings, dataset)
-    job = prepare(recipe, dataset, settings.storage, placement)
+    job = prepare(recipe, dataset, settings.storage, placement, init)
     with claim(settings, job) as workspace:
-        run = TrainingRun(experiment, workspace, job, recipe.name)
-        try:
-            if not run.outcome:
-                with closing(launch(job, workspace)) as epochs:
-                    for epoch in epochs:
-                        run.log_epoch(epoch)
-        except BaseException as error:
-            run.close(Outcome.of(error), str(error))
-            raise
-        run.close(Outcome.COMPLETED)
+        run = TrainingRun(experiment, workspace, in_workspace(job, workspace), recipe.name)
+        with run.closing():
+            train_first(run.job, run)
+            train_to_end(run)
     return run

@@ -13,8 +13,10 @@ from eyescribe.recipes.loading import vary
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.runs import Outcome, SweepRun, TrainingRun
+from eyescribe.tracking.runs import Outcome, SweepRun
+from eyescribe.tracking.training_run import TrainingRun
 from eyescribe.training.job import Job
+from eyescribe.training.stages import in_workspace, train_first
 from eyescribe.training.trial import Trial
 from eyescribe.training.tuner import build_tuner, trial_name
 from eyescribe.training.workspace import claim
@@ -38,12 +40,13 @@ def run_sweep(sweep: Sweep, dataset: Dataset, settings: Settings) -> SweepResult
 
     experiment = Experiment(settings, dataset)
     job = prepare(sweep.recipe, dataset, settings.storage, placement)
-    log.info("Running %d trials, %d at a time", sweep.trials, placement.concurrent)
     search = sweep.search.model_dump_json(exclude={"max_concurrent"})
     with claim(settings, job, search) as workspace:
-        parent = SweepRun(experiment, workspace, sweep)
-        recorder = Recorder(job, parent)
+        parent = SweepRun(experiment, workspace, sweep, job)
+        recorder = Recorder(in_workspace(job, workspace), parent)
         try:
+            train_first(recorder.job, parent)
+            log.info("Running %d trials, %d at a time", sweep.trials, placement.concurrent)
             result = _search(sweep, recorder)
         except BaseException as error:
             for run in [*recorder.runs.values(), parent]:
@@ -71,8 +74,8 @@ def _search(sweep: Sweep, recorder: "Recorder") -> SweepResult:
     if not completed:
         cause = next((run.error for run in trials if run.error), "")
         raise InputError(f"No trial completed. The first error: {cause}")
-    winner = max(completed, key=lambda run: run.best.scores["bleu4"])
-    parent.log_winner(winner)
+    winner = max(completed, key=lambda run: run.score)
+    parent.log_winner(winner.id, winner.best, winner.job)
     return SweepResult(parent.id, trials, winner)
 
 
@@ -89,7 +92,7 @@ class Recorder(tune.Callback):
     def reopen_trials(self) -> list[dict[str, Any]]:
         """Those of an earlier command. Returns their points in the search space, in order."""
         points: list[dict[str, Any]] = []
-        while ledger := self.parent.workspace.trial(name := trial_name(len(points) + 1)).ledger():
+        while ledger := self.parent.workspace.child(name := trial_name(len(points) + 1)).ledger():
             self._open(name, ledger.values)
             points.append(ledger.values)
         return points
@@ -97,7 +100,7 @@ class Recorder(tune.Callback):
     def _open(self, name: str, values: dict[str, Any]) -> TrainingRun:
         if name not in self.runs:
             parent, job = self.parent, self.job.with_recipe(vary(self.job.recipe, values))
-            workspace = parent.workspace.trial(name)
+            workspace = parent.workspace.child(name)
             self.runs[name] = TrainingRun(parent.experiment, workspace, job, name, parent, values)
         return self.runs[name]
 

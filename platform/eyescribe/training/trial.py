@@ -10,7 +10,7 @@ from eyescribe.training.job import Job
 from eyescribe.training.launch import launch
 from eyescribe.training.workspace import Workspace
 
-OBJECTIVE = "best_val_bleu4"
+OBJECTIVE = "best_val_score"
 """The best so far, as that is the model that a trial would deliver."""
 
 
@@ -20,15 +20,17 @@ class Trial(tune.Trainable):
     def setup(  # type: ignore[override]
         self, values: dict[str, Any], job: Job, sweep: Workspace, settled: Collection[str]
     ) -> None:
-        workspace = sweep.trial(self.trial_name)
+        workspace = sweep.child(self.trial_name)
         self.epochs = launch(job.with_recipe(vary(job.recipe, values)), workspace)
+        self.objective = job.objective
         # A trial that an earlier command settled only recites its epochs, to Optuna and ASHA.
         self.settled_at = len(workspace.epochs()) if self.trial_name in settled else None
 
     def step(self) -> dict[str, Any]:
         epoch = next(self.epochs)
         done = epoch.last or epoch.number == self.settled_at
-        return {OBJECTIVE: epoch.best.scores["bleu4"], "epoch": epoch, "done": done}
+        value = self.objective.of(epoch.best.validation.scores)
+        return {OBJECTIVE: value, "epoch": epoch, "done": done}
 
     def cleanup(self) -> None:
         self.epochs.close()

@@ -10,13 +10,14 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from eyescribe.predictor import Writer, encode, new_generator
+from eyescribe.predictor import encode
 from eyescribe.training.feed import Feed
 from eyescribe.training.job import Job
 from eyescribe.training.schedule import Schedule
+from eyescribe.training.tasks import new_task
 from eyescribe_data.errors import InputError
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.step import ReportLoss, update
+from eyescribe_models.step import Loss, update
 from eyescribe_models.weights import load_weights
 
 
@@ -34,9 +35,9 @@ class Worker:
             self.encoder = ImageEncoder(recipe.encoder.name, recipe.encoder.image_size)
             load_weights(self.encoder, job.encoder_weights.read())
         torch.manual_seed(recipe.train.seed)
-        self.writer = Writer(job.card, new_generator(job.card))
+        self.task = new_task(job, self.device)
 
-        self.model = ReportLoss(self.writer.generator, self.encoder).to(self.device)
+        self.model = Loss(self.task.model, self.encoder).to(self.device)
         self.loss: nn.Module = self.model
         if self.workers > 1:
             # Some timm models keep part of their head, which patch features never reach.
@@ -48,7 +49,7 @@ class Worker:
 
     def _optimizer(self) -> torch.optim.Optimizer:
         settings = self.job.recipe.optimizer
-        groups: list[dict[str, Any]] = [{"params": self.writer.generator.parameters()}]
+        groups: list[dict[str, Any]] = [{"params": self.task.model.parameters()}]
         if self.encoder:
             groups += [{"params": self.encoder.parameters(), "lr": settings.encoder_learning_rate}]
         return torch.optim.Adam(
@@ -62,7 +63,7 @@ class Worker:
         )
 
     def train_epoch(self, epoch: int, feed: Feed) -> float:
-        """Returns the mean loss per token over all workers."""
+        """Returns the mean loss per term over all workers."""
         job, settings = self.job, self.job.recipe.optimizer
         # Rates and dropout follow from the epoch's number, so a checkpoint need not hold them.
         for group, rate in zip(self.optimizer.param_groups, self.first_rates, strict=True):
@@ -73,36 +74,38 @@ class Worker:
         self.loss.train()
         total = torch.zeros((), device=self.device)
         for step in self.schedule.steps(epoch):
-            arrays = feed.take([job.training_rows[n] for n in step.records])
+            examples = [job.training[n] for n in step.records]
+            arrays = feed.take([example.row for example in examples])
             records = [torch.tensor(array, device=self.device) for array in arrays]
-            reports = [torch.tensor(job.targets[n]) for n in step.records]
-            summed = self.loss(records, reports) * (not step.idle)
-            # DDP averages over workers. This makes that the mean over the batch's tokens.
-            mean = summed * self.workers / step.global_targets
+            cues = [self.task.cues(n, epoch) for n in step.records]
+            summed = self.loss(records, [e.target for e in examples], cues) * (not step.idle)
+            # DDP averages over workers. This makes that the mean over the batch's terms.
+            mean = summed * self.workers / step.global_terms
             update(mean, self.optimizer, settings.clip_value)
             total += summed.detach()
-        loss = sum(self.gather(total.item())) / int(self.schedule.lengths.sum())
+        loss = sum(self.gather(total.item())) / int(self.schedule.terms.sum())
         if not math.isfinite(loss):
             raise InputError(f"The loss is {loss} in epoch {epoch}. Lower optimizer.learning_rate.")
         return loss
 
-    def validate(self, feed: Feed) -> list[str]:
-        """A report for each validation record, gathered from all workers."""
+    def validate(self, feed: Feed) -> list[Any]:
+        """The task's answer for each validation record, gathered from all workers."""
         self.loss.eval()
-        written: list[tuple[int, str]] = []
+        entries = {entry.row: entry for entry in self.job.validation}
+        answered: list[tuple[int, Any]] = []
         for rows in self.schedule.validation:
             arrays = feed.take(rows)
             if self.encoder:
                 features = encode(self.encoder, arrays, frozen=False)
             else:
                 features = [torch.tensor(array) for array in arrays]
-            written += zip(rows, self.writer.write(features), strict=True)
-        gathered = [pair for part in self.gather(written) for pair in part]
-        expected = [entry.row for entry in self.job.validation]
-        if sorted(row for row, _ in gathered) != sorted(expected):
+            answers = self.task.answer([entries[row] for row in rows], features)
+            answered += zip(rows, answers, strict=True)
+        gathered = [pair for part in self.gather(answered) for pair in part]
+        if sorted(row for row, _ in gathered) != sorted(entries):
             raise RuntimeError("Validation did not see each record exactly once.")
-        reports = dict(gathered)
-        return [reports[row] for row in expected]
+        by_row = dict(gathered)
+        return [by_row[row] for row in entries]
 
     def gather(self, value: Any) -> list[Any]:
         """Every worker's `value`, by rank."""

@@ -5,6 +5,7 @@ runs/<key>/epochs.json   its epochs so far
 runs/<key>/best-7/       the weights and validation reports of its best epoch
 runs/<key>/epoch-9/      Ray Train's latest checkpoint
 runs/<key>/trial-1/      for a sweep: the same again, a folder a trial
+runs/<key>/keyword-predictor/   and for a keyword predictor that is trained first
 """
 
 import hashlib
@@ -36,7 +37,7 @@ class History(Document):
 class Workspace:
     folder: Location
 
-    def trial(self, name: str) -> "Workspace":
+    def child(self, name: str) -> "Workspace":
         return Workspace(self.folder / name)
 
     def ledger(self) -> Ledger | None:
@@ -63,7 +64,13 @@ def claim(settings: Settings, job: Job, search: str = "") -> Iterator[Workspace]
     another's weights. The number of workers is not among those things.
     """
     card = job.card.model_dump_json(exclude={"recipe": {"scaling", "tracking", "description"}})
-    key = hashlib.sha256(f"{card}{job.encoder_weights}{search}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{card}{job.encoder_weights}{search}".encode())
+    for vector in job.word_vectors.values():
+        digest.update(vector.tobytes())
+    for stage in (job, job.first):
+        if stage and stage.inheritance:
+            digest.update(stage.inheritance.weights)
+    key = digest.hexdigest()[:16]
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(settings.home / "locks" / key, timeout=0))

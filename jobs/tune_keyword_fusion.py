@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Sweep the keyword-fusion model's layers and threshold τ, and register the winner.
+
+    ray job submit -- jobs/tune_keyword_fusion.py --data NAME
+
+It takes the flags of `eyescribe tune`.
+"""
+
+import sys
+
+from eyescribe.cli import main
+
+if __name__ == "__main__":
+    main(["tune", "keyword-fusion", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""The eight models that keyword fusion was compared with, adapted to keywords as an input."""

@@ -1,0 +1,45 @@
+"""CoAtt (Jing et al., 2018): a sentence LSTM picks each topic, and a word LSTM writes it out."""
+
+import torch
+from torch import Tensor, nn
+
+from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
+from eyescribe_models.config import ModelConfig
+from eyescribe_models.source import Source
+from eyescribe_models.tokens import BOS
+
+
+class CoAtt(Recurrent):
+    def build(self, config: ModelConfig) -> None:
+        width = config.width
+        self.patch_attention = AdditiveAttention(width)
+        self.keyword_attention = AdditiveAttention(width)
+        self.combine = nn.Linear(2 * width, width)
+        self.sentence_cell = nn.LSTMCell(width, width)
+        self.topic = nn.Linear(2 * width, width)
+        self.word_cell = nn.LSTMCell(width, width)
+
+    def begin(self, source: Source) -> tuple[Context, State]:
+        patches, keywords = self.patches(source), self.words.keywords(source)
+        keys = self.patch_attention.keys(patches), self.keyword_attention.keys(keywords)
+        return (patches, keywords, *keys), zeros(patches.values[:, 0], 4)
+
+    def advance(
+        self, token: Tensor, word: Tensor, context: Context, state: State
+    ) -> tuple[Tensor, State]:
+        """The state is the sentence LSTM's hidden and cell vectors, then the word LSTM's."""
+        opens = torch.isin(token, token.new_tensor([BOS, *self.full_stops]))[:, None]
+        if opens.any():
+            opened = self._open_sentence(context, state)
+            state = tuple(new.where(opens, old) for new, old in zip(opened, state, strict=True))
+        hidden, cell = self.word_cell(word, state[2:])
+        return hidden, (*state[:2], hidden, cell)
+
+    def _open_sentence(self, context: Context, state: State) -> State:
+        patches, keywords, patch_keys, keyword_keys = context
+        seen = patches.weighted(self.patch_attention(patch_keys, state[0]))
+        named = keywords.weighted(self.keyword_attention(keyword_keys, state[0]))
+        both = self.combine(torch.cat([seen, named], dim=-1))
+        sentence = self.sentence_cell(both, state[:2])
+        topic = self.topic(torch.cat([sentence[0], both], dim=-1)).tanh()
+        return *sentence, *self.word_cell(topic)

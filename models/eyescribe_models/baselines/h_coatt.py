@@ -1,0 +1,58 @@
+"""Hierarchical co-attention (Lu et al., 2016), with the keywords in place of a question."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eyescribe_models.baselines.recurrent import Summarising
+from eyescribe_models.config import ModelConfig
+from eyescribe_models.source import Rows, Source
+
+PHRASE_LENGTHS = (1, 2, 3)
+
+
+class ParallelCoAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.affinity = nn.Linear(width, width, bias=False)
+        self.from_patches = nn.Linear(width, width, bias=False)
+        self.from_text = nn.Linear(width, width, bias=False)
+        self.patch_score = nn.Linear(width, 1, bias=False)
+        self.text_score = nn.Linear(width, 1, bias=False)
+
+    def forward(self, patches: Rows, text: Rows) -> Tensor:
+        """Each is pooled in the light of the other, and the two are added: (record, width)."""
+        real = text.mask[:, :, None] & patches.mask[:, None]
+        affinity = (self.affinity(text.values) @ patches.values.mT).tanh() * real
+        seen, read = self.from_patches(patches.values), self.from_text(text.values)
+        patch_weights = patches.softmax(
+            self.patch_score((seen + affinity.mT @ read).tanh())[..., 0]
+        )
+        text_weights = text.softmax(self.text_score((read + affinity @ seen).tanh())[..., 0])
+        return patches.weighted(patch_weights) + text.weighted(text_weights)
+
+
+class HCoAtt(Summarising):
+    def build(self, config: ModelConfig) -> None:
+        super().build(config)
+        width = config.width
+        self.phrases = nn.ModuleList(nn.Conv1d(width, width, n) for n in PHRASE_LENGTHS)
+        self.sequence = nn.LSTM(width, width, batch_first=True)
+        self.levels = nn.ModuleList(ParallelCoAttention(width) for _ in range(3))
+        self.combine = nn.ModuleList(nn.Linear(parts * width, width) for parts in (1, 2, 2))
+
+    def summarise(self, source: Source) -> list[Tensor]:
+        patches, keywords = self.patches(source), self.words.keywords(source)
+        words = keywords.values * keywords.mask[..., None]  # a phrase may reach into the padding
+        grams = [
+            convolve(F.pad(words.mT, (0, length - 1)))
+            for convolve, length in zip(self.phrases, PHRASE_LENGTHS, strict=True)
+        ]
+        phrases = torch.stack(grams).amax(dim=0).tanh().mT
+
+        texts = words, phrases, self.sequence(phrases)[0]
+        summary: list[Tensor] = []
+        for text, level, combine in zip(texts, self.levels, self.combine, strict=True):
+            pooled = level(patches, keywords.holding(text))
+            summary = [combine(torch.cat([pooled, *summary], dim=-1)).tanh()]
+        return summary

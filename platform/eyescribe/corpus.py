@@ -1,0 +1,58 @@
+"""A dataset as a recipe sees it: with its splits, and with keywords if it needs them."""
+
+import logging
+from dataclasses import replace
+
+from eyescribe.bundle import Card
+from eyescribe.recipes.schema import Recipe
+from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.errors import InputError
+from eyescribe_data.findings import load_lexicon
+from eyescribe_data.record import Split
+
+log = logging.getLogger(__name__)
+
+
+def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
+    """Refuses a dataset that lacks what the recipe learns from."""
+    label, traits = dataset.manifest.label, recipe.traits
+    dataset = _resplit(dataset, recipe)
+    if recipe.has_keywords:
+        named = recipe.keywords.lexicon
+        if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
+            dataset = replace(dataset, lexicon=load_lexicon(named))
+        phrases = {phrase for entry in dataset.labelled("train") for phrase in entry.keywords}
+        if len(phrases) < 2:
+            raise InputError(
+                f"Every training record of {label} has the one keyword {phrases.pop()!r}. Import "
+                "keywords, or name a lexicon for these reports with --set keywords.lexicon=FILE."
+            )
+        dataset.labelled("val")
+
+    training, validation = (scored(dataset, recipe, split) for split in ("train", "val"))
+    if traits.reads_flow and not any(entry.flow for entry in training):
+        raise InputError(
+            f"No training record of {label} has blood flow. Import it in columns oa_psv … pca_ri, "
+            "or use --set model.flow=false."
+        )
+    derived = ", with keywords derived from the reports" if dataset.lexicon else ""
+    log.info(f"{label}: {len(training)} training, {len(validation)} validation{derived}")
+    return dataset
+
+
+def for_model(dataset: Dataset, card: Card) -> Dataset:
+    """A random split holds for the data that it was drawn on, or its test would leak."""
+    manifest, trained_on = dataset.manifest, card.dataset
+    if manifest.name == trained_on.name or manifest.fingerprint == trained_on.fingerprint:
+        dataset = _resplit(dataset, card.recipe)
+    return replace(dataset, lexicon=card.keywords.lexicon if card.keywords else None)
+
+
+def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
+    """The records that have what the recipe's model predicts."""
+    return dataset.reported(split) if recipe.traits.writes else dataset.labelled(split)
+
+
+def _resplit(dataset: Dataset, recipe: Recipe) -> Dataset:
+    split = recipe.split
+    return replace(dataset, resplit=(split.seed, split.shares)) if split.random else dataset

@@ -1,0 +1,79 @@
+"""Predicted keywords against true ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from eyescribe.bundle import KnownKeywords
+
+FREQUENT = 50
+"""Training records. A rarer keyword has a handful of test cases, and its AUROC is noise."""
+
+
+class KeywordScores(TypedDict):
+    precision: float
+    recall: float
+    micro_f1: float
+    mean_auroc: float | None
+    """Over the frequent keywords. None if there are none."""
+    mean_auroc_all: float | None
+    distinct: int
+    """How many different sets of keywords were predicted."""
+
+
+def select(probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    """(record, phrase): those above the threshold, and the most probable in any case."""
+    chosen = probabilities > threshold
+    chosen[np.arange(len(chosen)), probabilities.argmax(axis=1)] = True
+    return chosen
+
+
+def indicators(keywords: Sequence[Sequence[str]], known: KnownKeywords) -> np.ndarray:
+    """(record, phrase)."""
+    columns = {phrase: n for n, phrase in enumerate(known.phrases)}
+    present = np.zeros((len(keywords), len(columns)), dtype=bool)
+    for record, phrases in zip(present, keywords, strict=True):
+        record[[columns[phrase] for phrase in phrases if phrase in columns]] = True
+    return present
+
+
+def shares(records: int, known: KnownKeywords) -> np.ndarray:
+    """The probabilities of a predictor that ignores its images."""
+    return np.tile(np.array(known.counts) / known.records, (records, 1))
+
+
+def score_keywords(
+    probabilities: np.ndarray,
+    true: Sequence[Sequence[str]],
+    known: KnownKeywords,
+    thresholds: Sequence[float],
+) -> dict[float, KeywordScores]:
+    """At each threshold. A true keyword that training never saw counts as missed."""
+    present, wanted = indicators(true, known), sum(len(set(phrases)) for phrases in true)
+    aurocs = {
+        n: _auroc(probabilities[:, n], present[:, n])
+        for n in np.flatnonzero(present.any(axis=0) & ~present.all(axis=0))
+    }
+    frequent = [auroc for n, auroc in aurocs.items() if known.counts[n] >= FREQUENT]
+
+    def at(threshold: float) -> KeywordScores:
+        chosen = select(probabilities, threshold)
+        right, given = int((chosen & present).sum()), int(chosen.sum())
+        return KeywordScores(
+            precision=right / given,
+            recall=right / wanted,
+            micro_f1=2 * right / (given + wanted),
+            mean_auroc=float(np.mean(frequent)) if frequent else None,
+            mean_auroc_all=float(np.mean([*aurocs.values()])) if aurocs else None,
+            distinct=len({record.tobytes() for record in chosen}),
+        )
+
+    return {threshold: at(threshold) for threshold in thresholds}
+
+
+def _auroc(values: np.ndarray, present: np.ndarray) -> float:
+    """The chance that a record with the keyword outranks one without. A tie is half."""
+    others = np.sort(values[~present])
+    below, up_to = (np.searchsorted(others, values[present], side) for side in ("left", "right"))
+    return float((below + up_to).mean() / 2 / len(others))

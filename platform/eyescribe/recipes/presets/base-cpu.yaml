@@ -1,0 +1,3 @@
+description: base at the size of cmn-cpu.
+extends: cmn-cpu
+model: {name: base}

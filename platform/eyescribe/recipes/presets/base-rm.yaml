@@ -1,0 +1,3 @@
+description: BASE with a relational memory before the logits. For a GPU.
+extends: cmn
+model: {name: base-rm}

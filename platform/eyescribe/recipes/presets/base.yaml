@@ -1,0 +1,3 @@
+description: The plain transformer (BASE). For a GPU.
+extends: cmn
+model: {name: base}

@@ -1,0 +1,3 @@
+description: Adapted baseline, co-attention with sentence and word LSTMs.
+extends: keyword-fusion
+model: {name: coatt}

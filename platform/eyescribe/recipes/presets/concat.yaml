@@ -1,0 +1,3 @@
+description: Patches and keywords side by side, not fused.
+extends: keyword-fusion
+model: {name: concat}

@@ -1,0 +1,3 @@
+description: Adapted baseline, ContextGPT, with no pretrained GPT weights.
+extends: keyword-fusion
+model: {name: context-gpt}

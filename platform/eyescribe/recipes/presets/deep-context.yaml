@@ -1,0 +1,3 @@
+description: Adapted baseline, DeepContext.
+extends: keyword-fusion
+model: {name: deep-context}

@@ -1,0 +1,3 @@
+description: Adapted baseline, hierarchical co-attention.
+extends: keyword-fusion
+model: {name: h-coatt}

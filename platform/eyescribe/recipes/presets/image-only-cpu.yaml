@@ -1,0 +1,3 @@
+description: image-only at the size of keyword-fusion-cpu.
+extends: keyword-fusion-cpu
+model: {name: image-only}

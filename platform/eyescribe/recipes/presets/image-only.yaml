@@ -1,0 +1,3 @@
+description: Keyword fusion without the keywords.
+extends: keyword-fusion
+model: {name: image-only}

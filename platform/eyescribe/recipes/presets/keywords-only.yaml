@@ -1,0 +1,3 @@
+description: Keyword fusion without the image.
+extends: keyword-fusion
+model: {name: keywords-only}

@@ -1,0 +1,3 @@
+description: lstm at the size of keyword-fusion-cpu.
+extends: keyword-fusion-cpu
+model: {name: lstm}

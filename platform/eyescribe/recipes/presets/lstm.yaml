@@ -1,0 +1,3 @@
+description: Adapted baseline, an LSTM in each direction.
+extends: keyword-fusion
+model: {name: lstm}

@@ -1,0 +1,3 @@
+description: Adapted baseline, mutual iterative attention.
+extends: keyword-fusion
+model: {name: mia}

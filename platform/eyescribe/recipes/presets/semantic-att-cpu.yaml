@@ -1,0 +1,3 @@
+description: semantic-att at the size of keyword-fusion-cpu.
+extends: keyword-fusion-cpu
+model: {name: semantic-att}

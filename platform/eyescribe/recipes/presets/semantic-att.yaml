@@ -1,0 +1,3 @@
+description: Adapted baseline, semantic attention.
+extends: keyword-fusion
+model: {name: semantic-att}

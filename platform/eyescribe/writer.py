@@ -1,0 +1,42 @@
+"""Reports from features. Validation on cached features needs no more than this."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from eyescribe.bundle import Card
+from eyescribe.vocabulary import Vocabulary
+from eyescribe_data.record import Flow
+from eyescribe_models import build_model
+from eyescribe_models.generator import Generator
+from eyescribe_models.source import Cues, Source
+
+FULL_STOPS = (".", "。")
+
+
+class Writer:
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        self.vocabulary = Vocabulary(card.vocabulary)
+        model = build_model(card.recipe.model, channels=card.channels, classes=len(self.vocabulary))
+        assert isinstance(model, Generator)
+        model.full_stops = [n for word, n in self.vocabulary.ids.items() if word in FULL_STOPS]
+        self.model = model
+
+    def cues(self, keywords: Sequence[str], flow: Flow | None) -> Cues:
+        cues = Cues()
+        if self.card.recipe.traits.reads_keywords:
+            # Sorted, because four of the baselines depend on the order.
+            phrases = map(self.card.tokenizer.split, sorted(keywords))
+            cues = Cues(self.vocabulary.encode_keywords(phrases))
+        return cues._replace(flow=self.card.flow.standardise(flow)) if self.card.flow else cues
+
+    def write(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> list[str]:
+        """One (image, patch, channel) tensor a record -> one report a record."""
+        recipe, device = self.card.recipe, next(self.model.parameters()).device
+        texts = self.model.write(
+            Source.join([record.to(device) for record in features], cues),
+            width=recipe.decoding.beam_width,
+            max_length=recipe.text.max_length,
+        )
+        return [self.card.tokenizer.join(self.vocabulary.decode(ids)) for ids in texts]
