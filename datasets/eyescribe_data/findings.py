@@ -21,7 +21,8 @@ _CLAUSE_END = re.compile(
 )
 _DOUBT = re.compile(r"(?:\bnot|cannot)(?: be)? (?:ruled? out|excluded?)|不能?(?:排除|除外)|待排除?")
 _DENIED_BEFORE = re.compile(
-    r"\b(?:no|not|without|nor|neither|negative for|free of|absence of)\b|未见|未探及|未发现|无(?!法)|排除"
+    r"\b(?:no|not|without|nor|neither|negative for|free of|absence of)\b"
+    r"|未见|未探及|未发现|无(?!法)|排除"
 )
 _DENIED_AFTER = re.compile(
     r"\s*(?:\(\s*-\s*\)|阴性|未见|已排除|(?:(?:is|are|was|were) )?"
