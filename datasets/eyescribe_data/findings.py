@@ -76,7 +76,7 @@ def load_lexicon(reference: str | None) -> Lexicon:
     built_in = {file.stem: file for file in sorted(LEXICONS.glob("*.yaml"))}
     if reference is None:
         return Lexicon(findings=tuple(f for name in built_in for f in load_lexicon(name).findings))
-    if reference not in built_in and not reference.endswith((".yaml", ".yml")):
+    if reference not in built_in and not reference.lower().endswith((".yaml", ".yml")):
         raise InputError(
             f"Unknown lexicon {reference}. {nearest(reference, built_in)} "
             "A file's name must end in .yaml."

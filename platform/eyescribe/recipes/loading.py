@@ -30,7 +30,8 @@ def vary(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
 
 def read_content(reference: str, presets: Path) -> dict[str, Any]:
     """A file's keys, on top of the preset that it `extends`."""
-    path = Path(reference) if reference.endswith((".yaml", ".yml")) else _preset(reference, presets)
+    is_file = reference.lower().endswith((".yaml", ".yml"))
+    path = Path(reference) if is_file else _preset(reference, presets)
     content = read_yaml(path)
     if "extends" in content:
         base = read_content(_preset(str(content.pop("extends")), RECIPES).stem, RECIPES)
