@@ -184,11 +184,11 @@ def submit_tiny(site, checkout, job, name, settings):
 @pytest.fixture(scope="session")
 def fused(site, eyes, trained, checkout):
     """Two keyword-fusion trials with flow, noisy keywords and one word vector."""
-    (site.folder / "vectors.txt").write_text("玻璃体" + " 3" * 8, encoding="utf-8")
+    (site.folder / "vectors.txt").write_text("玻璃体" + " 3" * 64, encoding="utf-8")
     settings = ["sweep.space.model.layers=[1,2]", "keywords.thresholds=[0.05,0.3,0.9]"]
     settings += ["predictor.epochs=4", "predictor.batch_size=6", "keywords.swap=0.1"]
-    settings += ["model.embedding_width=8", f"text.vectors={site.folder / 'vectors.txt'}"]
-    settings += ["optimizer.learning_rate=0.01", "train.epochs=14"]
+    settings += ["model.embedding_width=64", f"text.vectors={site.folder / 'vectors.txt'}"]
+    settings += ["optimizer.learning_rate=0.004", "train.epochs=30"]  # or it ignores keywords
     return submit_tiny(site, checkout, "tune_keyword_fusion", "fused", settings)
 
 
