@@ -14,7 +14,8 @@ from eyescribe.cluster.servers import free_port
 def url(site, trained, fused, remembering):
     with site.background("serve", "--port", free_port()) as process:
         yield json.loads(process.stdout.readline())["url"]
-    assert process.returncode == 0
+        process.terminate()  # as a service manager ends it; the demo's test ends with Ctrl-C
+        assert process.wait(60) == 0
 
 
 @pytest.fixture(scope="module")

@@ -78,8 +78,7 @@ def curl_example(url: str, name: str, image: str = "scan.jpg") -> str:
 def wait_for_interrupt(servers: Sequence["Server"] = ()) -> None:
     """Ctrl-C is the usual way to end, so it is no error. A server that dies is."""
     log.info("Press Ctrl-C to stop.")
-    # Ray turns SIGTERM into SystemExit.
-    with suppress(KeyboardInterrupt, SystemExit):
+    with suppress(KeyboardInterrupt):
         while True:
             time.sleep(0.5)
             for server in servers:

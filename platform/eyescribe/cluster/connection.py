@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -35,12 +36,15 @@ def connect(settings: Settings) -> Iterator[None]:
 
         import ray
 
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             # Workers' output is left in Ray's logs: results and errors come back to us anyway.
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot connect to Ray at {address}: {error}") from None
         stack.callback(ray.shutdown)
+        # Ray takes SIGTERM for a crash, and would abort us before runs and servers are closed.
+        signal.signal(signal.SIGTERM, on_sigterm)
         yield
 
 
