@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import signal
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,6 +77,26 @@ def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trai
         Path(run["model"], "generator.safetensors").read_bytes() for run in (resumed, trained)
     ]
     assert weights[0] == weights[1]
+
+
+def test_a_controller_that_outlives_its_run_reserves_nothing(fresh_site):
+    # Ray ends an orphan in two ways, which race. This delays the one that is immediate.
+    delay = "NodeManagerService.grpc_server.KillLocalActor=500000:500000"
+    fresh_site.environment["RAY_testing_asio_delay_us"] = delay
+    fresh_site.add("eyes")
+    command = "train", fresh_site.recipe("tiny"), "--data", "eyes", "--set", "train.epochs=500"
+    with fresh_site.up() as site, site.background(*command) as process:
+        site.until(lambda: any("train_loss" in run.data.metrics for run in site.runs("eyes")))
+        process.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(5)  # the worker ends its epoch and waits on the relay, so it fails with it
+            [relay] = site.titled("ray::Relay")
+            relay.kill()
+            site.until(lambda: not site.titled("ray::TrainController"), 60)
+        finally:
+            process.send_signal(signal.SIGCONT)
+        assert process.wait(60) == 1
+        site.until(site.holds_nothing, 60)
 
 
 def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(site, trained, tmp_path):

@@ -24,6 +24,8 @@ def fit(publish: Callable[[Epoch], bool], job: Job, folder: Location) -> InputEr
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
     from ray.train.v2.api.config import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 
+    from eyescribe.training.owner import RequireOwner
+
     shipped = ray.put(job)
 
     def on_each_worker() -> InputError | None:
@@ -49,6 +51,7 @@ def fit(publish: Callable[[Epoch], bool], job: Job, folder: Location) -> InputEr
             name=name,
             storage_path=parent,
             storage_filesystem=folder.filesystem,
+            callbacks=[RequireOwner()],  # type: ignore[list-item]
             checkpoint_config=CheckpointConfig(num_to_keep=1),
             failure_config=FailureConfig(
                 max_failures=WORKER_RESTARTS, controller_failure_limit=PLACEMENT_RETRIES
