@@ -10,9 +10,9 @@ from typing import NamedTuple
 from eyescribe_data.documents import Document
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings import NO_FINDING, Lexicon
-from eyescribe_data.record import SPLITS, Flow, Record, Split
+from eyescribe_data.record import SPLITS, Eye, Flow, Record, Split
 from eyescribe_data.shards import Shards
-from eyescribe_data.splits import Shares, split_of
+from eyescribe_data.splits import Shares, random_split
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Language, Tokenizer
 
@@ -35,8 +35,12 @@ class Manifest(Document):
         return sum(self.splits.values())
 
     @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
     def label(self) -> str:
-        return f"{self.name}@{self.version}" + (" (synthetic)" if self.synthetic else "")
+        return self.reference + (" (synthetic)" if self.synthetic else "")
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -52,6 +56,8 @@ class Entry(NamedTuple):
     report: str
     keywords: list[str]
     flow: Flow | None
+    patient_id: str | None
+    eye: Eye | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,10 @@ class Dataset:
         return Shards(self.home / self.manifest.folder, self.manifest.shard_rows)
 
     @property
+    def rejects_file(self) -> Location:
+        return self.home / f"v{self.manifest.version}-rejects.csv"
+
+    @property
     def shard_count(self) -> int:
         return math.ceil(self.manifest.records / self.manifest.shard_rows)
 
@@ -78,7 +88,7 @@ class Dataset:
     @cached_property
     def entries(self) -> list[Entry]:
         """Every record in stored order. A missing report is empty."""
-        columns = ["id", "split", "report", "keywords", "blood_flow"]
+        columns = ["id", "split", "report", "keywords", "blood_flow", "patient_id", "eye"]
         tables = (self.shards.read(n, columns) for n in range(self.shard_count))
         language = self.manifest.language
         find = self.lexicon.finder(language) if self.lexicon else None
@@ -87,8 +97,9 @@ class Dataset:
             report, keywords = row["report"] or "", row["keywords"]
             if find:  # a healthy eye needs a keyword too, as a predictor always gives one
                 keywords = (find(report) or [NO_FINDING[language]]) if report else []
-            split = split_of(f"record {row['id']}", *self.resplit) if self.resplit else row["split"]
-            entries.append(Entry(n, row["id"], split, report, keywords, row["blood_flow"]))
+            split = random_split(row["id"], *self.resplit) if self.resplit else row["split"]
+            flow, patient, eye = row["blood_flow"], row["patient_id"], row["eye"]
+            entries.append(Entry(n, row["id"], split, report, keywords, flow, patient, eye))
         return entries
 
     def reported(self, split: Split) -> list[Entry]:

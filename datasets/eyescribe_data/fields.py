@@ -11,35 +11,52 @@ from eyescribe_data.text import normalise
 
 MAX_KEYWORD_CHARACTERS = 2_000
 
-_EYES: dict[Eye, set[str]] = {
+EYE_NAMES: dict[Eye, set[str]] = {
     "left": {"left", "l", "os", "左", "左眼"},
     "right": {"right", "r", "od", "右", "右眼"},
 }
 _SPLITS: dict[Split, set[str]] = {
-    "train": {"train", "training"},
-    "val": {"val", "valid", "validation", "validate", "dev"},
-    "test": {"test", "testing"},
+    "train": {"train", "training", "训练", "训练集"},
+    "val": {"val", "valid", "validation", "validate", "dev", "验证", "验证集"},
+    "test": {"test", "testing", "测试", "测试集"},
 }
-_UNMEASURED = {"", "-", "/", "na", "n/a", "#n/a", "null", "none"}
+_UNMEASURED = {"", "-", "/", "na", "n/a", "#n/a", "null", "none", "\\n", "未测"}
 
 
 def _plain(text: str) -> str:
     return normalise(text).strip().lower()
 
 
+def parse_id(text: str) -> str:
+    if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", text):
+        raise InputError(
+            f"a spreadsheet has rounded the id {text}. Format that column as text, "
+            "and fill it in again."
+        )
+    return normalise(text).strip()
+
+
+def parse_patient(text: str) -> str | None:
+    """A placeholder such as N/A would make one patient of many."""
+    return None if _plain(text) in _UNMEASURED else parse_id(text)
+
+
 def parse_eye(text: str) -> Eye | None:
     if _plain(text) in {*_UNMEASURED, "both", "ou", "双", "双眼"}:
         return None
-    for eye, spellings in _EYES.items():
+    for eye, spellings in EYE_NAMES.items():
         if _plain(text) in spellings:
             return eye
     raise InputError(f"{text!r} is not an eye. Write left, right, OS or OD.")
 
 
+def split_named(text: str) -> Split | None:
+    return next((split for split, names in _SPLITS.items() if _plain(text) in names), None)
+
+
 def parse_split(text: str) -> Split:
-    for split, spellings in _SPLITS.items():
-        if _plain(text) in spellings:
-            return split
+    if split := split_named(text):
+        return split
     raise InputError(f"{text!r} is not a split. Write train, val or test.")
 
 
@@ -58,8 +75,9 @@ def parse_readings(readings: Mapping[str, str]) -> Flow | None:
             raise InputError(f"Unknown blood-flow value {name}. {nearest(name, FLOW_FIELDS)}")
         if _plain(text) in _UNMEASURED:
             continue
+        number = _plain(text) if name.endswith("ri") else _plain(text).removesuffix("cm/s")
         try:  # no reading reaches 1,000, so a comma can only be a decimal mark
-            value = float(_plain(text).replace(",", "."))
+            value = float(number.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

@@ -1,13 +1,15 @@
 """Image files to the pixels that a viewer would show."""
 
+import hashlib
 import io
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
+from eyescribe_data.dicom import dicom_levels, is_dicom, stretched
 from eyescribe_data.errors import InputError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
@@ -17,42 +19,85 @@ MAX_IMAGES = 32
 """Of one record."""
 
 
-def read_image(path: Path) -> bytes:
-    """A file's bytes, once they are known to decode."""
+def open_image(path: Path) -> tuple[bytes, Image.Image]:
+    """The bytes to store, and their pixels. DICOM becomes PNG, as its tags name the patient."""
+    name = f"image {path.name}"
     try:
+        size = path.stat().st_size
+        if size > MAX_BYTES:
+            raise _too_heavy(name)
         with path.open("rb") as file:
-            content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
+            content = file.read(size)
     except OSError as error:
         raise InputError(f"cannot read image {path}: {error.strerror}. Check the path.") from None
-    decode(content, f"image {path.name}")
-    return content
+    image = decode(content, name)
+    return encode(image) if is_dicom(content) else content, image
+
+
+def read_image(path: Path) -> bytes:
+    return open_image(path)[0]
 
 
 def decode(content: bytes, name: str = "the image") -> Image.Image:
     """Upright 8-bit RGB, with transparency shown as black."""
     if len(content) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Reduce it.")
-    too_large = InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Reduce it.")
+        raise _too_heavy(name)
+
+    def check(pixels: int, frames: int) -> None:
+        if pixels > MAX_PIXELS:
+            raise _too_large(name)
+        if frames > 1:
+            raise InputError(f"{name} has {frames} frames. Export those to use as single images.")
+
+    if is_dicom(content):
+        return Image.fromarray(dicom_levels(content, name, check)).convert("RGB")
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with warnings.catch_warnings(action="ignore"):
             opened = Image.open(io.BytesIO(content), formats=FORMATS)
-        if opened.width * opened.height > MAX_PIXELS:
-            raise too_large
-        image = ImageOps.exif_transpose(opened)
+            check(opened.width * opened.height, _pages(opened))
+            image = ImageOps.exif_transpose(opened)
     except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, ValueError, SyntaxError):
+        raise _too_large(name) from None
+    except (OSError, ValueError, SyntaxError, TypeError):
         raise InputError(
-            f"{name} is damaged or is not a JPEG, PNG, TIFF or BMP file. Export it again."
+            f"{name} is damaged or is not a JPEG, PNG, TIFF, BMP or DICOM file. Export it again."
         ) from None
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip these at 255. Scanners rarely fill 16 bits, so stretch what is there.
-        levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        levels -= levels.min()
-        image = Image.fromarray((levels * 255 / (levels.max() or 1)).round().astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        image = Image.fromarray((255 * stretched(np.asarray(image))).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _pages(image: Image.Image) -> int:
+    """A TIFF's smaller pages are previews of its first, and do not count."""
+    if image.format != "TIFF":
+        return 1
+    sizes = [page.size for page in ImageSequence.Iterator(image)]
+    image.seek(0)
+    return sizes.count(sizes[0])
+
+
+def _too_heavy(name: str) -> InputError:
+    return InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Reduce it.")
+
+
+def _too_large(name: str) -> InputError:
+    return InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Reduce it.")
+
+
+def encode(image: Image.Image, kind: str = "PNG") -> bytes:
+    """The pixels alone, without the tags of the file that they came from."""
+    bare = image.copy()
+    bare.info = {}
+    file = io.BytesIO()
+    bare.save(file, kind)
+    return file.getvalue()
+
+
+def pixel_digest(image: Image.Image) -> bytes:
+    """Equal for two files that show the same picture, whatever their formats and tags."""
+    return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
 
 
 def to_pixels(images: Sequence[bytes], size: int) -> np.ndarray:

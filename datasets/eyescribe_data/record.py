@@ -1,19 +1,20 @@
 """The record, in Python and in Parquet."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict, get_args
+from typing import Literal, get_args
 
 import pyarrow as pa
+from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 Split = Literal["train", "val", "test"]
 Eye = Literal["left", "right"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+EYES: tuple[Eye, ...] = get_args(Eye)
 
 # Ophthalmic, central retinal and posterior ciliary artery, each with its peak systolic
 # velocity and end-diastolic velocity (cm/s) and resistance index.
-FLOW_FIELDS = tuple(
-    f"{artery}_{index}" for artery in ("oa", "cra", "pca") for index in ("psv", "edv", "ri")
-)
+ARTERIES, INDICES = ("oa", "cra", "pca"), ("psv", "edv", "ri")
+FLOW_FIELDS = tuple(f"{artery}_{index}" for artery in ARTERIES for index in INDICES)
 Flow = dict[str, float | None]
 
 
@@ -34,7 +35,7 @@ class Record:
     patient_id: str | None = None
     eye: Eye | None = None
     images: list[bytes] = field(repr=False)
-    """The files' own bytes."""
+    """The files' own bytes, but PNG for DICOM."""
     report: str | None = field(default=None, repr=False)
     keywords: list[str] = field(default_factory=list)
     blood_flow: Flow | None = None

@@ -1,12 +1,19 @@
 """Splits for records that come without one."""
 
 import hashlib
+from typing import Literal
 
 from eyescribe_data.record import Split
 
 Shares = tuple[float, float, float]
 """Of train, val and test."""
 SHARES: Shares = (0.75, 0.10, 0.15)
+Splitting = Literal["stated", "patient", "random"]
+"""As the file says, else by patient; by patient whatever it says; by record, as in the papers."""
+
+
+def random_split(record_id: str, seed: int, shares: Shares) -> Split:
+    return split_of(f"record {record_id}", seed, shares)
 
 
 def split_of(patient_id: str, seed: int = 0, shares: Shares = SHARES) -> Split:

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,23 +12,29 @@ import pyarrow.parquet as pq
 
 from eyescribe_data.errors import InputError
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Apostrophes count, so that `unguarded` can tell the writer's from the text's own.
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bytes:
+def unguarded(cell: str) -> str:
+    """A cell as it was before `to_csv`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> bytes:
     """A cell that would run as a formula gets a leading apostrophe. The BOM tells Excel UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)
     for row in rows:
-        writer.writerow(f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in row)
+        writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
     return text.getvalue().encode("utf-8-sig")
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, suffixes: Sequence[str] = (".csv", ".parquet")) -> None:
     """Call before the long work whose result goes there."""
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"Cannot write {path}. Name a .csv or .parquet file.")
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {path}. Name a {' or '.join(suffixes)} file.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write {path}. Name a file in a folder that you can write to.")
 

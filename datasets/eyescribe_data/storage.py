@@ -85,6 +85,10 @@ class Location:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
 
+    def delete_file(self) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.path)
+
     def lock(self) -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""
         return FileLock(Path(self.path, ".lock")) if self.is_local else nullcontext()

@@ -2,17 +2,21 @@
 
 datasets/<name>/<folder>/part-00000.parquet   the records
 datasets/<name>/v1.json                       the manifest, written last
+datasets/<name>/v1.deleted                    keeps a deleted version's number from being reused
+datasets/<name>/<folder>.busy                 locked while that folder is written or deleted
 """
 
 import hashlib
 import json
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 
 import pyarrow as pa
+from filelock import FileLock, Timeout
 
 from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import parse_json
@@ -42,9 +46,14 @@ class DatasetStore:
         return [n for n in self._root.names() if _NAME.fullmatch(n) and self.versions(n)]
 
     def versions(self, name: str) -> list[int]:
+        return _numbers(self.home(name), "json")
+
+    def every_version(self, name: str) -> list[Dataset]:
+        return [self.open(f"{name}@{version}") for version in self.versions(name)]
+
+    def home(self, name: str) -> Location:
         check_name(name)
-        manifests = (re.fullmatch(r"v(\d+)\.json", file) for file in (self._root / name).names())
-        return sorted(int(match[1]) for match in manifests if match)
+        return self._root / name
 
     def open(self, reference: str) -> Dataset:
         """`name` for the latest version, or `name@version`."""
@@ -68,38 +77,85 @@ class DatasetStore:
         language: Language,
         dictionary: Sequence[str] = (),
         synthetic: bool = False,
+        shard_rows: int = SHARD_ROWS,
     ) -> Dataset:
         """Store a new version, or return the latest if it has the same content."""
-        check_name(name)
-        home, folder = self._root / name, uuid.uuid4().hex[:12]
-        shards = Shards(home / folder, SHARD_ROWS)
-        published = False
-        try:
+        home, folder = self.home(name), uuid.uuid4().hex[:12]
+        with _busy(home, folder):
             seed = json.dumps([language, list(dictionary), synthetic])
-            fingerprint, splits = _write_records(shards, records, seed)
+            fingerprint, splits = _write_records(Shards(home / folder, shard_rows), records, seed)
             with home.lock():
-                versions = self.versions(name)
-                if versions and (latest := self.open(name)).manifest.fingerprint == fingerprint:
-                    return latest
+                if self.versions(name):
+                    latest = self.open(name)
+                    if latest.manifest.fingerprint == fingerprint:
+                        return latest
                 manifest = Manifest(
                     name=name,
-                    version=max(versions, default=0) + 1,
+                    version=max(_numbers(home, "json|deleted"), default=0) + 1,
                     fingerprint=fingerprint,
                     language=language,
                     dictionary=list(dictionary),
                     synthetic=synthetic,
                     splits={split: splits.count(split) for split in SPLITS},
                     folder=folder,
-                    shard_rows=SHARD_ROWS,
+                    shard_rows=shard_rows,
                 )
                 (home / f"v{manifest.version}.json").write(
                     manifest.model_dump_json(indent=2).encode()
                 )
-                published = True
             return Dataset(home, manifest)
+
+    def delete(self, dataset: Dataset) -> None:
+        """Remove one version. Its manifest goes before its records, so no reader sees half."""
+        home, version = dataset.home, dataset.manifest.version
+        with _busy(home, dataset.manifest.folder), home.lock():
+            (home / f"v{version}.deleted").write(b"")
+            dataset.rejects_file.delete_file()
+            (home / f"v{version}.json").delete_file()
+
+
+def _numbers(home: Location, suffixes: str) -> list[int]:
+    matches = (re.fullmatch(rf"v(\d+)\.(?:{suffixes})", file) for file in home.names())
+    return sorted(int(match[1]) for match in matches if match)
+
+
+@contextmanager
+def _busy(home: Location, folder: str) -> Iterator[None]:
+    """Afterwards `folder` is kept only if a manifest names it.
+
+    A killed process cannot see to that, and its shards hold patients' data. It leaves its
+    marker unlocked, by which the next one knows to finish the job. S3 has no locks.
+    """
+    with ExitStack() as stack:
+        if home.is_local:
+            with home.lock():
+                for marker in Path(home.path).glob("*.busy"):
+                    with suppress(Timeout), _marked(marker):
+                        _drop_unless_named(home, marker.stem)
+                try:
+                    stack.enter_context(_marked(Path(home.path, f"{folder}.busy")))
+                except Timeout:
+                    raise InputError("Another command is deleting that version.") from None
+        stack.callback(_drop_unless_named, home, folder)
+        yield
+
+
+@contextmanager
+def _marked(marker: Path) -> Iterator[None]:
+    with FileLock(marker, timeout=0):
+        try:
+            yield
         finally:
-            if not published:
-                shards.folder.delete_folder()
+            marker.unlink(missing_ok=True)
+
+
+def _drop_unless_named(home: Location, folder: str) -> None:
+    # As bytes: a manifest that this release cannot parse keeps its records too.
+    for number in _numbers(home, "json"):
+        with suppress(FileNotFoundError):  # deleted since the listing
+            if folder.encode() in (home / f"v{number}.json").read():
+                return
+    (home / folder).delete_folder()
 
 
 def _write_records(shards: Shards, records: Iterable[Record], seed: str) -> tuple[str, list[str]]:

@@ -31,8 +31,17 @@ class FeatureCache:
     @classmethod
     def of(cls, storage: Location, dataset: Dataset, encoder_fingerprint: str) -> "FeatureCache":
         manifest = dataset.manifest
-        key = f"{manifest.fingerprint}-{encoder_fingerprint}"
+        key = f"{manifest.fingerprint}-{manifest.shard_rows}-{encoder_fingerprint}"
         return cls(Shards(storage / "features" / manifest.name / key, manifest.shard_rows))
+
+    @staticmethod
+    def folders_of(storage: Location, dataset: Dataset) -> list[Location]:
+        """Its caches for every encoder."""
+        home, fingerprint = (
+            storage / "features" / dataset.manifest.name,
+            dataset.manifest.fingerprint,
+        )
+        return [home / key for key in home.names() if key.startswith(f"{fingerprint}-")]
 
     @property
     def _marker(self) -> Location:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from eyescribe.features import FeatureCache
 from eyescribe.predictor import Model, Prediction
-from eyescribe.progress import with_progress
 from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.progress import with_progress
 from eyescribe_data.storage import Location
 
 

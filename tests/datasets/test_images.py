@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from eyescribe_data import InputError
-from eyescribe_data.images import decode
+from eyescribe_data.images import MAX_BYTES, decode, read_image
 
 
 def saved(image, kind="PNG", **options):
@@ -40,3 +40,27 @@ def test_a_truncated_image_is_refused(kind, kept):
 def test_too_many_pixels_are_refused():
     with pytest.raises(InputError, match="pixels"):
         decode(saved(Image.new("1", (10_000, 9_000))))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP"])
+@pytest.mark.parametrize("mode", ["L", "P", "RGB"])
+def test_grey_palette_and_colour_images_keep_their_look(kind, mode):
+    colour = (90, 90, 90) if mode == "L" else (200, 80, 30)
+    image = Image.new("RGB", (2, 2), colour)
+    image = image.quantize() if mode == "P" else image.convert(mode)
+    assert decode(saved(image, kind)).getpixel((0, 0)) == colour
+
+
+def test_a_tiffs_further_pages_are_not_dropped_silently_but_its_preview_is():
+    first = Image.new("L", (8, 8), 7)
+    with pytest.raises(InputError, match="2 frames"):
+        decode(saved(first, "TIFF", save_all=True, append_images=[first]))
+    previewed = saved(first, "TIFF", save_all=True, append_images=[Image.new("L", (2, 2))])
+    assert decode(previewed).getpixel((7, 7)) == (7, 7, 7)
+
+
+def test_too_large_a_file_is_refused(tmp_path):
+    with (tmp_path / "huge.png").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    with pytest.raises(InputError, match="larger than 128 MiB"):
+        read_image(tmp_path / "huge.png")

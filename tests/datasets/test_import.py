@@ -6,11 +6,13 @@ import zipfile
 import pytest
 from PIL import Image
 
-from eyescribe_data import DatasetStore, InputError
+from eyescribe_data import InputError
 from eyescribe_data.fields import parse_flow
-from eyescribe_data.importers.run import import_file
-from eyescribe_data.importers.spec import load_spec
+from eyescribe_data.importers.loading import plan
+from eyescribe_data.importers.run import import_files
+from eyescribe_data.importers.spec import Spec, load_spec
 from eyescribe_data.spreadsheets import to_csv
+from eyescribe_data.statistics import describe
 from eyescribe_data.text import read_dictionary
 
 CLEAN = """\
@@ -18,29 +20,6 @@ id,patient_id,eye,image,report,keywords,split,cra_psv
 007,p1,left,a.png,"Clear, no mass.","pvd, floater",train,9.5
 008,p2,right,scans/b.png;a.png,Hazy.,,val,
 """
-
-
-@pytest.fixture
-def store(tmp_path):
-    return DatasetStore(tmp_path / "storage")
-
-
-@pytest.fixture
-def run(tmp_path, store):
-    folder = tmp_path / "export"
-    (folder / "scans").mkdir(parents=True)
-    for shade, name in enumerate(["a.png", "scans/b.png", "../outside.png"]):
-        Image.new("L", (8, 8), shade).save(folder / name)
-    (folder / "broken.png").write_bytes(b"not an image")
-
-    def run(content, file="reports.csv", spec=None, **options):
-        (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
-        if spec:
-            (folder / "spec.yaml").write_text(spec)
-        loaded = load_spec(folder / "spec.yaml" if spec else None)
-        return import_file(store, folder / file, "eyes", spec=loaded, **options)
-
-    return run
 
 
 def test_a_table_with_the_usual_headers_needs_no_spec(run):
@@ -59,6 +38,16 @@ def test_a_table_with_the_usual_headers_needs_no_spec(run):
         CLEAN.replace("Hazy.", "Hazy.\0\0"),
         CLEAN.replace("patient_id,eye", " Patient ID ,EYE"),
         CLEAN.replace("left", "OS").replace("right", "右眼").replace("val,", "Validation,"),
+        CLEAN.replace("left", "左").replace("right", "OD").replace("val,", "valid,"),
+        CLEAN.replace("cra_psv", "SVp (CRA)").replace("9.5", "９．５ cm/s"),
+        CLEAN.replace("cra_psv", "视网膜中央动脉 PSV（cm/s）").replace("b.png;", "b.png；"),
+        CLEAN.replace("scans/b.png", "D:\\Export\\Scans\\B.PNG").replace(",a.png", ",.\\a.png"),
+        CLEAN.replace("scans/b.png;a.png", "\"['scans/b.png', 'a.png']\""),
+        CLEAN.replace("scans/b.png;a.png", '"scans/b.png, a.png"'),
+        CLEAN.replace("image,", "Image 1,Image 2,")
+        .replace('a.png,"', 'a.png,,"')
+        .replace(";", ","),
+        CLEAN.replace(",", "\t").replace("Clear\t", "Clear,").replace("pvd\t", "pvd,"),
         CLEAN.replace("scans/", "scans\\").replace("pvd, ", "PVD，"),
         '"id";"patient_id";"eye";"image";"report";"keywords";"split";"cra_psv"\n'
         "007;p1;left;a.png;Clear, no mass.;pvd, floater;train;9,5\n"
@@ -116,7 +105,7 @@ def test_a_patient_stays_in_one_split(run):
     pairs = {(record.patient_id, record.split) for record in imported.dataset.records()}
     assert len(pairs) == 30
     assert ("p0", "test") in pairs
-    assert imported.warnings == []
+    assert not [warning for warning in imported.warnings if "patient" in warning]
 
 
 def test_records_with_keywords_alone_are_kept_and_reported(run):
@@ -139,14 +128,22 @@ def test_a_patient_whom_the_file_splits_is_reported(run):
         ("9,p,up,a.png,Clear.,,train,", "not an eye"),
         ("9,p,left,a.png,Clear.,,later,", "not a split"),
         ("9,p,left,a.png,Clear.,,train,fast", "cra_psv is 'fast'"),
+        ("9,p,left,a.png,Clear.,,train,-9", "cra_psv is -9, but a peak velocity"),
+        ("9,2.01803E+11,left,a.png,Clear.,,train,", "rounded the id"),
+        ("9,p,left,a.png,#NAME?,,train,", "spreadsheet error"),
+        ("9,p,left,link.png,Clear.,,train,", "link.png is not in"),
+        ("9,p,left,/etc/hostname,Clear.,,train,", "but outside it"),
+        ("9,p,left,..\\outside.png,Clear.,,train,", "but outside it"),
+        pytest.param(f"9,p,left,a.png,{'x' * 200_000},,train,", "exceeds 20,000", id="long"),
+        pytest.param(f"9,p,left,{'a.png;' * 33},Clear.,,train,", "names 33 images", id="many"),
         ("9,p,left,a.png,,,train,", "neither a report nor keywords"),
         ("9,p,left,a.png,Clear, no mass,,train,1", "more cells than the header"),
     ],
 )
 def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
     imported = run(CLEAN + row)
-    assert imported.dataset.manifest.records == 2
-    listed = (imported.dataset.home / "v1-rejects.csv").read().decode("utf-8-sig")
+    assert (imported.dataset.manifest.records, imported.rows) == (2, 3)
+    listed = imported.rejects_file.read().decode("utf-8-sig")
     [reject] = csv.DictReader(io.StringIO(listed))
     assert reject["place"] == "reports.csv, row 4"
     assert reason in reject["reason"]
@@ -162,6 +159,12 @@ def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
         ('image,report\na.png,"open\nb.png,Clear.\n', {}, "quotation mark"),
         ("image,report\na.png,混浊\n".encode("gbk"), {}, "--encoding"),
         ('{"train": [', {"file": "a.json"}, "not valid JSON"),
+        ("image,report\na.png,Clear.\n".encode("utf-16"), {}, "--encoding"),
+        ("image,report,OA PSV,OA SVp\na.png,a,1,2\n", {}, "two columns named oa_psv"),
+        ('{"image": "a.png"}\n{"image": "b.png"}', {"file": "a.json"}, "name it .jsonl"),
+        (CLEAN + "9,p,up,a.png,Clear.,,,", {"strict": True}, "--strict.*row 4: 'up' is not"),
+        (CLEAN + "9,p,,broken.png,Clear.,,,", {"strict": True}, "--strict.*damaged"),
+        (CLEAN, {"spec": "split_shares: [0.5, 0.1, 0.1]"}, "add up to 1"),
         (CLEAN, {"spec": "colums: {}"}, "unknown key colums. Did you mean columns"),
         (CLEAN, {"spec": "columns: {report: Text}"}, "no column Text"),
     ],
@@ -170,6 +173,51 @@ def test_an_unusable_file_is_explained_and_stores_nothing(run, store, content, o
     with pytest.raises(InputError, match=message):
         run(content, **options)
     assert store.names() == []
+
+
+def test_a_refused_import_can_list_its_rejects_but_not_over_its_source(run, folder):
+    with pytest.raises(InputError, match="All are listed"):
+        run(CLEAN + "9,p,up,a.png,Clear.,,,\n" * 5, strict=True, rejects_file=folder / "bad.csv")
+    assert (folder / "bad.csv").read_text(encoding="utf-8").count("not an eye") == 5
+    with pytest.raises(InputError, match="would overwrite"):
+        run(CLEAN, rejects_file=folder / "reports.csv")
+
+
+def test_columns_that_are_not_imported_are_named(run):
+    imported = run("patient_id,image,report,Age,OA PSV (m/s)\np,a.png,Clear.,50,0.3\n")
+    assert imported.warnings == ["Not imported: the column(s) age, oa_psv_m/s."]
+
+
+def test_one_picture_in_two_splits_is_reported_whatever_its_format(run, folder):
+    Image.open(folder / "a.png").save(folder / "copy.bmp")
+    table = "patient_id,image,report,split\np,a.png,Clear.,train\nq,{},Hazy.,test\n".format
+    [warning] = run(table("copy.bmp")).warnings
+    assert "1 identical image(s)" in warning
+    assert "a.png (train) and copy.bmp (test)" in warning
+    assert run(table("scans/b.png")).warnings == []
+
+
+def test_a_placeholder_is_no_patient_id(run):
+    imported = run("patient_id,image,report\nN/A,a.png,Clear.\n")
+    assert imported.dataset.entries[0].patient_id is None
+    assert "1 record(s) have no patient id" in imported.warnings[0]
+
+
+def test_splits_can_be_redone_by_patient_or_at_random(run):
+    rows = "".join(f"{n},p{n // 2},a.png,Clear.,{('train', 'test')[n % 2]}\n" for n in range(200))
+    table = "id,patient_id,image,report,split\n" + rows
+    by_patient = run(table, spec="split: patient").dataset
+    assert len({(entry.patient_id, entry.split) for entry in by_patient.entries}) == 100
+    at_random = run(table, spec="{split: random, split_shares: [0.6, 0.2, 0.2]}")
+    assert 100 < at_random.dataset.manifest.splits["train"] < 140
+    assert "patient(s) in more than one split" in at_random.warnings[0]
+
+
+def test_large_images_get_smaller_batches_and_shards(tmp_path):
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(10 * 2**20)
+    batches, shard_rows = plan([[tmp_path / "large"]] * 200)
+    assert (len(batches[0]), sum(map(len, batches)), shard_rows) == (3, 200, 8)
 
 
 def test_another_encoding_can_be_named(run):
@@ -192,7 +240,7 @@ def test_a_formula_stays_text_in_a_csv():
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_csdi_imports_with_its_spec(public_data, checkout, store, language):
     spec = load_spec(checkout / f"datasets/specs/csdi-{language}.yaml")
-    imported = import_file(store, public_data / "csdi/CSDI_annotations.csv", "csdi", spec=spec)
+    imported = import_files(store, [public_data / "csdi/CSDI_annotations.csv"], "csdi", spec=spec)
     records = {record.id: record for record in imported.dataset.records()}
     assert (len(records), imported.rejects) == (187, [])
     assert records["QAX2.jpg"].patient_id == records["QAX-OD.jpg"].patient_id == "QAX"
@@ -202,15 +250,12 @@ def test_csdi_imports_with_its_spec(public_data, checkout, store, language):
 
 def test_breast_ultrasound_imports_without_a_spec(public_data, store):
     folder = public_data / "breast-ultrasound"
-    imported = import_file(
-        store,
-        folder / "new_Mammary2.json",
-        "breast",
-        spec=load_spec(None),
-        images=folder / "Mammary_report",
-        dictionary=read_dictionary(folder / "key_technical_words.txt"),
-    )
-    assert imported.dataset.manifest.splits == {"train": 2458, "val": 352, "test": 703}
+    words = read_dictionary(folder / "key_technical_words.txt")
+    spec = Spec(images="Mammary_report", dictionary=words)
+    dataset = import_files(store, [folder / "new_Mammary2.json"], "breast", spec=spec).dataset
+    assert dataset.manifest.splits == {"train": 2458, "val": 352, "test": 703}
+    assert {entry.eye for entry in dataset.entries} == {None}  # its _1 and _2 are views
+    assert describe(dataset).test_reports_in_train == 361
 
 
 def test_a_field_with_a_column_for_each_eye_follows_the_rows_eye(run):
@@ -219,12 +264,13 @@ def test_a_field_with_a_column_for_each_eye_follows_the_rows_eye(run):
         spec="columns: {keywords: {left: L, right: R}}",
     )
     assert [record.keywords for record in imported.dataset.records()] == [["drusen"], ["glaucoma"]]
-    assert "row 4: the spec has columns for each eye" in str(imported.rejects[0])
+    assert "row 4: there are columns for each eye" in str(imported.rejects[0])
 
 
 def test_odir_imports_with_its_spec(public_data, checkout, store):
     spec = load_spec(checkout / "datasets/specs/odir.yaml")
-    dataset = import_file(store, public_data / "odir/full_df.csv", "odir", spec=spec).dataset
+    dataset = import_files(store, [public_data / "odir/full_df.csv"], "odir", spec=spec).dataset
     assert dataset.manifest.splits == {"train": 3200, "val": 637, "test": 963}
     counts = {entry.id: len(entry.keywords) for entry in dataset.entries}
+    assert len({entry.patient_id for entry in dataset.entries}) == 2521
     assert counts["2_right.jpg"] == 1  # its left eye has two

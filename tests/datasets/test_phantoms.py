@@ -14,7 +14,7 @@ def records():
 
 
 def scan(*findings):
-    image, boxes = render(Case("left", findings, {}, 0), np.random.default_rng(3))
+    image, boxes, _ = render(Case("left", findings, {}, 0), np.random.default_rng(3))
     return np.asarray(image, dtype=float), boxes
 
 

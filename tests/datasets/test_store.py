@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -56,6 +58,43 @@ def test_an_interrupted_import_leaves_no_version_and_no_shards(store):
         store.add("eyes", interrupted(), language="en")
     assert store.open("eyes") == first
     assert len(list(Path(first.home.path).rglob("*.parquet"))) == 1
+
+
+KILLED_IMPORT = """
+import os, sys
+from eyescribe_data import DatasetStore, Record
+
+def records():
+    yield from (Record(id=str(n), images=[b"x"], split="train") for n in range(300))
+    os.kill(os.getpid(), 9)
+
+DatasetStore(sys.argv[1]).add("eyes", records(), language="en")
+"""
+
+
+def test_what_a_killed_import_wrote_is_no_version_and_the_next_one_removes_it(store, tmp_path):
+    first = store.add("eyes", made(2), language="en")
+    killed = subprocess.run([sys.executable, "-c", KILLED_IMPORT, tmp_path / "my 数据"])
+    assert killed.returncode == -9
+    assert len(list(tmp_path.rglob("*.parquet"))) == 3
+    assert (store.versions("eyes"), list(store.open("eyes").records())) == ([1], made(2))
+    assert store.add("eyes", made(2), language="en") == first
+    assert len(list(tmp_path.rglob("*.parquet"))) == 1
+
+
+def test_an_import_under_way_keeps_its_shards_while_another_finishes(store):
+    def slow():
+        yield from made(200)
+        store.add("eyes", made(1), language="en")
+
+    assert list(store.add("eyes", slow(), language="en").records()) == made(200)
+
+
+def test_a_deleted_version_is_gone_and_its_number_is_never_reused(store, tmp_path):
+    first, second = (store.add("eyes", made(count), language="en") for count in (1, 2))
+    store.delete(second)
+    assert (store.open("eyes"), len(list(tmp_path.rglob("*.parquet")))) == (first, 1)
+    assert store.add("eyes", made(3), language="en").manifest.version == 3
 
 
 def test_a_newer_format_is_refused(store):

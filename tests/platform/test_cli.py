@@ -67,6 +67,13 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
         ("predict . a.png", "not a whole bundle"),
         ("predict nothing a.png", "There is no model nothing"),
         ("predict . --data eyes --out reports.doc", ".csv or .parquet"),
+        ("import t.csv --name eyes --strict", "--strict refuses the import for 1 bad row"),
+        ("import t.csv --name eyes --flow t.csv", "a blood-flow table needs"),
+        ("dataset export eyes --out bundle", "is not empty"),
+        ("dataset stats eyes --out stats.pdf", ".html"),
+        ("dataset delete eyes", "such as eyes@1"),
+        ("dataset withdraw eyes --patient p9", "has a patient p9"),
+        ("dataset build bundle --name eyes", "has no frames named NUMBER_1.jpg"),
         ("score gone.txt t.csv", "Cannot read gone.txt"),
     ],
 )
@@ -83,6 +90,21 @@ def test_listings_and_scores_are_json(eyescribe, imported):
     assert {"cmn", "cmn-cpu"} <= set(json.loads(eyescribe("recipes --json").stdout)["recipes"])
     assert json.loads(eyescribe("dataset list --json").stdout)["datasets"][0]["name"] == "eyes"
     assert json.loads(eyescribe("score t.csv t.csv --json").stdout)["bleu4"] == pytest.approx(1)
+
+
+def test_a_dataset_is_exported_described_and_deleted(eyescribe, imported):
+    def result(line):
+        done = eyescribe(f"{line} --json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    assert result("dataset export eyes --out exported")["records"] == 1
+    again = result("import exported --name spare")
+    assert again["fingerprint"] == json.loads(imported.stdout)["fingerprint"]
+    assert result("dataset stats spare")["tokens"] == 2
+    assert "2.0 on average" in eyescribe("dataset stats spare").stdout
+    assert result("dataset delete spare@1")["deleted"]
+    assert not Path(again["path"]).exists()
 
 
 def test_help_loads_nothing_heavy(eyescribe):

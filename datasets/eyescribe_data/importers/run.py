@@ -1,29 +1,29 @@
 """An import: every row becomes a record or a reject."""
 
-import logging
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from eyescribe_data.batches import Runner, in_this_process
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import parse_eye, parse_keywords, parse_readings, parse_split
-from eyescribe_data.images import MAX_IMAGES, read_image
-from eyescribe_data.importers.layouts import Row, read_rows
-from eyescribe_data.importers.spec import Spec
-from eyescribe_data.record import FLOW_FIELDS, Record, Split
-from eyescribe_data.splits import split_of
-from eyescribe_data.spreadsheets import to_csv
+from eyescribe_data.importers.drafts import Draft, Drafter, paper_name
+from eyescribe_data.importers.flow_table import FlowTable
+from eyescribe_data.importers.image_folder import ImageFolder
+from eyescribe_data.importers.loading import Loaded, load, plan
+from eyescribe_data.importers.rows import Reading, Row, read_rows, source_files
+from eyescribe_data.importers.spec import SPEC_FILE, Spec, load_spec
+from eyescribe_data.leakage import Leakage
+from eyescribe_data.record import Record
+from eyescribe_data.spreadsheets import check_destination, to_csv
+from eyescribe_data.storage import Location
 from eyescribe_data.store import DatasetStore
-from eyescribe_data.text import Language, language_of
+from eyescribe_data.text import language_of
+from eyescribe_data.withdrawal import Withdrawn
 
-MAX_REPORT_CHARACTERS = 20_000
-PROGRESS_ROWS = 1_000
-
-log = logging.getLogger(__name__)
+QUOTED_REJECTS = 3
 
 
 class Reject(NamedTuple):
@@ -37,134 +37,120 @@ class Reject(NamedTuple):
 @dataclass(frozen=True)
 class Imported:
     dataset: Dataset
+    rows: int
+    """Of a row with columns for both eyes, each eye counts."""
     rejects: list[Reject]
+    rejects_file: Location | None
     warnings: list[str]
 
 
-def import_file(
+def spec_for(sources: Sequence[Path], named: Path | None) -> Spec:
+    beside = source_files(sources)[0].parent / SPEC_FILE
+    return load_spec(named or (beside if beside.is_file() else None))
+
+
+def import_files(
     store: DatasetStore,
-    source: Path,
+    sources: Sequence[Path],
     name: str,
     *,
     spec: Spec,
-    images: Path | None = None,
-    language: Language | None = None,
-    dictionary: Sequence[str] = (),
     encoding: str = "utf-8",
+    strict: bool = False,
+    rejects_file: Path | None = None,
+    run: Runner = in_this_process,
 ) -> Imported:
-    rows = read_rows(source, spec, encoding)
-    if not rows:
-        raise InputError(f"{source} has no records. Check that it is the right file.")
-    folder = images or source.parent / spec.images
-    if not folder.is_dir():
-        raise InputError(f"There is no image folder {folder}. Pass the right one with --images.")
-
-    builder = _RecordBuilder(rows, folder, spec.split_seed)
-    rejects: list[Reject] = []
-
-    def records() -> Iterator[Record]:
-        for number, row in enumerate(rows, 1):
-            try:
-                yield builder.build(row)
-            except InputError as error:
-                rejects.append(Reject(f"{source.name}, {row.place}", str(error)))
-            if number % PROGRESS_ROWS == 0:
-                log.info("Read %d of %d rows", number, len(rows))
-        if len(rejects) == len(rows):
-            raise InputError(f"No row could be imported. {rejects[0]}")
-
-    texts = (row.fields.get("report") or row.fields.get("keywords", "") for row in rows)
-    dataset = store.add(
-        name,
-        records(),
-        language=language or spec.language or language_of(texts),
-        dictionary=list(dict.fromkeys([*spec.dictionary, *dictionary])),
-    )
-    warnings = builder.warnings()
-    if rejects:
-        file = dataset.home / f"v{dataset.manifest.version}-rejects.csv"
-        file.write(to_csv(Reject._fields, rejects))
-        warnings.append(f"{len(rejects)} row(s) were left out, as listed in {file}. {rejects[0]}")
-    return Imported(dataset, rejects, warnings)
-
-
-class _RecordBuilder:
-    """Remembers what one row cannot know: the ids taken, and each patient's splits."""
-
-    def __init__(self, rows: list[Row], folder: Path, split_seed: int) -> None:
-        self.folder = folder
-        self.split_seed = split_seed
-        self.places: dict[str, str] = {}
-        self.patient_splits: dict[str, set[Split]] = defaultdict(set)
-        self.without_patient = self.without_report = 0
-        self.stated_splits = {
-            row.fields["patient_id"]: row.fields["split"]
-            for row in rows
-            if row.fields.get("patient_id") and row.fields.get("split")
-        }
-
-    def build(self, row: Row) -> Record:
-        if row.fault:
-            raise InputError(row.fault)
-        fields = defaultdict(str, row.fields)
-        files = [name.strip().replace("\\", "/") for name in re.split("[\n;|]", fields["image"])]
-        files = [name for name in files if name]
-        if not 1 <= len(files) <= MAX_IMAGES:
-            raise InputError(f"it names {len(files)} images. A record has 1 to {MAX_IMAGES}.")
-        record_id, patient = fields["id"] or files[0], fields["patient_id"]
-        if record_id in self.places:
-            raise InputError(f"{self.places[record_id]} has the same id. Give each row its own.")
-        keywords = parse_keywords(fields["keywords"])
-        if not fields["report"] and not keywords:
-            raise InputError("it has neither a report nor keywords. Fill one in.")
-        if len(fields["report"]) > MAX_REPORT_CHARACTERS:
-            raise InputError(f"its report exceeds {MAX_REPORT_CHARACTERS:,} characters. Cut it.")
-
-        split = fields["split"] or self.stated_splits.get(patient)
-        record = Record(
-            id=record_id,
-            patient_id=patient or None,
-            eye=parse_eye(fields["eye"]),
-            report=fields["report"] or None,
-            keywords=keywords,
-            blood_flow=parse_readings({name: fields[name] for name in FLOW_FIELDS}),
-            split=parse_split(split) if split else split_of(patient or record_id, self.split_seed),
-            images=[self._image(name) for name in files],
+    withdrawn = Withdrawn.read(store.home(name))
+    files = source_files(sources)
+    if rejects_file:
+        check_destination(rejects_file, (".csv",))
+        inputs = [*files, files[0].parent / (spec.flow or "")]
+        if rejects_file.resolve() in map(Path.resolve, inputs):
+            raise InputError(f"--rejects would overwrite {rejects_file}. Name another file.")
+    reading = read_rows(files, spec, encoding)
+    rows, warnings = reading.rows, reading.warnings
+    flow = FlowTable(files[0].parent / spec.flow, encoding) if spec.flow else None
+    if spec.eye_from_name is None and _named_as_in_paper(reading, files, spec):
+        spec = spec.model_copy(update={"eye_from_name": True})
+        warnings.append(
+            "Images named NUMBER_1 were taken as left eyes and NUMBER_2 as right eyes. "
+            "If they are not, pass --no-eye-from-name."
         )
-        self.places[record_id] = row.place
-        self.without_report += not record.report
-        if patient:
-            self.patient_splits[patient].add(record.split)
-        else:
-            self.without_patient += 1
-        return record
-
-    def _image(self, name: str) -> bytes:
-        path = self.folder / name
+    drafter = Drafter(rows, spec, ImageFolder(files[0].parent / spec.images), flow)
+    tally = _Tally(rows, strict, rejects_file)
+    drafts = {}
+    for index, row in enumerate(rows):
         try:
-            inside = path.resolve().is_relative_to(self.folder.resolve()) and path.is_file()
-        except (OSError, ValueError):  # not a possible file name
-            inside = False
-        if not inside:
-            raise InputError(
-                f"image {name} is not in {self.folder}. Pass the right folder with --images."
-            )
-        return read_image(path)
+            draft = drafter.draft(row)
+            if withdrawn.covers(draft.record):
+                raise InputError(f"its patient was withdrawn from {name}. Remove the row.")
+            drafts[index] = draft
+        except InputError as error:
+            tally.reasons[index] = str(error)
 
-    def warnings(self) -> list[str]:
-        warnings = []
-        if leaking := sum(len(splits) > 1 for splits in self.patient_splits.values()):
-            warnings.append(
-                f"The file puts {leaking} patient(s) in more than one split, which inflates "
-                "scores. Without a `split` column, each patient stays in one."
-            )
-        if self.without_patient:
-            warnings.append(
-                f"{self.without_patient} record(s) have no patient id. If two are of one "
-                "patient, they may be in different splits."
-            )
-        if self.without_report:
-            warnings.append(
-                f"{self.without_report} record(s) have no report, so no generator trains on them."
-            )
-        return warnings
+    batches, shard_rows = plan([draft.files for draft in drafts.values()])
+    texts = (" ".join([d.record.report or "", *d.record.keywords]) for d in drafts.values())
+    with closing(run(load, batches, f"Reading the images of {len(drafts)} records")) as loaded:
+        dataset = store.add(
+            name,
+            tally.records(drafts, loaded),
+            language=spec.language or language_of(texts),
+            dictionary=list(dict.fromkeys(spec.dictionary)),
+            synthetic=spec.synthetic,
+            shard_rows=shard_rows,
+        )
+    warnings += (flow.warnings() if flow else []) + tally.leakage.warnings()
+    if unreported := sum(not entry.report for entry in dataset.entries):
+        warnings.append(f"{unreported} record(s) have no report, so no generator trains on them.")
+    rejects, listed = tally.rejects(), None
+    if rejects:
+        listed = Location.of(rejects_file) if rejects_file else dataset.rejects_file
+        listed.write(to_csv(Reject._fields, rejects))
+        warnings.append(f"{len(rejects)} row(s) were left out, as listed in {listed}. {rejects[0]}")
+    return Imported(dataset, len(rows), rejects, listed, warnings)
+
+
+def _named_as_in_paper(reading: Reading, files: Sequence[Path], spec: Spec) -> bool:
+    """Only in paper 2's own layout: elsewhere _1 and _2 are as often views or visits."""
+    layout = spec.flow or all(file.suffix.lower() == ".json" for file in files)
+    if not layout or "eye" in reading.fields:
+        return False
+    return sum(bool(paper_name(row)) for row in reading.rows) > 0.9 * len(reading.rows)
+
+
+class _Tally:
+    """What became of each row."""
+
+    def __init__(self, rows: list[Row], strict: bool, rejects_file: Path | None) -> None:
+        self.rows, self.strict, self.rejects_file = rows, strict, rejects_file
+        self.reasons: dict[int, str] = {}
+        self.leakage = Leakage()
+
+    def rejects(self) -> list[Reject]:
+        return [Reject(self.rows[n].place, reason) for n, reason in sorted(self.reasons.items())]
+
+    def records(self, drafts: dict[int, Draft], loaded: Iterable[Loaded]) -> Iterator[Record]:
+        """It raises at its end if the import must not stand, so that no version is published."""
+        places: dict[str, str] = {}
+        for (index, (record, _)), images in zip(drafts.items(), loaded, strict=True):
+            if images.fault:
+                self.reasons[index] = images.fault
+            elif record.id in places:
+                self.reasons[index] = f"{places[record.id]} has the same id. Give each row its own."
+            else:
+                places[record.id] = self.rows[index].place
+                self.leakage.add(record, images.pixel_digests)
+                if not (self.strict and self.reasons):
+                    yield replace(record, images=images.contents)
+        if not places:
+            raise self._refusal("No row could be imported.")
+        if self.strict and self.reasons:
+            raise self._refusal(f"--strict refuses the import for {len(self.reasons)} bad row(s).")
+
+    def _refusal(self, summary: str) -> InputError:
+        rejects = self.rejects()
+        message = " ".join([summary, *map(str, rejects[:QUOTED_REJECTS])])
+        if self.rejects_file:
+            Location.of(self.rejects_file).write(to_csv(Reject._fields, rejects))
+            return InputError(f"{message} All are listed in {self.rejects_file}.")
+        return InputError(message + " --rejects FILE lists all." * (len(rejects) > QUOTED_REJECTS))

@@ -1,7 +1,8 @@
 """Which of a file's columns holds each field of a record."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,46 +10,46 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.record import FLOW_FIELDS
-from eyescribe_data.text import Language, normalise
+from eyescribe_data.importers.headers import (
+    USUAL_HEADERS,
+    check_distinct,
+    header_key,
+    usual_columns,
+)
+from eyescribe_data.record import Eye
+from eyescribe_data.splits import SHARES, Shares, Splitting
+from eyescribe_data.text import Language
 
-# Headers that need no spec. The first that a file has is taken.
-USUAL_HEADERS = {
-    "id": ("id", "uid"),
-    "patient_id": ("patient_id", "subject_id"),
-    "eye": ("eye",),
-    "image": ("image", "images", "image_path"),
-    "report": ("report", "finding"),
-    "keywords": ("keywords",),
-    "split": ("split",),
-    **{name: (name,) for name in FLOW_FIELDS},
-}
-
-
-def header_key(header: str) -> str:
-    """`Patient ID ` and `patient_id` are the same header."""
-    return re.sub(r"[\s_-]+", "_", normalise(header).strip().lower())
+SPEC_FILE = "eyescribe-spec.yaml"
+"""Beside the imported file, it applies unless another is named."""
 
 
 class Column(Section):
-    column: str
+    column: tuple[str, ...] = Field(min_length=1)
+    """Several are joined, a line each."""
     pattern: re.Pattern[str] | None = None
     """The field is this expression's first group, and empty where it does not match."""
 
     @model_validator(mode="before")
     @classmethod
-    def _from_header(cls, value: Any) -> Any:
-        return {"column": value} if isinstance(value, str) else value
+    def _from_headers(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str | list) else value
 
-    def extract(self, cell: str) -> str:
+    @field_validator("column", mode="before")
+    @classmethod
+    def _from_header(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    def extract(self, cells: Mapping[str, str]) -> str:
+        text = "\n".join(filter(None, map(cells.get, self.column)))
         if self.pattern is None:
-            return cell
-        match = self.pattern.search(cell)
+            return text
+        match = self.pattern.search(text)
         return (match[min(1, self.pattern.groups)] or "") if match else ""
 
 
 class ByEye(Section):
-    """A row holds this field for both eyes. Its `eye` says which applies."""
+    """A row holds this field for both eyes. Its `eye`, if it has one, says which applies."""
 
     left: Column
     right: Column
@@ -62,7 +63,7 @@ def _kind(value: Any) -> str:
 Mapped = Annotated[
     Annotated[Column, Tag("column")] | Annotated[ByEye, Tag("by eye")], Discriminator(_kind)
 ]
-Columns = dict[tuple[str, str | None], Column]
+Columns = dict[tuple[str, Eye | None], Column]
 """By field, and by eye if the field has a column for each."""
 
 
@@ -71,9 +72,23 @@ class Spec(Document):
     """By field. Fields that are left out are looked for under their usual headers."""
     images: Path = Path()
     """The image folder, from the folder of the imported file."""
+    flow: Path | None = None
+    """A separate blood-flow table, likewise."""
+    eye_from_name: bool | None = None
+    """Whether images are named as in paper 2. By default, told from the names."""
     language: Language | None = None
     dictionary: list[str] = Field(default_factory=list)
+    synthetic: bool = False
+    split: Splitting = "stated"
     split_seed: int = 0
+    split_shares: Shares = SHARES
+
+    @field_validator("split_shares")
+    @classmethod
+    def _whole(cls, shares: Shares) -> Shares:
+        if min(shares) < 0 or not math.isclose(sum(shares), 1):
+            raise ValueError("the shares of train, val and test must add up to 1")
+        return shares
 
     @field_validator("columns")
     @classmethod
@@ -82,22 +97,32 @@ class Spec(Document):
             raise ValueError(f"unknown field {field}. {nearest(field, USUAL_HEADERS)}".rstrip("."))
         return columns
 
-    def locate(self, headers: Iterable[str]) -> Columns:
-        """Each field's column among `headers`, by `header_key`. Raises if they will not do."""
-        present = {header_key(header) for header in headers}
+    def locate(self, headers: Sequence[str]) -> Columns:
+        """Each field's columns among `headers`. Raises if they will not do."""
         found: Columns = {}
         for field, mapped in self.columns.items():
-            for eye, named in mapped if isinstance(mapped, ByEye) else [(None, mapped)]:
-                key = header_key(named.column)
-                if key not in present:
-                    raise InputError(f"there is no column {named.column}, which the spec names")
-                found[field, eye] = named.model_copy(update={"column": key})
-        for field, usual in USUAL_HEADERS.items():
-            if field not in self.columns and (matches := [key for key in usual if key in present]):
-                found[field, None] = Column(column=matches[0])
+            sides: dict[Eye | None, Column] = (
+                {"left": mapped.left, "right": mapped.right}
+                if isinstance(mapped, ByEye)
+                else {None: mapped}
+            )
+            for eye, named in sides.items():
+                for name in named.column:
+                    if header_key(name) not in headers:
+                        raise InputError(
+                            f"there is no column {name}, which the spec names. Correct either."
+                        )
+                keys = tuple(map(header_key, named.column))
+                found[field, eye] = named.model_copy(update={"column": keys})
+        usual = {key: c for key, c in usual_columns(headers).items() if key[0] not in self.columns}
+        found |= {key: Column(column=tuple(columns)) for key, columns in usual.items()}
         fields = {field for field, _ in found}
         if "image" not in fields or not fields & {"report", "keywords"}:
-            raise InputError("it needs an `image` column, and `report` or `keywords`")
+            raise InputError(
+                "it needs an `image` column, and `report` or `keywords`. "
+                "Correct the header, or map it with --spec."
+            )
+        check_distinct(usual, [key for c in found.values() for key in c.column], headers)
         return found
 
 

@@ -24,7 +24,7 @@ def _endless(language: Language, seed: int) -> Iterator[Record]:
         patient = f"synthetic-{number:05}"
         rng = np.random.default_rng([seed, number])
         for case in draw_patient(rng):
-            image, boxes = render(case, rng)
+            image, boxes, _ = render(case, rng)
             encoded = io.BytesIO()
             image.save(encoded, "JPEG", quality=90)
             yield Record(

@@ -103,11 +103,15 @@ def keywords_of(case: Case, language: Language) -> list[str]:
     return [finding.value for finding in case.findings] or ["no abnormality"]
 
 
-def report_of(case: Case, language: Language) -> str:
+def observations_of(case: Case, language: Language) -> list[str]:
     sentences = [_OBSERVED[language][finding][case.style] for finding in case.findings]
     if _VITREOUS.isdisjoint(case.findings):
         sentences.insert(0, _CLEAR[language][case.style])
-    impression = keywords_of(case, language)
+    return sentences
+
+
+def report_of(case: Case, language: Language) -> str:
+    sentences, impression = observations_of(case, language), keywords_of(case, language)
     if language == "zh":
         side = "左眼" if case.eye == "left" else "右眼"
         return f"{side}：{''.join(sentences)}提示：{'，'.join(impression)}。"

@@ -4,6 +4,8 @@ The anatomy is a map of echo strength, which is then multiplied by speckle, blur
 would blur it, and cut to a sector. Lengths are fractions of the image's side.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -15,8 +17,16 @@ _Y, _X = np.mgrid[:SIZE, :SIZE].astype(np.float32) / SIZE
 _FREQUENCIES = np.fft.fftfreq(SIZE)[:, None], np.fft.rfftfreq(SIZE)
 
 
-def render(case: Case, rng: np.random.Generator) -> tuple[Image.Image, list[Box]]:
-    globe = _Globe(case, rng)
+class Rendered(NamedTuple):
+    image: Image.Image
+    boxes: list[Box]
+    globe: tuple[int, int, int, int]
+    """Left, top, right and bottom."""
+
+
+def render(case: Case, rng: np.random.Generator, shift: float = 0) -> Rendered:
+    """`shift` moves the globe to the right of the sector's axis."""
+    globe = _Globe(case, rng, shift)
     echo = globe.anatomy()
     boxes = []
     for finding in case.findings:
@@ -40,15 +50,15 @@ def render(case: Case, rng: np.random.Generator) -> tuple[Image.Image, list[Box]
     draw.text((4 if right else SIZE - 28, 3), "OD" if right else "OS", fill=255, font_size=16)
     draw.circle((14 if right else SIZE - 14, 31), 5, fill=255)
     draw.text((3, SIZE - 12), "SYNTHETIC", fill=255, font_size=9)
-    return image, boxes
+    return Rendered(image, boxes, _bounds(globe.inside))
 
 
 class _Globe:
-    def __init__(self, case: Case, rng: np.random.Generator) -> None:
+    def __init__(self, case: Case, rng: np.random.Generator, shift: float) -> None:
         self.rng = rng
         radius = rng.uniform(0.265, 0.295)
         # (x, y) in globe radii from its centre; y grows away from the probe.
-        self.x = (_X - rng.uniform(0.47, 0.53)) / radius
+        self.x = (_X - (rng.uniform(0.47, 0.53) + shift)) / radius
         self.y = (_Y - 0.11 - radius) / radius
         self.nasal = 1 if case.eye == "right" else -1
         self.round = np.hypot(self.x, self.y)
@@ -128,13 +138,11 @@ def _noise(rng: np.random.Generator, axial: float, lateral: float) -> np.ndarray
     return field / field.std()
 
 
-def _box(finding: Finding, mask: np.ndarray) -> Box:
+def _bounds(mask: np.ndarray) -> tuple[int, int, int, int]:
     rows, columns = np.nonzero(mask)
-    return Box(
-        image=0,
-        finding=finding.value,
-        left=int(columns.min()),
-        top=int(rows.min()),
-        right=int(columns.max()) + 1,
-        bottom=int(rows.max()) + 1,
-    )
+    return int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1
+
+
+def _box(finding: Finding, mask: np.ndarray) -> Box:
+    left, top, right, bottom = _bounds(mask)
+    return Box(image=0, finding=finding.value, left=left, top=top, right=right, bottom=bottom)

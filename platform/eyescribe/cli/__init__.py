@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from eyescribe.cli import data, demo, inference, services, training
+from eyescribe.cli import dataset, demo, importing, inference, services, training
 from eyescribe.garbage import collect_less
 
 app = typer.Typer(
@@ -17,8 +17,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(services.up)
-app.command("import")(data.import_data)
-app.add_typer(data.dataset_app, name="dataset")
+app.command("import")(importing.import_data)
+app.add_typer(dataset.app, name="dataset")
+dataset.app.command()(importing.build)
 app.command()(training.recipes)
 app.command()(training.train)
 app.command()(training.tune)

@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import find_run, open_client
-from eyescribe.tracking.layout import FORMAT_TAG, FORMAT_VERSION
+from eyescribe.tracking.layout import DATASET_TAG, FORMAT_TAG, FORMAT_VERSION
 from eyescribe.tracking.provenance import code_tags
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
@@ -46,7 +46,7 @@ class Experiment:
         data = self.dataset.manifest
         tags = {
             FORMAT_TAG: str(FORMAT_VERSION),
-            "eyescribe.dataset": f"{data.name}@{data.version}",
+            DATASET_TAG: data.reference,
             "eyescribe.dataset_fingerprint": data.fingerprint,
             "eyescribe.synthetic": str(data.synthetic).lower(),
             **code_tags(),

@@ -2,6 +2,8 @@
 
 FORMAT_TAG = "eyescribe.format_version"
 FORMAT_VERSION = 1
+DATASET_TAG = "eyescribe.dataset"
+CONTINUES_TAG = "eyescribe.continues"
 WINNER_TAG = "eyescribe.winner"
 PARENT_TAG = "mlflow.parentRunId"
 MODEL_ARTIFACT = "model"

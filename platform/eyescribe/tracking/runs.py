@@ -12,7 +12,7 @@ from mlflow.entities import Metric
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.layout import WINNER_TAG
+from eyescribe.tracking.layout import CONTINUES_TAG, WINNER_TAG
 from eyescribe.training.job import Best, Job, Validation
 from eyescribe.training.workspace import Workspace
 
@@ -128,9 +128,10 @@ def job_tags(job: Job) -> dict[str, str]:
     tags = {"recipe": job.recipe.name, "tokens": card.tokenizer.description}
     if card.keywords:
         tags |= {"training_keywords": card.keywords.origin, "val_keywords": "predicted"}
+    tags = {f"eyescribe.{key}": value for key, value in tags.items()}
     if card.earlier_datasets:
-        tags["continues"] = ", ".join(f"{d.name}@{d.version}" for d in card.earlier_datasets)
-    return {f"eyescribe.{key}": value for key, value in tags.items()}
+        tags[CONTINUES_TAG] = ", ".join(f"{d.name}@{d.version}" for d in card.earlier_datasets)
+    return tags
 
 
 def validation_metrics(prefix: str, validation: Validation, job: Job) -> dict[str, float]:

@@ -10,15 +10,15 @@ import timm
 import torch
 
 from eyescribe.cluster.placement import Placement, place
+from eyescribe.cluster.ray_data import data_context
 from eyescribe.features import COLUMN, FeatureCache, Grid
 from eyescribe.predictor import encode
-from eyescribe.progress import with_progress
 from eyescribe.recipes.schema import Encoder, Recipe
-from eyescribe.training.feed import data_context
 from eyescribe.training.job import CachedFeatures, Pixels
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.images import to_pixels
+from eyescribe_data.progress import with_progress
 from eyescribe_data.shards import Shards
 from eyescribe_data.storage import Location
 from eyescribe_models.encoder import ImageEncoder

@@ -4,50 +4,19 @@ A loader on the worker's node reads the scheduled rows a little ahead of trainin
 therefore the same for any size of dataset, and Ray Data starts once, not once an epoch.
 """
 
-import logging
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import ray.data
-from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from eyescribe.cluster.placement import this_node
+from eyescribe.cluster.ray_data import data_context
 from eyescribe.training.job import CachedFeatures, Job, Pixels
 from eyescribe.training.schedule import Schedule
 
-PAUSE_S = 0.05
 READ_ROWS = 64
-BLOCK_BYTES = 8 * 2**20
-READ_AHEAD_BYTES = 128 * 2**20
-
-
-class Pause(ExecutionCallback):
-    """When it is ahead of its reader, Ray Data's scheduling thread spins without sleeping.
-
-    That takes a core and the interpreter lock from training, which then runs 3 times slower.
-    """
-
-    def on_execution_step(self, executor: Any) -> None:
-        time.sleep(PAUSE_S)
-
-
-def data_context() -> AbstractContextManager[Any]:
-    """For the datasets made inside it: blocks in order, bounded read-ahead and no chatter."""
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    context = ray.data.DataContext.get_current().copy()
-    context.custom_execution_callback_classes = [Pause]
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    context.target_max_block_size = BLOCK_BYTES
-    context.execution_options.preserve_order = True
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=READ_AHEAD_BYTES
-    )
-    return ray.data.DataContext.current(context)
 
 
 class Loader:

@@ -37,6 +37,11 @@ class History(Document):
 class Workspace:
     folder: Location
 
+    @classmethod
+    def every(cls, settings: Settings) -> list["Workspace"]:
+        runs = settings.storage / "runs"
+        return [cls(runs / key) for key in runs.names() if not key.startswith(".")]
+
     def child(self, name: str) -> "Workspace":
         return Workspace(self.folder / name)
 

@@ -1,0 +1,1 @@
+"""Paper 2's dataset construction: a hospital's raw export to records, with a review."""

@@ -1,0 +1,87 @@
+"""Printed text, read by RapidOCR. Its models come with its package, so it needs no network."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from eyescribe_data.documents import Document, parse_json
+from eyescribe_data.images import pixel_digest
+from eyescribe_data.storage import Location
+
+INSTALL_OCR = "Install EyeScribe's `ocr` extra: pip install '.[ocr]' in its checkout."
+SURE = 0.9
+"""The least confidence at which a line is used without review."""
+
+
+class TextLine(NamedTuple):
+    text: str
+    width: float
+    """To its right end, in characters' heights. Only a full line can have been wrapped."""
+    confidence: float = 1.0
+
+
+class _Reading(Document):
+    lines: list[TextLine]
+
+
+def has_ocr() -> bool:
+    return bool(find_spec("rapidocr") and find_spec("onnxruntime"))
+
+
+@dataclass(frozen=True)
+class Reader:
+    """It keeps what it has read, so that a build after corrections is quick."""
+
+    cache: Path
+
+    def read(self, image: Image.Image) -> list[TextLine]:
+        file = Location.of(self.cache / f"{pixel_digest(image).hex()}.json")
+        if not file.exists():
+            file.write(_Reading(lines=_lines(image)).model_dump_json().encode())
+        return parse_json(_Reading, file.read(), str(file)).lines
+
+
+@cache
+def _engine() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports to its maker by default
+    from rapidocr import RapidOCR
+
+    return RapidOCR(
+        params={
+            "Global.log_level": "critical",
+            "Global.text_score": 0.0,  # a doubtful line is held for review, not dropped
+            "Global.use_cls": False,  # it turns short lines over, and 6 into 9
+            "Det.limit_side_len": 320,
+            "EngineConfig.onnxruntime.intra_op_num_threads": 1,  # there is a worker a core
+        }
+    )
+
+
+def _lines(image: Image.Image) -> list[TextLine]:
+    found = _engine()(image)
+    if not getattr(found, "txts", None):
+        return []
+    corners = np.asarray(found.boxes)  # (piece, corner, x and y), clockwise from the top left
+    along = (corners[:, 1] - corners[:, 0]).sum(axis=0)
+    centres = corners.mean(axis=1)
+    levels = centres[:, 1] - centres[:, 0] * along[1] / along[0]  # a page is scanned askew
+    height = float(np.median(corners[:, 3, 1] - corners[:, 0, 1]))
+    rows: list[list[int]] = []
+    for piece in np.argsort(levels):
+        if not rows or levels[piece] - levels[rows[-1][0]] > height / 2:
+            rows.append([])
+        rows[-1].append(int(piece))
+    return [
+        TextLine(
+            "  ".join(found.txts[piece] for piece in sorted(row, key=lambda n: centres[n, 0])),
+            float(corners[row, :, 0].max()) / height,
+            min(float(found.scores[piece]) for piece in row),
+        )
+        for row in rows
+    ]

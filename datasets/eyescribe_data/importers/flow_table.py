@@ -1,0 +1,135 @@
+"""A blood-flow table that is kept apart from the reports, as paper 2's is."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from eyescribe_data.blood_flow import ARTERY_NAMES, INDEX_NAMES, check_flow
+from eyescribe_data.errors import InputError
+from eyescribe_data.fields import parse_eye, parse_id, parse_readings
+from eyescribe_data.importers.headers import check_distinct, header_key, named, usual_columns
+from eyescribe_data.importers.tables import Line, read_table
+from eyescribe_data.paper_names import PaperName
+from eyescribe_data.record import EYES, FLOW_FIELDS, Eye, Flow
+
+_KEYS = ("number", "id", "patient_id")
+
+
+class _Entry(NamedTuple):
+    place: str
+    eye: Eye | None
+    readings: dict[str, str]
+    fault: str | None = None
+
+
+class FlowTable:
+    """A row has all nine values, perhaps for each eye, or one artery's three."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self.name = path.name
+        table = read_table(path, self._read_header, encoding)
+        self._read_header(table.headers)
+        self._entries: dict[str, list[_Entry]] = defaultdict(list)
+        self._unused = dict.fromkeys(line.place for line in table.lines)
+        self._eyes_given: dict[str, set[Eye | None]] = defaultdict(set)
+        for line in table.lines:
+            try:
+                key = parse_id(line.cells.get(self._columns[self._key, None], ""))
+            except InputError as error:
+                raise InputError(f"{line.place}: {error}") from None
+            self._entries[key] += self._read_line(line)
+        self._entries.pop("", None)
+
+    def restore_zeros(self, known: Iterable[str]) -> None:
+        """A spreadsheet turns 0012 into 12. Match the two, where the records have just one such."""
+        spellings = defaultdict(set)
+        for key in filter(None, known):
+            spellings[key.lstrip("0")].add(key)
+        for key in list(self._entries):
+            if len(alike := spellings[key.lstrip("0")]) == 1 and key not in alike:
+                self._entries[next(iter(alike))] += self._entries.pop(key)
+
+    def _read_header(self, headers: Sequence[str]) -> None:
+        usual = usual_columns(headers)
+        self._columns = {key: columns[0] for key, columns in usual.items()}
+        self._artery = next((key for key in ("artery", "vessel", "血管") if key in headers), "")
+        self._indices = {i: key for key in headers if (i := named(key, INDEX_NAMES))}
+        keys = [key for key in _KEYS if (key, None) in usual]
+        wide = any(field in FLOW_FIELDS for field, _ in usual)
+        if not keys or not (wide or (self._artery and self._indices)):
+            raise InputError(
+                "a blood-flow table needs `ultrasound_number` or `id`, and either oa_psv … pca_ri "
+                "or `artery`, `psv`, `edv` and `ri`, in cm/s. Correct the header."
+            )
+        check_distinct(usual, self._indices.values() if self._artery else (), headers)
+        self._key = keys[0]
+        used = {*self._columns.values(), self._artery, ""}
+        used |= set(self._indices.values()) if self._artery else set()
+        self._other_columns = [key for key in headers if key not in used]
+
+    def _read_line(self, line: Line) -> Iterator[_Entry]:
+        def cells(side: Eye | None) -> dict[str, str]:
+            columns = {f: self._columns[f, side] for f in FLOW_FIELDS if (f, side) in self._columns}
+            return {field: line.cells.get(key, "") for field, key in columns.items()}
+
+        try:
+            eye = parse_eye(line.cells.get(self._columns.get(("eye", None), "\0"), ""))
+            readings = cells(None)
+            if self._artery and self._indices:
+                written = line.cells.get(self._artery, "")
+                if not (artery := named(header_key(written), ARTERY_NAMES)):
+                    raise InputError(f"{written!r} is not an artery. Write OA, CRA or PCA.")
+                readings = {
+                    f"{artery}_{i}": line.cells.get(c, "") for i, c in self._indices.items()
+                }
+        except InputError as error:
+            yield _Entry(line.place, None, {}, str(error))
+            return
+        if readings:
+            yield _Entry(line.place, eye, readings, line.fault)
+        yield from (_Entry(line.place, e, cells(e), line.fault) for e in EYES if cells(e))
+
+    def flow_of(self, record_id: str, number: str, patient: str, eye: Eye | None) -> Flow | None:
+        """Raises if a row for this record is faulty."""
+        keys = [record_id, str(PaperName(number, eye, "")) if number and eye else "", number]
+        for key in [patient] if self._key == "patient_id" else keys:
+            entries = self._entries.get(key, [])
+            if eye is None and len({entry.eye for entry in entries}) > 1:
+                raise InputError(f"{self.name} has flow for each eye. Give it one, in `eye`.")
+            if entries := [e for e in entries if e.eye is None or eye in (None, e.eye)]:
+                return self._merged(entries, eye)
+        return None
+
+    def _merged(self, entries: list[_Entry], eye: Eye | None) -> Flow | None:
+        flow: Flow = dict.fromkeys(FLOW_FIELDS)
+        for entry in entries:
+            self._unused.pop(entry.place, None)
+            if entry.eye is None:
+                self._eyes_given[entry.place].add(eye)
+        for entry in entries:
+            try:
+                if entry.fault:
+                    raise InputError(entry.fault)
+                for field, value in (parse_readings(entry.readings) or {}).items():
+                    if value is not None and flow[field] not in (None, value):
+                        raise InputError(f"an earlier row has another {field}. Keep one.")
+                    flow[field] = flow[field] if value is None else value
+                check_flow(flow)
+            except InputError as error:
+                raise InputError(f"{entry.place}: {error}") from None
+        return flow if any(value is not None for value in flow.values()) else None
+
+    def warnings(self) -> list[str]:
+        warnings = []
+        if self._unused:
+            warnings.append(
+                f"{len(self._unused)} blood-flow row(s) match no record, first "
+                f"{next(iter(self._unused))}."
+            )
+        if shared := sum(len(eyes) > 1 for eyes in self._eyes_given.values()):
+            warnings.append(f"{shared} blood-flow row(s) name no eye, and were given to both.")
+        if self._other_columns:
+            columns = ", ".join(self._other_columns)
+            warnings.append(f"Not imported from {self.name}: the column(s) {columns}.")
+        return warnings

@@ -1,0 +1,135 @@
+"""CSV, TSV and workbooks, read into lines of text by header."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from eyescribe_data.errors import InputError
+from eyescribe_data.files import read_bytes, read_text
+from eyescribe_data.importers.headers import flow_field, header_key
+from eyescribe_data.spreadsheets import unguarded
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+HEADER_SEARCH_ROWS = 20
+ENCODING_REMEDY = "Name its encoding with --encoding (Excel on Chinese Windows writes gbk)."
+
+Grid = Iterator[list[Any]]
+
+
+class Line(NamedTuple):
+    place: str
+    """Where a person finds it: the file, and the row or record."""
+    cells: dict[str, str]
+    """By `header_key`. The items of a list stand on separate lines."""
+    fault: str | None = None
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    lines: list[Line]
+
+
+def read_table(
+    path: Path,
+    check_header: Callable[[list[str]], object],
+    encoding: str = "utf-8",
+    remedy: str = ENCODING_REMEDY,
+) -> Table:
+    """From the one delimiter or sheet with a header for which `check_header` does not raise."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        grids = _sheets(path)
+    else:
+        text = read_text(path, encoding, remedy)
+        grids = {f"delimiter {mark!r}": _delimited(path, text, mark) for mark in ",\t;|，"}
+    found, faults = {}, []
+    for name, grid in grids.items():
+        try:
+            found[name] = _find_header(grid, check_header)
+        except InputError as error:
+            faults.append(error)
+    if not found:
+        fault = min(faults, key=lambda fault: "columns named" not in str(fault))
+        raise InputError(f"{path}: {fault}")
+    if len(found) > 1:
+        raise InputError(f"{path} has such a table with {' and with '.join(found)}. Keep one.")
+
+    [(name, (header_row, headers))] = found.items()
+    lines = []
+    for number, values in enumerate(grids[name], header_row + 1):
+        cells = [unguarded(cell_text(value)) for value in values]
+        if any(cells):
+            too_many = "it has more cells than the header. Put quotes round text with commas."
+            by_header = dict(zip(headers, cells, strict=False))
+            surplus = any(cells[len(headers) :])
+            lines.append(Line(f"{path.name}, row {number}", by_header, too_many * surplus or None))
+    return Table(headers, lines)
+
+
+def _delimited(path: Path, text: str, delimiter: str) -> Grid:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # too long a cell fails its row
+    # Strict, because an unclosed quote would swallow the rows after it.
+    lines = io.StringIO(text, newline="")
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        yield from rows
+    except csv.Error as error:
+        raise InputError(
+            f"{path.name}, line {rows.line_num}: {error}. Look for an unmatched quotation mark."
+        ) from None
+
+
+def _sheets(path: Path) -> dict[str, Grid]:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        return {
+            f"sheet {name}": iter(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            for name in book.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"Cannot open {path} as a workbook: {error}. Save it again.") from None
+
+
+def _find_header(grid: Grid, check: Callable[[list[str]], object]) -> tuple[int, list[str]]:
+    """Consume the rows up to the header, which may stand below a title."""
+    fault, widest = InputError("it is empty."), 0
+    above: list[str] = []
+    for number, values in zip(range(1, HEADER_SEARCH_ROWS + 1), grid, strict=False):
+        keys = [header_key(cell_text(value)) for value in values]
+        headers = _stacked(above, keys)
+        while headers and not headers[-1]:
+            headers.pop()
+        try:
+            check(headers)
+            return number, headers
+        except InputError as error:
+            if len(headers) > widest:  # the likeliest to have been meant as the header
+                fault, widest = error, len(headers)
+        above = keys
+    raise fault
+
+
+def _stacked(above: list[str], keys: list[str]) -> list[str]:
+    """A header of two rows, with each artery in a merged cell over its three indices."""
+    merged = list(above)
+    for column in range(1, len(merged)):
+        merged[column] = merged[column] or merged[column - 1]
+    columns = list(zip_longest(above, merged, keys, fillvalue=""))
+    if not any(flow_field(f"{group}_{key}") for _, group, key in columns if group and key):
+        return keys.copy()
+    return [flow_field(f"{group}_{key}") or key or own for own, group, key in columns]
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(cell_text, value)).strip()
+    if value is None or value != value:  # pandas writes NaN for a missing text
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # a workbook holds the id 17 as 17.0
+    return str(value).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").strip()

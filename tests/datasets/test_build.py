@@ -1,0 +1,186 @@
+"""`dataset build` with real OCR, on a synthetic export."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.building.globe import Scan
+from eyescribe_data.building.pseudonyms import Pseudonyms
+from eyescribe_data.building.run import Options, build_dataset
+from eyescribe_data.images import decode
+from eyescribe_data.phantoms import screens
+from eyescribe_data.phantoms.cases import draw_patient
+from eyescribe_data.phantoms.raw_export import write_export
+from eyescribe_data.phantoms.scoring import iou, score_build
+from eyescribe_data.withdrawal import withdraw
+
+pytestmark = pytest.mark.skipif(not screens.chinese_font(), reason="there is no Chinese font")
+KEY = Pseudonyms(b"a key for tests only")
+REPORT = "住院号：555001\n超声提示：双眼玻璃体混浊"
+
+
+def shot(seed, shift=0):
+    rng = np.random.default_rng(seed)
+    return screens.frame(draw_patient(rng)[0], "ID 0012", rng, shift)
+
+
+def test_a_synthetic_export_is_built_to_its_truth(tmp_path, store):
+    truth = write_export(tmp_path / "raw", patients=4, seed=0)
+    options = Options(review=tmp_path / "review", pseudonyms=KEY)
+    built = build_dataset(store, tmp_path / "raw", "raw", options)
+    assert +score_build(built, truth) == {
+        "crops good": len(truth.globes),
+        "texts exact": len(truth.cases),
+        "flow values exact": 9 * len(truth.cases),
+        "identifiers planted": 32,
+        **{
+            f"{kind} frames excluded": list(truth.unusable.values()).count(kind)
+            for kind in ("colour", "off-centre", "no report")
+        },
+    }
+    records = list(built.dataset.records())
+    assert len(records) == len(truth.globes)
+    assert all(len(set(decode(record.images[0]).size)) == 1 for record in records)
+    assert all(
+        record.blood_flow in [c.blood_flow for c in truth.cases.values()] for record in records
+    )
+
+
+def test_the_globe_is_found_whatever_the_frames_size_or_tint():
+    for seed in range(30):
+        image, globe = shot(seed)
+        assert iou(Scan(image).globe().square, globe) >= 0.7
+    assert iou(Scan(image.resize((1280, 960))).globe().square, [2 * n for n in globe]) >= 0.7
+    sepia = ImageOps.colorize(image.convert("L"), "black", "white", mid=(190, 120, 30))
+    assert Scan(sepia).colour_share() == 0
+    assert Scan(Image.new("RGB", (3, 900))).globe() is None
+
+
+@pytest.fixture(scope="module")
+def small_export(tmp_path_factory):
+    """Two visits of one patient, and their review folder, so that OCR runs once."""
+    folder = tmp_path_factory.mktemp("small")
+    raw = folder / "raw"
+    raw.mkdir()
+    for seed, name in enumerate(["0012_1", "0012_11", "0012_23", "0345_2"]):
+        shot(seed).image.save(raw / f"{name}.png")
+    labelled, (left, top, _, _) = shot(5)
+    ImageDraw.Draw(labelled).text((left + 40, top + 60), "QUENNICK", "white", font_size=20)
+    labelled.save(raw / "0345_21.png")
+    Image.new("L", screens.FRAME).save(raw / "0345_22.png")
+    rng = np.random.default_rng(0)
+    case = draw_patient(rng)[0]
+    misprinted = replace(case, blood_flow=case.blood_flow | {"cra_ri": 0.2})
+    screens.doppler(shot(6), misprinted, "cra", rng).save(raw / "0012_1_cra.png")
+    shot(7).image.save(raw / "0678_1.png")
+    (raw / "0012_2.png").write_bytes(b"cut short")
+    (raw / "notes.pdf").touch()
+    for number, text in {
+        "0012": REPORT,
+        "0345": REPORT,
+        "0678": "=玻璃体积血",
+        "0999": REPORT,
+    }.items():
+        (raw / f"{number}.txt").write_text(text, encoding="utf-8")
+    options = Options(review=folder / "review", pseudonyms=KEY)
+    build_dataset(DatasetStore(folder / "storage"), raw, "raw", options)
+    return folder
+
+
+@pytest.fixture
+def build(small_export, tmp_path, store):
+    for part in ("raw", "review"):
+        shutil.copytree(small_export / part, tmp_path / part)
+
+    def build(**options):
+        defaults = {"review": tmp_path / "review", "pseudonyms": KEY}
+        return build_dataset(store, tmp_path / "raw", "raw", Options(**defaults | options))
+
+    return build
+
+
+def plain_ids(built):
+    numbers = {case.pseudonym: case.name.number for case in built.cases}
+    return {numbers[record.id[:14]] + record.id[14:]: record for record in built.dataset.records()}
+
+
+def test_every_file_is_accounted_for_and_doubts_stay_out(build):
+    built = build()
+    assert {name: record.eye for name, record in plain_ids(built).items()} == {
+        "0012_1": "left",
+        "0012_11": "left",
+        "0012_23": "right",
+        "0345_2": "right",
+    }
+    assert [entry.flow for entry in built.dataset.entries] == [None] * 4
+    assert built.counts == {"held": 4, "excluded": 4}
+    page = built.page.read_text(encoding="utf-8")
+    for reason in ("text in the crop", "No whole globe", "cra_ri is 0.2", "no heading"):
+        assert reason in page
+    for reason in ("0012_2.png is damaged", "colour overlay", "notes.pdf", "It has no frames"):
+        assert reason in page
+
+
+def test_records_can_be_one_per_eye(build):
+    images = {name: len(record.images) for name, record in plain_ids(build(per="eye")).items()}
+    assert images == {"0012_1": 2, "0012_2": 1, "0345_2": 1}
+
+
+def test_pseudonyms_link_a_patients_visits_and_depend_on_the_key(build, tmp_path):
+    first = build().dataset
+    assert len({entry.patient_id for entry in first.entries}) == 1
+    assert build().dataset == first
+    other = build(pseudonyms=Pseudonyms.kept_in(tmp_path)).dataset
+    assert not {entry.id for entry in other.entries} & {entry.id for entry in first.entries}
+    assert (tmp_path / "pseudonym.key").stat().st_mode & 0o077 == 0
+
+
+def edit(file, old, new):
+    text = file.read_text(encoding="utf-8")
+    assert old in text
+    file.write_text(text.replace(old, new), encoding="utf-8")
+    return file.read_bytes()
+
+
+def test_corrections_settle_what_was_held_and_are_never_overwritten(build, tmp_path, store):
+    review = tmp_path / "review"
+    edits = {
+        "texts.csv": edit(review / "texts.csv", "'=玻璃体积血。,held", "VH。,use"),
+        "flow.csv": edit(review / "flow.csv", "0.2,held", ",use"),
+        "boxes.csv": edit(review / "boxes.csv", ",held,", ",exclude,"),
+        "abbreviations.yaml": edit(review / "abbreviations.yaml", "玻血: 玻璃体积血", "混浊: 浑浊"),
+    }
+    (tmp_path / "mine.csv").write_text(
+        "File;Left;Top;Right;Bottom\n0012_11.png;200;100;300;180\n0012_9.png;1;1;9;9\n"
+    )
+    (tmp_path / "raw/0345.txt").write_text("玻璃体混浊", encoding="utf-8")
+    built = build(boxes=tmp_path / "mine.csv")
+    records = plain_ids(built)
+    assert (records["0678_1"].report, records["0012_1"].report) == ("VH。", "玻璃体浑浊。")
+    assert records["0012_1"].blood_flow["cra_psv"] > 5
+    crop = Image.open(tmp_path / "raw/0012_11.png").crop((200, 100, 300, 180))
+    assert decode(records["0012_11"].images[0]).tobytes() == crop.tobytes()
+    assert "mine.csv, row 3: the export has no 0012_9.png." in built.warnings
+    assert built.counts["held"] == 1
+    assert "0345_2" in (review / "texts-2.csv").read_text(encoding="utf-8")
+    assert {name: (review / name).read_bytes() for name in edits} == edits
+
+    withdraw(store, "raw", [records["0678_1"].patient_id])
+    assert "0678_1" not in plain_ids(build())
+
+
+def test_a_misfiled_report_is_held(build, tmp_path):
+    (tmp_path / "raw/0345.txt").write_text(f"超声号：0346\n{REPORT}", encoding="utf-8")
+    assert "0345_2" not in plain_ids(build())
+
+
+def test_a_faulty_correction_or_a_folder_of_the_users_is_refused(build, tmp_path):
+    with pytest.raises(InputError, match="holds other files"):
+        build(review=tmp_path)
+    edit(tmp_path / "review/flow.csv", ",held,", ",use,")
+    with pytest.raises(InputError, match=r"flow\.csv, row 2: cra_ri is 0\.2"):
+        build()
