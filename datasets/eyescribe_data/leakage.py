@@ -5,6 +5,11 @@ from collections.abc import Iterable
 
 from eyescribe_data.record import Record, Split
 
+BY_NUMBER = (
+    "Where there is no patient id, the ultrasound number stands in for it. "
+    "Two visits of one patient may then be in different splits."
+)
+
 
 class Leakage:
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ _SIGN = r"\(\s*[-+±]+\s*\)"
 _PLACEHOLDER = r"_[A-Za-z0-9]+_"
 _PROTECTED = rf"{_SIGN}|{_PLACEHOLDER}|\d+\.\d+|{UNKNOWN}"
 _ENGLISH = re.compile(rf"{_PROTECTED}|[^\W_]+(?:(?:['-]|(?<=\d)\.(?=\d))[^\W_]+)*|\S")
-_HAN = re.compile(r"[\u4e00-\u9fff]")
+HAN = re.compile(r"[\u4e00-\u9fff]")
 _DROPPED = {"alphanumeric": re.compile(r"[\W_]+"), "letters": re.compile(r"[\W\d_]+")}
 # NFKC leaves these alone.
 _LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
@@ -37,7 +37,7 @@ def normalise(text: str) -> str:
 def language_of(reports: Iterable[str]) -> Language:
     """Chinese if Chinese characters outnumber Latin words."""
     text = " ".join(reports)
-    return "zh" if len(_HAN.findall(text)) > len(re.findall("[A-Za-z]+", text)) else "en"
+    return "zh" if len(HAN.findall(text)) > len(re.findall("[A-Za-z]+", text)) else "en"
 
 
 def read_dictionary(path: Path) -> list[str]:

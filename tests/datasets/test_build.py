@@ -1,6 +1,7 @@
 """`dataset build` with real OCR, on a synthetic export."""
 
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -171,6 +172,16 @@ def test_corrections_settle_what_was_held_and_are_never_overwritten(build, tmp_p
 
     withdraw(store, "raw", [records["0678_1"].patient_id])
     assert "0678_1" not in plain_ids(build())
+
+
+def test_without_ocr_typed_reports_are_built_and_pictures_are_held(build, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rapidocr", None)
+    (tmp_path / "raw/0345.txt").unlink()
+    Image.new("L", (99, 99)).save(tmp_path / "raw/0345_report.png")
+    built = build()
+    assert set(plain_ids(built)) == {"0012_1", "0012_11", "0012_23"}
+    assert "`ocr` extra" in (tmp_path / "review/texts-2.csv").read_text(encoding="utf-8")
+    assert "No crop was checked" in " ".join(built.warnings)
 
 
 def test_a_misfiled_report_is_held(build, tmp_path):

@@ -36,6 +36,7 @@ def test_a_table_with_the_usual_headers_needs_no_spec(run):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Export of May\n\n" + CLEAN + ",,,\n\n",
         CLEAN.replace("Hazy.", "Hazy.\0\0"),
+        CLEAN.replace("no mass", "no\xa0mass").replace(",,val,", ",nan,val,NaN"),
         CLEAN.replace("patient_id,eye", " Patient ID ,EYE"),
         CLEAN.replace("left", "OS").replace("right", "右眼").replace("val,", "Validation,"),
         CLEAN.replace("left", "左").replace("right", "OD").replace("val,", "valid,"),
@@ -204,12 +205,12 @@ def test_a_placeholder_is_no_patient_id(run):
 
 
 def test_splits_can_be_redone_by_patient_or_at_random(run):
-    rows = "".join(f"{n},p{n // 2},a.png,Clear.,{('train', 'test')[n % 2]}\n" for n in range(200))
+    rows = "".join(f"{n},p{n // 2},a.png,Clear.,{('train', 'test')[n % 2]}\n" for n in range(1000))
     table = "id,patient_id,image,report,split\n" + rows
     by_patient = run(table, spec="split: patient").dataset
-    assert len({(entry.patient_id, entry.split) for entry in by_patient.entries}) == 100
+    assert len({(entry.patient_id, entry.split) for entry in by_patient.entries}) == 500
     at_random = run(table, spec="{split: random, split_shares: [0.6, 0.2, 0.2]}")
-    assert 100 < at_random.dataset.manifest.splits["train"] < 140
+    assert 550 < at_random.dataset.manifest.splits["train"] < 650
     assert "patient(s) in more than one split" in at_random.warnings[0]
 
 

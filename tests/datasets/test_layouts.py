@@ -108,7 +108,8 @@ def test_json_lines_lose_only_their_bad_lines(run):
     ],
 )
 def test_a_row_per_patient_gives_a_record_per_eye(run, header, spec):
-    rows = "07,a.png,scans/b.png,Hazy.,Clear.,9.5\n08,,0012_2.png,,Mass.,\n09,,0012_1.png,Lost.,Fine.,\n"
+    rows = "07,a.png,scans/b.png,Hazy.,Clear.,9.5\n08,,0012_2.png,,Mass.,\n"
+    rows += "09,,0012_1.png,Lost.,Fine.,\n"
     imported = run(f"{header}\n{rows}", spec=spec)
     assert [(e.id, e.patient_id, e.eye, e.report) for e in imported.dataset.entries] == [
         ("07-left", "07", "left", "Hazy."),
@@ -118,6 +119,11 @@ def test_a_row_per_patient_gives_a_record_per_eye(run, header, spec):
     ]
     assert measured(imported) == {"07-right": {"cra_psv": 9.5}}
     assert (imported.rows, imported.rejects[0].place) == (5, "reports.csv, row 4, left eye")
+
+
+def test_the_eyes_of_a_row_without_an_id_are_still_one_patients(run):
+    entries = run("left_image,right_image,report\na.png,scans/b.png,Clear.\n").dataset.entries
+    assert [(entry.patient_id, entry.report) for entry in entries] == [("a.png", "Clear.")] * 2
 
 
 def test_an_excel_file_with_a_title_and_a_second_sheet_is_read(run):
@@ -144,6 +150,7 @@ def test_paper_2s_file_names_give_the_eye_and_the_patient(run):
         ("0345_23", "0345", "right"),
     ]
     assert "--no-eye-from-name" in imported.warnings[0]
+    assert "ultrasound number stands in" in imported.warnings[1]
     plain = run(PAPER, "annotation.json", spec="eye_from_name: false")
     assert {entry.eye for entry in plain.dataset.entries} == {None}
 
@@ -170,13 +177,13 @@ def test_a_flow_table_is_joined_on_the_ultrasound_number(with_flow, table):
     imported = with_flow(table, "flow.xlsx" if isinstance(table, bytes) else "flow.csv")
     left = {"oa_psv": 31.5, "oa_ri": 0.7}
     assert measured(imported) == {"0012_1": left, "0012_11": left, "0345_23": {"cra_edv": 3}}
-    assert len(imported.warnings) == 1  # about the file names
+    assert not [warning for warning in imported.warnings if "flow" in warning]
 
 
 def test_flow_rows_that_match_nothing_or_both_eyes_are_reported(with_flow):
     imported = with_flow("number,oa_psv\n0012,30\n0999,31\n")
     assert len(measured(imported)) == 3
-    assert imported.warnings[1:] == [
+    assert imported.warnings[2:] == [
         "1 blood-flow row(s) match no record, first flow.csv, row 3.",
         "1 blood-flow row(s) name no eye, and were given to both.",
     ]

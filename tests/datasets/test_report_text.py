@@ -117,6 +117,12 @@ def test_identifiers_inside_the_text_are_removed(aside):
         ("双眼玻璃体混浊，右眼为著", "", "which eye"),
         ("右眼玻璃体混浊，对侧未见异常", "", "which eye"),
         ("", "右眼见带状回声。球壁光滑。左眼未见异常。", "without a side"),
+        (
+            "右眼玻璃体混浊伴视网膜脱离及脉络膜脱离及眼球萎缩\n后巩膜葡萄肿",
+            "",
+            "goes on in the next",
+        ),
+        ("", "球壁隆起约6.2", "holds a number"),
         ("珞珩玻璃体混浊", "", "name or number"),
         ("玻璃体混浊，已告知韩女士", "", "may identify"),
         ("玻璃体混浊\n沈砚栩", "", "may be no finding"),
@@ -139,6 +145,11 @@ def test_a_wrapped_line_keeps_its_side():
         "未见异常。",
         "玻璃体内可见较多点状及团状回声，后运动(+)。",
     )
+
+
+def test_a_size_that_is_wrapped_at_its_decimal_point_is_dropped_whole():
+    report = read("", "球壁见半球形实性隆起，内为中等回声，大小约6.\n22×2.73mm，边界清。")
+    assert certain(report)[0] == "球壁见半球形实性隆起，内为中等回声，边界清。"
 
 
 def test_an_english_report_is_understood():

@@ -29,7 +29,7 @@ class Case:
     name: PaperName
     frames: list[Screened]
     pages: list[str]
-    """Of its report."""
+    report: Report | None
     pseudonym: str
     patient: str
     text: str = ""
@@ -48,8 +48,8 @@ class Case:
         values = {f"{r.artery}_{index}": v for r in used for index, v in r.values.items()}
         return dict.fromkeys(FLOW_FIELDS) | values if values else None
 
-    def settle_text(self, report: Report | None, decided: Mapping[str, str | None]) -> None:
-        eye, number = self.name.eye, self.name.number
+    def settle_text(self, decided: Mapping[str, str | None]) -> None:
+        eye, number, report = self.name.eye, self.name.number, self.report
         self.text = report.texts.get(eye, "") if report else ""
         printed = report.identity.examination_number if report else None
         if str(self.name) in decided:
@@ -66,22 +66,22 @@ class Case:
         elif not self.text:
             self.verdict = held("The report says nothing of this eye.")
 
-    def settle_frames(self, report: Report | None) -> None:
+    def settle_frames(self) -> None:
         first: dict[PaperName, str] = {}
         for screened in (frame for frame in self.frames if frame.verdict == USED):
             file = screened.frame.file
-            if report and report.identity.shows_in(screened.crop_text):
+            if self.report and self.report.identity.shows_in(screened.crop_text):
                 screened.verdict = held("The crop shows the patient's name or number.")
             elif (other := first.setdefault(screened.frame.name, file)) != file:
                 screened.verdict = excluded(f"{other} has the same name. Rename one.")
 
-    def settle_flow(self, report: Report | None, decided: Mapping[str, Flow | None]) -> None:
+    def settle_flow(self, decided: Mapping[str, Flow | None]) -> None:
         found: dict[str, Measurement] = {
             screened.frame.file: screened.measurement
             for screened in self.frames
             if screened.measurement
         }
-        written = report.measurements.get(self.name.eye, []) if report else []
+        written = self.report.measurements.get(self.name.eye, []) if self.report else []
         found |= {f"{self.name} report {n}": m for n, m in enumerate(written, 1)}
         for source in dict.fromkeys([*found, *(screened.frame.file for screened in self.frames)]):
             if corrected := decided.get(source):

@@ -5,6 +5,7 @@ A build only ever adds files to them (boxes.csv, then boxes-2.csv), so no edit c
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -78,10 +79,9 @@ class Corrections(Generic[T]):
 
 def boxes() -> Corrections[Rectangle]:
     def parse(cells: dict[str, str]) -> Rectangle:
-        edges = [re.fullmatch(r"(\d{1,6})(?:[.,]\d+)?", cells[e]) for e in Rectangle._fields]
-        if all(edges):
-            box = Rectangle(*(int(edge[1]) for edge in edges if edge))
-            if box.left < box.right and box.top < box.bottom:
+        with suppress(ValueError, OverflowError):
+            box = Rectangle(*(round(float(cells[e].replace(",", "."))) for e in Rectangle._fields))
+            if 0 <= box.left < box.right and 0 <= box.top < box.bottom:
                 return box
         raise InputError("its box is not four pixel positions with left < right and top < bottom.")
 

@@ -60,11 +60,12 @@ class Screener:
         if task.box and not task.excluded:
             screened.box = task.box
             if task.box.right > image.width or task.box.bottom > image.height:
+                screened.box = None
                 screened.verdict = held(f"Its box leaves the {image.width}×{image.height} frame.")
         elif not task.excluded:
             self._screen(screened, image)
 
-        name = hashlib.sha256(frame.file.encode(errors="replace")).hexdigest()[:16]
+        name = hashlib.sha256(frame.file.encode()).hexdigest()[:16]
         if screened.box and screened.verdict.status != "excluded":
             screened.crop = f"pictures/{name}.png"
             self._crop(screened, image, automatic=not task.box)
@@ -96,6 +97,8 @@ class Screener:
             screened.verdict = held("The globe may be too far off-centre.")
         if screened.verdict != USED and self.reader:  # a Doppler frame may have little colour
             screened.measurement = self._measure(screened.frame, image)
+            if screened.measurement and screened.measurement.values:
+                screened.verdict, screened.box = excluded("It is a Doppler frame."), None
 
     def _measure(self, frame: Frame, image: Image.Image) -> doppler.Measurement | None:
         if not self.reader:
@@ -114,5 +117,6 @@ class Screener:
         # Speckle is sometimes read as a character or two, but not with confidence.
         words = [n.text for n in lines if n.confidence > 0.7 and re.search(r"\w\w", n.text)]
         screened.crop_text = " ".join(words)
-        if words and automatic and screened.verdict == USED:
-            screened.verdict = held("There is text in the crop, which may name the patient.")
+        if words and automatic:
+            reason = "There is text in the crop, which may name the patient."
+            screened.verdict = held(f"{screened.verdict.reason} {reason}".strip())

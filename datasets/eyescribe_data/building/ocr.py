@@ -64,6 +64,8 @@ def _engine() -> Any:
 
 
 def _lines(image: Image.Image) -> list[TextLine]:
+    if max(image.size) > 30 * min(image.size):  # the engine would shrink it to nothing, and fail
+        return []
     found = _engine()(image)
     if not getattr(found, "txts", None):
         return []

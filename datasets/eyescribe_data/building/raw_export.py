@@ -40,14 +40,17 @@ class RawExport:
 def survey(folder: Path, skip: Path) -> RawExport:
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Name the one with the frames and reports.")
-    export = RawExport(folder.resolve())
+    export, skip = RawExport(folder.resolve()), skip.resolve()
     for path in sorted(export.folder.rglob("*")):
         relative = path.relative_to(export.folder)
         hidden = any(part.startswith(".") for part in relative.parts)
-        if hidden or path.name.lower() in _SYSTEM_FILES or path.is_relative_to(skip.resolve()):
+        skipped = any(export.folder / parent == skip for parent in relative.parents[:-1])
+        if hidden or skipped or path.name.lower() in _SYSTEM_FILES:
             continue
         if path.is_symlink():
             export.unused[relative.as_posix()] = "It is a link. Copy what it points to here."
+        elif path.is_file() and re.search("[\ud800-\udfff]", str(relative)):
+            export.unused[relative.as_posix()] = "Its path is not UTF-8. Rename it."
         elif path.is_file():
             _sort(export, relative)
     if not export.frames:

@@ -18,7 +18,7 @@ from eyescribe_data.images import open_image
 from eyescribe_data.importers.drafts import MAX_REPORT_CHARACTERS
 from eyescribe_data.importers.tables import ENCODING_REMEDY
 from eyescribe_data.record import EYES, Eye
-from eyescribe_data.text import Language, language_of, normalise
+from eyescribe_data.text import HAN, Language, normalise
 
 # A sentence with none of these is no finding, and may be a signature or an address.
 _CLINICAL = re.compile(
@@ -29,11 +29,15 @@ _CLINICAL = re.compile(
     "|orbit|chamber|oil|foreign|calci|follow|recommend|cataract|float|band|clear|unremarkable",
     re.IGNORECASE,
 )
+# A clock position is part of a finding. Another number is a size or an id that slipped through.
+_NUMBER = re.compile(r"\d(?![\d:~至-]* ?(?:点|时|o'?clock))")
 
 
 @dataclass
 class Report:
     identity: Identity = field(default_factory=Identity)
+    original: str = field(default="", repr=False)
+    """As it was read, for the review page."""
     texts: dict[Eye, str] = field(default_factory=dict)
     measurements: dict[Eye, list[doppler.Measurement]] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
@@ -72,10 +76,13 @@ def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Repor
     if sum(len(line.text) for line in lines) > MAX_REPORT_CHARACTERS:
         return Report(doubts=[f"It exceeds {MAX_REPORT_CHARACTERS:,} characters."])
     lines = [line._replace(text=_plain(line.text)) for line in lines]
-    identity = Identity.of("\n".join(line.text for line in lines))
+    original = "\n".join(line.text for line in lines)
+    identity = Identity.of(original)
     sections = sections_of(lines)
-    report = Report(identity, doubts=sections.doubts)
-    language = language_of(text for _, text in sections.texts)
+    report = Report(identity, original, doubts=sections.doubts)
+    # Any Chinese decides: Doppler values alone can outnumber a short report's characters.
+    chinese = any(HAN.search(text) for _, text in sections.texts)
+    language: Language = "zh" if chinese else "en"
     sentences: dict[Eye, list[list[str]]] = {eye: [] for eye in EYES}
     for kind, text in sections.texts:
         divided = divide(identity.remove(text), description=kind == "description")
@@ -89,6 +96,7 @@ def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Repor
         written = list(dict.fromkeys(filter(None, written)))
         report.texts[eye] = ("" if language == "zh" else " ").join(written)
         report.doubts += [f"{s!r} may be no finding." for s in written if not _CLINICAL.search(s)]
+        report.doubts += [f"{s!r} holds a number." for s in written if _NUMBER.search(s)]
         report.doubts += filter(None, [identity.doubt(report.texts[eye])])
     left, right = report.measurements.values()
     for measurement in [m for m in left + right if m in left and m in right]:

@@ -39,7 +39,9 @@ class Review:
         self.texts = corrections.texts().read_folder(folder)
         self.flows = corrections.flows().read_folder(folder)
 
-    def write(self, name: str, cases: Sequence[Case], unused: Mapping[str, str]) -> dict[str, int]:
+    def write(
+        self, name: str, export: Path, cases: Sequence[Case], unused: Mapping[str, str]
+    ) -> dict[str, int]:
         """Returns how many frames, texts, readings and other files are held and excluded."""
         frames = [f for case in cases for f in case.frames if f.verdict.status == "held"]
         texts = [case for case in cases if case.verdict.status == "held"]
@@ -66,7 +68,8 @@ class Review:
         for case in cases:
             settled = "In the dataset" if case.crops else "Left out"
             groups["To review" if "held" in _statuses(case) else settled].append(case)
-        write_page(self.page, "review.html", name=name, groups=groups, unused=unused, counts=counts)
+        shown = {"groups": groups, "unused": unused, "counts": counts}
+        write_page(self.page, "review.html", name=name, export=export.as_uri(), **shown)
         return counts
 
 

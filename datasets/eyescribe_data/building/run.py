@@ -11,7 +11,6 @@ from typing import Any, Literal
 from eyescribe_data.batches import Runner, in_this_process
 from eyescribe_data.building.cases import BY_HAND, NO_REPORT, Case
 from eyescribe_data.building.frames import Screened, Screener, Task
-from eyescribe_data.building.globe import Rectangle
 from eyescribe_data.building.ocr import INSTALL_OCR, Reader, has_ocr
 from eyescribe_data.building.pseudonyms import Pseudonyms
 from eyescribe_data.building.raw_export import Frame, RawExport, survey
@@ -21,7 +20,7 @@ from eyescribe_data.building.verdict import excluded
 from eyescribe_data.building.wording import Abbreviations
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.leakage import Leakage
+from eyescribe_data.leakage import BY_NUMBER, Leakage
 from eyescribe_data.paper_names import PaperName
 from eyescribe_data.record import Record
 from eyescribe_data.splits import SHARES, random_split, split_of
@@ -74,7 +73,7 @@ def build_dataset(
         for page in pages
         if number not in numbers
     }
-    counts = review.write(name, cases, unused)
+    counts = review.write(name, export.folder, cases, unused)
     if not any(case.crops for case in cases):
         first = cases[0].verdict.reason or cases[0].frames[0].verdict.reason
         raise InputError(f"No record could be built; see {review.page}. {cases[0].name}: {first}")
@@ -90,6 +89,8 @@ def build_dataset(
     warnings = review.boxes.check_keys([*files, *(Path(file).name for file in files)])
     warnings += review.texts.check_keys(str(case.name) for case in cases)
     warnings += review.flows.check_keys(r.source for case in cases for r in case.readings)
+    if any(case.crops and case.patient == case.pseudonym for case in cases):
+        warnings.append(BY_NUMBER)
     if not has_ocr():
         warnings.append(f"No crop was checked for printed names. {INSTALL_OCR}")
     if counts["held"]:
@@ -123,8 +124,7 @@ def _task(frame: Frame, export: RawExport, review: Review) -> Task:
     boxes = review.boxes.decided
     for key in (frame.file, *([] if frame.doppler else [Path(frame.file).name])):
         if key in boxes:
-            box: Rectangle | None = boxes[key]
-            return Task(frame, box, None if box else BY_HAND.reason)
+            return Task(frame, boxes[key], None if boxes[key] else BY_HAND.reason)
     return Task(frame, None, None)
 
 
@@ -148,10 +148,10 @@ def _cases(
         pseudonym = options.pseudonyms.of("examination", name.number)
         admission = report.identity.patient_number if report else None
         patient = options.pseudonyms.of("patient", admission) if admission else pseudonym
-        case = Case(name, own, export.reports.get(name.number, []), pseudonym, patient)
-        case.settle_text(report, review.texts.decided)
-        case.settle_frames(report)
-        case.settle_flow(report, review.flows.decided)
+        case = Case(name, own, export.reports.get(name.number, []), report, pseudonym, patient)
+        case.settle_text(review.texts.decided)
+        case.settle_frames()
+        case.settle_flow(review.flows.decided)
         cases.append(case)
     # The order of the numbers would give them away.
     return sorted(cases, key=lambda case: (case.pseudonym, case.name.eye))

@@ -32,6 +32,8 @@ _ECHOES = re.compile("回声|玻璃体内|球壁|echo", re.IGNORECASE)
 _NEW_ITEM = re.compile(rf"\(?\d\d?[.、)](?!\d)|{SIDE.pattern}", re.IGNORECASE)
 WRAP_WIDTH = 14
 """No shorter line is taken as wrapped."""
+FULL = (0.8, 0.6)
+"""The share of the longest line from which one was surely wrapped, and perhaps."""
 
 
 @dataclass
@@ -47,8 +49,7 @@ def sections_of(lines: Sequence[TextLine]) -> Sections:
         sections.doubts.append("It has no heading such as 超声描述 or Impression.")
         kind = "description"
         sections.texts.append((kind, ""))
-    full = max(WRAP_WIDTH, 0.92 * max((line.width for line in lines), default=0))
-    wrapped = False
+    longest, fullness = max((line.width for line in lines), default=0), 0.0
     for line in lines:
         headings = list(_HEADING.finditer(line.text))
         starts = [0, *(heading.end() for heading in headings)]
@@ -60,20 +61,31 @@ def sections_of(lines: Sequence[TextLine]) -> Sections:
             text, *footer = _FOOTER.split(line.text[start:end].strip(), maxsplit=1)
             if kind and text:
                 before = sections.texts[-1][1]
-                sections.texts[-1] = kind, before + _joint(before, text, wrapped) + text
+                joint, sure = _joint(before, text, fullness, kind)
+                sections.texts[-1] = kind, before + joint + text
+                if not sure:
+                    sections.doubts.append("It is unclear whether a line goes on in the next.")
                 if line.confidence < SURE:
                     sections.doubts.append("Some of its print is unclear.")
             elif _ECHOES.search(text):
                 sections.doubts.append("It describes echoes outside its sections.")
             kind = None if footer else kind
-        wrapped = line.width >= full
+        fullness = line.width / longest if line.width >= WRAP_WIDTH else 0
     return sections
 
 
-def _joint(before: str, text: str, wrapped: bool) -> str:
-    if not before:
-        return ""
-    open_ended = wrapped and before[-1] not in "。.;" and not _NEW_ITEM.match(text)
-    if not (open_ended or before[-1] in ",、" or text[0] in ",。、)"):
-        return "\n"
-    return " " if re.fullmatch(r"[A-Za-z,]", before[-1]) and before[-8:].isascii() else ""
+def _joint(before: str, text: str, fullness: float, kind: Kind) -> tuple[str, bool]:
+    """What a line break stands for, and whether that is sure. It decides whose eye `text` is."""
+    if not before or (
+        fullness and re.search(r"\d\.?$", before) and re.match(r"\d\d|\d[^.、]", text)
+    ):
+        return "", True
+    space = " " if re.fullmatch("[A-Za-z,]", before[-1]) and before[-8:].isascii() else ""
+    if before[-1] in ",、" or text[0] in ",。、)" or re.search(r"\([^)\n]*$", before):
+        return space, True
+    if before[-1] in "。.;:" or _NEW_ITEM.match(text) or fullness < FULL[1]:
+        return "\n", True
+    # Findings are often listed a line each, without full stops.
+    if kind == "finding" and re.search(r"(?:\)|\d ?[mc]m)$", before):
+        return "\n", True
+    return space, fullness >= FULL[0] and (kind == "description" or text[0].islower())

@@ -25,7 +25,7 @@ _SIZE = re.compile(
 # What is left of a clause that did nothing but measure.
 _MEASURED = re.compile(
     r"(?:其|该|较?大者|最|病[灶变]|眼轴|轴|前房|基底部?|隆起|距离?.{0,6}|\W"
-    r"|the|it|lesion|mass|axial|axis|length|height|thickness|base|size|and)*",
+    r"|the|it|lesion|mass|axial|axis|length|height|thickness|base|size|and)*+",
     re.IGNORECASE,
 )
 

@@ -32,6 +32,7 @@ class FlowTable:
         self._read_header(table.headers)
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._unused = dict.fromkeys(line.place for line in table.lines)
+        self._has_rows = bool(table.lines)
         self._eyes_given: dict[str, set[Eye | None]] = defaultdict(set)
         for line in table.lines:
             try:
@@ -52,6 +53,8 @@ class FlowTable:
 
     def _read_header(self, headers: Sequence[str]) -> None:
         usual = usual_columns(headers)
+        if "number" in headers:  # among reports, that header is as often a row's own number
+            usual.setdefault(("number", None), ["number"])
         self._columns = {key: columns[0] for key, columns in usual.items()}
         self._artery = next((key for key in ("artery", "vessel", "血管") if key in headers), "")
         self._indices = {i: key for key in headers if (i := named(key, INDEX_NAMES))}
@@ -121,7 +124,7 @@ class FlowTable:
         return flow if any(value is not None for value in flow.values()) else None
 
     def warnings(self) -> list[str]:
-        warnings = []
+        warnings = [] if self._has_rows else [f"{self.name} has no blood-flow rows."]
         if self._unused:
             warnings.append(
                 f"{len(self._unused)} blood-flow row(s) match no record, first "

@@ -12,8 +12,8 @@ from eyescribe_data.text import normalise
 # By field. The first that a file has is taken.
 USUAL_HEADERS = {
     "id": ("id", "uid", "record_id", "image_id"),
-    "patient_id": ("patient_id", "subject_id", "patient", "患者编号", "患者id", "病历号"),
-    "number": ("ultrasound_number", "ultrasound_no", "ultrasound_id", "number", "超声号", "检查号"),
+    "patient_id": ("patient_id", "subject_id", "患者编号", "患者id", "病历号"),
+    "number": ("ultrasound_number", "ultrasound_no", "ultrasound_id", "超声号", "检查号"),
     "eye": ("eye", "side", "laterality", "眼别"),
     "image": ("image", "images", "image_path", "image_paths", "图像", "图片"),
     "report": ("report", "finding", "findings", "clinical_description", "报告"),

@@ -1,6 +1,7 @@
 """R2Gen's, paper 2's and DeepEyeNet's JSON, and JSON Lines, read like a table."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -30,11 +31,13 @@ def read_json(path: Path, encoding: str) -> Table:
         lines = list(reader(path, text))
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a list of records.") from None
+    if lines and not any(line.cells for line in lines):
+        raise InputError(f"{lines[0].place}: {lines[0].fault or 'it is empty.'}")
     return Table(list(dict.fromkeys(key for line in lines for key in line.cells)), lines)
 
 
 def _json_lines(path: Path, text: str) -> Iterator[Line]:
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split("\r\n?|\n", text), 1):
         place = f"{path.name}, line {number}"
         try:
             yield from _records(place, _decode(line)) if line.strip() else ()

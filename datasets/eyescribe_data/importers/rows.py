@@ -99,12 +99,15 @@ def _rows(line: Line, columns: Columns) -> Iterator[Row]:
 
     if "image" not in shared:  # a row per patient
         eyes = [eye for eye in EYES if any(own[eye].values())]
+        # With no id at all, an image's name keeps the row's two eyes in one split.
+        names = [*map(shared.get, ("patient_id", "id", "number")), own["left"].get("image")]
+        patient = next(filter(None, names), own["right"].get("image", ""))
         for eye in eyes:
             fields = shared | own[eye] | {"eye": eye}
             if row_id := shared.get("id"):
                 fields["id"] = f"{row_id}-{eye}"
                 fields["number"] = shared.get("number") or row_id
-            fields["patient_id"] = shared.get("patient_id") or row_id or ""
+            fields["patient_id"] = patient
             yield Row(f"{line.place}, {eye} eye", fields)
         if not eyes:
             yield Row(line.place, shared, "it has nothing for either eye. Fill one in.")

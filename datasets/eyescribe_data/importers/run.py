@@ -15,7 +15,7 @@ from eyescribe_data.importers.image_folder import ImageFolder
 from eyescribe_data.importers.loading import Loaded, load, plan
 from eyescribe_data.importers.rows import Reading, Row, read_rows, source_files
 from eyescribe_data.importers.spec import SPEC_FILE, Spec, load_spec
-from eyescribe_data.leakage import Leakage
+from eyescribe_data.leakage import BY_NUMBER, Leakage
 from eyescribe_data.record import Record
 from eyescribe_data.spreadsheets import check_destination, to_csv
 from eyescribe_data.storage import Location
@@ -76,6 +76,10 @@ def import_files(
             "Images named NUMBER_1 were taken as left eyes and NUMBER_2 as right eyes. "
             "If they are not, pass --no-eye-from-name."
         )
+    if (spec.eye_from_name or "number" in reading.fields) and not all(
+        row.fields.get("patient_id") for row in rows
+    ):
+        warnings.append(BY_NUMBER)
     drafter = Drafter(rows, spec, ImageFolder(files[0].parent / spec.images), flow)
     tally = _Tally(rows, strict, rejects_file)
     drafts = {}

@@ -19,6 +19,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 HEADER_SEARCH_ROWS = 20
 ENCODING_REMEDY = "Name its encoding with --encoding (Excel on Chinese Windows writes gbk)."
 
+_PLAIN = str.maketrans("\r\xa0", "\n ", "\0")
+
 Grid = Iterator[list[Any]]
 
 
@@ -128,8 +130,8 @@ def _stacked(above: list[str], keys: list[str]) -> list[str]:
 def cell_text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(cell_text, value)).strip()
-    if value is None or value != value:  # pandas writes NaN for a missing text
+    if value is None or str(value).lower() == "nan":  # as pandas and NumPy write a gap
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # a workbook holds the id 17 as 17.0
-    return str(value).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").strip()
+    return str(value).replace("\r\n", "\n").translate(_PLAIN).strip()

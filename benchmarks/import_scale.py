@@ -1,0 +1,57 @@
+"""The time and the driver's peak memory of `eyescribe import`, at two sizes."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+
+import psutil
+
+from eyescribe_data import phantoms
+from eyescribe_data.spreadsheets import to_csv
+
+PHANTOMS = 200
+
+
+def write_files(folder: Path, records: int) -> Path:
+    """Every record has a file of its own. The pictures and reports repeat."""
+    rows = []
+    folder.mkdir()
+    for n, record in zip(range(records), cycle(phantoms.generate(PHANTOMS, "zh")), strict=False):
+        (folder / f"{n}.jpg").write_bytes(record.images[0])
+        rows.append([f"p{n // 2}", f"{n}.jpg", record.report, ",".join(record.keywords)])
+    (folder / "t.csv").write_bytes(to_csv(["patient_id", "image", "report", "keywords"], rows))
+    return folder / "t.csv"
+
+
+def measure(table: Path, home: Path) -> dict[str, int]:
+    command = [sys.executable, "-m", "eyescribe", "import", str(table), "--name", "scale", "--json"]
+    environment = os.environ | {"EYESCRIBE_HOME": str(home), "EYESCRIBE_STORAGE": ""}
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.PIPE, env=environment) as driver:
+        while driver.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, driver.memory_info().rss)
+            time.sleep(0.05)
+        result = json.load(driver.stdout)
+    seconds = round(time.perf_counter() - start)
+    return {"records": result["records"], "seconds": seconds, "driver_peak_mib": peak >> 20}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, nargs="+", default=[5_000, 50_000])
+    for records in parser.parse_args().records:
+        with tempfile.TemporaryDirectory() as scratch:
+            table = write_files(Path(scratch, "files"), records)
+            print(json.dumps(measure(table, Path(scratch, "home"))), flush=True)
+
+
+if __name__ == "__main__":
+    main()
