@@ -125,6 +125,7 @@ def test_identifiers_inside_the_text_are_removed(aside):
         ("", "球壁隆起约6.2", "holds a number"),
         ("珞珩玻璃体混浊", "", "name or number"),
         ("玻璃体混浊，已告知韩女士", "", "may identify"),
+        ("玻璃体混浊 蒋翊", "", "may identify someone, at '蒋翊'"),
         ("玻璃体混浊\n沈砚栩", "", "may be no finding"),
         ("玻璃体混浊\n备注：无\n玻璃体内见点状回声", "", "outside its sections"),
     ],
@@ -137,6 +138,11 @@ def test_a_report_without_headings_or_with_unclear_print_is_held():
     plain = understand(typed("双眼玻璃体混浊"), WORDS)
     assert (plain.texts["left"], "no heading" in plain.doubts[0]) == ("玻璃体混浊。", True)
     assert "unclear" in understand([TextLine("提示：玻璃体混浊", 8, 0.6)], WORDS).doubts[0]
+
+
+def test_ordinary_words_are_not_taken_for_surnames():
+    text = "黄斑区及周边见少许陈旧性高回声，范围较前扩张。"
+    assert certain(read("", text)) == (text, text)
 
 
 def test_a_wrapped_line_keeps_its_side():

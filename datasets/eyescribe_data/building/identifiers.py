@@ -15,7 +15,7 @@ _NEXT_LABEL = f"性 *别|年 *龄|[左右双]眼|[{_HAN}]{{2}}:|" + "|".join(_NU
 _CHARACTER = f"(?:(?!{_NEXT_LABEL})[{_HAN}·])"
 _NAME = re.compile(
     # Forms pad a Chinese name of two characters to the width of three.
-    rf"(?:患者)?姓 *名 *:? *({_CHARACTER} {{0,3}}{_CHARACTER}{{0,11}})"
+    rf"(?:(?:患者)?姓 *名 *:?|(?:患者|病人) *:) *({_CHARACTER} {{0,3}}{_CHARACTER}{{0,11}})"
     r"|(?:\b(?:patient(?:'s)?(?: name)?|name)|姓 *名) *: *"
     rf"((?:(?!\b(?:sex|gender|age|dob)\b)[^\W\d{_HAN}]+[,.'-]? ?){{1,5}})",
     re.IGNORECASE,
@@ -42,6 +42,18 @@ _PERSONAL = re.compile(
 _MENTION = re.compile(
     r"患者|病人|患儿|先生|女士|家属|医[生师]|主任|大夫|教授|姓 *名|@|\d{3}"
     r"|\b(?i:patient|mrs?|ms|miss|dr|doctor|prof)\b|(?<=[a-z,] )[A-Z][a-z]+ [A-Z][a-z]+"
+)
+# A name without a label shows only by its surname. These are the common ones, but for 于, 常, 方
+# and 向, which reports are full of.
+_SURNAMED = re.compile(
+    "[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林高罗郑梁谢宋唐许韩邓冯曹彭曾肖田董潘袁蔡蒋余杜叶程魏苏吕"
+    "丁任卢姚沈钟姜崔谭陆范汪廖石金韦贾夏付邹熊白孟秦邱侯江尹薛闫雷龙史陶贺毛段郝顾龚邵万覃武钱戴"
+    f"严莫孔汤康易乔赖文][{_HAN}]"
+)
+_NO_SURNAME = re.compile(
+    "扩张|张力|陈旧|黄[斑白色]|白[内色瞳]|蛋白|周[边围]|[四盘球眶]周|高(?:[度低血眼阻反密]|回声|于)"
+    "|[增偏较稍略升中]高|少许|[其残]余|余未|分叶|程度|[过病]程|任何|点钟|范围|金属|结石|病史|[伤术]史"
+    "|毛[糙细刺]|睫毛|[前后节]段|严重|[裂瞳]孔|健康|[不容]易"
 )
 
 
@@ -70,7 +82,9 @@ class Identity:
         for name in self.names:
             if len(name) > 1:
                 whole = rf"(?<![a-z]){re.escape(name)}(?![a-z])"
-                titled = rf"(?:患者|病人|患儿|\b(?:patient|mrs?|ms)\.? )?{whole}(?:先生|女士|'s)?"
+                titled = (
+                    rf"(?:患者|病人|患儿|\b(?:patient|mrs?|ms)\.? )?{whole}(?:先生|女士|'s)?的?"
+                )
                 text = re.sub(titled, " ", text, flags=re.IGNORECASE)
         return re.sub(r"\([ ,;]*\)", "", _PERSONAL.sub(" ", text))
 
@@ -86,7 +100,7 @@ class Identity:
         """About text that has been through `remove`."""
         if self.shows_in(text):
             return "Part of the patient's name or number remains in it."
-        match = _MENTION.search(text)
+        match = _MENTION.search(text) or _SURNAMED.search(_NO_SURNAME.sub(" ", text))
         return f"It may identify someone, at {match[0]!r}." if match else None
 
 

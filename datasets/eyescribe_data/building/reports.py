@@ -29,6 +29,7 @@ _CLINICAL = re.compile(
     "|orbit|chamber|oil|foreign|calci|follow|recommend|cataract|float|band|clear|unremarkable",
     re.IGNORECASE,
 )
+_FULL_WIDTH = str.maketrans(":?", "：？")
 # A clock position is part of a finding. Another number is a size or an id that slipped through.
 _NUMBER = re.compile(r"\d(?![\d:~至-]* ?(?:点|时|o'?clock))")
 
@@ -114,11 +115,11 @@ def _sentence(clauses: list[str], language: Language, abbreviations: Abbreviatio
     kept = (" ".join(without_sizes(doppler.without_values(c)).split()) for c in clauses)
     kept = (clause.strip(":、 ") for clause in kept if re.search(r"\w", clause))
     if language == "zh":
-        text = re.sub(r"(?<![A-Za-z]) | (?![A-Za-z])", "", "，".join(kept)).replace(":", "：")
+        text = re.sub(r"(?<![A-Za-z]) | (?![A-Za-z])", "", "，".join(kept)).translate(_FULL_WIDTH)
     else:
         text = ", ".join(kept)
     text = abbreviations.expand(text, language)
     if not text:
         return ""
-    end = "" if text.endswith("?") else "。" if language == "zh" else "."
+    end = "" if text[-1] in "?？" else "。" if language == "zh" else "."
     return text[0].upper() + text[1:] + end
