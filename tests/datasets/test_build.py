@@ -184,6 +184,14 @@ def test_without_ocr_typed_reports_are_built_and_pictures_are_held(build, tmp_pa
     assert "No crop was checked" in " ".join(built.warnings)
 
 
+def test_reports_in_another_encoding_name_the_option(build, tmp_path, store):
+    for report in (tmp_path / "raw").glob("*.txt"):
+        report.write_bytes(REPORT.encode("gbk"))
+    with pytest.raises(InputError, match=r"No record could be built.*--encoding"):
+        build()
+    assert store.names() == []
+
+
 def test_a_misfiled_report_is_held(build, tmp_path):
     (tmp_path / "raw/0345.txt").write_text(f"超声号：0346\n{REPORT}", encoding="utf-8")
     assert "0345_2" not in plain_ids(build())

@@ -75,8 +75,10 @@ def build_dataset(
     }
     counts = review.write(name, export.folder, cases, unused)
     if not any(case.crops for case in cases):
-        first = cases[0].verdict.reason or cases[0].frames[0].verdict.reason
-        raise InputError(f"No record could be built; see {review.page}. {cases[0].name}: {first}")
+        # Other doubts quote the report, and so do not belong in a log.
+        reports = (case.report for case in cases if case.report and not case.report.original)
+        unread = next((f" {doubt}" for report in reports for doubt in report.doubts), "")
+        raise InputError(f"No record could be built; {review.page} says why.{unread}")
 
     leakage = Leakage()
     dataset = store.add(

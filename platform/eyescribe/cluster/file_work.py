@@ -16,7 +16,7 @@ from eyescribe_data.batches import Item, Result, in_this_process
 from eyescribe_data.progress import with_progress
 
 FEW_BATCHES = 16
-"""One process finishes these in about the time that Ray takes to start."""
+"""These are not worth the quarter of a minute that Ray takes to start."""
 MAX_WORKERS = 16
 
 
