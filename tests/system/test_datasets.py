@@ -55,6 +55,15 @@ def test_an_import_killed_midway_leaves_the_earlier_version_and_no_other(site, t
     assert len(list(home.rglob("*.parquet"))) == 1
 
 
+def test_an_import_that_is_told_to_stop_ends_cleanly_and_leaves_nothing(site, table):
+    home = Path(site.store.home("stopped").path)
+    with site.background("import", table(20_000), "--name", "stopped") as process:
+        site.until(lambda: any(home.rglob("*.parquet")))
+        process.terminate()
+        assert process.wait(60) == 130
+    assert not any(home.rglob("*.parquet"))
+
+
 def test_a_deletion_would_list_the_model_and_features_of_a_real_run(site, eyes, trained):
     planned = site.json("dataset", "delete", "eyes@1", "--dry-run")
     assert ("tiny", trained["run_id"]) in [(m["name"], m["run_id"]) for m in planned["models"]]

@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,10 +58,16 @@ class FileWork:
                     num_cpus=0,
                     max_restarts=0,
                 )
-            blocks = done.iter_batches(batch_size=None, batch_format="pyarrow")
-            results = (pickle.loads(row.as_buffer()) for block in blocks for row in block["result"])
-            total = sum(map(len, batches))
-            yield from with_progress(results, f"{task} with {workers} Ray Data workers", total)
+            # Closed before Ray shuts down, or Ray Data's thread would start it again and hang.
+            with closing(_results(done)) as results:
+                total = sum(map(len, batches))
+                yield from with_progress(results, f"{task} with {workers} Ray Data workers", total)
+
+
+def _results(done: Any) -> Generator[Any, None, None]:
+    with closing(iter(done.iter_batches(batch_size=None, batch_format="pyarrow"))) as blocks:
+        for block in blocks:
+            yield from (pickle.loads(row.as_buffer()) for row in block["result"])
 
 
 class _Worker:
