@@ -161,6 +161,7 @@ def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
         ("image,report\na.png,混浊\n".encode("gbk"), {}, "--encoding"),
         ('{"train": [', {"file": "a.json"}, "not valid JSON"),
         ("image,report\na.png,Clear.\n".encode("utf-16"), {}, "--encoding"),
+        ("May\nimage;report;Report\na.png;a;b\n", {}, "two columns named report"),
         ("image,report,OA PSV,OA SVp\na.png,a,1,2\n", {}, "two columns named oa_psv"),
         ('{"image": "a.png"}\n{"image": "b.png"}', {"file": "a.json"}, "name it .jsonl"),
         (CLEAN + "9,p,up,a.png,Clear.,,,", {"strict": True}, "--strict.*row 4: 'up' is not"),

@@ -77,7 +77,8 @@ class FlowTable:
             return {field: line.cells.get(key, "") for field, key in columns.items()}
 
         try:
-            eye = parse_eye(line.cells.get(self._columns.get(("eye", None), "\0"), ""))
+            eye_column = self._columns.get(("eye", None))
+            eye = parse_eye(line.cells.get(eye_column, "")) if eye_column else None
             readings = cells(None)
             if self._artery and self._indices:
                 written = line.cells.get(self._artery, "")

@@ -19,6 +19,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 HEADER_SEARCH_ROWS = 20
 ENCODING_REMEDY = "Name its encoding with --encoding (Excel on Chinese Windows writes gbk)."
 
+_SURPLUS = "it has more cells than the header. Put quotes round text with commas."
 _PLAIN = str.maketrans("\r\xa0", "\n ", "\0")
 
 Grid = Iterator[list[Any]]
@@ -49,14 +50,21 @@ def read_table(
     else:
         text = read_text(path, encoding, remedy)
         grids = {f"delimiter {mark!r}": _delimited(path, text, mark) for mark in ",\t;|，"}
-    found, faults = {}, []
+    found = {}
+    fault, widest = InputError("it is empty."), -1
     for name, grid in grids.items():
         try:
-            found[name] = _find_header(grid, check_header)
-        except InputError as error:
-            faults.append(error)
+            for number, headers in _header_candidates(grid):
+                try:
+                    check_header(headers)
+                    found[name] = number, headers
+                    break
+                except InputError as error:
+                    if len(headers) > widest:  # the likeliest to have been meant as the header
+                        fault, widest = error, len(headers)
+        except InputError as error:  # its quotes do not work with this delimiter
+            fault = error if widest < 0 else fault
     if not found:
-        fault = min(faults, key=lambda fault: "columns named" not in str(fault))
         raise InputError(f"{path}: {fault}")
     if len(found) > 1:
         raise InputError(f"{path} has such a table with {' and with '.join(found)}. Keep one.")
@@ -66,10 +74,9 @@ def read_table(
     for number, values in enumerate(grids[name], header_row + 1):
         cells = [unguarded(cell_text(value)) for value in values]
         if any(cells):
-            too_many = "it has more cells than the header. Put quotes round text with commas."
             by_header = dict(zip(headers, cells, strict=False))
-            surplus = any(cells[len(headers) :])
-            lines.append(Line(f"{path.name}, row {number}", by_header, too_many * surplus or None))
+            surplus = _SURPLUS if any(cells[len(headers) :]) else None
+            lines.append(Line(f"{path.name}, row {number}", by_header, surplus))
     return Table(headers, lines)
 
 
@@ -97,23 +104,17 @@ def _sheets(path: Path) -> dict[str, Grid]:
         raise InputError(f"Cannot open {path} as a workbook: {error}. Save it again.") from None
 
 
-def _find_header(grid: Grid, check: Callable[[list[str]], object]) -> tuple[int, list[str]]:
-    """Consume the rows up to the header, which may stand below a title."""
-    fault, widest = InputError("it is empty."), 0
+def _header_candidates(grid: Grid) -> Iterator[tuple[int, list[str]]]:
+    """The first rows, with their numbers: a title may stand above the header."""
     above: list[str] = []
     for number, values in zip(range(1, HEADER_SEARCH_ROWS + 1), grid, strict=False):
         keys = [header_key(cell_text(value)) for value in values]
         headers = _stacked(above, keys)
         while headers and not headers[-1]:
             headers.pop()
-        try:
-            check(headers)
-            return number, headers
-        except InputError as error:
-            if len(headers) > widest:  # the likeliest to have been meant as the header
-                fault, widest = error, len(headers)
+        if headers:
+            yield number, headers
         above = keys
-    raise fault
 
 
 def _stacked(above: list[str], keys: list[str]) -> list[str]:
