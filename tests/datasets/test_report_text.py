@@ -127,6 +127,7 @@ def test_identifiers_inside_the_text_are_removed(aside):
         ("玻璃体混浊，已告知韩女士", "", "may identify"),
         ("玻璃体混浊 蒋翊", "", "may identify someone, at '蒋翊'"),
         ("玻璃体混浊\n沈砚栩", "", "may be no finding"),
+        ("玻璃体混浊\n备注：右眼视网膜脱离", "", "outside its sections"),
         ("玻璃体混浊\n备注：无\n玻璃体内见点状回声", "", "outside its sections"),
     ],
 )

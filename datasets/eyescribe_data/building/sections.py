@@ -67,8 +67,10 @@ def sections_of(lines: Sequence[TextLine]) -> Sections:
                     sections.doubts.append("It is unclear whether a line goes on in the next.")
                 if line.confidence < SURE:
                     sections.doubts.append("Some of its print is unclear.")
-            elif _ECHOES.search(text):
-                sections.doubts.append("It describes echoes outside its sections.")
+            # The form above the sections may name the eye that was examined. What follows may not.
+            outside = " ".join([*footer, "" if kind else text])
+            if _ECHOES.search(outside) or (sections.texts and SIDE.search(outside)):
+                sections.doubts.append("It describes an eye outside its sections.")
             kind = None if footer else kind
         fullness = line.width / longest if line.width >= WRAP_WIDTH else 0
     return sections

@@ -1,5 +1,6 @@
 """An import: every row becomes a record or a reject."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from eyescribe_data.withdrawal import Withdrawn
 
 QUOTED_REJECTS = 3
 
+log = logging.getLogger(__name__)
+
 
 class Reject(NamedTuple):
     place: str
@@ -46,7 +49,10 @@ class Imported:
 
 def spec_for(sources: Sequence[Path], named: Path | None) -> Spec:
     beside = source_files(sources)[0].parent / SPEC_FILE
-    return load_spec(named or (beside if beside.is_file() else None))
+    if named or not beside.is_file():
+        return load_spec(named)
+    log.info("Using %s", beside)
+    return load_spec(beside)
 
 
 def import_files(
