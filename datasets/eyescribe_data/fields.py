@@ -9,6 +9,7 @@ from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.record import FLOW_FIELDS, Eye, Flow, Split
 from eyescribe_data.text import normalise
 
+MAX_REPORT_CHARACTERS = 20_000
 MAX_KEYWORD_CHARACTERS = 2_000
 
 EYE_NAMES: dict[Eye, set[str]] = {
@@ -58,6 +59,14 @@ def parse_split(text: str) -> Split:
     if split := split_named(text):
         return split
     raise InputError(f"{text!r} is not a split. Write train, val or test.")
+
+
+def parse_report(text: str) -> str | None:
+    if len(text) > MAX_REPORT_CHARACTERS:
+        raise InputError(f"its report exceeds {MAX_REPORT_CHARACTERS:,} characters. Cut it.")
+    if re.fullmatch(r"#(?:NAME\?|REF!|VALUE!|N/A)", text):
+        raise InputError(f"its report is the spreadsheet error {text}. Fill it in again.")
+    return text or None
 
 
 def parse_keywords(text: str) -> list[str]:

@@ -20,5 +20,10 @@ class PaperName(NamedTuple):
             return cls(match[1], "left" if match[2] == "1" else "right", match[3])
         return None
 
+    @property
+    def of_eye(self) -> "PaperName":
+        """The name that all images of this eye share."""
+        return self._replace(order="")
+
     def __str__(self) -> str:
         return f"{self.number}_{EYE_DIGITS[self.eye]}{self.order}"

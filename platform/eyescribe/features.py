@@ -37,11 +37,9 @@ class FeatureCache:
     @staticmethod
     def folders_of(storage: Location, dataset: Dataset) -> list[Location]:
         """Its caches for every encoder."""
-        home, fingerprint = (
-            storage / "features" / dataset.manifest.name,
-            dataset.manifest.fingerprint,
-        )
-        return [home / key for key in home.names() if key.startswith(f"{fingerprint}-")]
+        manifest = dataset.manifest
+        home = storage / "features" / manifest.name
+        return [home / key for key in home.names() if key.startswith(f"{manifest.fingerprint}-")]
 
     @property
     def _marker(self) -> Location:

@@ -20,7 +20,7 @@ class Reading:
     source: str
     """A frame's file, or a place in the report."""
     artery: str | None
-    values: Mapping[str, float | None]
+    values: Mapping[str, float]
     verdict: Verdict
 
 
@@ -75,7 +75,7 @@ class Case:
             elif (other := first.setdefault(screened.frame.name, file)) != file:
                 screened.verdict = excluded(f"{other} has the same name. Rename one.")
 
-    def settle_flow(self, decided: Mapping[str, Flow | None]) -> None:
+    def settle_flow(self, decided: Mapping[str, Measurement | None]) -> None:
         found: dict[str, Measurement] = {
             screened.frame.file: screened.measurement
             for screened in self.frames
@@ -85,9 +85,7 @@ class Case:
         found |= {f"{self.name} report {n}": m for n, m in enumerate(written, 1)}
         for source in dict.fromkeys([*found, *(screened.frame.file for screened in self.frames)]):
             if corrected := decided.get(source):
-                artery = next(iter(corrected)).partition("_")[0]
-                values = {name.partition("_")[2]: value for name, value in corrected.items()}
-                self.readings.append(Reading(source, artery, values, USED))
+                self.readings.append(Reading(source, corrected.artery, corrected.values, USED))
             elif read := found.get(source):
                 verdict = BY_HAND if source in decided else held(read.doubt) if read.doubt else USED
                 self.readings.append(Reading(source, read.artery, read.values, verdict))

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from eyescribe_data.blood_flow import check_flow
+from eyescribe_data.building.doppler import Measurement
 from eyescribe_data.building.globe import Rectangle
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import parse_readings
-from eyescribe_data.importers.drafts import parse_report
+from eyescribe_data.fields import parse_readings, parse_report
 from eyescribe_data.importers.tables import ENCODING_REMEDY, read_table
-from eyescribe_data.record import ARTERIES, INDICES, Flow
+from eyescribe_data.record import ARTERIES, INDICES
 from eyescribe_data.spreadsheets import to_csv
 
 T = TypeVar("T")
@@ -97,8 +97,8 @@ def texts() -> Corrections[str]:
     return Corrections("texts", ("eye", "report"), parse)
 
 
-def flows() -> Corrections[Flow]:
-    def parse(cells: dict[str, str]) -> Flow:
+def flows() -> Corrections[Measurement]:
+    def parse(cells: dict[str, str]) -> Measurement:
         artery = cells["artery"].lower()
         if artery not in ARTERIES:
             raise InputError(f"{cells['artery']!r} is not an artery. Write OA, CRA or PCA.")
@@ -106,6 +106,7 @@ def flows() -> Corrections[Flow]:
         if not flow:
             raise InputError("it has no values. Write them, or set the status to exclude.")
         check_flow(flow)
-        return {name: value for name, value in flow.items() if name.startswith(artery)}
+        values = {index: flow[f"{artery}_{index}"] for index in INDICES}
+        return Measurement(artery, {i: value for i, value in values.items() if value is not None})
 
     return Corrections("flow", ("source", "artery", *INDICES), parse)

@@ -13,9 +13,9 @@ from eyescribe_data.building.sections import sections_of
 from eyescribe_data.building.sides import divide
 from eyescribe_data.building.wording import Abbreviations, without_sizes
 from eyescribe_data.errors import InputError
+from eyescribe_data.fields import MAX_REPORT_CHARACTERS
 from eyescribe_data.files import read_text
 from eyescribe_data.images import open_image
-from eyescribe_data.importers.drafts import MAX_REPORT_CHARACTERS
 from eyescribe_data.importers.tables import ENCODING_REMEDY
 from eyescribe_data.record import EYES, Eye
 from eyescribe_data.text import HAN, Language, normalise

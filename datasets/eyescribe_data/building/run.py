@@ -121,17 +121,14 @@ def _read(
 
 
 def _task(frame: Frame, export: RawExport, review: Review) -> Task:
-    if frame.name.number not in export.reports and _eye(frame) not in review.texts.decided:
+    name = frame.name
+    if name.number not in export.reports and str(name.of_eye) not in review.texts.decided:
         return Task(frame, None, NO_REPORT)
     boxes = review.boxes.decided
     for key in (frame.file, *([] if frame.doppler else [Path(frame.file).name])):
         if key in boxes:
             return Task(frame, boxes[key], None if boxes[key] else BY_HAND.reason)
     return Task(frame, None, None)
-
-
-def _eye(frame: Frame) -> str:
-    return str(frame.name._replace(order=""))
 
 
 def _cases(
@@ -143,7 +140,7 @@ def _cases(
 ) -> list[Case]:
     by_eye: dict[PaperName, list[Screened]] = defaultdict(list)
     for screened in sorted(frames, key=lambda screened: screened.frame.name):
-        by_eye[screened.frame.name._replace(order="")].append(screened)
+        by_eye[screened.frame.name.of_eye].append(screened)
     cases = []
     for name, own in by_eye.items():
         report = reports.get(name.number)

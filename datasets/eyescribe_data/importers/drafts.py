@@ -18,6 +18,7 @@ from eyescribe_data.fields import (
     parse_keywords,
     parse_patient,
     parse_readings,
+    parse_report,
     parse_split,
     split_named,
 )
@@ -31,7 +32,6 @@ from eyescribe_data.record import FLOW_FIELDS, Box, Record, Split
 from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
 
-MAX_REPORT_CHARACTERS = 20_000
 _BOXES = TypeAdapter(list[Box])
 
 
@@ -58,7 +58,7 @@ class Drafter:
         keys = [normalise(row.fields.get(field, "")) for field in ("id", "number", "patient_id")]
         if name := self.spec.eye_from_name and paper_name(row):
             keys = [key for key in keys if key != name.number.lstrip("0")]
-            keys += [name.number, str(name._replace(order=""))]
+            keys += [name.number, str(name.of_eye)]
         return keys
 
     def draft(self, row: Row) -> Draft:
@@ -69,10 +69,8 @@ class Drafter:
         if not 1 <= len(names) <= MAX_IMAGES:
             raise InputError(f"it names {len(names)} images. A record has 1 to {MAX_IMAGES}.")
         files = [self.folder.find(name) for name in names]
-        report, keywords = (
-            parse_report(fields["report"]),
-            parse_keywords(_items(fields["keywords"])),
-        )
+        report = parse_report(fields["report"])
+        keywords = parse_keywords(_items(fields["keywords"]))
         if not report and not keywords:
             raise InputError("it has neither a report nor keywords. Fill one in.")
 
@@ -141,14 +139,6 @@ def _items(cell: str) -> str:
         with suppress(ValueError, SyntaxError, TypeError):
             return "\n".join(ast.literal_eval(cell))
     return cell
-
-
-def parse_report(text: str) -> str | None:
-    if len(text) > MAX_REPORT_CHARACTERS:
-        raise InputError(f"its report exceeds {MAX_REPORT_CHARACTERS:,} characters. Cut it.")
-    if re.fullmatch(r"#(?:NAME\?|REF!|VALUE!|N/A)", text):
-        raise InputError(f"its report is the spreadsheet error {text}. Fill it in again.")
-    return text or None
 
 
 def _boxes(text: str, images: int) -> list[Box]:

@@ -40,7 +40,7 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
         held = sorted(file for file in source.iterdir() if file.suffix.lower() in _SUFFIXES)
         held = [file for file in held if not file.name.startswith((".", "~$"))]
         by_split = [file for file in held if _split_in_name(file)]
-        # DeepEyeNet comes with the same records as JSON and as CSV.
+        # Tables beside such JSON files are taken for copies of them.
         by_split = [file for file in by_split if file.suffix.lower() == ".json"] or by_split
         chosen = [file for file in held if file.name == ANNOTATION_FILE] or by_split
         if not chosen and len(held) != 1:

@@ -1,6 +1,8 @@
 """Opening the tracking store. Nothing relies on MLflow's per-process active run or URI."""
 
 import logging
+from collections.abc import Callable, Iterator
+from typing import Any
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -41,3 +43,12 @@ def find_run(client: MlflowClient, run_id: str) -> Run | None:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return None
+
+
+def every_result(search: Callable[..., Any]) -> Iterator[Any]:
+    """MLflow answers a search a page at a time."""
+    page = search()
+    yield from page
+    while page.token:
+        page = search(page_token=page.token)
+        yield from page

@@ -1,6 +1,5 @@
 """What was trained on a dataset version."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from mlflow.entities import ViewType
 
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import open_client
+from eyescribe.tracking.client import every_result, open_client
 from eyescribe.tracking.layout import CONTINUES_TAG, DATASET_TAG
 
 
@@ -23,15 +22,17 @@ class Lineage:
 def trained_on(settings: Settings, reference: str) -> Lineage:
     """With models that continue those, and runs in MLflow's bin, whose files are still there."""
     client, everything = open_client(settings), ViewType.ALL
-    experiments = [e.experiment_id for e in _all(partial(client.search_experiments, everything))]
+    experiments = [
+        e.experiment_id for e in every_result(partial(client.search_experiments, everything))
+    ]
     runs = {}
     for tag in (DATASET_TAG, CONTINUES_TAG):
         query = f"tags.`{tag}` LIKE '%{reference}%'"  # a checked name holds no quote
-        for run in _all(partial(client.search_runs, experiments, query, everything)):
+        for run in every_result(partial(client.search_runs, experiments, query, everything)):
             if reference in run.data.tags[tag].split(", "):
                 runs[run.info.run_id] = run.info.run_name
     models = []
-    for version in _all(client.search_model_versions):
+    for version in every_result(client.search_model_versions):
         if version.run_id in runs:
             aliases = client.get_model_version(version.name, version.version).aliases
             models.append(
@@ -39,11 +40,3 @@ def trained_on(settings: Settings, reference: str) -> Lineage:
                 | {"run_id": version.run_id}
             )
     return Lineage(runs, models)
-
-
-def _all(search: Callable[..., Any]) -> Iterator[Any]:
-    page = search()
-    yield from page
-    while page.token:
-        page = search(page_token=page.token)
-        yield from page

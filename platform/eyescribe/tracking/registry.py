@@ -8,7 +8,7 @@ from mlflow.entities import RunInfo
 
 from eyescribe.references import ModelSource
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import find_run, open_client, store_lock
+from eyescribe.tracking.client import every_result, find_run, open_client, store_lock
 from eyescribe.tracking.layout import (
     CANDIDATE,
     CHAMPION,
@@ -48,13 +48,8 @@ class Registry:
 
     def aliases(self) -> dict[str, list[str]]:
         """Of every registered model, by its name."""
-        aliases: dict[str, list[str]] = {}
-        token = None
-        while True:
-            page = self.client.search_registered_models(page_token=token)
-            aliases |= {model.name: list(model.aliases) for model in page}
-            if not (token := page.token):
-                return aliases
+        models = every_result(self.client.search_registered_models)
+        return {model.name: list(model.aliases) for model in models}
 
     def champions(self) -> list[ModelSource]:
         """EyeScribe's own: a shared registry may hold other teams' models."""
