@@ -39,12 +39,21 @@ findings:
     zh: [视网膜出血, 眼底出血]
   - en: [neovascularisation, neovascularization, neovascular membrane]
     zh: [新生血管]
+    urgent: true
+  - en: [retinal detachment, detached retina]
+    zh: [视网膜脱离, 视网膜浅脱离, 网脱]
+    urgent: true
+  - en: [retinal tear, retinal break]
+    zh: [视网膜裂孔]
+    urgent: true
   - en: [retinal vein occlusion, crvo, brvo]
     zh: [视网膜静脉阻塞, 中央静脉阻塞, 分支静脉阻塞]
   - en: [retinal artery occlusion, crao, brao]
     zh: [视网膜动脉阻塞, 中央动脉阻塞, 分支动脉阻塞]
+    urgent: true
   - en: [optic disc oedema, optic disc edema, papilloedema, papilledema]
     zh: [视盘水肿, 视乳头水肿]
+    urgent: true
   - en: [optic atrophy]
     zh: [视神经萎缩]
   - en: [pathological myopia, pathologic myopia]
