@@ -59,6 +59,11 @@ class Entry(NamedTuple):
     patient_id: str | None
     eye: Eye | None
 
+    @property
+    def patient(self) -> tuple[str, str]:
+        """A record with no patient id counts as a patient of its own."""
+        return ("patient", self.patient_id) if self.patient_id else ("record", self.id)
+
 
 @dataclass(frozen=True)
 class Dataset:

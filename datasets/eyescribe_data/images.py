@@ -95,6 +95,13 @@ def encode(image: Image.Image, kind: str = "PNG") -> bytes:
     return file.getvalue()
 
 
+def preview(content: bytes, most_pixels: int) -> bytes:
+    """A JPEG for a browser, with no side longer than `most_pixels`."""
+    image = decode(content)
+    image.thumbnail((most_pixels, most_pixels))
+    return encode(image, "JPEG")
+
+
 def pixel_digest(image: Image.Image) -> bytes:
     """Equal for two files that show the same picture, whatever their formats and tags."""
     return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()

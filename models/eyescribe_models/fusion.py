@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.attended import mean_over_heads
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.layers import FeedForward, xavier
 from eyescribe_models.source import Rows
@@ -38,6 +39,11 @@ class Fusion(nn.Module):
             dropout_p=self.dropout if self.training else 0.0,
         )
         return self.refine(queries + attended.transpose(1, 2).flatten(2))
+
+    def weights(self, patches: Tensor, keywords: Rows) -> Tensor:
+        """Of one record: (patch, keyword token)."""
+        queries, keys = self.query(patches), self.key(keywords.values)
+        return mean_over_heads(self._heads(queries), self._heads(keys))
 
     def _heads(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)

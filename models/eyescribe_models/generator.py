@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.attended import Attended
 from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search
 from eyescribe_models.source import Source
 from eyescribe_models.tokens import PAD
@@ -37,6 +38,10 @@ class Generator(Learner):
     @abstractmethod
     def start(self, source: Source) -> Decoding:
         """Do once whatever does not depend on the tokens."""
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        """Of one record, as it reads (1, length) from BOS on. Empty if it attends to nothing."""
+        return Attended()
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
         """Each target is a report from BOS on."""

@@ -7,6 +7,8 @@ from eyescribe_models.source import Rows, Source
 
 
 class KeywordFusion(Captioner):
+    fusion: Fusion
+
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__(config, classes)
         self.fusion = Fusion(config, channels)

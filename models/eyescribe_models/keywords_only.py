@@ -1,5 +1,8 @@
 """Keyword fusion without the image."""
 
+from torch import Tensor
+
+from eyescribe_models.attended import Attended
 from eyescribe_models.captioner import Captioner
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.fusion import Refine
@@ -16,3 +19,6 @@ class KeywordsOnly(Captioner):
     def context(self, source: Source) -> Rows:
         keywords = self.words.keywords(source)
         return keywords.holding(self.refine(keywords.values))
+
+    def name_rows(self, weights: Tensor, source: Source) -> Attended:
+        return Attended(keywords=weights)

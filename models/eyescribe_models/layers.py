@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.attended import mean_over_heads
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.source import Rows
 
@@ -91,6 +92,10 @@ class Attention(nn.Module):
 
     def project(self, x: Tensor, layout: Layout) -> KeysValues:
         return KeysValues(self._heads(self.key(x), layout), self._heads(self.value(x), layout))
+
+    def weights(self, x: Tensor, layout: Layout, over: KeysValues) -> Tensor:
+        """Of one record: (position, key)."""
+        return mean_over_heads(self._heads(self.query(x), layout), over.keys)
 
     def forward(
         self,

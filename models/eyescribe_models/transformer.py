@@ -6,12 +6,14 @@ from typing import NamedTuple, cast
 
 from torch import Tensor, nn
 
+from eyescribe_models.attended import Attended, calls_to
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.flow import ArteryTokens
+from eyescribe_models.fusion import Fusion
 from eyescribe_models.generator import Generator
 from eyescribe_models.layers import DecoderLayer, KeysValues, Layout, positions
 from eyescribe_models.relational_memory import RelationalMemory
-from eyescribe_models.source import Rows, Source
+from eyescribe_models.source import ARTERIES, Rows, Source
 from eyescribe_models.tokens import PAD
 
 
@@ -27,13 +29,14 @@ class Transformer(Generator):
 
     decoder: nn.ModuleList
     relational_memory: RelationalMemory | None
+    fusion: Fusion | None
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
         self.dropout = nn.Dropout(config.dropout)
         self.arteries = ArteryTokens(config) if config.flow else None
-        self.relational_memory = None
+        self.relational_memory = self.fusion = None
 
     @abstractmethod
     def read(self, source: Source, inputs: Inputs) -> Rows: ...
@@ -59,6 +62,22 @@ class Transformer(Generator):
 
     def start(self, source: Source) -> "TransformerDecoding":
         return TransformerDecoding(self, source)
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        """The last layer's, over its source. Fused keywords count through the patches."""
+        last = cast(DecoderLayer, self.decoder[-1]).source_attention
+        with calls_to(last) as read, calls_to(*filter(None, [self.fusion])) as fused:
+            self(source, tokens)
+        weights, arteries = last.weights(*read[0].arguments[:3]), None
+        if self.arteries:
+            weights, arteries = weights[:, :-ARTERIES], weights[:, -ARTERIES:]
+        if self.fusion:
+            return Attended(weights, weights @ self.fusion.weights(*fused[0].arguments), arteries)
+        return self.name_rows(weights, source)._replace(arteries=arteries)
+
+    def name_rows(self, weights: Tensor, source: Source) -> Attended:
+        """Says what the rows of `read` are."""
+        return Attended(patches=weights)
 
 
 class TransformerDecoding:

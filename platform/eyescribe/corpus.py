@@ -1,6 +1,8 @@
 """A dataset as a recipe sees it: with its splits, and with keywords if it needs them."""
 
 import logging
+import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 from eyescribe.bundle import Card
@@ -41,16 +43,40 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
 
 
 def for_model(dataset: Dataset, card: Card) -> Dataset:
+    lexicon = card.keywords.lexicon if card.keywords else None
+    return replace(with_splits_of(dataset, card), lexicon=lexicon)
+
+
+def with_splits_of(dataset: Dataset, card: Card) -> Dataset:
     """A random split holds for the data that it was drawn on, or its test would leak."""
     manifest, trained_on = dataset.manifest, card.dataset
     if manifest.name == trained_on.name or manifest.fingerprint == trained_on.fingerprint:
-        dataset = _resplit(dataset, card.recipe)
-    return replace(dataset, lexicon=card.keywords.lexicon if card.keywords else None)
+        return _resplit(dataset, card.recipe)
+    return dataset
+
+
+def for_scoring(dataset: Dataset, card: Card, split: Split) -> Dataset:
+    """Refuses a dataset in another language, or a split with nothing to score."""
+    manifest = dataset.manifest
+    if card.language != manifest.language:
+        raise InputError(
+            f"The model's language is {card.language} and {manifest.label} is in "
+            f"{manifest.language}. Name a dataset in the model's language."
+        )
+    dataset = for_model(dataset, card)
+    scored(dataset, card.recipe, split)
+    return dataset
 
 
 def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
     """The records that have what the recipe's model predicts."""
     return dataset.reported(split) if recipe.traits.writes else dataset.labelled(split)
+
+
+def sample(entries: Sequence[Entry], most: int, seed: int) -> list[Entry]:
+    """A random choice, in the same order."""
+    chosen = random.Random(seed).sample(range(len(entries)), min(most, len(entries)))
+    return [entries[n] for n in sorted(chosen)]
 
 
 def _resplit(dataset: Dataset, recipe: Recipe) -> Dataset:

@@ -52,16 +52,24 @@ class Model:
         self.encoder = ImageEncoder(card.recipe.encoder.name, card.recipe.encoder.image_size)
         self.writer = Writer(card) if card.recipe.traits.writes else None
         self.tagger = Tagger(card) if card.keywords else None
-        modules: dict[str, nn.Module] = {ENCODER: self.encoder}
-        modules |= {GENERATOR: self.writer.model} if self.writer else {}
-        modules |= {KEYWORD_PREDICTOR: self.tagger.model} if self.tagger else {}
-        for name, module in modules.items():
+        for name, module in self._modules().items():
             try:
                 load_weights(module, (folder / name).read_bytes())
             except (SafetensorError, RuntimeError):
                 raise InputError(
                     f"{folder / name} is damaged or belongs to another model. Copy it again."
                 ) from None
+        self.move(device)
+
+    def _modules(self) -> dict[str, nn.Module]:
+        """By their files."""
+        modules: dict[str, nn.Module] = {ENCODER: self.encoder}
+        modules |= {GENERATOR: self.writer.model} if self.writer else {}
+        return modules | ({KEYWORD_PREDICTOR: self.tagger.model} if self.tagger else {})
+
+    def move(self, device: str | None = None) -> None:
+        """By default to the GPU if there is one."""
+        for module in self._modules().values():
             module.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
 
     def features(self, records: Sequence[Sequence[bytes]]) -> list[Tensor]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from eyescribe.bundle import Card
-from eyescribe.keyword_scores import select
+from eyescribe.scoring.keywords import select
 from eyescribe_models import build_model
 from eyescribe_models.keyword_predictor import KeywordPredictor
 from eyescribe_models.source import Source

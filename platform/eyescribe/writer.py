@@ -31,12 +31,16 @@ class Writer:
             cues = Cues(self.vocabulary.encode_keywords(phrases))
         return cues._replace(flow=self.card.flow.standardise(flow)) if self.card.flow else cues
 
+    def source(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> Source:
+        """From one (image, patch, channel) tensor a record."""
+        device = next(self.model.parameters()).device
+        return Source.join([record.to(device) for record in features], cues)
+
+    def write_ids(self, source: Source) -> list[list[int]]:
+        recipe = self.card.recipe
+        width, max_length = recipe.decoding.beam_width, recipe.text.max_length
+        return self.model.write(source, width=width, max_length=max_length)
+
     def write(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> list[str]:
-        """One (image, patch, channel) tensor a record -> one report a record."""
-        recipe, device = self.card.recipe, next(self.model.parameters()).device
-        texts = self.model.write(
-            Source.join([record.to(device) for record in features], cues),
-            width=recipe.decoding.beam_width,
-            max_length=recipe.text.max_length,
-        )
+        texts = self.write_ids(self.source(features, cues))
         return [self.card.tokenizer.join(self.vocabulary.decode(ids)) for ids in texts]

@@ -12,6 +12,7 @@ from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.building.globe import Scan
 from eyescribe_data.building.pseudonyms import Pseudonyms
 from eyescribe_data.building.run import Options, build_dataset
+from eyescribe_data.fonts import chinese_font
 from eyescribe_data.images import decode
 from eyescribe_data.phantoms import screens
 from eyescribe_data.phantoms.cases import draw_patient
@@ -19,7 +20,7 @@ from eyescribe_data.phantoms.raw_export import write_export
 from eyescribe_data.phantoms.scoring import iou, score_build
 from eyescribe_data.withdrawal import withdraw
 
-pytestmark = pytest.mark.skipif(not screens.chinese_font(), reason="there is no Chinese font")
+pytestmark = pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
 KEY = Pseudonyms(b"a key for tests only")
 REPORT = "住院号：555001\n超声提示：双眼玻璃体混浊"
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from eyescribe.bundle import KnownKeywords
-from eyescribe.keyword_scores import score_keywords, select
 from eyescribe.recipes.schema import Keywords
+from eyescribe.scoring.keywords import score_keywords, select
 from eyescribe.training.noise import corrupt
 from eyescribe.vocabulary import Vocabulary
 from eyescribe_models.tokens import SEP, UNK

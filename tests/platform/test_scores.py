@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyescribe.baselines import constant_report, derangement, nearest_neighbours
-from eyescribe.scores import characters, read_parallel, score
+from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
+from eyescribe.scoring.overlap import characters, read_parallel, score
 from eyescribe_data import InputError
 from eyescribe_data.text import Tokenizer
 

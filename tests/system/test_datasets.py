@@ -9,11 +9,12 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from eyescribe_data.fonts import chinese_font
 from eyescribe_data.phantoms import screens
 from eyescribe_data.phantoms.cases import draw_patient
 
 needs_browser = pytest.mark.skipif(
-    not (shutil.which("chromium") and screens.chinese_font()),
+    not (shutil.which("chromium") and chinese_font()),
     reason="there is no chromium on PATH, or no Chinese font",
 )
 

@@ -1,16 +1,23 @@
-"""Pages to open from disk. The browser draws all their text, so Chinese needs no font here."""
+"""HTML pages. The browser draws all their text, so Chinese needs no font here."""
 
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+HERE = Path(__file__).parent
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def render(template: Path, /, **values: Any) -> bytes:
+    """The template may extend `base.html`. Values are escaped."""
     templates = Environment(
-        loader=PackageLoader(__name__, "."),
+        loader=FileSystemLoader([template.parent, HERE]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    path.write_bytes(templates.get_template(template).render(values).encode(errors="replace"))
+    return templates.get_template(template.name).render(values).encode(errors="replace")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    path.write_bytes(render(HERE / template, **values))

@@ -7,28 +7,22 @@ from textwrap import wrap
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from eyescribe_data.errors import InputError
+from eyescribe_data.fonts import chinese_font
 from eyescribe_data.phantoms.cases import Case
 from eyescribe_data.phantoms.scans import SIZE, render
 
 FRAME = (640, 480)
 PAGE = (1000, 760)
 LINE_CHARACTERS = 38
-_CHINESE_FONTS = ("wqy", "notosanscjk", "sourcehansans", "msyh", "simhei", "pingfang", "stheiti")
 
 
 class Shot(NamedTuple):
     image: Image.Image
     globe: tuple[float, ...]
     """Its true left, top, right and bottom."""
-
-
-def chinese_font() -> str | None:
-    files = sorted(font_manager.findSystemFonts())
-    return next((file for name in _CHINESE_FONTS for file in files if name in file.lower()), None)
 
 
 @cache

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from eyescribe_models.attended import Attended, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.source import Source
@@ -28,12 +29,22 @@ class CoAtt(Recurrent):
         self, token: Tensor, word: Tensor, context: Context, state: State
     ) -> tuple[Tensor, State]:
         """The state is the sentence LSTM's hidden and cell vectors, then the word LSTM's."""
-        opens = torch.isin(token, token.new_tensor([BOS, *self.full_stops]))[:, None]
+        opens = self._opens(token)[:, None]
         if opens.any():
             opened = self._open_sentence(context, state)
             state = tuple(new.where(opens, old) for new, old in zip(opened, state, strict=True))
         hidden, cell = self.word_cell(word, state[2:])
         return hidden, (*state[:2], hidden, cell)
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        """It looks once for each sentence."""
+        with calls_to(self.patch_attention) as seen, calls_to(self.keyword_attention) as named:
+            self(source, tokens)
+        sentence = self._opens(tokens[0]).cumsum(0) - 1
+        return Attended(outputs(seen)[sentence], outputs(named)[sentence])
+
+    def _opens(self, tokens: Tensor) -> Tensor:
+        return torch.isin(tokens, tokens.new_tensor([BOS, *self.full_stops]))
 
     def _open_sentence(self, context: Context, state: State) -> State:
         patches, keywords, patch_keys, keyword_keys = context

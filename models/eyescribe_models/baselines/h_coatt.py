@@ -1,9 +1,12 @@
 """Hierarchical co-attention (Lu et al., 2016), with the keywords in place of a question."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.attended import Attended, calls_to
 from eyescribe_models.baselines.recurrent import Summarising
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.source import Rows, Source
@@ -22,6 +25,10 @@ class ParallelCoAttention(nn.Module):
 
     def forward(self, patches: Rows, text: Rows) -> Tensor:
         """Each is pooled in the light of the other, and the two are added: (record, width)."""
+        patch_weights, text_weights = self.weights(patches, text)
+        return patches.weighted(patch_weights) + text.weighted(text_weights)
+
+    def weights(self, patches: Rows, text: Rows) -> tuple[Tensor, Tensor]:
         real = text.mask[:, :, None] & patches.mask[:, None]
         affinity = (self.affinity(text.values) @ patches.values.mT).tanh() * real
         seen, read = self.from_patches(patches.values), self.from_text(text.values)
@@ -29,7 +36,7 @@ class ParallelCoAttention(nn.Module):
             self.patch_score((seen + affinity.mT @ read).tanh())[..., 0]
         )
         text_weights = text.softmax(self.text_score((read + affinity @ seen).tanh())[..., 0])
-        return patches.weighted(patch_weights) + text.weighted(text_weights)
+        return patch_weights, text_weights
 
 
 class HCoAtt(Summarising):
@@ -56,3 +63,12 @@ class HCoAtt(Summarising):
             pooled = level(patches, keywords.holding(text))
             summary = [combine(torch.cat([pooled, *summary], dim=-1)).tanh()]
         return summary
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        """It looks once for the whole report. This is the mean of its three levels."""
+        levels = cast(list[ParallelCoAttention], self.levels)
+        with calls_to(*levels) as calls:
+            self.summarise(source)
+        weights = [lv.weights(*call.arguments) for lv, call in zip(levels, calls, strict=True)]
+        means = (torch.cat(parts).mean(dim=0) for parts in zip(*weights, strict=True))
+        return Attended(*(mean.expand(tokens.shape[1], -1) for mean in means))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from eyescribe_models.attended import Attended, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.layers import Attention, FeedForward, Layout
@@ -57,3 +58,9 @@ class MIA(Recurrent):
         (joint, keys), (hidden, cell, summary) = context, state
         hidden, cell = self.cell(word + summary, (hidden, cell))
         return hidden + joint.weighted(self.attention(keys, hidden)), (hidden, cell, summary)
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        """Over the joint rows, which are in the patches' places and have keywords mixed in."""
+        with calls_to(self.attention) as calls:
+            self(source, tokens)
+        return Attended(outputs(calls))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from eyescribe_models.attended import Attended, calls_to
 from eyescribe_models.baselines.recurrent import Context, Recurrent, State
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.source import Rows, Source
@@ -16,8 +17,10 @@ class BilinearAttention(nn.Module):
 
     def forward(self, x: Tensor, rows: Rows) -> Tensor:
         """(record, width) -> the same, with the rows that suit it added."""
-        scores = (rows.values @ self.form(x)[..., None])[..., 0]
-        return x + self.scale * rows.weighted(rows.softmax(scores))
+        return x + self.scale * rows.weighted(self.weights(x, rows))
+
+    def weights(self, x: Tensor, rows: Rows) -> Tensor:
+        return rows.softmax((rows.values @ self.form(x)[..., None])[..., 0])
 
 
 class SemanticAtt(Recurrent):
@@ -40,3 +43,9 @@ class SemanticAtt(Recurrent):
         keywords, squashed = context
         state = self.cell(self.from_word(self.input_attention(word, keywords)), state)
         return self.output_attention(state[0], squashed), state
+
+    def attended(self, source: Source, tokens: Tensor) -> Attended:
+        with calls_to(self.output_attention) as calls:
+            self(source, tokens)
+        steps = [self.output_attention.weights(*call.arguments) for call in calls]
+        return Attended(keywords=torch.cat(steps))

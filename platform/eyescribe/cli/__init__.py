@@ -6,7 +6,18 @@ from collections.abc import Sequence
 
 import typer
 
-from eyescribe.cli import dataset, demo, importing, inference, services, training
+from eyescribe.cli import (
+    comparing,
+    dataset,
+    demo,
+    explaining,
+    importing,
+    inference,
+    scoring,
+    services,
+    studying,
+    training,
+)
 from eyescribe.garbage import collect_less
 
 app = typer.Typer(
@@ -23,9 +34,12 @@ dataset.app.command()(importing.build)
 app.command()(training.recipes)
 app.command()(training.train)
 app.command()(training.tune)
-app.command()(inference.evaluate)
-app.command()(inference.score)
+app.command()(scoring.evaluate)
+app.command()(scoring.score)
 app.command()(inference.predict)
+app.command()(comparing.compare)
+app.command()(explaining.explain)
+app.add_typer(studying.app, name="study")
 app.command()(services.serve)
 
 

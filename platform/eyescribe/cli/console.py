@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
@@ -15,20 +15,17 @@ if TYPE_CHECKING:
 
 USAGE_ERROR = 2
 PIPE_WIDTH = 120
-SCORE_HEADERS = {
-    **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-    "precision": "Precision",
-    "recall": "Recall",
-    "micro_f1": "Micro-F1",
-    "mean_auroc": "AUROC, frequent",
-    "mean_auroc_all": "AUROC, all",
-}
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[str, typer.Option("--data", help="A dataset: NAME or NAME@VERSION.")]
 Model = Annotated[str, typer.Argument(help="A bundle folder, a run id or NAME@ALIAS.")]
+Split = Annotated[
+    Literal["train", "val", "test"], typer.Option(help="Choose on val; score test once.")
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, help="Ray Data workers; by default as many as pay. 1 needs no Ray."),
+]
 
 
 class Output:
@@ -75,15 +72,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
     for row in rows:
         result.add_row(*(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row))
     return result
-
-
-def score_table(rows: Mapping[str, Mapping[str, Any]]) -> "Table":
-    """Of reports or of keywords: it has a column for each score that the rows have."""
-    keys = [key for key in SCORE_HEADERS if any(row.get(key) is not None for row in rows.values())]
-    return table(
-        ["", *(SCORE_HEADERS[key] for key in keys), "Distinct"],
-        [
-            [name.replace("_", " "), *(f"{row[key]:.3f}" for key in keys), row["distinct"]]
-            for name, row in rows.items()
-        ],
-    )

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from eyescribe.cli.console import AsJson, Output, command, table
-from eyescribe.cli.inference import show_evaluation
+from eyescribe.cli.inference import open_reader
+from eyescribe.cli.scoring import show_evaluation
 from eyescribe.cli.services import MLFLOW_PORT, SERVE_PORT, curl_example, wait_for_interrupt
 from eyescribe.cli.training import open_for_training, sweep_and_register
 
@@ -48,12 +49,13 @@ def demo(
         log.info("Follow the sweep at %s", mlflow_url)
         name = sweep_and_register(sweep, dataset, settings, None, steps)
 
-        from eyescribe.evaluation import evaluate
-        from eyescribe.predictor import Model
+        from eyescribe.evaluation.options import Options
+        from eyescribe.evaluation.run import evaluate
         from eyescribe.serving.application import serving
 
         source = find_model(f"{name}@candidate", settings)
-        evaluation = evaluate(Model(source.folder), dataset, "test", settings.storage)
+        reader = open_reader(source.folder, dataset, settings)
+        evaluation = evaluate(reader, settings.datasets, Options.of(dataset, "test"))
         show_evaluation(evaluation, steps)
 
         url = stack.enter_context(serving([source], free_port(SERVE_PORT)))

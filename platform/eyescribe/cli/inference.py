@@ -1,102 +1,31 @@
-"""`evaluate`, `score` and `predict`."""
+"""`predict`."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Model, Output, command, score_table
+from eyescribe.cli.console import AsJson, Model, Output, Workers, command
 
 if TYPE_CHECKING:
-    from eyescribe.evaluation import Evaluation
+    from eyescribe.evaluation.reading import Reader
+    from eyescribe.settings import Settings
+    from eyescribe_data.dataset import Dataset
 
-Split = Literal["train", "val", "test"]
-
-
-def evaluate(
-    model: Model,
-    data: Data,
-    split: Annotated[Split, typer.Option(help="Choose on val; score test once.")] = "test",
-    as_json: AsJson = False,
-) -> None:
-    """Score a model beside a constant report, retrieval and shuffled images."""
-    with command(as_json) as output:
-        from eyescribe.bundle import read_card
-        from eyescribe.corpus import for_model, scored
-        from eyescribe.references import find_model
-        from eyescribe.settings import Settings
-        from eyescribe.synthetic import open_dataset
-
-        settings = Settings.from_environment()
-        dataset = open_dataset(settings.datasets, data)
-        folder = find_model(model, settings).folder
-        card = read_card(folder)
-        scored(for_model(dataset, card), card.recipe, split)  # a refusal need not wait for torch
-
-        from eyescribe import evaluation, predictor
-
-        loaded = predictor.Model(folder)
-        show_evaluation(evaluation.evaluate(loaded, dataset, split, settings.storage), output)
-
-
-def show_evaluation(result: "Evaluation", output: Output) -> None:
-    synthetic = " (synthetic)" if result.synthetic else ""
-    parts: list[object] = [
-        f"{result.dataset}{synthetic}, {result.split} split: {result.records} records"
-    ]
-    if rows := result.rows:
-        how = f" ({result.keyword_source} keywords)" if result.keyword_source else ""
-        named = {(f"model{how}" if name == "model" else name): row for name, row in rows.items()}
-        parts += [f"Reports, scored on {result.tokens}", score_table(named)]
-    if result.keyword_rows:
-        parts += [f"Keywords at τ {result.threshold}", score_table(result.keyword_rows)]
-    output.show(asdict(result), *parts)
-
-
-def score(
-    hypotheses: Annotated[Path, typer.Argument(help="Generated reports, one a line.")],
-    references: Annotated[list[Path], typer.Argument(help="True reports, in the same order.")],
-    tokens: Annotated[
-        Literal["whitespace", "words", "chars"], typer.Option(help="What counts as a token.")
-    ] = "words",
-    language: Annotated[
-        Literal["en", "zh"] | None, typer.Option(help="By default, that of the references.")
-    ] = None,
-    dictionary: Annotated[Path | None, typer.Option(help="Chinese terms, one a line.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score text files."""
-    with command(as_json) as output:
-        from eyescribe import scores
-        from eyescribe_data.text import Tokenizer, language_of, read_dictionary
-
-        written, true = scores.read_parallel(hypotheses, references)
-        tokenizer = Tokenizer(
-            language or language_of(text for texts in true for text in texts),
-            tuple(read_dictionary(dictionary) if dictionary else ()),
-        )
-        choices: dict[str, tuple[scores.Tokenize, str]] = {
-            "words": (tokenizer.split, tokenizer.description),
-            "whitespace": (str.split, "tokens between spaces"),
-            "chars": (scores.characters, "characters"),
-        }
-        split, description = choices[tokens]
-        result = scores.score(written, true, split)
-        output.show(
-            {**result, "records": len(written), "tokens": description},
-            f"{len(written)} reports, scored on {description}",
-            score_table({"": result}),
-        )
+Images = Annotated[list[Path] | None, typer.Argument(help="One record's images.")]
+Keywords = Annotated[str, typer.Option(help="Phrases between commas; else predicted.")]
+FlowValues = Annotated[str, typer.Option(help="Nine values between commas, or JSON.")]
 
 
 def predict(
     model: Model,
-    images: Annotated[list[Path] | None, typer.Argument(help="One record's images.")] = None,
-    keywords: Annotated[str, typer.Option(help="Phrases between commas; else predicted.")] = "",
-    flow: Annotated[str, typer.Option(help="Nine values between commas, or JSON.")] = "",
+    images: Images = None,
+    keywords: Keywords = "",
+    flow: FlowValues = "",
     data: Annotated[str | None, typer.Option(help="Write for a whole dataset instead.")] = None,
     out: Annotated[Path | None, typer.Option(help="With --data: a .csv or .parquet file.")] = None,
+    workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a report for one record's images, or for every record of a dataset."""
@@ -106,7 +35,7 @@ def predict(
         if images and not (data or out):
             _predict_record(model, images, keywords, flow, output)
         elif data and out and not (images or keywords or flow):
-            _predict_dataset(model, data, out, output)
+            _predict_dataset(model, data, out, workers, output)
         else:
             raise InputError("Give one record's images, or else --data and --out.")
 
@@ -134,7 +63,9 @@ def _predict_record(
     output.show({**asdict(prediction), "warnings": warnings}, *lines)
 
 
-def _predict_dataset(model: str, data: str, out: Path, output: Output) -> None:
+def _predict_dataset(model: str, data: str, out: Path, workers: int | None, output: Output) -> None:
+    from eyescribe.bundle import read_card
+    from eyescribe.corpus import for_model
     from eyescribe.references import find_model
     from eyescribe.settings import Settings
     from eyescribe.synthetic import open_dataset
@@ -144,13 +75,20 @@ def _predict_dataset(model: str, data: str, out: Path, output: Output) -> None:
     settings = Settings.from_environment()
     dataset = open_dataset(settings.datasets, data)
     folder = find_model(model, settings).folder
-
-    from eyescribe import corpus, predictor, reading
-
-    loaded, records = predictor.Model(folder), dataset.manifest.records
-    reader = reading.Reader(loaded, corpus.for_model(dataset, loaded.card), settings.storage)
-    write_table(out, reader.table())
+    card, records = read_card(folder), dataset.manifest.records
+    write_table(out, open_reader(folder, for_model(dataset, card), settings, workers).table())
     output.show(
-        {"records": records, "path": str(out.resolve()), "warnings": loaded.card.caveats()},
+        {"records": records, "path": str(out.resolve()), "warnings": card.caveats()},
         f"Wrote {records} rows to {out}",
     )
+
+
+def open_reader(
+    bundle: Path, dataset: "Dataset", settings: "Settings", workers: int | None = None
+) -> "Reader":
+    from eyescribe import predictor
+    from eyescribe.cluster.model_work import ModelWork
+    from eyescribe.evaluation.reading import Reader
+
+    model = predictor.Model(bundle, "cpu")
+    return Reader(model, dataset, settings.storage, ModelWork(settings, workers))

@@ -25,8 +25,9 @@ def recipes(
     name: Annotated[str | None, typer.Argument(help="Show every key of this recipe.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the preset recipes and sweeps, or show one recipe."""
+    """List the preset recipes, sweeps and tables, or show one recipe."""
     with command(as_json) as output:
+        from eyescribe.comparison.plan import SMALL, TABLES, load_table, table_names
         from eyescribe.recipes.loading import RECIPES, SWEEPS, flatten, load_recipe, preset_names
         from eyescribe.recipes.schema import Recipe
         from eyescribe.recipes.sweep import load_sweep
@@ -39,9 +40,13 @@ def recipes(
             return
         singles, sweeps = preset_names(RECIPES), preset_names(SWEEPS)
         output.show(
-            {"recipes": singles, "sweeps": sweeps},
+            {"recipes": singles, "sweeps": sweeps, "tables": table_names()},
             table(["Recipe", ""], [[n, load_recipe(n).description] for n in singles]),
             table(["Sweep", ""], [[n, load_sweep(n).recipe.description] for n in sweeps]),
+            table(
+                ["Table", ""],
+                [[f"{n}[{SMALL}]", load_table(n).description] for n in preset_names(TABLES)],
+            ),
         )
 
 

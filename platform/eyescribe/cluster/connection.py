@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -17,7 +18,13 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def connect(settings: Settings) -> Iterator[None]:
-    """Enter before anything imports Ray, which reads some of its settings on import."""
+    """Enter before anything imports Ray, which reads some of its settings on import.
+
+    Inside another such block, it does nothing.
+    """
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
     with ExitStack() as stack:
         address = os.environ.get("RAY_ADDRESS")
         ours = running(settings)

@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import find_run, open_client
-from eyescribe.tracking.layout import DATASET_TAG, FORMAT_TAG, FORMAT_VERSION
+from eyescribe.tracking.layout import DATASET_TAG, FINGERPRINT_TAG, FORMAT_TAG, FORMAT_VERSION
 from eyescribe.tracking.provenance import code_tags
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
@@ -41,13 +41,15 @@ class Experiment:
         run = find_run(self.client, run_id)
         return run if run and run.info.lifecycle_stage == "active" else None
 
-    def new_run(self, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> str:
+    def new_run(
+        self, name: str, params: Mapping[str, Any], tags: Mapping[str, str], use: str = "training"
+    ) -> str:
         """It records which data and which code it is made from."""
         data = self.dataset.manifest
         tags = {
             FORMAT_TAG: str(FORMAT_VERSION),
             DATASET_TAG: data.reference,
-            "eyescribe.dataset_fingerprint": data.fingerprint,
+            FINGERPRINT_TAG: data.fingerprint,
             "eyescribe.synthetic": str(data.synthetic).lower(),
             **code_tags(),
             **tags,
@@ -57,6 +59,6 @@ class Experiment:
         shards = self.dataset.shards.folder
         kind, source = "local" if shards.is_local else "s3", json.dumps({"uri": shards.uri})
         used = entities.Dataset(data.label, data.fingerprint, kind, source)
-        context = [entities.InputTag("mlflow.data.context", "training")]
+        context = [entities.InputTag("mlflow.data.context", use)]
         self.client.log_inputs(run_id, [entities.DatasetInput(used, context)])
         return run_id

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from eyescribe.baselines import constant_report
 from eyescribe.bundle import Card, FlowStatistics, KnownKeywords, TrainingData
 from eyescribe.cluster.placement import Placement
-from eyescribe.keyword_scores import score_keywords, shares
+from eyescribe.evaluation.controls import constant_report
 from eyescribe.predictor import Model
 from eyescribe.recipes.schema import Recipe
-from eyescribe.scores import score
+from eyescribe.scoring.keywords import score_keywords, shares
+from eyescribe.scoring.overlap import score
 from eyescribe.training.encoding import grid_of, initial_encoder, stored_inputs
 from eyescribe.training.job import Example, Inheritance, Job
 from eyescribe.vocabulary import Vocabulary

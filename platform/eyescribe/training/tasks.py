@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from eyescribe.bundle import GENERATOR, KEYWORD_PREDICTOR
-from eyescribe.keyword_scores import score_keywords
-from eyescribe.scores import score
+from eyescribe.scoring.keywords import score_keywords
+from eyescribe.scoring.overlap import score
 from eyescribe.tagger import Tagger
 from eyescribe.training.job import Job, Validation
 from eyescribe.training.noise import corrupt
@@ -128,8 +128,7 @@ class ReportTask:
         true = [entry.report for entry in job.validation]
         references, split = [[report] for report in true], job.card.tokenizer.split
         *predicted, own = (
-            dict(score([draft.report for draft in drafts], references, split))
-            for drafts in variants
+            score([draft.report for draft in drafts], references, split) for drafts in variants
         )
         if not self.tagger:
             return Validation(own), {"true": true, "generated": [d.report for d in variants[0]]}

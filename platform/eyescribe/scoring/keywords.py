@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from eyescribe.bundle import KnownKeywords
+from eyescribe.scoring.bootstrap import Tally
 
 FREQUENT = 50
 """Training records. A rarer keyword has a handful of test cases, and its AUROC is noise."""
@@ -49,8 +50,8 @@ def score_keywords(
     known: KnownKeywords,
     thresholds: Sequence[float],
 ) -> dict[float, KeywordScores]:
-    """At each threshold. A true keyword that training never saw counts as missed."""
-    present, wanted = indicators(true, known), sum(len(set(phrases)) for phrases in true)
+    """At each threshold."""
+    present = indicators(true, known)
     aurocs = {
         n: _auroc(probabilities[:, n], present[:, n])
         for n in np.flatnonzero(present.any(axis=0) & ~present.all(axis=0))
@@ -59,11 +60,12 @@ def score_keywords(
 
     def at(threshold: float) -> KeywordScores:
         chosen = select(probabilities, threshold)
-        right, given = int((chosen & present).sum()), int(chosen.sum())
+        counts, formula = keyword_tally(chosen, true, known)
+        micro = formula(counts.sum(axis=0))
         return KeywordScores(
-            precision=right / given,
-            recall=right / wanted,
-            micro_f1=2 * right / (given + wanted),
+            precision=float(micro["precision"]),
+            recall=float(micro["recall"]),
+            micro_f1=float(micro["micro_f1"]),
             mean_auroc=float(np.mean(frequent)) if frequent else None,
             mean_auroc_all=float(np.mean([*aurocs.values()])) if aurocs else None,
             distinct=len({record.tobytes() for record in chosen}),
@@ -77,3 +79,19 @@ def _auroc(values: np.ndarray, present: np.ndarray) -> float:
     others = np.sort(values[~present])
     below, up_to = (np.searchsorted(others, values[present], side) for side in ("left", "right"))
     return float((below + up_to).mean() / 2 / len(others))
+
+
+def keyword_tally(chosen: np.ndarray, true: Sequence[Sequence[str]], known: KnownKeywords) -> Tally:
+    """Of a selection, (record, phrase). A true keyword that training never saw counts as missed."""
+    right = (chosen & indicators(true, known)).sum(axis=1)
+    counts = np.column_stack([right, chosen.sum(axis=1), [len(set(phrases)) for phrases in true]])
+    return Tally(counts, _micro_averages)
+
+
+def _micro_averages(sums: np.ndarray) -> dict[str, np.ndarray]:
+    right, given, wanted = sums
+    return {
+        "precision": right / given,
+        "recall": right / wanted,
+        "micro_f1": 2 * right / (given + wanted),
+    }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from eyescribe.scores import Tokenize
+from eyescribe.scoring.overlap import Tokenize
 
 ORDERS = range(1, 5)
 QUERY_BLOCK = 512

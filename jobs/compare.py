@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Train what is missing, and score models side by side. The results go to MLflow too.
+
+    ray job submit -- jobs/compare.py memory-ablation --data NAME
+
+It takes the flags of `eyescribe compare`.
+"""
+
+import sys
+
+from eyescribe.cli import main
+
+if __name__ == "__main__":
+    main(["compare", *sys.argv[1:]])

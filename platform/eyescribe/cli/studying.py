@@ -1,0 +1,188 @@
+"""`study create`, `serve`, `summary` and `list`."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, table
+from eyescribe.cli.inference import open_reader
+from eyescribe.cli.services import Port
+from eyescribe.scoring.labels import number, with_interval
+
+if TYPE_CHECKING:
+    from eyescribe.study.summary import PartSummary
+
+app = typer.Typer(help="Have specialists rate reports in a browser.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The study's name.")]
+log = logging.getLogger(__name__)
+
+
+@app.command()
+def create(
+    name: Name,
+    model: Model,
+    data: Data,
+    cases: Annotated[int, typer.Option(min=1, help="How many records to sample.")] = 100,
+    only: Annotated[
+        Literal["quality", "interpretability"] | None, typer.Option(help="One of the two parts.")
+    ] = None,
+    split: Split = "test",
+    seed: Annotated[int, typer.Option(help="Seeds the sample.")] = 0,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sample cases and write their reports."""
+    with command(as_json) as output:
+        from eyescribe.bundle import read_card
+        from eyescribe.corpus import for_scoring, sample
+        from eyescribe.references import find_model
+        from eyescribe.settings import Settings
+        from eyescribe.study.store import Studies
+        from eyescribe.synthetic import open_dataset
+
+        settings = Settings.from_environment()
+        studies = Studies(settings.storage)
+        studies.check_free(name)
+        dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
+        card = read_card(source.folder)
+        dataset = for_scoring(dataset, card, split)
+
+        from eyescribe.study.creation import design_study, parts_for
+
+        parts, entries = parts_for(card, only), sample(dataset.reported(split), cases, seed)
+        reader = open_reader(source.folder, dataset, settings, workers)
+        label = f"{source.name} version {source.version}" if source.version else model
+        design = design_study(name, label, reader, entries, parts, seed, settings.datasets)
+        studies.add(design)
+
+        warnings = list(design.warnings)
+        if len(entries) < cases:
+            warnings.append(f"The {split} split has only {len(entries)} reports, so all are used.")
+        if not only and len(parts) == 1:
+            warnings.append("The model reads no keywords, so there is no interpretability part.")
+        items = len(design.items())
+        output.show(
+            {"name": name, "cases": len(entries), "parts": parts, "items": items}
+            | {"warnings": warnings},
+            f"{name}: {len(entries)} cases, for {' and '.join(parts)}. Each rater gives {items} "
+            f"ratings. Next: eyescribe study serve {name}",
+        )
+
+
+@app.command()
+def serve(
+    name: Name,
+    port: Port = 8100,
+    host: Annotated[str, typer.Option(help="An address that raters can reach.")] = "127.0.0.1",
+    as_json: AsJson = False,
+) -> None:
+    """Show the rating pages until Ctrl-C. Raters go on where they stopped."""
+    with command(as_json) as output:
+        import socket
+        from contextlib import suppress
+
+        import uvicorn
+
+        from eyescribe.settings import Settings
+        from eyescribe.study.site import build_site
+        from eyescribe.study.store import Studies
+        from eyescribe_data.errors import InputError
+
+        settings = Settings.from_environment()
+        study, datasets = Studies(settings.storage).open(name), settings.datasets
+        data = study.design.dataset
+        kept = data.version in datasets.versions(data.name)
+        dataset = datasets.open(f"{data.name}@{data.version}" if kept else data.name)
+        try:
+            listener = socket.create_server((host, port))
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Change --port or --host."
+            ) from None
+        warnings = (
+            [] if kept else [f"Version {data.version} is gone: images are {data.name}'s latest."]
+        )
+        if host != "127.0.0.1":
+            warnings.append("Pages travel unencrypted, and anyone with the link can see them.")
+        config = uvicorn.Config(build_site(study, dataset), log_level="warning", access_log=False)
+        url = f"http://{host}:{port}/{study.design.link}/"
+        output.show({"url": url, "warnings": warnings}, f"Give raters this link: {url}")
+        log.info("Press Ctrl-C to stop.")
+        with listener, suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+@app.command()
+def summary(
+    name: Name,
+    out: Annotated[Path | None, typer.Option(help="Also write every rating to a .csv.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Means, intervals and agreement between raters, for each part."""
+    with command(as_json) as output:
+        from eyescribe.settings import Settings
+        from eyescribe.study.store import Studies
+        from eyescribe.study.summary import summarise
+        from eyescribe_data.spreadsheets import check_destination, to_csv
+
+        study = Studies(Settings.from_environment().storage).open(name)
+        design, ratings = study.design, study.ratings()
+        if out:
+            check_destination(out, [".csv"])
+            header = ["rater", "case", "part", "condition", "score", "time"]
+            rows = (rating.model_dump(mode="json") for rating in ratings)
+            out.write_bytes(to_csv(header, ([row[key] for key in header] for row in rows)))
+        parts = {part: summarise(design, ratings, part) for part in design.parts}
+        data = f"{design.dataset.name}@{design.dataset.version}"
+        output.show(
+            {"name": name, "model": design.model, "dataset": data, "cases": len(design.cases)}
+            | {part: asdict(one) for part, one in parts.items()}
+            | {"warnings": design.warnings},
+            f"{name}: {design.model} on {len(design.cases)} {design.split} cases of {data}. "
+            "In brackets, 95% intervals.",
+            *(shown for part, one in parts.items() for shown in _readable(part, one)),
+        )
+
+
+def _readable(part: str, one: "PartSummary") -> list[object]:
+    if not one.raters:
+        return [f"{part.title()}: no ratings yet."]
+    names = [condition.replace("_", " ") for condition in one.conditions]
+    gap, agreement = one.difference, one.agreement
+    lines = [
+        [name, mean.ratings, with_interval(mean.mean, mean.interval), ""]
+        for name, mean in zip(names, one.conditions.values(), strict=True)
+    ]
+    difference = with_interval(gap.value, gap.interval, "+")
+    lines.append([f"{names[1]} minus {names[0]}", one.pairs, difference, number(gap.p)])
+    raters = [
+        [name, f"{rater.rated} of {rater.of}", *map(number, rater.means.values())]
+        for name, rater in one.raters.items()
+    ]
+    return [
+        table([part.title(), "Ratings", "Mean", "p"], lines),
+        table(["Rater", "Rated", *names], raters),
+        "Agreement, Krippendorff's ordinal α: "
+        + with_interval(agreement.value, agreement.interval),
+    ]
+
+
+@app.command("list")
+def list_studies(as_json: AsJson = False) -> None:
+    """List the studies."""
+    with command(as_json) as output:
+        from eyescribe.settings import Settings
+        from eyescribe.study.store import Studies
+
+        studies, rows = Studies(Settings.from_environment().storage), []
+        for study in map(studies.open, studies.names()):
+            design, ratings = study.design, study.ratings()
+            rows.append(
+                {"name": design.name, "model": design.model, "cases": len(design.cases)}
+                | {"raters": len({rating.rater for rating in ratings}), "ratings": len(ratings)}
+            )
+        header = ["Study", "Model", "Cases", "Raters", "Ratings"]
+        output.show({"studies": rows}, table(header, [[*row.values()] for row in rows]))

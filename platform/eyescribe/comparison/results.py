@@ -1,0 +1,84 @@
+"""A comparison's figures: what --json prints, and what every format is made from."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from eyescribe.scoring.bootstrap import Difference, Estimate, Estimates, Interval
+from eyescribe.scoring.clinical import FindingScores, Invention, Miss
+from eyescribe.scoring.scorer import Row, Scored
+from eyescribe_data.record import Split
+from eyescribe_data.text import Language
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None
+    """The mean over seeds."""
+    interval: Interval | None
+    """Of that mean, over patients."""
+    sd: float | None
+    """Over seeds. None for one."""
+
+
+@dataclass(frozen=True)
+class Seed:
+    seed: int | None
+    """None for the constant report and retrieval, as are the next two."""
+    run_id: str | None
+    model: str | None
+    scores: Row
+    character_scores: Row | None
+    findings: list[FindingScores]
+    urgent_misses: list[Miss]
+    invented: list[Invention]
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    control: bool
+    scores: dict[str, Cell]
+    character_scores: dict[str, Cell]
+    distinct: float
+    seeds: list[Seed]
+    behind: dict[str, Difference]
+    """The table's subject minus this row, by score. Empty for the subject."""
+    p_holm: float | None = None
+    """Of that difference in BLEU-4, adjusted for the table's other models."""
+    shuffled_bleu4: float | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    description: str
+    subject: str
+    rows: list[Line]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    dataset: str
+    synthetic: bool
+    language: Language
+    split: Split
+    records: int
+    patients: int
+    tokens: str
+    tables: list[Table]
+    warnings: list[str]
+
+
+def pooled(seeds: Sequence[Scored]) -> Estimates:
+    return {key: Estimate.mean([s.estimates[key] for s in seeds]) for key in seeds[0].estimates}
+
+
+def cells(seeds: Sequence[Estimates]) -> dict[str, Cell]:
+    def cell(estimates: list[Estimate]) -> Cell:
+        mean, values = Estimate.mean(estimates), [estimate.samples[0] for estimate in estimates]
+        sd = statistics.stdev(values) if len(values) > 1 and mean.value is not None else None
+        return Cell(mean.value, mean.interval, sd)
+
+    return {key: cell([estimates[key] for estimates in seeds]) for key in seeds[0]}

@@ -1,0 +1,128 @@
+"""One record's report with each word's attention."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eyescribe.predictor import Model
+from eyescribe.writer import Writer
+from eyescribe_data.errors import InputError
+from eyescribe_data.record import ARTERIES, Flow
+from eyescribe_models.attended import Attended
+from eyescribe_models.source import Source
+from eyescribe_models.tokens import BOS
+
+DIGITS = 5
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    probability: float
+    patches: list[list[list[float]]] | None
+    """(image, row, column), over the whole image."""
+    keywords: dict[str, float]
+    arteries: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    report: str
+    keywords: list[str]
+    keyword_source: str | None
+    keyword_weights: dict[str, float]
+    """The mean over the words, as is the next."""
+    artery_weights: dict[str, float]
+    words: list[Word]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One record as a generator reads it."""
+
+    writer: Writer
+    source: Source
+    keywords: list[str]
+    images: int
+
+    @classmethod
+    def of(cls, model: Model, features: Tensor, flow: Flow | None, keywords: list[str]) -> "Case":
+        """Without `keywords`, a model that needs them predicts them."""
+        writer, tagger = model.writer, model.tagger
+        if not writer:
+            raise InputError("A keyword predictor attends to nothing. Name a model that writes.")
+        if tagger and not keywords:
+            [keywords] = tagger.keywords(tagger.probabilities([features]), tagger.known.threshold)
+        keywords = sorted(keywords) if tagger else []
+        source = writer.source([features], [writer.cues(keywords, flow)])
+        return cls(writer, source, keywords, len(features))
+
+    def tokens(self, ids: Sequence[int]) -> Tensor:
+        return self.source.keywords.new_tensor([[BOS, *ids]])
+
+    def attended(self, ids: Sequence[int]) -> Attended:
+        """A row for each of `ids`."""
+        attended = self.writer.model.attended(self.source, self.tokens(ids))
+        if all(part is None for part in attended):
+            raise InputError(
+                f"{self.writer.card.recipe.model.name} reads one summary of its source and "
+                "attends to nothing. Name a model that attends, such as cmn."
+            )
+        return Attended(*(None if part is None else part[:-1] for part in attended))
+
+    def as_grid(self, patches: Tensor) -> np.ndarray:
+        """(step, patch) -> (step, image, row, column)."""
+        side = math.isqrt(patches.shape[1] // self.images)
+        return patches.double().cpu().numpy().reshape(-1, self.images, side, side)
+
+
+@torch.inference_mode()
+def explain(
+    model: Model, images: Sequence[bytes], flow: Flow | None, keywords: list[str]
+) -> Explanation:
+    case = Case.of(model, model.features([images])[0], flow, keywords)
+    writer = case.writer
+    [ids] = writer.write_ids(case.source)
+    attended, words, tokens = case.attended(ids), writer.vocabulary.decode(ids), case.tokens(ids)
+    every = writer.model(case.source, tokens)[0].softmax(dim=-1)
+
+    grids = None if attended.patches is None else case.as_grid(attended.patches).round(DIGITS)
+    phrases = {} if attended.keywords is None else _by_phrase(attended.keywords, case)
+    arteries = {}
+    if attended.arteries is not None:
+        arteries = dict(zip(ARTERIES, attended.arteries.T, strict=True))
+
+    def at(weights: dict[str, Tensor], step: int | slice) -> dict[str, float]:
+        return {k: round(float(v[step].mean().nan_to_num()), DIGITS) for k, v in weights.items()}
+
+    return Explanation(
+        report=writer.card.tokenizer.join(words),
+        keywords=case.keywords,
+        keyword_source=("expert" if keywords else "predicted") if model.tagger else None,
+        keyword_weights=at(phrases, slice(None)),
+        artery_weights=at(arteries, slice(None)),
+        words=[
+            Word(
+                word=word,
+                probability=round(float(every[n, ids[n]]), DIGITS),
+                patches=None if grids is None else grids[n].tolist(),
+                keywords=at(phrases, n),
+                arteries=at(arteries, n),
+            )
+            for n, word in enumerate(words)
+        ],
+    )
+
+
+def _by_phrase(weights: Tensor, case: Case) -> dict[str, Tensor]:
+    """Each phrase's tokens together. The separators between phrases keep their share."""
+    phrases, start = {}, 0
+    for phrase in case.keywords:
+        length = len(case.writer.card.tokenizer.split(phrase))
+        phrases[phrase] = weights[:, start : start + length].sum(dim=1)
+        start += length + 1 if length else 0
+    return phrases

@@ -1,0 +1,1 @@
+"""Scores of text and keywords, with their intervals. None of it needs a model."""

@@ -1,0 +1,150 @@
+"""Every score of several sets of reports for the same records."""
+
+import logging
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval
+from eyescribe.scoring.clinical import Clinical, ClinicalScorer
+from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
+from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
+from eyescribe_data.findings import Lexicon
+from eyescribe_data.progress import with_progress
+from eyescribe_data.text import Language, Tokenizer
+
+FEW_PATIENTS = 30
+
+Key = TypeVar("Key", bound=Hashable)
+Row = dict[str, float | None]
+log = logging.getLogger(__name__)
+
+
+class Tokens(NamedTuple):
+    split: Tokenize
+    description: str
+
+    @classmethod
+    def words(cls, tokenizer: Tokenizer) -> "Tokens":
+        return cls(tokenizer.split, tokenizer.description)
+
+    @classmethod
+    def characters_of(cls, tokenizer: Tokenizer) -> "Tokens":
+        def split(text: str) -> list[str]:
+            return characters(" ".join(tokenizer.split(text)))
+
+        return cls(split, "characters")
+
+
+class Truth(NamedTuple):
+    """Each has an item for each record."""
+
+    ids: Sequence[str]
+    patients: Sequence[Hashable]
+    reports: Sequence[str]
+    """Whose findings count."""
+    references: Sequence[Sequence[str]]
+    """What overlap is measured against."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    reports: Sequence[str]
+    pairs: list[Pair]
+    rouge_l: np.ndarray
+    """Of each record."""
+    estimates: Estimates
+    by_character: Estimates
+    """Empty unless the reports are Chinese."""
+    clinical: Clinical
+
+    @property
+    def row(self) -> Row:
+        return row_of(self.estimates, distinct(self.pairs))
+
+    @property
+    def character_row(self) -> Row:
+        return row_of(self.by_character, distinct(self.pairs))
+
+
+def row_of(estimates: Estimates, different: float) -> Row:
+    """METEOR is None, and never 0, where it is unavailable."""
+    values: Row = {key: estimate.value for key, estimate in estimates.items()}
+    return values | {"meteor": values.get("meteor"), "distinct": different}
+
+
+def intervals_of(estimates: Estimates) -> dict[str, Interval | None]:
+    return {key: estimate.interval for key, estimate in estimates.items()}
+
+
+class Scorer:
+    def __init__(
+        self,
+        truth: Truth,
+        language: Language,
+        lexicon: Lexicon,
+        tokens: Tokens,
+        character_tokens: Tokens | None = None,
+        meteor: bool = True,
+    ) -> None:
+        self.truth, self.meteor = truth, meteor
+        self.tokens, self.character_tokens = tokens, character_tokens
+        self.bootstrap = Bootstrap(truth.patients)
+        self.clinical = ClinicalScorer(truth.ids, truth.reports, lexicon, language, self.bootstrap)
+        self.warnings = few_patients(self.bootstrap)
+        if len(truth.ids) == 1:
+            self.warnings.append(
+                "CIDEr weighs n-grams by their rarity in the set, so one report scores 0."
+            )
+        if not self.clinical.applies:
+            self.warnings.append(
+                "The lexicon finds nothing in the true reports, so findings are not scored. "
+                "Name one for them with --lexicon."
+            )
+
+    def score(self, sets: Mapping[Key, Sequence[str]]) -> dict[Key, Scored]:
+        """Give all sets at once: Java is started for each call, and equal sets are scored once."""
+        pairs = {
+            reports: tokenised(reports, self.truth.references, self.tokens.split)
+            for reports in dict.fromkeys(map(tuple, sets.values()))
+        }
+        aligned = self._align(pair for every in pairs.values() for pair in every)
+        scored = {
+            reports: self._score(reports, pairs[reports], aligned)
+            for reports in with_progress(pairs, "Scoring and resampling")
+        }
+        return {key: scored[tuple(reports)] for key, reports in sets.items()}
+
+    def _align(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
+        try:
+            if self.meteor:
+                log.info("Aligning for METEOR")
+                return align(pairs)
+        except MeteorUnavailable as cause:
+            self.warnings.append(f"METEOR is unavailable. {cause}")
+        return {}
+
+    def _score(
+        self, reports: Sequence[str], pairs: list[Pair], aligned: Mapping[Pair, list[float]]
+    ) -> Scored:
+        estimate, tallies = self.bootstrap.estimate, overlap(pairs)
+        meteor = estimate(meteor_tally(pairs, aligned)) if aligned else {}
+        clinical, by_character = self.clinical.score(reports), {}
+        if tokens := self.character_tokens:
+            # METEOR cuts Chinese into characters by itself, so it has one value for both.
+            by_character = estimate(
+                *overlap(tokenised(reports, self.truth.references, tokens.split))
+            )
+            by_character |= meteor
+        estimates = estimate(*tallies) | meteor | clinical.overall
+        return Scored(
+            reports, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
+        )
+
+
+def few_patients(bootstrap: Bootstrap) -> list[str]:
+    if bootstrap.patients >= FEW_PATIENTS:
+        return []
+    return [f"With only {bootstrap.patients} patient(s), intervals and tests are unreliable."]

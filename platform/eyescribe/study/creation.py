@@ -1,0 +1,62 @@
+"""Writing a new study's reports."""
+
+from collections.abc import Sequence
+
+from eyescribe.bundle import Card, TrainingData
+from eyescribe.evaluation.checks import seen_in_training
+from eyescribe.evaluation.reading import Pass, Reader
+from eyescribe.study.design import Case, Design, Part, in_one_style, new_secret
+from eyescribe_data import DatasetStore
+from eyescribe_data.dataset import Entry
+from eyescribe_data.errors import InputError
+from eyescribe_data.text import UNKNOWN
+
+
+def parts_for(card: Card, only: Part | None) -> tuple[Part, ...]:
+    traits = card.recipe.traits
+    if not traits.writes:
+        raise InputError("A keyword predictor writes no reports. Name a model that does.")
+    if only == "interpretability" and not traits.reads_keywords:
+        raise InputError("That study shows a model's keywords. Name a model that reads some.")
+    if only:
+        return (only,)
+    return ("quality", "interpretability") if traits.reads_keywords else ("quality",)
+
+
+def design_study(
+    name: str,
+    model: str,
+    reader: Reader,
+    entries: Sequence[Entry],
+    parts: tuple[Part, ...],
+    seed: int,
+    store: DatasetStore,
+) -> Design:
+    card, manifest = reader.model.card, reader.dataset.manifest
+    [reading] = reader.read([Pass(list(entries))])
+    warnings = card.caveats() + seen_in_training(card, reader.dataset, entries, store)
+    if unknown := sum(UNKNOWN in report for report in reading.reports):
+        warnings.append(f"{unknown} generated report(s) are shown without their {UNKNOWN} marks.")
+    cases = [
+        Case(
+            id=entry.id,
+            patient=entry.patient,
+            true=in_one_style(entry.report, card.tokenizer),
+            generated=in_one_style(answer.prediction.text, card.tokenizer),
+            keywords=answer.prediction.keywords,
+        )
+        for entry, answer in zip(entries, reading.answers, strict=True)
+    ]
+    return Design(
+        name=name,
+        model=model,
+        dataset=TrainingData.of(manifest),
+        split=entries[0].split,
+        language=manifest.language,
+        seed=seed,
+        parts=parts,
+        cases=cases,
+        warnings=warnings,
+        link=new_secret(),
+        secret=new_secret(),
+    )

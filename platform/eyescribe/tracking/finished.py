@@ -1,0 +1,38 @@
+"""Finding a run that has done a recipe's work already."""
+
+from dataclasses import replace
+from functools import partial
+
+from eyescribe.bundle import read_card
+from eyescribe.recipes.loading import flatten
+from eyescribe.recipes.schema import Recipe
+from eyescribe.tracking.client import every_result
+from eyescribe.tracking.experiment import Experiment
+from eyescribe.tracking.layout import CONTINUES_TAG, FINGERPRINT_TAG, PARENT_TAG, WINNER_TAG
+from eyescribe.tracking.registry import Registry
+from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
+
+_NO_EFFECT = ("scaling.", "tracking.")
+
+
+def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> str | None:
+    """The latest with the same settings, records and keywords, that started from nothing."""
+    dataset = experiment.dataset
+    wanted = {k: str(v) for k, v in flatten(recipe).items() if not k.startswith(_NO_EFFECT)}
+    query = (
+        f"tags.`{FINGERPRINT_TAG}` = '{dataset.manifest.fingerprint}' "
+        f"and tags.`{OUTCOME_TAG}` = '{Outcome.COMPLETED}'"
+    )
+    for run in every_result(partial(experiment.client.search_runs, [experiment.id], query)):
+        of_another_kind = run.data.tags.keys() & {CONTINUES_TAG, PARENT_TAG, WINNER_TAG}
+        if of_another_kind or not wanted.items() <= run.data.params.items():
+            continue
+        if dataset.lexicon:  # its file may have been edited since
+            known = read_card(registry.bundle_of(run.info.run_id)).keywords
+            if (
+                replace(dataset, lexicon=known.lexicon if known else None).entries
+                != dataset.entries
+            ):
+                continue
+        return run.info.run_id
+    return None
