@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from eyescribe_data.record import Eye
-from eyescribe_data.text import normalise
+from eyescribe_data.text import normalise, unsegmented
 
 Sides = frozenset[Eye]
 """Empty where the report names none."""
@@ -47,7 +47,7 @@ class Mention(NamedTuple):
 
 
 def plain(text: str) -> str:
-    return re.sub(r"[^\S\n]+|(?<=\w)-(?=\w)", " ", normalise(text).lower())
+    return re.sub(r"[^\S\n]+|(?<=\w)-(?=\w)", " ", unsegmented(normalise(text)).lower())
 
 
 def mentions(pattern: re.Pattern[str], report: str) -> Iterator[Mention]:

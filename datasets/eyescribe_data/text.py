@@ -24,6 +24,7 @@ _PLACEHOLDER = r"_[A-Za-z0-9]+_"
 _PROTECTED = rf"{_SIGN}|{_PLACEHOLDER}|\d+\.\d+|{UNKNOWN}"
 _ENGLISH = re.compile(rf"{_PROTECTED}|[^\W_]+(?:(?:['-]|(?<=\d)\.(?=\d))[^\W_]+)*|\S")
 HAN = re.compile(r"[\u4e00-\u9fff]")
+_BETWEEN_HAN = re.compile(rf"(?<={HAN.pattern}) +(?={HAN.pattern})")
 _DROPPED = {"alphanumeric": re.compile(r"[\W_]+"), "letters": re.compile(r"[\W\d_]+")}
 # NFKC leaves these alone.
 _LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
@@ -32,6 +33,11 @@ _FULL_WIDTH = dict(zip(",;:?!()", "，；：？！（）", strict=True))
 
 def normalise(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+
+
+def unsegmented(text: str) -> str:
+    """Without spaces between Chinese characters, which another segmenter may have left."""
+    return _BETWEEN_HAN.sub("", text)
 
 
 def language_of(reports: Iterable[str]) -> Language:
@@ -61,7 +67,7 @@ class Tokenizer:
         return f"jieba words ({len(self.dictionary)} dictionary terms), {kept}"
 
     def split(self, text: str) -> list[str]:
-        text = normalise(text)
+        text = unsegmented(normalise(text)) if self.language == "zh" else normalise(text)
         if self.keep != "all":
             text = _DROPPED[self.keep].sub(" ", text)
         if self.language == "en":

@@ -12,6 +12,7 @@ import torch
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.generator import padded
 from eyescribe_models.inheritance import inherit
+from eyescribe_models.masking import probabilities
 from eyescribe_models.registry import traits_of
 from eyescribe_models.source import Cues, Source
 from eyescribe_models.step import Loss, update
@@ -182,3 +183,35 @@ def test_training_continues_exactly_from_stored_state(name):
     assert dump_weights(fit(original, 1, optimizers[0])) == dump_weights(
         fit(restored, 1, optimizers[1])
     )
+
+
+ATTENDS_TO = dict.fromkeys(["lstm", "context-gpt", "deep-context"], "")
+ATTENDS_TO |= dict.fromkeys(["keywords-only", "semantic-att"], "k")
+ATTENDS_TO |= dict.fromkeys(["keyword-fusion", "concat", "coatt", "h-coatt"], "pk")
+
+
+def test_attention_covers_the_source_and_looks_only_back(name):
+    model, source = stages(name)[1], ALONE[2]
+    tokens = padded(REPORTS[2:3], source)
+    attended = model.attended(source, tokens)
+    sizes = {"p": 10, "k": 3, "a": 3}
+    expected = "pka" if "+" in name else ATTENDS_TO.get(name, "p")
+    shapes = [None if part is None else tuple(part.shape) for part in attended]
+    assert shapes == [(8, sizes[kind]) if kind in expected else None for kind in "pka"]
+
+    patches, keywords, arteries = (0 if part is None else part.sum(dim=1) for part in attended)
+    totals = [patches + keywords] if name == "concat" else [patches, keywords]
+    for total in (total + arteries for total in totals if torch.is_tensor(total)):
+        assert total.tolist() == pytest.approx([1] * 8, abs=1e-5)
+    for whole, begun in zip(attended, model.attended(source, tokens[:, :3]), strict=True):
+        assert whole is None or whole[:3].allclose(begun, atol=1e-5)
+
+
+def test_a_hidden_patch_has_no_effect(name):
+    model, source = stages(name)[1], ALONE[2]
+    tokens, hidden = padded(REPORTS[2:3], source), torch.arange(10)[None] % 4 == 1
+    masks = torch.cat([hidden, torch.zeros_like(hidden)])
+    changed = replace(source, patches=source.patches + 5 * hidden[..., None])
+    before, after = (probabilities(model, one, tokens, masks) for one in (source, changed))
+    assert before[0].allclose(after[0], atol=1e-5)
+    assert before[1].allclose(after[1], atol=1e-5) == (name == "keywords-only")

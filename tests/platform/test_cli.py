@@ -74,6 +74,15 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
         ("dataset delete eyes", "such as eyes@1"),
         ("dataset withdraw eyes --patient p9", "has a patient p9"),
         ("dataset build bundle --name eyes", "has no frames named NUMBER_1.jpg"),
+        ("compare cmn-cpo --data eyes", "Did you mean cmn-cpu?"),
+        ("compare blood-flow-cpu --data eyes", "The val split of eyes@1 has no records"),
+        ("compare cmn --data eyes --seeds many", "--seeds takes a count"),
+        ("compare cmn --data eyes --lexicon fundos", "Did you mean fundus?"),
+        ("explain bundle", "Give one record's images"),
+        ("explain bundle a.png --out maps.doc", ".png or .pdf or .svg"),
+        ("explain bundle --data eyes --id nobody", "eyes@1 has no record nobody"),
+        ("study create ../up bundle --data eyes", "cannot be a name"),
+        ("study summary first", "Unknown study first"),
         ("score gone.txt t.csv", "Cannot read gone.txt"),
     ],
 )
@@ -89,7 +98,9 @@ def test_a_mistake_gets_one_message_and_loses_nothing(eyescribe, imported, folde
 def test_listings_and_scores_are_json(eyescribe, imported):
     assert {"cmn", "cmn-cpu"} <= set(json.loads(eyescribe("recipes --json").stdout)["recipes"])
     assert json.loads(eyescribe("dataset list --json").stdout)["datasets"][0]["name"] == "eyes"
-    assert json.loads(eyescribe("score t.csv t.csv --json").stdout)["bleu4"] == pytest.approx(1)
+    assert json.loads(eyescribe("score t.csv t.csv --no-meteor --json").stdout)[
+        "bleu4"
+    ] == pytest.approx(1)
 
 
 def test_a_dataset_is_exported_described_and_deleted(eyescribe, imported):

@@ -2,10 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
 
 from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
-from eyescribe.scoring.overlap import characters, read_parallel, score
+from eyescribe.scoring.bootstrap import Bootstrap, holm, mean_tally
+from eyescribe.scoring.labels import number
+from eyescribe.scoring.overlap import characters, overlap, score, tokenised
+from eyescribe.scoring.scorer import Scorer, Tokens, Truth
+from eyescribe.scoring.text_files import read_parallel
 from eyescribe_data import InputError
+from eyescribe_data.findings import load_lexicon
 from eyescribe_data.text import Tokenizer
 
 REFERENCE = "左眼球内见少量絮状弱回声,未与球壁相连,动度(+),后运动(+),考虑玻璃体混浊."
@@ -15,13 +23,30 @@ reports = st.lists(
 )
 
 
-def test_the_published_example_is_reproduced(public_data):
-    folder = public_data / "metric-example"
-    texts = read_parallel(folder / "hyp.txt", [folder / "ref1.txt", folder / "ref2.txt"])
-    found = score(*texts, str.split)
-    assert [found[key] for key in ("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider")] == (
-        pytest.approx([0.55, 0.428174, 0.284043, 0.201143, 0.522104, 1.242192], abs=1e-6)
+def texts(least):
+    return st.lists(st.sampled_from("abc"), min_size=least, max_size=9).map(" ".join)
+
+
+def scored(written, true, language="en"):
+    tokenizer, ids = Tokenizer(language), [f"r{n}" for n in range(len(true))]
+    truth = Truth(ids, ids, true, [[text] for text in true])
+    tokens = Tokens.words(tokenizer), Tokens.characters_of(tokenizer)
+    scorer = Scorer(truth, language, load_lexicon(None), *tokens, meteor=False)
+    return scorer.score({"": written})[""], scorer.warnings
+
+
+@given(st.lists(st.tuples(texts(0), st.lists(texts(1), min_size=1, max_size=3)), min_size=1))
+def test_point_values_are_pycocoevalcaps(records):
+    written, true = zip(*records, strict=True)
+    sides = dict(enumerate(true)), {n: [text] for n, text in enumerate(written)}
+    bleu = Bleu(4).compute_score(*sides, verbose=0)[0]
+    expected = [*bleu, np.mean(bleu), *(s.compute_score(*sides)[0] for s in (Rouge(), Cider()))]
+    assert [*score(written, true, str.split).values()][:-1] == pytest.approx(expected, rel=1e-9)
+
+    estimates = Bootstrap([n // 2 for n in range(len(records))]).estimate(
+        *overlap(tokenised(written, true, str.split))
     )
+    assert [estimate.value for estimate in estimates.values()] == pytest.approx(expected, rel=1e-9)
 
 
 def test_perfect_reports_score_the_maximum_however_they_are_spaced():
@@ -32,14 +57,91 @@ def test_perfect_reports_score_the_maximum_however_they_are_spaced():
     assert found["distinct"] == 2
 
 
-def test_chinese_by_character_and_the_warning_for_one_report(caplog):
-    assert score([HYPOTHESIS], [[REFERENCE]], characters)["bleu4"] == pytest.approx(0.459, abs=1e-3)
-    assert "one report scores 0" in caplog.text
+def test_a_report_with_every_finding_wrong_overlaps_well_and_has_no_f1():
+    result, warnings = scored([HYPOTHESIS], [REFERENCE], "zh")
+    assert score([HYPOTHESIS], [[REFERENCE]], str.split)["bleu4"] == pytest.approx(0, abs=1e-3)
+    assert result.character_row["bleu4"] == pytest.approx(0.459, abs=1e-3)
+    assert 0.2 < result.row["bleu4"] < 0.4
+    assert result.row["finding_f1"] == result.row["finding_f1_any_side"] == 0
+    assert len(result.clinical.findings) == 6
+    assert result.estimates["bleu4"].interval is None
+    assert any("one report scores 0" in warning for warning in warnings)
 
 
-def test_empty_and_unknown_text_matches_nothing():
-    found = score(["", "<unk>"], [["rare"], ["unk"]], Tokenizer("en").split)
+def test_the_writers_segmentation_does_not_change_the_score():
+    whole, _ = scored([HYPOTHESIS, REFERENCE], [REFERENCE] * 2, "zh")
+    spaced = " ".join(HYPOTHESIS).replace("( - )", "（－）")
+    assert scored([spaced, REFERENCE], [REFERENCE] * 2, "zh")[0].row == whole.row
+
+
+@pytest.mark.parametrize("split", [Tokenizer("en").split, characters])
+def test_empty_and_unknown_text_matches_nothing(split):
+    found = score(["", "<unk>"], [["rare"], ["unk"]], split)
     assert (found["bleu1"], found["rouge_l"], found["cider"]) == pytest.approx((0, 0, 0), abs=1e-9)
+
+
+def test_findings_count_sides_and_list_urgent_misses_and_inventions():
+    pairs = [
+        ("Left eye: retinal detachment.", "Left eye: retinal detachment, drusen."),
+        ("Right eye: retinal detachment.", "Left eye: retinal detachment."),
+        ("No retinal detachment. Drusen.", "Retinal detachment."),
+        ("A woman. Drusen.", "Right eye: drusen."),
+    ]
+    result, _ = scored(*zip(*pairs, strict=True))
+    detachment, drusen = result.clinical.findings
+    assert (detachment.true, detachment.stated, detachment.wrong_side) == (3, 2, 1)
+    assert (detachment.precision, detachment.recall, detachment.f1) == pytest.approx(
+        (1 / 2, 1 / 3, 2 / 5)
+    )
+    assert (drusen.precision, drusen.recall, drusen.urgent) == (0.5, 0.5, False)
+    assert (result.row["finding_f1"], result.row["finding_f1_any_side"]) == (4 / 9, 6 / 9)
+    misses = [(miss.id, miss.how) for miss in result.clinical.urgent_misses]
+    assert misses == [("r1", "wrong side"), ("r2", "not stated")]
+    assert [(claim.id, claim.kind) for claim in result.clinical.invented] == [("r3", "sex")]
+
+
+def test_a_lexicon_for_other_reports_gives_no_score_rather_than_zero():
+    result, warnings = scored(["Drusen.", "Clear."], ["Lungs clear.", "Clear."])
+    assert "finding_f1" not in result.row
+    assert any("--lexicon" in warning for warning in warnings)
+
+
+def test_intervals_cover_the_truth_though_a_patients_eyes_are_alike():
+    rng = np.random.default_rng(0)
+
+    def coverage(bootstrap):
+        draws = (np.repeat(rng.normal(size=100), 4) for _ in range(300))
+        intervals = [bootstrap.estimate(mean_tally("m", draw))["m"].interval for draw in draws]
+        return np.mean([low < 0 < high for low, high in intervals])
+
+    assert 0.91 < coverage(Bootstrap([n // 4 for n in range(400)])) < 0.98
+    assert coverage(Bootstrap(range(400))) < 0.8
+
+
+def test_pairing_finds_a_small_steady_gain_and_not_noise():
+    rng, bootstrap = np.random.default_rng(0), Bootstrap(range(100))
+
+    def mean(values):
+        return bootstrap.estimate(mean_tally("m", values))["m"]
+
+    shared = rng.normal(size=100)
+    better, worse = mean(shared + rng.normal(0.05, 0.05, 100)), mean(shared)
+    assert better.interval[0] < worse.value
+    assert better.minus(worse).clearly_positive
+    assert better.minus(worse).p == worse.minus(better).p == 2 / 1001
+    assert worse.minus(worse).p == 1
+    alarms = [mean(shared + rng.normal(size=100)).minus(worse).p < 0.05 for _ in range(300)]
+    assert 0.02 < np.mean(alarms) < 0.09
+
+
+def test_holms_adjustment():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_numbers_read_as_in_the_papers():
+    values = [0.5644, 3.214, 10, 0.9999, -0.0001, None]
+    assert [*map(number, values)] == [".564", "3.21", "10.00", "1.00", ".000", "–"]
+    assert (number(0.05, "+"), number(-0.05, "+")) == ("+.050", "-.050")
 
 
 def test_text_files_must_line_up(tmp_path):

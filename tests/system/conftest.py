@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,10 +15,12 @@ import psutil
 import pytest
 import yaml
 from mlflow import MlflowClient
+from playwright.sync_api import sync_playwright
 from ray.util.state import list_actors, list_placement_groups
 
 from eyescribe.cluster.servers import free_port
 from eyescribe_data import DatasetStore, phantoms
+from eyescribe_data.fonts import chinese_font
 from eyescribe_data.phantoms.reports import DICTIONARY
 
 BIN = Path(sys.executable).parent
@@ -147,6 +150,14 @@ class Site:
             assert time.monotonic() < deadline, "it never happened"
             time.sleep(1)  # asking MLflow more often takes CPU from what is awaited
         return value
+
+
+@pytest.fixture(scope="module")
+def page():
+    if not (shutil.which("chromium") and chinese_font()):
+        pytest.skip("there is no chromium on PATH, or no Chinese font")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
 
 @pytest.fixture

@@ -1,22 +1,15 @@
 """Imports on Ray Data, and the dataset pages in a browser."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from eyescribe_data.fonts import chinese_font
 from eyescribe_data.phantoms import screens
 from eyescribe_data.phantoms.cases import draw_patient
-
-needs_browser = pytest.mark.skipif(
-    not (shutil.which("chromium") and chinese_font()),
-    reason="there is no chromium on PATH, or no Chinese font",
-)
 
 
 @pytest.fixture(scope="module")
@@ -72,13 +65,6 @@ def test_a_deletion_would_list_the_model_and_features_of_a_real_run(site, eyes, 
     assert site.store.open("eyes@1") == eyes
 
 
-@pytest.fixture(scope="module")
-def page():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-
-
-@needs_browser
 def test_the_statistics_page_plots_chinese_findings_as_text(fresh_site, page):
     fresh_site.add(
         "eyes", lambda record: replace(record, keywords=["<b>混浊</b>", *record.keywords])
@@ -92,7 +78,6 @@ def test_the_statistics_page_plots_chinese_findings_as_text(fresh_site, page):
     assert [45 * width / widths[0] for width in widths] == pytest.approx(counts, abs=0.1)
 
 
-@needs_browser
 def test_the_review_page_shows_the_crop_and_the_text(fresh_site, page):
     raw, rng = fresh_site.folder / "raw", np.random.default_rng(0)
     raw.mkdir()

@@ -58,11 +58,16 @@ def test_word_vectors_start_the_embedding_and_their_share_is_reported(fused):
 
 
 def test_expert_and_predicted_keywords_are_scored_apart(site, fused):
-    result = site.json("evaluate", "fused@champion", "--data", "eyes", "--split", "val")
+    result = site.json(
+        "evaluate", "fused@champion", "--data", "eyes", "--split", "val", "--no-meteor"
+    )
     rows = result["rows"]
     assert (result["keyword_source"], result["threshold"]) == ("predicted", fused["threshold"])
-    assert rows["model"] == pytest.approx(fused["val"])
-    assert rows["expert_keywords"] == pytest.approx(fused["val_expert_keywords"])
+    for row, validated in (
+        ("model", fused["val"]),
+        ("expert_keywords", fused["val_expert_keywords"]),
+    ):
+        assert {key: rows[row][key] for key in validated} == pytest.approx(validated)
     assert rows["expert_keywords"] != rows["model"]
     assert list(result["keyword_rows"]) == ["model", "constant", "retrieval", "shuffled_images"]
 

@@ -1,8 +1,12 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
+
+BRIEF = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
+BRIEF += ["encoder.pretrained=false", "encoder.image_size=32"]
 
 
 def children(site, dataset):
@@ -44,21 +48,41 @@ def test_a_trial_logs_what_a_plain_run_logs(site, battered, trained):
         assert shape(trial["run_id"]) == shape(trained["run_id"])
 
 
-def test_a_submitted_job_makes_a_candidate_but_never_unseats_the_champion(site, battered, checkout):
+@pytest.fixture(scope="module")
+def submitted(site, battered, checkout):
+    """The aliases before it, and its log."""
     aliases = site.mlflow.get_registered_model("battered-grid").aliases
+    site.add("submitted")
+    flags = "--data", "submitted", "--name", "battered-grid"
+    return aliases, site.submit("tune_cmn", checkout, *flags, settings=BRIEF)
+
+
+def test_a_submitted_job_makes_a_candidate_but_never_unseats_the_champion(
+    site, battered, submitted
+):
+    aliases, log = submitted
     assert aliases == {"candidate": "1", "champion": "1"}
     assert site.mlflow.get_model_version("battered-grid", "1").run_id == battered["winner"]
 
-    site.add("submitted")
-    settings = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
-    settings += ["encoder.pretrained=false", "encoder.image_size=32"]
-    flags = "--data", "submitted", "--name", "battered-grid"
-    log = site.submit("tune_cmn", checkout, *flags, settings=settings)
     assert "does not beat one constant report" in log
     aliases = site.mlflow.get_registered_model("battered-grid").aliases
     assert aliases == {"candidate": "2", "champion": "1"}
     _, trials = children(site, "submitted")
     assert len({run.data.params["optimizer.learning_rate"] for run in trials}) == 2
+
+
+def test_the_test_split_has_no_say_in_the_winner(site, submitted):
+    def outcome(dataset):
+        parent, trials = children(site, dataset)
+        winner = parent.data.tags["eyescribe.winner"]
+        return [
+            (run.data.params, run.data.metrics["val_bleu4"], run.info.run_id == winner)
+            for run in trials
+        ]
+
+    site.add("garbled", lambda r: replace(r, report="胡 言 乱 语") if r.split == "test" else r)
+    site.json("tune", "cmn", "--data", "garbled", *(f"--set={setting}" for setting in BRIEF))
+    assert outcome("garbled") == outcome("submitted")
 
 
 @pytest.mark.parametrize(

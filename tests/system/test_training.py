@@ -142,7 +142,8 @@ def test_evaluation_repeats_validation_and_adds_the_controls(site, trained):
     result = site.json("evaluate", trained["run_id"], "--data", "eyes", "--split", "val")
     rows = result["rows"]
     assert list(rows) == ["model", "constant", "retrieval", "shuffled_images"]
-    assert rows["model"] == pytest.approx(trained["val"])
+    assert {key: rows["model"][key] for key in trained["val"]} == pytest.approx(trained["val"])
+    assert (rows["model"]["meteor"] is None) == (shutil.which("java") is None)
     assert rows["constant"]["bleu4"] == pytest.approx(trained["constant_val_bleu4"])
     assert rows["constant"]["distinct"] == 1 < rows["retrieval"]["distinct"]
     assert result["synthetic"]

@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import numpy as np
+
+from eyescribe.corpus import for_model
+from eyescribe.evaluation import checks
+from eyescribe.evaluation.options import Options
+from eyescribe.evaluation.run import as_decoded, evaluate
+from eyescribe.objective import Objective
+from eyescribe.scoring.bootstrap import Bootstrap, mean_tally
+from eyescribe.scoring.overlap import Pair
+from eyescribe_data import DatasetStore
+
+
+def run(lab, reader, split="test", **options):
+    chosen = Options.of(reader.dataset, split, meteor=False)
+    return evaluate(reader, lab.store, chosen, **options)
+
+
+def test_a_model_that_always_says_the_same_is_flagged_three_ways(lab):
+    result = run(lab, lab.reader("cmn-cpu", says="玻璃体"))
+    assert result.rows["model"]["distinct"] == 1
+    assert result.rows["model"] == result.rows["shuffled_images"]
+    assert result.differences["shuffled_images"]["bleu4"].interval == (0, 0)
+    said = " ".join(result.warnings)
+    for warning in ("does not beat one constant report", "may ignore its images", "collapsed"):
+        assert warning in said
+    assert "trained on in" not in said
+    assert result.character_rows["constant"]["bleu4"] != result.rows["constant"]["bleu4"]
+    detached = [e.id for e in lab.eyes.reported("test") if "视网膜脱离" in e.keywords]
+    assert [m.id for m in result.urgent_misses if m.finding == "视网膜脱离"] == detached != []
+
+
+def test_only_a_clear_gain_escapes_the_warnings():
+    bootstrap, noise = Bootstrap(range(50)), np.tile([-1.0, 1], 25)
+
+    def warnings(gain):
+        model, control = (bootstrap.estimate(mean_tally("b", v)) for v in (noise + gain, 0 * noise))
+        return checks.against_controls(Objective("b", "B", "report"), model, control, control)
+
+    assert warnings(1) == []
+    assert "does not clearly beat one constant" in warnings(0.1)[0]
+
+
+def test_few_reports_are_no_collapse_where_the_true_ones_are_few():
+    assert checks.collapse([Pair(f"{n % 3}", (f"{n % 4}",)) for n in range(100)]) == []
+    assert checks.collapse([Pair(f"{n % 30}", (f"{n}",)) for n in range(100)]) == []
+    assert checks.collapse([Pair(f"{n % 3}", (f"{n}",)) for n in range(100)])
+
+
+def test_references_are_whole_whatever_the_models_length_unless_asked(lab):
+    short, long = (lab.reader("cmn-cpu", f"text.max_length={n}", says="。") for n in (20, 100))
+    for control in ("constant", "retrieval"):
+        assert run(lab, short).rows[control] == run(lab, long).rows[control]
+    decoded = run(lab, short, decoded_references=True)
+    assert decoded.rows["constant"]["bleu4"] != run(lab, short).rows["constant"]["bleu4"]
+    assert "decoded from ids" in decoded.tokens
+    assert as_decoded("玻璃体罕见" + "。" * 30, short.model.card) == "玻璃体<unk>" + "。" * 18
+
+
+def test_patients_from_training_are_found_in_another_dataset(lab, tmp_path):
+    first, *others = lab.records
+    revisit = replace(first, id="second-visit", split="test")
+    reader = lab.reader("cmn-cpu", dataset=lab.add("later", [revisit, *others]))
+    [warning] = (w for w in run(lab, reader).warnings if "trained on" in w)
+    assert warning.startswith("1 of the 17 records, first second-visit")
+
+    card, entries = reader.model.card, reader.dataset.reported("test")
+    [warning] = checks.seen_in_training(card, reader.dataset, entries, DatasetStore(tmp_path))
+    assert "eyes@1, which is not stored here" in warning
+
+
+def test_a_split_drawn_by_record_is_caught_sharing_patients(lab):
+    reader = lab.reader("cmn-cpu", "split.random=true", "split.shares=[0.4,0.2,0.4]")
+    reader = replace(reader, dataset=for_model(lab.eyes, reader.model.card))
+    assert any("patients that the model trained on" in w for w in run(lab, reader).warnings)
+
+
+def test_keywords_have_intervals_too(lab):
+    result = run(lab, lab.reader("keyword-fusion-cpu"))
+    low, high = result.keyword_intervals["retrieval"]["micro_f1"]
+    assert low < result.keyword_rows["retrieval"]["micro_f1"] < high
+    assert list(result.rows)[:2] == ["model", "expert_keywords"]

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from eyescribe.explanation.attention import explain
+from eyescribe.explanation.figure import draw
+from eyescribe.explanation.measures import measure
+from eyescribe.explanation.pointing import naming, outcomes, target_of
+from eyescribe_data import InputError
+from eyescribe_data.findings import load_lexicon
+from eyescribe_data.fonts import chinese_font
+from eyescribe_data.record import Box
+from eyescribe_data.text import Tokenizer
+
+KEYWORDS = ["视网膜脱离", "玻璃体 $\\bad$"]
+
+
+@pytest.fixture(scope="module")
+def explained(lab):
+    model, record = lab.reader("concat-cpu", "model.flow=true", says="玻璃体").model, lab.records[0]
+    return explain(model, record.images * 2, record.blood_flow, KEYWORDS), record.images * 2
+
+
+def test_each_word_has_a_map_of_each_image_and_weights_by_name(explained):
+    explanation, _ = explained
+    assert explanation.report == "".join(word.word for word in explanation.words) == "玻璃体" * 12
+    assert (explanation.keyword_source, set(explanation.keyword_weights)) == ("expert", {*KEYWORDS})
+    for word in explanation.words:
+        assert np.shape(word.patches) == (2, 3, 3)
+        assert list(word.arteries) == ["oa", "cra", "pca"]
+        named = np.sum(word.patches) + sum(word.keywords.values()) + sum(word.arteries.values())
+        assert 0.8 < named < 1  # the rest is on the separator
+
+
+@pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
+@pytest.mark.filterwarnings("error:Glyph")
+def test_the_figure_has_every_glyph_and_takes_text_as_text(explained, tmp_path):
+    draw(*explained, "模型", tmp_path / "figure.png")
+    assert Image.open(tmp_path / "figure.png").width > 1000
+
+
+def test_a_model_without_attention_or_without_patches_says_so(lab):
+    with pytest.raises(InputError, match="attends to nothing"):
+        explain(lab.reader("lstm-cpu").model, lab.records[0].images, None, [])
+    with pytest.raises(InputError, match="no patches"):
+        measure(lab.reader("keywords-only-cpu"), lab.eyes.reported("val"), load_lexicon(None))
+
+
+def test_measures_count_every_word_and_every_box(lab):
+    reader, entries = lab.reader("cmn-cpu", says="玻璃体混浊"), lab.eyes.reported("test")
+    result = measure(reader, entries, load_lexicon(None))
+    assert result.masking["all_words"].count == result.masking["finding_words"].count == 16 * 12
+    boxes = [box for record in lab.records if record.split == "test" for box in record.boxes]
+    assert result.pointing["random_patch"].count == len(boxes) > 0
+    assert not any("does not name" in warning for warning in result.warnings)
+
+
+def target(row, column, left):
+    """On a 4 × 4 grid over the second image, which is 400 wide and 200 high."""
+    maps = np.zeros((2, 2, 4, 4))
+    maps[0, 0, 3, 3], maps[1, 1, row, column] = 2, 1
+    box = Box(image=1, finding="mass", left=left, right=left + 200, top=0, bottom=50)
+    return target_of([box], [(10, 10), (400, 200)], maps, words=[1])
+
+
+def test_pointing_tells_a_following_gaze_from_a_fixed_one():
+    following = outcomes([target(0, 1, left=0), target(0, 3, left=200)])
+    assert following.tolist() == [[1, 2 / 32, 0]] * 2
+    fixed = outcomes([target(0, 1, left=0), target(0, 1, left=100)])
+    assert fixed.tolist() == [[1, 2 / 32, 1]] * 2
+    assert outcomes([target(1, 0, left=0)])[0, 0] == 0
+
+
+def test_a_findings_words_are_found_however_they_are_cut():
+    assert naming(["见", "视网", "膜", "脱离", "。"], ["视网膜脱离"], Tokenizer("zh").split) == [
+        1,
+        2,
+        3,
+    ]
+    tokens = ["a", "choroidal", "mass", "or", "choroidal", "fold"]
+    assert naming(tokens, ["Choroidal mass"], Tokenizer("en").split) == [1, 2]

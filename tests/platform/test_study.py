@@ -1,0 +1,75 @@
+import re
+
+import numpy as np
+import pytest
+
+from eyescribe.study.creation import design_study, parts_for
+from eyescribe.study.design import in_one_style
+from eyescribe.study.store import Studies
+from eyescribe.study.summary import coincidences, ordinal_alpha, summarise
+from eyescribe_data import InputError
+from eyescribe_data.storage import Location
+from eyescribe_data.text import Tokenizer
+
+
+@pytest.fixture
+def study(lab, tmp_path):
+    reader = lab.reader("keyword-fusion-cpu", says="玻璃体")
+    parts, entries = parts_for(reader.model.card, None), lab.eyes.reported("test")
+    design = design_study("s", "m", reader, entries, parts, 0, lab.store)
+    return Studies(Location.of(tmp_path)).add(design)
+
+
+def test_alpha_is_that_of_krippendorffs_example():
+    raters = [
+        "123321412...",
+        "1233224125.3",
+        ".3332342251.",
+        "12332441251.",
+    ]
+    units = [[int(score) for score in unit if score != "."] for unit in zip(*raters, strict=True)]
+    sums = np.sum([coincidences(unit) for unit in units], axis=0)[:, None]
+    assert ordinal_alpha(sums)["alpha"] == pytest.approx([0.815], abs=5e-4)
+
+
+def test_each_rater_has_an_order_of_their_own_that_keeps_quality_blind(study):
+    one, again, other = (study.design.order_for(name) for name in ("a", "a", "b"))
+    assert one == again != other
+    conditions = [item.condition for item in one]
+    assert conditions[32:] == ["without_keywords"] * 16 + ["with_keywords"] * 16
+    assert set(conditions[:16]) == set(conditions[16:32]) == {"true", "generated"}
+    assert len({item.token for item in one}) == 64
+    assert all(re.fullmatch("[0-9a-f]{24}", item.token) for item in one)
+    assert [bool(item.keywords) for item in one] == [False] * 48 + [True] * 16
+
+
+def test_typography_does_not_give_the_source_away():
+    true, generated = "LEFT eye:  PVD ( + ) .\nNo mass", "Left eye: pvd (+). No <unk> mass"
+    assert in_one_style(true, Tokenizer("en")) == in_one_style(generated, Tokenizer("en"))
+
+
+def test_the_summary_pairs_ratings_and_keeps_the_parts_apart(study):
+    design = study.design
+    assert summarise(design, [], "quality").conditions["true"].mean is None
+    for item in design.items():
+        if item.part == "quality":
+            score = 2 + design.cases.index(item.case) % 2 + 2 * (item.condition == "true")
+            study.add("a", item, score)
+            if item.condition == "true":
+                study.add("b", item, score)
+    quality = summarise(design, study.ratings(), "quality")
+    true, generated = quality.conditions.values()
+    assert (true.ratings, true.mean, generated.ratings, generated.mean) == (32, 4.5, 16, 2.5)
+    assert (quality.pairs, quality.difference.interval) == (16, (-2, -2))
+    assert quality.agreement.value == 1
+    assert (quality.raters["b"].rated, quality.raters["b"].of) == (16, 32)
+    assert summarise(design, study.ratings(), "interpretability").raters == {}
+
+
+def test_a_study_is_never_replaced_and_needs_keywords_for_interpretability(lab, study, tmp_path):
+    with pytest.raises(InputError, match="a study s already"):
+        Studies(Location.of(tmp_path)).add(study.design)
+    card = lab.reader("cmn-cpu").model.card
+    assert parts_for(card, None) == ("quality",)
+    with pytest.raises(InputError, match="Name a model that reads some"):
+        parts_for(card, "interpretability")

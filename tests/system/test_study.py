@@ -1,0 +1,104 @@
+"""A study from its creation to its summary, in a browser. The scores follow a rule."""
+
+import csv
+import json
+import re
+from contextlib import contextmanager
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from eyescribe.cluster.servers import free_port
+from eyescribe.study.store import Studies
+from eyescribe_data.storage import Location
+
+RATER = "=甲 <b>&"
+SCORES = {"true": 5, "generated": 3, "without_keywords": 2, "with_keywords": 4}
+
+
+@pytest.fixture(scope="module")
+def design(site, fused):
+    created = site.json("study", "create", "first", fused["model"], "--data", "eyes", "--cases", 3)
+    assert (created["parts"], created["items"]) == (["quality", "interpretability"], 12)
+    return Studies(Location.of(site.home / "storage")).open("first").design
+
+
+@contextmanager
+def served(site):
+    with site.background("study", "serve", "first", "--port", free_port()) as process:
+        yield json.loads(process.stdout.readline())["url"], process
+
+
+def test_two_raters_complete_a_study_across_a_kill(site, design, page, tmp_path):
+    items, skeletons = {item.token: item for item in design.items()}, set()
+
+    def enter(url, name):
+        page.goto(url)
+        page.get_by_label("Your name").fill(name)
+        page.get_by_role("button", name="Start").click()
+
+    def rate(count, harsher=0):
+        for _ in range(count):
+            item = items[page.locator("[name=token]").input_value()]
+            page.wait_for_load_state()
+            assert page.locator("img").first.evaluate("image => image.naturalWidth") > 100
+            expect(page.locator("#report")).to_have_text(item.report)
+            expect(page.locator("#keywords b")).to_have_text(item.keywords)
+            if item.part == "quality" and not harsher:
+                sent = requests.get(page.url, timeout=30)
+                assert item.case.id not in sent.text
+                rest = sent.text.replace(item.report, "").replace(item.token, "")
+                rest = re.sub(r"(?s)<div id=\"images\">.*?</div>|\d", "", rest)
+                skeletons.add((rest, *sent.headers))
+            page.keyboard.press(str(SCORES[item.condition] - harsher))
+            with page.expect_navigation():
+                page.keyboard.press("Enter")
+
+    with served(site) as (url, process):
+        enter(url, RATER)
+        rate(4)
+        process.kill()
+    with served(site) as (url, _):
+        enter(url, f" {RATER.upper()} ")
+        expect(page.get_by_text(f"5 of 6, rated by {RATER}")).to_be_visible()
+        rate(8)
+        expect(page.get_by_text("All your ratings are saved")).to_be_visible()
+        enter(url, "乙")
+        rate(12, harsher=1)
+    assert len(skeletons) == 1
+
+    summary = site.json("study", "summary", "first", "--out", tmp_path / "ratings.csv")
+    quality, interpretability = summary["quality"], summary["interpretability"]
+    assert [one["mean"] for one in quality["conditions"].values()] == [4.5, 2.5]
+    assert (quality["difference"]["value"], interpretability["difference"]["value"]) == (-2, 2)
+    assert 0 < quality["agreement"]["value"] < 1
+    with (tmp_path / "ratings.csv").open(encoding="utf-8-sig") as file:
+        assert [row["rater"] for row in csv.DictReader(file)] == [f"'{RATER}"] * 12 + ["乙"] * 12
+    assert "generated minus true" in site.run("study", "summary", "first").stdout
+    assert site.json("study", "list")["studies"][0]["ratings"] == 24
+
+
+def test_only_the_next_item_can_be_seen_or_rated_and_only_once(site, fused):
+    site.json("study", "create", "second", fused["model"], "--data", "eyes", "--cases", 1)
+    study = Studies(Location.of(site.home / "storage")).open("second")
+    first, *_, last = study.design.order_for("c")
+    with site.background("study", "serve", "second", "--port", free_port()) as process:
+        url = json.loads(process.stdout.readline())["url"]
+
+        def rate(item, score):
+            form = {"rater": "c", "token": item.token, "score": score}
+            return requests.post(url, form, timeout=30).status_code
+
+        def image(item):
+            return requests.get(f"{url}images/{item.token}/0?rater=c", timeout=30).status_code
+
+        assert (image(first), image(last)) == (200, 404)
+        assert requests.get(url.replace(study.design.link, "guess"), timeout=30).status_code == 404
+        assert [rate(last, 1), rate(first, 6), rate(first, 4), rate(first, 2)] == [
+            200,
+            422,
+            200,
+            200,
+        ]
+    assert [(r.condition, r.score) for r in study.ratings()] == [(first.condition, 4)]
