@@ -1,6 +1,5 @@
 """A dataset as a recipe sees it: with its splits, and with keywords if it needs them."""
 
-import logging
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,8 +10,6 @@ from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings import load_lexicon
 from eyescribe_data.record import Split
-
-log = logging.getLogger(__name__)
 
 
 def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
@@ -31,14 +28,13 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
             )
         dataset.labelled("val")
 
-    training, validation = (scored(dataset, recipe, split) for split in ("train", "val"))
+    training = scored(dataset, recipe, "train")
+    scored(dataset, recipe, "val")
     if traits.reads_flow and not any(entry.flow for entry in training):
         raise InputError(
             f"No training record of {label} has blood flow. Import it in columns oa_psv … pca_ri, "
             "or use --set model.flow=false."
         )
-    derived = ", with keywords derived from the reports" if dataset.lexicon else ""
-    log.info(f"{label}: {len(training)} training, {len(validation)} validation{derived}")
     return dataset
 
 

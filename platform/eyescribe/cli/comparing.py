@@ -50,11 +50,8 @@ def compare(
 
         parts: list[object] = [grids.method(result)]
         for one in result.tables:
-            for grid in grids.grids(one, result.tokens):
-                rows = [
-                    ["\n".join(filter(None, t)) for t in r] for r in grid.models + grid.controls
-                ]
-                parts += [f"{one.title}. {grid.caption}", table(grid.header, rows)]
+            heading = f"{one.title}, in {result.tokens}. The gap is in BLEU-4, to {one.subject}."
+            parts += [heading, table(*grids.digest(one))]
         warnings = [warning for one in result.tables for warning in grids.warnings_of(one)]
         output.show(
             asdict(result)

@@ -116,13 +116,17 @@ def open_for_training(
     settings: "Settings", data: str, recipe: "Recipe", name: str | None
 ) -> "Dataset":
     """Everything that can be refused before a cluster is started."""
-    from eyescribe.corpus import for_training
+    from eyescribe.corpus import for_training, scored
     from eyescribe.synthetic import open_dataset
     from eyescribe_data.store import check_name
 
     if name is not None:
         check_name(name)
-    return for_training(open_dataset(settings.datasets, data), recipe)
+    dataset = for_training(open_dataset(settings.datasets, data), recipe)
+    training, validation = (len(scored(dataset, recipe, split)) for split in ("train", "val"))
+    derived = ", with keywords derived from the reports" if dataset.lexicon else ""
+    log.info(f"{dataset.manifest.label}: {training} training, {validation} validation{derived}")
+    return dataset
 
 
 def sweep_and_register(

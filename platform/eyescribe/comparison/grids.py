@@ -9,6 +9,7 @@ from eyescribe.scoring.bootstrap import RESAMPLES, Difference
 from eyescribe.scoring.labels import SCORE_NAMES, bounds, number, score_cell
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
+FINDINGS = ("finding_f1", "finding_f1_any_side")
 
 
 class Text(NamedTuple):
@@ -55,13 +56,29 @@ def grids(table: Table, tokens: str) -> list[Grid]:
         characters = {row.name: _overlap(row.character_scores) for row in table.rows}
         made.append(grid("Overlap in characters", names, characters))
 
-    header = ["Finding F1", "Urgent missed"] if "finding_f1" in table.rows[0].scores else []
+    header = (
+        ["Finding F1", "Any side", "Urgent missed"] if "finding_f1" in table.rows[0].scores else []
+    )
     header += ["Invented", "Distinct", "BLEU-4, shuffled", "BLEU-4 gap", "p"]
     caption = (
         f"Findings and checks. The gap is {table.subject} minus the row, and p is Holm-adjusted "
         "over the models"
     )
     return [*made, grid(caption, header, {row.name: _checks(row) for row in table.rows})]
+
+
+def digest(table: Table) -> tuple[list[str], list[list[str]]]:
+    """The header and rows that fit a terminal."""
+    keys = [
+        key for key in ("bleu4", "meteor", "cider", "finding_f1") if key in table.rows[0].scores
+    ]
+    rows = []
+    for row in table.rows:
+        bleu4, *others = (_cell(row.scores[key]) for key in keys)
+        *_, gap, p = _checks(row)
+        cells = [str(bleu4), *(text.main for text in (*others, _count(row.distinct), gap, p))]
+        rows.append([row.name, *cells])
+    return ["", *(SCORE_NAMES[key] for key in keys), "Distinct", "Gap", "p"], rows
 
 
 def _overlap(scores: Mapping[str, Cell]) -> list[Text]:
@@ -76,10 +93,10 @@ def _cell(cell: Cell) -> Text:
 def _checks(row: Line) -> list[Text]:
     misses = statistics.mean(len(seed.urgent_misses) for seed in row.seeds)
     invented = statistics.mean(len(seed.invented) for seed in row.seeds)
-    findings = row.scores.get("finding_f1")
+    findings = [_cell(row.scores[key]) for key in FINDINGS if key in row.scores]
     gap = row.behind.get("bleu4", Difference(None, None, None))
     return [
-        *([_cell(findings), _count(misses)] if findings else []),
+        *([*findings, _count(misses)] if findings else []),
         _count(invented),
         _count(row.distinct),
         Text(number(row.shuffled_bleu4)),

@@ -1,5 +1,5 @@
 title: Baselines, given each record's own keywords
-description: Table 1 of the keyword paper.
+description: The rows of table 1 of the keyword paper.
 keywords: own
 rows:
   - {name: LSTM, recipe: lstm}

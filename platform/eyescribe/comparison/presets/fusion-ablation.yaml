@@ -1,5 +1,5 @@
 title: Image, keywords, and two ways to join them
-description: Table 4 of the keyword paper.
+description: The rows of table 4 of the keyword paper.
 keywords: own
 rows:
   - {name: Image only, recipe: image-only}

@@ -1,5 +1,5 @@
 title: Memories added to the plain transformer
-description: Table 4 of the ultrasound paper.
+description: The rows of table 4 of the ultrasound paper.
 rows:
   - {name: BASE, recipe: base}
   - {name: BASE+RM, recipe: base-rm}

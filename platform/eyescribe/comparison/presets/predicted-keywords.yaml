@@ -1,5 +1,5 @@
 title: Baselines, given predicted keywords
-description: Table 2 of the keyword paper.
+description: The rows of table 2 of the keyword paper.
 rows:
   - {name: LSTM, recipe: lstm}
   - {name: Show and tell, recipe: show-and-tell}
