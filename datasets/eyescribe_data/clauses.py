@@ -50,6 +50,15 @@ def plain(text: str) -> str:
     return re.sub(r"[^\S\n]+|(?<=\w)-(?=\w)", " ", unsegmented(normalise(text)).lower())
 
 
+def within_a_clause(wording: str) -> str:
+    """Refuses one that could never be found, such as two with a Chinese comma between them."""
+    if end := _CLAUSE_END.search(plain(wording)):
+        raise ValueError(
+            f"{wording!r} holds {end[0]!r}, which ends a clause. Put a plain comma between wordings"
+        )
+    return wording
+
+
 def mentions(pattern: re.Pattern[str], report: str) -> Iterator[Mention]:
     """Each match in the plain text of a report.
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints
 
-from eyescribe_data.clauses import Sides, mentions, plain
+from eyescribe_data.clauses import Sides, mentions, plain, within_a_clause
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.text import Language
@@ -17,7 +17,9 @@ NO_FINDING: dict[Language, str] = {"en": "no finding", "zh": "无阳性所见"}
 
 _GRADE = re.compile(r"[\s:]*\(\s*([-+±]+)\s*\)")
 
-Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Wording = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(within_a_clause)
+]
 Statements = dict[str, Sides]
 """The findings of one report, by name."""
 

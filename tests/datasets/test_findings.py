@@ -63,6 +63,12 @@ def test_a_lexicon_of_ones_own_is_text_and_not_a_pattern(tmp_path):
         load_lexicon("fundos")
 
 
+def test_wordings_between_chinese_commas_are_refused(tmp_path):
+    (tmp_path / "mine.yaml").write_text("findings:\n  - zh: [视网膜脱离，网脱]\n", encoding="utf-8")
+    with pytest.raises(InputError, match="Put a plain comma"):
+        load_lexicon(str(tmp_path / "mine.yaml"))
+
+
 L, R, BOTH, NONE = {"left"}, {"right"}, {"left", "right"}, set()
 RD, PVD = "retinal detachment", "posterior vitreous detachment"
 

@@ -123,6 +123,7 @@ def summary(
 ) -> None:
     """Means, intervals and agreement between raters, for each part."""
     with command(as_json) as output:
+        from eyescribe.scoring.bootstrap import few_patients
         from eyescribe.settings import Settings
         from eyescribe.study.store import Studies
         from eyescribe.study.summary import summarise
@@ -136,11 +137,13 @@ def summary(
             rows = (rating.model_dump(mode="json") for rating in ratings)
             out.write_bytes(to_csv(header, ([row[key] for key in header] for row in rows)))
         parts = {part: summarise(design, ratings, part) for part in design.parts}
+        rated = {rating.case for rating in ratings}
+        patients = len({case.patient for case in design.cases if case.id in rated})
         data = f"{design.dataset.name}@{design.dataset.version}"
         output.show(
             {"name": name, "model": design.model, "dataset": data, "cases": len(design.cases)}
             | {part: asdict(one) for part, one in parts.items()}
-            | {"warnings": design.warnings},
+            | {"warnings": design.warnings + (few_patients(patients) if patients else [])},
             f"{name}: {design.model} on {len(design.cases)} {design.split} cases of {data}. "
             "In brackets, 95% intervals.",
             *(shown for part, one in parts.items() for shown in _readable(part, one)),

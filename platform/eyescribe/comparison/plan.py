@@ -10,7 +10,7 @@ from pydantic import Field
 
 from eyescribe.bundle import read_card
 from eyescribe.corpus import for_scoring, for_training
-from eyescribe.recipes.loading import RECIPES, load_recipe, parse_assignments, preset_names, vary
+from eyescribe.recipes.loading import RECIPES, load_recipe, preset_names, vary
 from eyescribe.recipes.schema import Recipe
 from eyescribe.references import find_model
 from eyescribe.settings import Settings
@@ -79,10 +79,9 @@ def plan(
     items: Sequence[str], assignments: Sequence[str], seeds: str, settings: Settings
 ) -> list[TablePlan]:
     """A table for each that is named, and one more for the loose recipes and models."""
-    overrides = parse_assignments(assignments)
 
     def seeded(reference: str, own: dict[str, Any]) -> tuple[Origin, ...]:
-        recipe = vary(load_recipe(reference), overrides | own)
+        recipe = vary(load_recipe(reference, assignments), own)
         return tuple(vary(recipe, {"train.seed": n}) for n in _seeds(seeds, recipe.train.seed))
 
     tables, loose = [], []

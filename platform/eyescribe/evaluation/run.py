@@ -8,7 +8,7 @@ from eyescribe.evaluation.answers import Answers, best_constant, collect
 from eyescribe.evaluation.options import Options
 from eyescribe.evaluation.reading import Reader
 from eyescribe.objective import objective_of
-from eyescribe.scoring.bootstrap import Bootstrap, Difference, Estimates, Interval
+from eyescribe.scoring.bootstrap import Bootstrap, Difference, Estimates, Interval, few_patients
 from eyescribe.scoring.clinical import FindingScores, Invention, Miss
 from eyescribe.scoring.keywords import (
     KeywordScores,
@@ -18,7 +18,7 @@ from eyescribe.scoring.keywords import (
     select,
     shares,
 )
-from eyescribe.scoring.scorer import Row, few_patients, intervals_of
+from eyescribe.scoring.scorer import Row, intervals_of
 from eyescribe.vocabulary import Vocabulary
 from eyescribe_data import DatasetStore
 from eyescribe_data.dataset import Dataset
@@ -141,7 +141,9 @@ def _add_keywords(result: Evaluation, answers: Answers, known: KnownKeywords) ->
         estimates[name] = bootstrap.estimate(keyword_tally(select(values, threshold), true, known))
         result.keyword_intervals[name] = intervals_of(estimates[name])
     if not answers.card.recipe.traits.writes:
-        result.warnings += _against_controls(answers.card, estimates) + few_patients(bootstrap)
+        result.warnings += _against_controls(answers.card, estimates) + few_patients(
+            bootstrap.patients
+        )
 
 
 def _against_controls(card: Card, rows: dict[str, Estimates]) -> list[str]:

@@ -12,8 +12,7 @@ from eyescribe.evaluation.reading import Reader
 from eyescribe.evaluation.stored import ModelOnData
 from eyescribe.explanation.attention import Case
 from eyescribe.explanation.pointing import Target, naming, outcomes, target_of
-from eyescribe.scoring.bootstrap import Bootstrap, Difference, Summary, Tally, ratio
-from eyescribe.scoring.scorer import few_patients
+from eyescribe.scoring.bootstrap import Bootstrap, Difference, Summary, Tally, few_patients, ratio
 from eyescribe_data.dataset import Entry
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings import Lexicon
@@ -57,6 +56,7 @@ def measure(reader: Reader, entries: Sequence[Entry], lexicon: Lexicon) -> Measu
     stored = ModelOnData(reader.model, reader.dataset, reader.storage)
     work = partial(_measure, stored, lexicon)
     first = work(entries[0])  # here, so that a model without maps is refused at once
+    reader.model.move("cpu")
     batches = [entries[start : start + BATCH] for start in range(1, len(entries), BATCH)]
     records = [first, *reader.run(work, batches, "Masking patches")]
     bootstrap = Bootstrap([entry.patient for entry in entries])
@@ -65,7 +65,7 @@ def measure(reader: Reader, entries: Sequence[Entry], lexicon: Lexicon) -> Measu
         "all_words": [record.falls for record in records],
         "finding_words": [record.falls[record.finding_words] for record in records],
     }
-    pointing, warnings = {}, few_patients(bootstrap)
+    pointing, warnings = {}, few_patients(bootstrap.patients)
     if targets := [target for record in records for target in record.targets]:
         ends = np.cumsum([len(record.targets) for record in records])
         by_record = np.split(outcomes(targets), ends[:-1])

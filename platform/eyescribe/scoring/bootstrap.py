@@ -12,6 +12,7 @@ import numpy as np
 
 RESAMPLES = 1000
 BLOCK = 100
+FEW_PATIENTS = 30
 
 Interval = tuple[float, float]
 
@@ -114,6 +115,13 @@ class Bootstrap:
             sums = np.vstack([weights @ by_patient for weights in blocks])
             estimates |= {name: Estimate(values) for name, values in formula(sums.T).items()}
         return estimates
+
+
+def few_patients(count: int) -> list[str]:
+    """A warning, if it is due."""
+    if count >= FEW_PATIENTS:
+        return []
+    return [f"With only {count} patient(s), intervals and tests are unreliable."]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

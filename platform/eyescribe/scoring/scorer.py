@@ -7,15 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval
+from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, few_patients
 from eyescribe.scoring.clinical import Clinical, ClinicalScorer
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
 from eyescribe_data.findings import Lexicon
 from eyescribe_data.progress import with_progress
 from eyescribe_data.text import Language, Tokenizer
-
-FEW_PATIENTS = 30
 
 Key = TypeVar("Key", bound=Hashable)
 Row = dict[str, float | None]
@@ -93,7 +91,7 @@ class Scorer:
         self.tokens, self.character_tokens = tokens, character_tokens
         self.bootstrap = Bootstrap(truth.patients)
         self.clinical = ClinicalScorer(truth.ids, truth.reports, lexicon, language, self.bootstrap)
-        self.warnings = few_patients(self.bootstrap)
+        self.warnings = few_patients(self.bootstrap.patients)
         if len(truth.ids) == 1:
             self.warnings.append(
                 "CIDEr weighs n-grams by their rarity in the set, so one report scores 0."
@@ -142,9 +140,3 @@ class Scorer:
         return Scored(
             reports, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
         )
-
-
-def few_patients(bootstrap: Bootstrap) -> list[str]:
-    if bootstrap.patients >= FEW_PATIENTS:
-        return []
-    return [f"With only {bootstrap.patients} patient(s), intervals and tests are unreliable."]
