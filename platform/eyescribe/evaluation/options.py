@@ -45,6 +45,11 @@ class Options:
                 f"With text.keep={keep} a report has no punctuation, so a denial reaches to its "
                 "end and signs are lost. Its finding scores are too low."
             )
+        if unknown := sum(not entry.patient_id for entry in entries):
+            scorer.warnings.append(
+                f"{unknown} record(s) have no patient id and count as a patient each, so "
+                "intervals may be too narrow."
+            )
         if self.split == "train":
             scorer.warnings.append(
                 "These are training records, and retrieval finds each one itself."
