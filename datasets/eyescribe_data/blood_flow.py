@@ -19,11 +19,18 @@ RI_TOLERANCE = 0.02
 
 
 def check_flow(flow: Flow, ri_tolerance: float = RI_TOLERANCE) -> None:
-    """A negative EDV is allowed: flow can reverse in diastole, and RI then exceeds 1."""
+    for artery, fault in flow_faults(flow, ri_tolerance).items():
+        raise InputError(f"{artery}_{fault}. Correct it, or leave it empty.")
+
+
+def flow_faults(flow: Flow, ri_tolerance: float = RI_TOLERANCE) -> dict[str, str]:
+    """By artery. A negative EDV is allowed: flow can reverse in diastole, and RI then exceeds 1."""
+    faults = {}
     for artery in ARTERIES:
         psv, edv, ri = (flow.get(f"{artery}_{index}") for index in INDICES)
         if fault := _fault(psv, edv, ri, ri_tolerance):
-            raise InputError(f"{artery}_{fault}. Correct it, or leave it empty.")
+            faults[artery] = fault
+    return faults
 
 
 def _fault(psv: float | None, edv: float | None, ri: float | None, tolerance: float) -> str | None:

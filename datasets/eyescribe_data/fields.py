@@ -104,7 +104,7 @@ def parse_flow(text: str) -> Flow | None:
             readings = {name: str(value) for name, value in json.loads(text).items()}
         else:
             readings = dict(zip(FLOW_FIELDS, normalise(text).strip("[] ").split(","), strict=True))
-    except ValueError:
+    except (ValueError, RecursionError):
         raise InputError(
             f"Blood flow is nine values between commas ({', '.join(FLOW_FIELDS)}), "
             'or a JSON object such as {"cra_psv": 9.8}.'

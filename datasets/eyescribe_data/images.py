@@ -2,8 +2,9 @@
 
 import hashlib
 import io
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -107,13 +108,25 @@ def pixel_digest(image: Image.Image) -> bytes:
     return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
 
 
-def to_pixels(images: Sequence[bytes], size: int) -> np.ndarray:
+def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[Image.Image]:
+    """A record's images, one at a time. `most_pixels` is for all together."""
+    if not 1 <= len(images) <= MAX_IMAGES:
+        raise InputError(f"A record needs 1 to {MAX_IMAGES} images, not {len(images)}.")
+    pixels = 0
+    for number, content in enumerate(images, 1):
+        image = decode(content, f"image {number}")
+        if (pixels := pixels + image.width * image.height) > most_pixels:
+            raise InputError(f"The images have more than {most_pixels:,} pixels. Send fewer.")
+        yield image
+
+
+def to_pixels(images: Sequence[bytes], size: int, most_pixels: float = math.inf) -> np.ndarray:
     """A record's images as uint8 (image, size, size, RGB).
 
     They are only resized: a crop could lose a lesion, and a flip swaps nasal and temporal.
     """
-    if not 1 <= len(images) <= MAX_IMAGES:
-        raise InputError(f"A record needs 1 to {MAX_IMAGES} images, not {len(images)}.")
-    decoded = (decode(image, f"image {number}") for number, image in enumerate(images, 1))
-    resized = (image.resize((size, size), Image.Resampling.BILINEAR) for image in decoded)
+    resized = (
+        image.resize((size, size), Image.Resampling.BILINEAR)
+        for image in decoded(images, most_pixels)
+    )
     return np.stack([np.asarray(image) for image in resized])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from eyescribe.outliers import ImageProfile
 from eyescribe.recipes.schema import Recipe
 from eyescribe_data.dataset import Manifest
 from eyescribe_data.documents import Document, Section, parse_json
@@ -32,6 +33,10 @@ class TrainingData(Section):
     @classmethod
     def of(cls, manifest: Manifest) -> "TrainingData":
         return cls(**manifest.model_dump(include=set(cls.model_fields)))
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
 
 
 class KnownKeywords(Section):
@@ -104,6 +109,8 @@ class Card(Document):
     vocabulary: list[str]
     keywords: KnownKeywords | None = None
     flow: FlowStatistics | None = None
+    images: ImageProfile | None = None
+    """Set when training ends, as it depends on the encoder's final weights."""
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -118,34 +125,6 @@ class Card(Document):
     def with_threshold(self, threshold: float | None) -> "Card":
         keywords = self.keywords and self.keywords.model_copy(update={"threshold": threshold})
         return self.model_copy(update={"keywords": keywords})
-
-    def caveats(self) -> list[str]:
-        """What the reader of any of its results should be told."""
-        warnings = []
-        if self.dataset.synthetic:
-            warnings.append("This model was trained on synthetic data. Do not use it on patients.")
-        if self.keywords and self.keywords.lexicon:
-            warnings.append("This model learned from keywords that a lexicon derived from reports.")
-        if self.recipe.split.random:
-            warnings.append("This model's splits were drawn by record, so they may share patients.")
-        return warnings
-
-    def caveats_for(self, keywords: Sequence[str], flow: Flow | None) -> list[str]:
-        """The same, and how one request falls short."""
-        warnings, traits = self.caveats(), self.recipe.traits
-        unused = ["keywords"] if keywords and not traits.reads_keywords else []
-        unused += ["blood-flow values"] if flow and not traits.reads_flow else []
-        if unused:
-            warnings.append(f"This model does not read {' or '.join(unused)}: they were not used.")
-        if traits.reads_keywords:
-            words = {word for phrase in keywords for word in self.tokenizer.split(phrase)}
-            if unknown := sorted(words.difference(self.vocabulary)):
-                warnings.append(f"This model does not know these words: {', '.join(unknown)}.")
-        if traits.reads_flow and not flow:
-            warnings.append(
-                "No blood flow was given, so anything the report says of it is a guess."
-            )
-        return warnings
 
 
 def read_card(folder: Path) -> Card:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.weights import load_weights
 
 ImageFile = bytes | str | Path
+IMAGES_A_PASS = 32
+"""This bounds the encoder's memory, however many images a batch's records have."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,40 @@ class Prediction:
         return ", ".join(self.keywords) if self.report is None else self.report
 
 
+class Query(NamedTuple):
+    """One record, as a model is asked about it."""
+
+    features: Tensor
+    flow: Flow | None = None
+    keywords: list[str] | None = None
+    """If None, a model that needs them predicts them."""
+    threshold: float | None = None
+    """τ, by default the bundle's."""
+    keywords_only: bool = False
+
+
+@dataclass
+class Inference:
+    prediction: Prediction
+    probabilities: np.ndarray | None = None
+    """Of every keyword that the model knows."""
+    predicted: list[str] = field(default_factory=list)
+    """Those above τ, even if the report was written from others."""
+    ids: list[int] = field(default_factory=list)
+    """Of the report's tokens."""
+
+
 @torch.inference_mode()
 def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) -> list[Tensor]:
     """A frozen encoder's features are halved in precision, as the cache holds them."""
-    features = encoder.per_record([torch.tensor(record) for record in pixels])
-    return [record.half() for record in features] if frozen else features
+    passes = torch.tensor(np.concatenate(pixels)).split(IMAGES_A_PASS)
+    features = torch.cat([encoder(images.to(encoder.mean.device)) for images in passes])
+    return list((features.half() if frozen else features).split([*map(len, pixels)]))
+
+
+def image_means(features: Tensor) -> np.ndarray:
+    """(image, patch, channel) -> (image, channel)."""
+    return features.float().mean(dim=1).cpu().numpy()
 
 
 class Model:
@@ -73,30 +104,39 @@ class Model:
             module.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
 
     def features(self, records: Sequence[Sequence[bytes]]) -> list[Tensor]:
-        settings = self.card.recipe.encoder
-        pixels = [to_pixels(images, settings.image_size) for images in records]
-        return encode(self.encoder, pixels, settings.frozen)
+        size = self.card.recipe.encoder.image_size
+        return self.encode([to_pixels(images, size) for images in records])
 
-    def predict(
-        self,
-        features: Sequence[Tensor],
-        flows: Sequence[Flow | None],
-        keywords: Sequence[list[str]] | None = None,
-    ) -> list[Prediction]:
-        """Without `keywords`, a model that needs them predicts them."""
-        tagger, writer = self.tagger, self.writer
-        if not tagger:
-            predictions = [Prediction(None) for _ in features]
-        elif keywords and writer:
-            predictions = [Prediction(None, phrases, "expert") for phrases in keywords]
-        else:
-            predicted = tagger.keywords(tagger.probabilities(features), tagger.known.threshold)
-            predictions = [Prediction(None, phrases, "predicted") for phrases in predicted]
-        if not writer:
-            return predictions
-        cues = [writer.cues(p.keywords, flow) for p, flow in zip(predictions, flows, strict=True)]
-        reports = writer.write(features, cues)
-        return [replace(p, report=text) for p, text in zip(predictions, reports, strict=True)]
+    def encode(self, pixels: Sequence[np.ndarray]) -> list[Tensor]:
+        return encode(self.encoder, pixels, self.card.recipe.encoder.frozen)
+
+    def outliers(self, features: Tensor) -> list[int]:
+        """The numbers of a record's images that are far from the training images."""
+        return self.card.images.outliers(image_means(features)) if self.card.images else []
+
+    def infer(self, queries: Sequence[Query]) -> list[Inference]:
+        inferences = self._with_keywords(queries)
+        to_write = [(q, i) for q, i in zip(queries, inferences, strict=True) if not q.keywords_only]
+        if (writer := self.writer) and to_write:
+            cues = [writer.cues(i.prediction.keywords, query.flow) for query, i in to_write]
+            written = writer.write_ids(writer.source([q.features for q, _ in to_write], cues))
+            for (_, inference), ids in zip(to_write, written, strict=True):
+                inference.ids = ids
+                inference.prediction = replace(inference.prediction, report=writer.text(ids))
+        return inferences
+
+    def _with_keywords(self, queries: Sequence[Query]) -> list[Inference]:
+        if not (tagger := self.tagger):
+            return [Inference(Prediction(None)) for _ in queries]
+        inferences, every = [], tagger.probabilities([query.features for query in queries])
+        for query, probabilities in zip(queries, every, strict=True):
+            threshold = tagger.known.threshold if query.threshold is None else query.threshold
+            [predicted] = tagger.keywords(probabilities[None], threshold)
+            prediction = Prediction(None, predicted, "predicted")
+            if self.writer and query.keywords is not None:
+                prediction = Prediction(None, query.keywords, "expert")
+            inferences.append(Inference(prediction, probabilities, predicted))
+        return inferences
 
 
 class Predictor:
@@ -122,5 +162,5 @@ class Predictor:
         readings = parse_readings({k: str(v) for k, v in (flow or {}).items() if v == v})
         files = [images] if isinstance(images, ImageFile) else images
         contents = [file if isinstance(file, bytes) else read_image(Path(file)) for file in files]
-        features = self._model.features([contents])
-        return self._model.predict(features, [readings], [phrases] if phrases else None)[0]
+        [features] = self._model.features([contents])
+        return self._model.infer([Query(features, readings, phrases or None)])[0].prediction

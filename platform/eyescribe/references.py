@@ -1,57 +1,69 @@
-"""What MODEL means on the command line: a bundle folder, a run id or NAME@ALIAS."""
+"""What MODEL means on the command line: a bundle folder, a run id, NAME@ALIAS or NAME@VERSION."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from eyescribe.bundle import read_card
 from eyescribe.settings import Settings
 from eyescribe_data.errors import InputError
 
+RUN_ID = re.compile("[0-9a-f]{32}")
+
 
 @dataclass(frozen=True)
 class ModelSource:
+    """Where a bundle is. Any node that reaches the artifact store can fetch it."""
+
     name: str
     version: str | None
     """In the registry, if it came from there."""
-    folder: Path
+    address: str
+    """A folder, or an artifact's URI."""
+    copy: str | None = None
+    """For a URI: the name of its download."""
+
+    def fetch(self, settings: Settings) -> Path:
+        if not self.copy:
+            return Path(self.address)
+        folder = settings.home / "downloads" / self.copy
+        if not folder.exists():
+            from mlflow.artifacts import download_artifacts
+
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
+                downloaded = download_artifacts(
+                    self.address, dst_path=partial, tracking_uri=settings.tracking_uri
+                )
+                with suppress(OSError):  # another process got there first
+                    Path(downloaded).rename(folder)
+        return folder
 
 
 def find_model(reference: str, settings: Settings) -> ModelSource:
     """Outside the registry, a model has the name that it would be registered under."""
-    folder = Path(reference)
-    if not folder.is_dir():
-        name, at, alias = reference.rpartition("@")
-        if not at and not re.fullmatch("[0-9a-f]{32}", reference):
-            raise InputError(
-                f"There is no model {reference}. Name a bundle folder, a run id or NAME@ALIAS "
-                "(such as NAME@champion)."
-            )
+    if Path(reference).is_dir():
+        source = ModelSource("", None, str(Path(reference).resolve()))
+    elif "@" in reference or RUN_ID.fullmatch(reference):
         from eyescribe.tracking.registry import Registry  # a folder needs no MLflow
 
-        if at:
-            return Registry(settings).by_alias(name, alias)
-        folder = Registry(settings).bundle_of(reference)
-    card = read_card(folder)
-    return ModelSource(default_name(card.dataset.name, card.recipe.name), None, folder.resolve())
+        registry = Registry(settings)
+        if "@" in reference:
+            return registry.source_of(registry.version(reference))
+        source = registry.source_of_run(reference)
+    else:
+        raise InputError(
+            f"There is no model {reference}. Name a bundle folder, a run id or NAME@ALIAS "
+            "(such as NAME@champion)."
+        )
+    card = read_card(source.fetch(settings))
+    return replace(source, name=default_name(card.dataset.name, card.recipe.name))
 
 
-def find_served_models(references: Sequence[str], settings: Settings) -> list[ModelSource]:
-    """Those named, or else every champion."""
-    sources = [find_model(reference, settings) for reference in references]
-    if not references:
-        from eyescribe.tracking.registry import Registry
-
-        sources = Registry(settings).champions()
-    if not sources:
-        raise InputError("No model has a @champion yet. Run `eyescribe tune`, or name a MODEL.")
-    names = [source.name for source in sources]
-    for source in sources:
-        read_card(source.folder)
-        if names.count(source.name) > 1:
-            raise InputError(f"Two of these models are named {source.name}. Serve one of them.")
-    return sources
+def find_bundle(reference: str, settings: Settings) -> Path:
+    return find_model(reference, settings).fetch(settings)
 
 
 def default_name(dataset: str, recipe: str) -> str:

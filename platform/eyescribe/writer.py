@@ -41,6 +41,8 @@ class Writer:
         width, max_length = recipe.decoding.beam_width, recipe.text.max_length
         return self.model.write(source, width=width, max_length=max_length)
 
+    def text(self, ids: Sequence[int]) -> str:
+        return self.card.tokenizer.join(self.vocabulary.decode(ids))
+
     def write(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> list[str]:
-        texts = self.write_ids(self.source(features, cues))
-        return [self.card.tokenizer.join(self.vocabulary.decode(ids)) for ids in texts]
+        return [*map(self.text, self.write_ids(self.source(features, cues)))]

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from eyescribe.bundle import Card, TrainingData
+from eyescribe.caveats import model_warnings
 from eyescribe.corpus import for_model, for_training
 from eyescribe.recipes.loading import load_recipe
 from eyescribe_data import DatasetStore, InputError, Record
@@ -67,4 +68,4 @@ def test_a_random_split_has_its_shares_and_follows_the_model_to_its_own_data(add
         "train",
         "val",
     }
-    assert "may share patients" in card.caveats()[0]
+    assert "may share patients" in model_warnings(card)[0]

@@ -6,6 +6,7 @@ from eyescribe.explanation.attention import explain
 from eyescribe.explanation.figure import draw
 from eyescribe.explanation.measures import measure
 from eyescribe.explanation.pointing import naming, outcomes, target_of
+from eyescribe.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings import load_lexicon
 from eyescribe_data.fonts import chinese_font
@@ -15,10 +16,15 @@ from eyescribe_data.text import Tokenizer
 KEYWORDS = ["视网膜脱离", "玻璃体 $\\bad$"]
 
 
+def explanation_of(model, images, *cues):
+    query = Query(model.features([images])[0], *cues)
+    return explain(model, query, model.infer([query])[0])
+
+
 @pytest.fixture(scope="module")
 def explained(lab):
     model, record = lab.reader("concat-cpu", "model.flow=true", says="玻璃体").model, lab.records[0]
-    return explain(model, record.images * 2, record.blood_flow, KEYWORDS), record.images * 2
+    return explanation_of(model, record.images * 2, record.blood_flow, KEYWORDS), record.images * 2
 
 
 def test_each_word_has_a_map_of_each_image_and_weights_by_name(explained):
@@ -41,7 +47,7 @@ def test_the_figure_has_every_glyph_and_takes_text_as_text(explained, tmp_path):
 
 def test_a_model_without_attention_or_without_patches_says_so(lab):
     with pytest.raises(InputError, match="attends to nothing"):
-        explain(lab.reader("lstm-cpu").model, lab.records[0].images, None, [])
+        explanation_of(lab.reader("lstm-cpu").model, lab.records[0].images)
     with pytest.raises(InputError, match="no patches"):
         measure(lab.reader("keywords-only-cpu"), lab.eyes.reported("val"), load_lexicon(None))
 

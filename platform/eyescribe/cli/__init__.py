@@ -13,6 +13,7 @@ from eyescribe.cli import (
     explaining,
     importing,
     inference,
+    releasing,
     scoring,
     services,
     studying,
@@ -41,6 +42,9 @@ app.command()(comparing.compare)
 app.command()(explaining.explain)
 app.add_typer(studying.app, name="study")
 app.command()(services.serve)
+app.command()(services.deploy)
+app.command()(releasing.promote)
+app.command()(releasing.rollback)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -18,7 +18,9 @@ PIPE_WIDTH = 120
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[str, typer.Option("--data", help="A dataset: NAME or NAME@VERSION.")]
-Model = Annotated[str, typer.Argument(help="A bundle folder, a run id or NAME@ALIAS.")]
+Model = Annotated[
+    str, typer.Argument(help="A bundle folder, a run id, NAME@ALIAS or NAME@VERSION.")
+]
 Split = Annotated[
     Literal["train", "val", "test"], typer.Option(help="Choose on val; score test once.")
 ]

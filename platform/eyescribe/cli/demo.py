@@ -1,6 +1,7 @@
 """`demo`: the whole path on synthetic data."""
 
 import logging
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -32,9 +33,9 @@ def demo(
         import requests
 
         from eyescribe.cluster.connection import connect
-        from eyescribe.cluster.servers import free_port
+        from eyescribe.cluster.servers import HOST, free_port
         from eyescribe.recipes.sweep import load_sweep
-        from eyescribe.references import find_model
+        from eyescribe.references import find_bundle
         from eyescribe.settings import Settings
 
         settings, sweep = Settings.from_environment(), load_sweep("demo")
@@ -51,27 +52,32 @@ def demo(
 
         from eyescribe.evaluation.options import Options
         from eyescribe.evaluation.run import evaluate
-        from eyescribe.serving.application import serving
+        from eyescribe.serving.access import TOKEN_VARIABLE
+        from eyescribe.serving.deployment import serving
+        from eyescribe.serving.options import Service
 
-        source = find_model(f"{name}@candidate", settings)
-        reader = open_reader(source.folder, dataset, settings)
+        candidate = f"{name}@candidate"
+        bundle = find_bundle(candidate, settings)
+        reader = open_reader(bundle, dataset, settings)
         evaluation = evaluate(reader, settings.datasets, Options.of(dataset, "test"))
         show_evaluation(evaluation, steps)
 
-        url = stack.enter_context(serving([source], free_port(SERVE_PORT)))
+        service = Service(models=(candidate,))
+        url = stack.enter_context(serving(service, HOST, free_port(SERVE_PORT))).url
         entry = dataset.reported("test")[0]
         scan = settings.home / "synthetic-scan.jpg"
         scan.write_bytes(dataset.shards.take("images", [entry.row])[0][0])
         response = requests.post(
             f"{url}/v1/models/{name}/reports",
             files={"image": scan.read_bytes()},
+            headers={"Authorization": f"Bearer {os.environ.get(TOKEN_VARIABLE, 'none').strip()}"},
             timeout=REQUEST_TIMEOUT_S,
         )
         response.raise_for_status()
         sample = {"generated": response.json()["report"], "true": entry.report}
         output.show(
             {
-                "model": str(source.folder),
+                "model": str(bundle),
                 "synthetic": True,
                 "rows": evaluation.rows,
                 "sample": sample,
@@ -81,7 +87,7 @@ def demo(
             f"The endpoint's report for the first test scan, {entry.id}:",
             table(["Generated", "True"], [list(sample.values())]),
             f"MLflow:   {mlflow_url}",
-            f"Endpoint: {url}",
+            f"Page:     {url}",
             curl_example(url, name, str(scan)),
         )
         if not then_exit:

@@ -37,7 +37,7 @@ def explain(
     with command(as_json) as output:
         from eyescribe.bundle import read_card
         from eyescribe.corpus import for_scoring, sample
-        from eyescribe.references import find_model
+        from eyescribe.references import find_bundle
         from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
         from eyescribe_data.errors import InputError
@@ -60,7 +60,7 @@ def explain(
         if dataset and record:
             contents, stored_flow = _stored(dataset, record)
             readings = readings or stored_flow
-        bundle = find_model(model, settings).folder
+        bundle = find_bundle(model, settings)
         card = read_card(bundle)
         if one_record or not dataset:
             # A record's stored flow is not the user's choice, so its being unused is no news.
@@ -97,10 +97,13 @@ def _explain_record(
     output: Output,
 ) -> None:
     from eyescribe import predictor
+    from eyescribe.caveats import of_record
     from eyescribe.explanation import attention, figure
 
     model = predictor.Model(bundle)
-    result = attention.explain(model, images, flow, keywords)
+    [features] = model.features([images])
+    query = predictor.Query(features, flow, keywords or None)
+    result = attention.explain(model, query, model.infer([query])[0])
     lines: list[object] = [result.report]
     weights = result.keyword_weights | {k.upper(): v for k, v in result.artery_weights.items()}
     if weights:
@@ -111,10 +114,9 @@ def _explain_record(
             note += f", from {result.keyword_source} keywords"
         figure.draw(result, images, f"{note}:", out)
     lines.append(f"Figure: {out}" if out else "For the maps, add --out FILE.png or --json.")
-    extras = {"figure": out and str(out.resolve())}
-    output.show(
-        asdict(result) | extras | {"warnings": model.card.caveats_for(keywords, flow)}, *lines
-    )
+    warnings = [*map(str, of_record(model.card, model.outliers(features), keywords, flow))]
+    extras = {"figure": out and str(out.resolve()), "warnings": warnings}
+    output.show(asdict(result) | extras, *lines)
 
 
 def _tables(measures: "Measures") -> list[object]:

@@ -43,20 +43,22 @@ def predict(
 def _predict_record(
     model: str, images: list[Path], keywords: str, flow: str, output: Output
 ) -> None:
-    from eyescribe.bundle import read_card
-    from eyescribe.references import find_model
+    from eyescribe.caveats import of_record
+    from eyescribe.references import find_bundle
     from eyescribe.settings import Settings
     from eyescribe_data.fields import parse_flow, parse_keywords
     from eyescribe_data.images import read_image
 
     phrases, readings = parse_keywords(keywords), parse_flow(flow)
     contents = [read_image(path) for path in images]
-    folder = find_model(model, Settings.from_environment()).folder
+    folder = find_bundle(model, Settings.from_environment())
 
-    from eyescribe.predictor import Predictor
+    from eyescribe import predictor
 
-    prediction = Predictor(folder).predict(contents, keywords=phrases, flow=readings)
-    warnings = read_card(folder).caveats_for(phrases, readings)
+    loaded = predictor.Model(folder)
+    [features] = loaded.features([contents])
+    prediction = loaded.infer([predictor.Query(features, readings, phrases or None)])[0].prediction
+    warnings = [*map(str, of_record(loaded.card, loaded.outliers(features), phrases, readings))]
     lines = [prediction.report] if prediction.report is not None else []
     if source := prediction.keyword_source:
         lines.append(f"{source.title()} keywords: {', '.join(prediction.keywords)}")
@@ -65,8 +67,9 @@ def _predict_record(
 
 def _predict_dataset(model: str, data: str, out: Path, workers: int | None, output: Output) -> None:
     from eyescribe.bundle import read_card
+    from eyescribe.caveats import model_warnings
     from eyescribe.corpus import for_model
-    from eyescribe.references import find_model
+    from eyescribe.references import find_bundle
     from eyescribe.settings import Settings
     from eyescribe.synthetic import open_dataset
     from eyescribe_data.spreadsheets import check_destination, write_table
@@ -74,11 +77,11 @@ def _predict_dataset(model: str, data: str, out: Path, workers: int | None, outp
     check_destination(out)
     settings = Settings.from_environment()
     dataset = open_dataset(settings.datasets, data)
-    folder = find_model(model, settings).folder
+    folder = find_bundle(model, settings)
     card, records = read_card(folder), dataset.manifest.records
     write_table(out, open_reader(folder, for_model(dataset, card), settings, workers).table())
     output.show(
-        {"records": records, "path": str(out.resolve()), "warnings": card.caveats()},
+        {"records": records, "path": str(out.resolve()), "warnings": model_warnings(card)},
         f"Wrote {records} rows to {out}",
     )
 

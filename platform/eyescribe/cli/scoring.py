@@ -42,13 +42,13 @@ def evaluate(
         from eyescribe.cli.inference import open_reader
         from eyescribe.corpus import for_scoring
         from eyescribe.evaluation.options import Options
-        from eyescribe.references import find_model
+        from eyescribe.references import find_bundle
         from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
 
         settings = Settings.from_environment()
         dataset = open_dataset(settings.datasets, data)
-        folder = find_model(model, settings).folder
+        folder = find_bundle(model, settings)
         dataset = for_scoring(dataset, read_card(folder), split)
         options = Options.of(dataset, split, lexicon, meteor)
 

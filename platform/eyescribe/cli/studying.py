@@ -47,13 +47,14 @@ def create(
         studies = Studies(settings.storage)
         studies.check_free(name)
         dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
-        card = read_card(source.folder)
+        bundle = source.fetch(settings)
+        card = read_card(bundle)
         dataset = for_scoring(dataset, card, split)
 
         from eyescribe.study.creation import design_study, parts_for
 
         parts, entries = parts_for(card, only), sample(dataset.reported(split), cases, seed)
-        reader = open_reader(source.folder, dataset, settings, workers)
+        reader = open_reader(bundle, dataset, settings, workers)
         label = f"{source.name} version {source.version}" if source.version else model
         design = design_study(name, label, reader, entries, parts, seed, settings.datasets)
         studies.add(design)
@@ -95,7 +96,7 @@ def serve(
         study, datasets = Studies(settings.storage).open(name), settings.datasets
         data = study.design.dataset
         kept = data.version in datasets.versions(data.name)
-        dataset = datasets.open(f"{data.name}@{data.version}" if kept else data.name)
+        dataset = datasets.open(data.reference if kept else data.name)
         try:
             listener = socket.create_server((host, port))
         except OSError as error:
@@ -139,7 +140,7 @@ def summary(
         parts = {part: summarise(design, ratings, part) for part in design.parts}
         rated = {rating.case for rating in ratings}
         patients = len({case.patient for case in design.cases if case.id in rated})
-        data = f"{design.dataset.name}@{design.dataset.version}"
+        data = design.dataset.reference
         output.show(
             {"name": name, "model": design.model, "dataset": data, "cases": len(design.cases)}
             | {part: asdict(one) for part, one in parts.items()}

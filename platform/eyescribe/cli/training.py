@@ -66,13 +66,13 @@ def train(
         from eyescribe.cluster.connection import connect
         from eyescribe.recipes.continuing import check_continues
         from eyescribe.recipes.loading import load_recipe
-        from eyescribe.references import find_model
+        from eyescribe.references import find_bundle
         from eyescribe.settings import Settings
 
         settings = Settings.from_environment()
         loaded = load_recipe(recipe, assignments or ())
         dataset = open_for_training(settings, data, loaded, name)
-        earlier = None if init is None else find_model(init, settings).folder
+        earlier = None if init is None else find_bundle(init, settings)
         if earlier:
             check_continues(loaded, read_card(earlier).recipe)
         with connect(settings):
@@ -165,11 +165,12 @@ def _deliver(
     run: "TrainingRun", settings: "Settings", name: str | None
 ) -> tuple[dict[str, Any], list[str]]:
     """A finished run as JSON and as lines, after registering it if it has a name."""
+    from eyescribe.caveats import model_warnings
     from eyescribe.tracking.registry import Registry
 
     registry, job, best = Registry(settings), run.job, run.best
     objective, validation = job.objective, best.validation
-    warnings = run.warnings() + job.card.caveats()
+    warnings = run.warnings() + model_warnings(job.card)
     result: dict[str, Any] = {
         "model": str(registry.bundle_of(run.id)),
         "best_epoch": best.epoch,

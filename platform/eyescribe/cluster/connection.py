@@ -55,6 +55,14 @@ def connect(settings: Settings) -> Iterator[None]:
         yield
 
 
+def require_cluster(settings: Settings) -> None:
+    """For work that must outlive its command, as a private cluster does not."""
+    if not (os.environ.get("RAY_ADDRESS") or running(settings)):
+        raise InputError(
+            "No Ray cluster is running. Start one with `eyescribe up`, or set RAY_ADDRESS."
+        )
+
+
 def _check(address: str) -> None:
     """Ray itself would retry a dead address for minutes."""
     host, _, port = address.rpartition(":")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from eyescribe.caveats import model_warnings
 from eyescribe.comparison.plan import Contender, Origin, TablePlan
 from eyescribe.comparison.results import Comparison, Line, Seed, Table, cells, pooled
 from eyescribe.evaluation import checks
-from eyescribe.evaluation.answers import Answers, best_constant
+from eyescribe.evaluation.answers import Answers
+from eyescribe.evaluation.controls import best_constant
 from eyescribe.evaluation.options import Options
 from eyescribe.evaluation.reading import Reading
 from eyescribe.objective import objective_of
@@ -69,7 +71,7 @@ def judge(
         _table(plan, table, scored, baseline) for plan, table in zip(tables, entrants, strict=True)
     ]
 
-    warnings = [warning for model in models for warning in model.answers.card.caveats()]
+    warnings = [warning for model in models for warning in model_warnings(model.answers.card)]
     if any("(derived keywords)" in row.name for table in finished for row in table.rows):
         warnings.append(checks.DERIVED)
     manifest = dataset.manifest

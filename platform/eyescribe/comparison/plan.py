@@ -12,7 +12,7 @@ from eyescribe.bundle import read_card
 from eyescribe.corpus import for_scoring, for_training
 from eyescribe.recipes.loading import RECIPES, load_recipe, preset_names, vary
 from eyescribe.recipes.schema import Recipe
-from eyescribe.references import find_model
+from eyescribe.references import RUN_ID, find_bundle
 from eyescribe.settings import Settings
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import Document, Section, parse, read_yaml
@@ -96,8 +96,8 @@ def plan(
             tables.append(TablePlan(table.title, table.description, contenders))
         elif is_file or item in preset_names(RECIPES):
             loose.append(Contender(Path(item).stem, seeded(item, {})))
-        elif "@" in item or Path(item).is_dir() or re.fullmatch("[0-9a-f]{32}", item):
-            loose.append(Contender(item, (find_model(item, settings).folder,)))
+        elif "@" in item or Path(item).is_dir() or RUN_ID.fullmatch(item):
+            loose.append(Contender(item, (find_bundle(item, settings),)))
         else:
             hint = nearest(item, table_names() + preset_names(RECIPES))
             raise InputError(f"{item} is no table, recipe or model. {hint}")

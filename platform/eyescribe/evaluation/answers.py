@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from eyescribe.bundle import Card
 from eyescribe.corpus import scored
-from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
+from eyescribe.evaluation.controls import derangement, nearest_neighbours
 from eyescribe.evaluation.reading import Pass, Reader, Reading
-from eyescribe.scoring.overlap import Tokenize
-from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.dataset import Entry
 from eyescribe_data.record import Split
 
 
@@ -38,8 +37,3 @@ def collect(reader: Reader, split: Split, *, retrieval: bool = True) -> Answers:
         shuffled = Reading(swapped, [model.answers[n] for n in others])
     nearest = nearest_neighbours(model.means, known.means) if retrieval else []
     return Answers(card, model, shuffled, [training[n] for n in nearest])
-
-
-def best_constant(dataset: Dataset, split: Tokenize) -> str:
-    training, validation = ([e.report for e in dataset.reported(s)] for s in ("train", "val"))
-    return constant_report(training, validation, split)

@@ -60,7 +60,7 @@ def seen_in_training(
     """A bundle holds no patient ids, so they are looked up in the datasets that it names."""
     warnings = []
     for data in dict.fromkeys([*card.earlier_datasets, card.dataset]):
-        label = f"{data.name}@{data.version}"
+        label = data.reference
         if not (source := _source(data, dataset, store)):
             warnings.append(
                 f"The model trained on {label}, which is not stored here, so it is unknown "

@@ -7,9 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eyescribe.scoring.overlap import Tokenize
+from eyescribe_data.dataset import Dataset
 
 ORDERS = range(1, 5)
 QUERY_BLOCK = 512
+
+
+def best_constant(dataset: Dataset, split: Tokenize) -> str:
+    training, validation = ([e.report for e in dataset.reported(s)] for s in ("train", "val"))
+    return constant_report(training, validation, split)
 
 
 def constant_report(training: Sequence[str], validation: Sequence[str], split: Tokenize) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eyescribe.evaluation.stored import ModelOnData
-from eyescribe.predictor import Model, Prediction
+from eyescribe.predictor import Model, Prediction, Query
 from eyescribe_data.batches import Item, Runner
 from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.storage import Location
@@ -109,10 +109,12 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
     if not batch.predict:
         return [Answer(mean) for mean in means]
 
-    flows, nothing = [entry.flow for entry in entries], [None] * len(entries)
-    probabilities = model.tagger.probabilities(features) if model.tagger else nothing
-    own: Sequence[str | None] = nothing
+    queries = [Query(record, entry.flow) for record, entry in zip(features, entries, strict=True)]
+    own: Sequence[str | None] = [None] * len(entries)
     if batch.own_keywords:
-        own = [p.text for p in model.predict(features, flows, [e.keywords for e in entries])]
-    columns = means, model.predict(features, flows), probabilities, own
-    return [Answer(*values) for values in zip(*columns, strict=True)]
+        aided = [q._replace(keywords=e.keywords) for q, e in zip(queries, entries, strict=True)]
+        own = [inference.prediction.text for inference in model.infer(aided)]
+    return [
+        Answer(mean, inference.prediction, inference.probabilities, report)
+        for mean, inference, report in zip(means, model.infer(queries), own, strict=True)
+    ]

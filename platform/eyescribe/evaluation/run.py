@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 from eyescribe.bundle import Card, KnownKeywords
+from eyescribe.caveats import model_warnings
 from eyescribe.evaluation import checks
-from eyescribe.evaluation.answers import Answers, best_constant, collect
+from eyescribe.evaluation.answers import Answers, collect
+from eyescribe.evaluation.controls import best_constant
 from eyescribe.evaluation.options import Options
 from eyescribe.evaluation.reading import Reader
 from eyescribe.objective import objective_of
@@ -70,7 +72,7 @@ def evaluate(
         tokens="whole phrases",
         keyword_source=answers.model.answers[0].prediction.keyword_source,
         threshold=card.keywords.threshold if card.keywords else None,
-        warnings=card.caveats() + checks.seen_in_training(card, dataset, entries, store),
+        warnings=model_warnings(card) + checks.seen_in_training(card, dataset, entries, store),
     )
     if card.recipe.traits.writes:
         _add_reports(result, answers, dataset, options, decoded_references)

@@ -8,36 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eyescribe.predictor import Model
+from eyescribe.explanation.words import Explanation, Word
+from eyescribe.predictor import Inference, Model, Query
 from eyescribe.writer import Writer
 from eyescribe_data.errors import InputError
-from eyescribe_data.record import ARTERIES, Flow
+from eyescribe_data.record import ARTERIES
 from eyescribe_models.attended import Attended
 from eyescribe_models.source import Source
 from eyescribe_models.tokens import BOS
 
 DIGITS = 5
-
-
-@dataclass(frozen=True)
-class Word:
-    word: str
-    probability: float
-    patches: list[list[list[float]]] | None
-    """(image, row, column), over the whole image."""
-    keywords: dict[str, float]
-    arteries: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Explanation:
-    report: str
-    keywords: list[str]
-    keyword_source: str | None
-    keyword_weights: dict[str, float]
-    """The mean over the words, as is the next."""
-    artery_weights: dict[str, float]
-    words: list[Word]
 
 
 @dataclass(frozen=True)
@@ -50,16 +30,12 @@ class Case:
     images: int
 
     @classmethod
-    def of(cls, model: Model, features: Tensor, flow: Flow | None, keywords: list[str]) -> "Case":
-        """Without `keywords`, a model that needs them predicts them."""
-        writer, tagger = model.writer, model.tagger
-        if not writer:
+    def of(cls, model: Model, query: Query, keywords: Sequence[str]) -> "Case":
+        """`keywords` are those that its report was written from."""
+        if not (writer := model.writer):
             raise InputError("A keyword predictor attends to nothing. Name a model that writes.")
-        if tagger and not keywords:
-            [keywords] = tagger.keywords(tagger.probabilities([features]), tagger.known.threshold)
-        keywords = sorted(keywords) if tagger else []
-        source = writer.source([features], [writer.cues(keywords, flow)])
-        return cls(writer, source, keywords, len(features))
+        source = writer.source([query.features], [writer.cues(keywords, query.flow)])
+        return cls(writer, source, sorted(keywords), len(query.features))
 
     def tokens(self, ids: Sequence[int]) -> Tensor:
         return self.source.keywords.new_tensor([[BOS, *ids]])
@@ -81,12 +57,11 @@ class Case:
 
 
 @torch.inference_mode()
-def explain(
-    model: Model, images: Sequence[bytes], flow: Flow | None, keywords: list[str]
-) -> Explanation:
-    case = Case.of(model, model.features([images])[0], flow, keywords)
+def explain(model: Model, query: Query, inference: Inference) -> Explanation:
+    """Of the report that `model.infer` wrote."""
+    prediction, ids = inference.prediction, inference.ids
+    case = Case.of(model, query, prediction.keywords)
     writer = case.writer
-    [ids] = writer.write_ids(case.source)
     attended, words, tokens = case.attended(ids), writer.vocabulary.decode(ids), case.tokens(ids)
     every = writer.model(case.source, tokens)[0].softmax(dim=-1)
 
@@ -100,14 +75,15 @@ def explain(
         return {k: round(float(v[step].mean().nan_to_num()), DIGITS) for k, v in weights.items()}
 
     return Explanation(
-        report=writer.card.tokenizer.join(words),
+        report=prediction.text,
         keywords=case.keywords,
-        keyword_source=("expert" if keywords else "predicted") if model.tagger else None,
+        keyword_source=prediction.keyword_source,
         keyword_weights=at(phrases, slice(None)),
         artery_weights=at(arteries, slice(None)),
         words=[
             Word(
                 word=word,
+                start=len(writer.card.tokenizer.join(words[: n + 1])) - len(word),
                 probability=round(float(every[n, ids[n]]), DIGITS),
                 patches=None if grids is None else grids[n].tolist(),
                 keywords=at(phrases, n),

@@ -10,7 +10,7 @@ from matplotlib import font_manager, rc_context
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure, SubFigure
 
-from eyescribe.explanation.attention import Explanation, Word
+from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
 from eyescribe_data.fonts import chinese_font
 from eyescribe_data.images import to_pixels

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from eyescribe.caveats import model_warnings
 from eyescribe.evaluation.reading import Reader
 from eyescribe.evaluation.stored import ModelOnData
 from eyescribe.explanation.attention import Case
 from eyescribe.explanation.pointing import Target, naming, outcomes, target_of
+from eyescribe.predictor import Query
 from eyescribe.scoring.bootstrap import Bootstrap, Difference, Summary, Tally, few_patients, ratio
 from eyescribe_data.dataset import Entry
 from eyescribe_data.errors import InputError
@@ -83,7 +85,7 @@ def measure(reader: Reader, entries: Sequence[Entry], lexicon: Lexicon) -> Measu
         masked_share=MASKED_SHARE,
         masking={name: _contrast(rows, bootstrap) for name, rows in masking.items()},
         pointing={name: _contrast(rows, bootstrap) for name, rows in pointing.items()},
-        warnings=reader.model.card.caveats() + warnings,
+        warnings=model_warnings(reader.model.card) + warnings,
     )
 
 
@@ -99,8 +101,9 @@ def _contrast(records: Sequence[np.ndarray], bootstrap: Bootstrap) -> Contrast:
 @torch.inference_mode()
 def _measure(stored: ModelOnData, lexicon: Lexicon, entry: Entry) -> _Measured:
     model = stored.start()
-    case = Case.of(model, stored.features([entry.row])[0], entry.flow, [])
-    [ids] = case.writer.write_ids(case.source)
+    query = Query(stored.features([entry.row])[0], entry.flow)
+    [inference] = model.infer([query])
+    case, ids = Case.of(model, query, inference.prediction.keywords), inference.ids
     attention, falls = _patches(case, ids), np.zeros((0, 2))
     if ids:
         patches = attention.shape[1]

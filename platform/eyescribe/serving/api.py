@@ -1,97 +1,83 @@
-"""The HTTP routes."""
+"""The HTTP application: the routes, the page, the reference and the form of a refusal."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, File, Form, HTTPException, UploadFile
-from fastapi.responses import HTMLResponse
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
-from pydantic import BaseModel
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
 
-from eyescribe.bundle import Card
-from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.fields import parse_flow, parse_keywords
-from eyescribe_data.images import MAX_BYTES, MAX_IMAGES
-from eyescribe_data.record import Flow
+from eyescribe.serving.access import Access
+from eyescribe.serving.admission import Admission, refusal
+from eyescribe.serving.metrics import Metrics
+from eyescribe.serving.options import Service
+from eyescribe.serving.orders import Order
+from eyescribe.serving.releases import Releases
+from eyescribe.serving.replies import Report
+from eyescribe.serving.routes import build_routes
+from eyescribe_data.errors import InputError
 
-
-class ModelInfo(BaseModel):
-    name: str
-    version: str | None
-    language: str
-    synthetic: bool
-
-
-class Models(BaseModel):
-    models: list[ModelInfo]
-
-
-class Report(BaseModel):
-    report: str | None
-    keywords: list[str]
-    keyword_source: Literal["expert", "predicted"] | None
-    model: ModelInfo
-    warnings: list[str]
+PAGE = Path(__file__).with_name("page")
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-cache",
+}
 
 
-@dataclass(frozen=True)
-class Served:
-    info: ModelInfo
-    card: Card
-    predict: Callable[[list[bytes], list[str], Flow | None], Awaitable[dict[str, Any]]]
-
-
-def build_api(models: Mapping[str, Served]) -> FastAPI:
+def build_api(
+    service: Service,
+    access: Access,
+    releases: Releases,
+    metrics: Metrics,
+    ask: Callable[[Order], Awaitable[Report]],
+) -> FastAPI:
     # The offline variant serves /docs from its own files, not from a CDN.
     api = FastAPIOffline(
         title="EyeScribe",
+        summary="Draft reports for a clinician to check.",
         version=version("eyescribe"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    api.add_middleware(Admission, service=service, access=access, metrics=metrics)
+    # Admission checks the token. This gives /docs its Authorize button.
+    described = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
+    api.include_router(build_routes(service, releases, ask), dependencies=described)
+    api.mount("/page", StaticFiles(directory=PAGE))
 
     @api.get("/", include_in_schema=False)
-    def home() -> HTMLResponse:
-        return HTMLResponse(page)
+    async def home() -> FileResponse:
+        return FileResponse(PAGE / "index.html", headers=PAGE_HEADERS)
 
     @api.get("/healthz")
-    def health() -> dict[str, str]:
+    async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @api.get("/v1/models")
-    def list_models() -> Models:
-        return Models(models=[served.info for served in models.values()])
+    @api.get("/metrics", include_in_schema=False)
+    async def exposition() -> Response:
+        return Response(metrics.exposition(releases), media_type=CONTENT_TYPE_LATEST)
 
-    @api.post("/v1/models/{name}/reports")
-    async def write_report(
-        name: str,
-        image: Annotated[list[UploadFile], File(description="One record's images.")],
-        keywords: Annotated[str, Form(description="Phrases between commas; else predicted.")] = "",
-        flow: Annotated[str, Form(description="Nine values between commas, or JSON.")] = "",
-        explain: Annotated[bool, Form()] = False,
-    ) -> Report:
-        """A draft report, for a clinician to check."""
-        if name not in models:
-            raise HTTPException(404, f"No model {name} is served. {nearest(name, models)}")
-        if len(image) > MAX_IMAGES or sum(upload.size or 0 for upload in image) > MAX_BYTES:
-            raise HTTPException(413, f"Send at most {MAX_IMAGES} images, {MAX_BYTES >> 20} MiB.")
-        served = models[name]
-        try:
-            phrases, readings = parse_keywords(keywords), parse_flow(flow)
-        except InputError as error:
-            raise HTTPException(422, str(error)) from None
-        prediction = await served.predict(
-            [await upload.read() for upload in image], phrases, readings
-        )
-        if "refusal" in prediction:
-            raise HTTPException(422, prediction["refusal"])
-        warnings = served.card.caveats_for(phrases, readings)
-        if explain:
-            warnings.append("Explanations are not available.")
-        return Report(**prediction, model=served.info, warnings=warnings)
+    @api.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Response:
+        return refusal(error)
+
+    @api.exception_handler(InputError)
+    async def unusable(_: Request, error: InputError) -> Response:
+        return refusal(HTTPException(422, str(error)))
+
+    @api.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        """FastAPI's own answer is a list that repeats the input."""
+        fault = error.errors()[0]
+        name = fault["loc"][1:2] or fault["loc"]
+        reason = "send a file, as in curl -F image=@scan.jpg" if "image" in name else fault["msg"]
+        return refusal(HTTPException(422, f"{name[0]}: {reason}."))
 
     return api

@@ -1,82 +1,57 @@
-"""The Ray Serve application: one gateway, and one deployment for each model."""
+"""The Ray Serve application. Config files name `eyescribe.serving.application:build`."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
-from fastapi import FastAPI
+import ray
 from ray import serve
 
-from eyescribe.bundle import read_card
 from eyescribe.cluster.placement import this_node
-from eyescribe.cluster.servers import HOST
-from eyescribe.garbage import collect_less
-from eyescribe.references import ModelSource
-from eyescribe.serving.api import ModelInfo, Served, build_api
-from eyescribe_data.errors import InputError
-from eyescribe_data.record import Flow
+from eyescribe.serving.access import Access
+from eyescribe.serving.admission import RETRY_AFTER_S
+from eyescribe.serving.gateway import Gateway
+from eyescribe.serving.options import Service
+from eyescribe.serving.replica import Replica
+from eyescribe.settings import Settings
 
-APPLICATION = "eyescribe"
-
-log = logging.getLogger(__name__)
-
-
-class Replica:
-    def __init__(self, source: ModelSource) -> None:
-        collect_less()
-        from eyescribe.predictor import Predictor  # the gateway does without torch
-
-        self.predictor = Predictor(source.folder, device="cpu")  # no GPU is reserved for it
-
-    def predict(
-        self, images: list[bytes], keywords: list[str], flow: Flow | None
-    ) -> dict[str, Any]:
-        try:
-            return asdict(self.predictor.predict(images, keywords=keywords, flow=flow))
-        except InputError as error:  # raised, it would be logged as a fault of the replica
-            return {"refusal": str(error)}
+SPARE_REQUESTS = 64
+"""Beyond the queue, so that health checks, the page and refusals never wait for a model."""
+_BOTH: dict[str, Any] = {
+    "health_check_period_s": 2,  # also how soon a dead replica is replaced
+    "logging_config": {"enable_access_log": False},
+}
 
 
-class Gateway:
-    def __init__(self, sources: Sequence[ModelSource], replicas: Sequence[Any]) -> None:
-        self.models = {}
-        for source, replica in zip(sources, replicas, strict=True):
-            card = read_card(source.folder)
-            info = ModelInfo(
-                name=source.name,
-                version=source.version,
-                language=card.language,
-                synthetic=card.dataset.synthetic,
-            )
-            self.models[source.name] = Served(info, card, replica.predict.remote)
-
-    def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self.models)
-
-
-@contextmanager
-def serving(sources: Sequence[ModelSource], port: int) -> Iterator[str]:
-    """Serve on the connected cluster for one `with` block. Yields the address."""
-    logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    log.info("Starting Ray Serve")
-    if serve.status().applications:
-        raise InputError(
-            "This cluster already runs Ray Serve. Stop the other `eyescribe serve`, "
-            "or clear it with `serve shutdown`."
-        )
-    # Here, because the bundles are on this node's disk. Without reserved CPUs, because a
-    # service that is mostly idle should neither block a sweep nor wait for one.
-    options: dict[str, Any] = {"ray_actor_options": {"num_cpus": 0, "label_selector": this_node()}}
-    replicas = [
-        serve.deployment(Replica, name=f"model-{source.name}", **options).bind(source)
-        for source in sources
-    ]
-    gateway = serve.deployment(serve.ingress()(Gateway), name="gateway", **options)
-    try:
-        serve.start(http_options={"host": HOST, "port": port})
-        serve.run(gateway.bind(sources, replicas), name=APPLICATION)
-        yield f"http://{HOST}:{port}"
-    finally:
-        serve.shutdown()
+def build(service: Service) -> serve.Application:
+    """Storage, MLflow and the token come from the environment."""
+    settings = Settings.from_environment()
+    # Only this node is sure to have the folders that it was told of.
+    here = {"label_selector": this_node()} if ray.is_initialized() else {}
+    local = settings.storage.is_local or any(model.startswith("/") for model in service.models)
+    replicas = serve.deployment(
+        Replica,
+        name="models",
+        ray_actor_options={"num_cpus": service.cpus, "num_gpus": service.gpus}
+        | (here if local else {}),
+        max_ongoing_requests=2 * service.batch_size,  # the next batch forms during this one
+        autoscaling_config={
+            "min_replicas": service.min_replicas,
+            "max_replicas": service.max_replicas,
+            "target_ongoing_requests": service.batch_size,
+            "metrics_interval_s": 2,
+            "look_back_period_s": 10,
+            "upscale_delay_s": 10,
+            "downscale_delay_s": 300,
+        },
+        **_BOTH,
+    )
+    gateway = serve.deployment(
+        serve.ingress()(Gateway),
+        name="gateway",
+        ray_actor_options={"num_cpus": 0} | (here if local or service.corrections else {}),
+        max_ongoing_requests=service.queue + SPARE_REQUESTS,
+        max_queued_requests=service.queue,  # in Serve's proxy, as while the gateway restarts
+        backpressure_config={"retry_after_s": RETRY_AFTER_S},
+        **_BOTH,
+    )
+    access = Access.from_environment()
+    return gateway.bind(settings, service, access, replicas.bind(settings, service))

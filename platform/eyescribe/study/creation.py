@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from eyescribe.bundle import Card, TrainingData
+from eyescribe.caveats import model_warnings
 from eyescribe.evaluation.checks import seen_in_training
 from eyescribe.evaluation.reading import Pass, Reader
 from eyescribe.study.design import Case, Design, Part, in_one_style, new_secret
@@ -34,7 +35,7 @@ def design_study(
 ) -> Design:
     card, manifest = reader.model.card, reader.dataset.manifest
     [reading] = reader.read([Pass(list(entries))])
-    warnings = card.caveats() + seen_in_training(card, reader.dataset, entries, store)
+    warnings = model_warnings(card) + seen_in_training(card, reader.dataset, entries, store)
     if unknown := sum(UNKNOWN in report for report in reading.reports):
         warnings.append(f"{unknown} generated report(s) are shown without their {UNKNOWN} marks.")
     cases = [

@@ -8,7 +8,8 @@ import mlflow.pyfunc
 import pandas as pd
 
 from eyescribe.bundle import CARD, ENCODER, KEYWORD_PREDICTOR
-from eyescribe.training.job import Best, Job
+from eyescribe.outliers import ImageProfile
+from eyescribe.training.job import IMAGE_PROFILE, Best, Job
 from eyescribe_data.record import FLOW_FIELDS
 
 
@@ -17,7 +18,8 @@ def save_bundle(folder: Path, job: Job, best: Best) -> None:
     # EyeScribe itself is not listed: it is installed from source, not from an index.
     needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "timm", "jieba")]
     mlflow.pyfunc.save_model(folder, loader_module=__name__, pip_requirements=needs)
-    card = job.card.with_threshold(best.validation.threshold)
+    images = ImageProfile.model_validate_json((best.folder / IMAGE_PROFILE).read())
+    card = job.card.with_threshold(best.validation.threshold).model_copy(update={"images": images})
     fixed = {KEYWORD_PREDICTOR: job.keyword_predictor}
     fixed[ENCODER] = job.encoder_weights if job.recipe.encoder.frozen else None
     for name in card.files:

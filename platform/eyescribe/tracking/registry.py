@@ -1,10 +1,12 @@
-"""Registering winners, and finding the bundle of a run or an alias."""
+"""Registering winners, and finding the bundle of a run, a version or an alias."""
 
-import tempfile
-from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from mlflow.entities import RunInfo
+from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 
 from eyescribe.references import ModelSource
 from eyescribe.settings import Settings
@@ -31,45 +33,60 @@ class Registry:
 
         It is the candidate, and the champion only if there is none: a service follows that alias.
         """
-        run = self.client.get_run(run_id)
-        tags = {key: value for key, value in run.data.tags.items() if key.startswith("eyescribe.")}
         with store_lock(self.settings):
-            known = self.aliases()
-            if name not in known:
-                self.client.create_registered_model(name)
-            source = f"{run.info.artifact_uri}/{MODEL_ARTIFACT}"
-            version = self.client.create_model_version(
-                name, source, run_id, tags, description=" ".join(warnings)
-            ).version
-            aliases = [CANDIDATE] if CHAMPION in known.get(name, ()) else [CANDIDATE, CHAMPION]
+            version = self.add_version(name, run_id, warnings)
+            aliases = [CANDIDATE] if CHAMPION in self.aliases_of(name) else [CANDIDATE, CHAMPION]
             for alias in aliases:
                 self.client.set_registered_model_alias(name, alias, version)
-        return str(version), aliases
+        return version, aliases
 
-    def aliases(self) -> dict[str, list[str]]:
-        """Of every registered model, by its name."""
-        models = every_result(self.client.search_registered_models)
-        return {model.name: list(model.aliases) for model in models}
+    def add_version(self, name: str, run_id: str, warnings: list[str]) -> str:
+        run = self.client.get_run(run_id)
+        tags = {key: value for key, value in run.data.tags.items() if key.startswith("eyescribe.")}
+        try:
+            self.client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        self.client.set_registered_model_tag(name, FORMAT_TAG, FORMAT_VERSION)
+        source = f"{run.info.artifact_uri}/{MODEL_ARTIFACT}"
+        description = " ".join(warnings)
+        return str(
+            self.client.create_model_version(
+                name, source, run_id, tags, description=description
+            ).version
+        )
 
-    def champions(self) -> list[ModelSource]:
-        """EyeScribe's own: a shared registry may hold other teams' models."""
-        return [
-            self.by_alias(name, CHAMPION)
-            for name, aliases in self.aliases().items()
-            if CHAMPION in aliases
-            and FORMAT_TAG in self.client.get_model_version_by_alias(name, CHAMPION).tags
-        ]
+    def aliases(self) -> dict[str, dict[str, str]]:
+        """Their versions, for each of EyeScribe's models: a registry may hold other teams' too."""
+        return {
+            model.name: {alias: str(version) for alias, version in model.aliases.items()}
+            for model in every_result(self.client.search_registered_models)
+            if FORMAT_TAG in model.tags
+        }
 
-    def by_alias(self, name: str, alias: str) -> ModelSource:
+    def aliases_of(self, name: str) -> dict[str, str]:
         known = self.aliases()
         if name not in known:
             raise InputError(f"No model is registered as {name}. {nearest(name, known)}")
-        if alias not in known[name]:
-            raise InputError(f"{name} has no alias {alias}. {nearest(alias, known[name])}")
-        version = self.client.get_model_version_by_alias(name, alias)
-        return ModelSource(name, str(version.version), self.bundle_of(version.run_id or ""))
+        return known[name]
 
-    def bundle_of(self, run_id: str) -> Path:
+    def version(self, reference: str) -> ModelVersion:
+        """That of NAME@ALIAS or NAME@VERSION."""
+        name, _, label = reference.rpartition("@")
+        aliases = self.aliases_of(name)
+        if label not in aliases and not label.isdecimal():
+            raise InputError(f"{name} has no alias {label}. {nearest(label, aliases)}")
+        number = aliases.get(label, label)
+        for version in self.versions(f"name = '{name}'"):  # a checked name holds no quote
+            if str(version.version) == number:
+                return version
+        raise InputError(f"{name} has no version {number}. MLflow's page lists those that it has.")
+
+    def versions(self, query: str) -> list[ModelVersion]:
+        return [*every_result(partial(self.client.search_model_versions, query))]
+
+    def run(self, run_id: str) -> Run:
         """A sweep's id stands for its winner."""
         run = find_run(self.client, run_id)
         if run is None:
@@ -77,23 +94,21 @@ class Registry:
         tags = run.data.tags
         if int(tags.get(FORMAT_TAG, 0)) > FORMAT_VERSION:
             raise InputError(f"Run {run_id} was made by a newer EyeScribe. Upgrade this one.")
-        if WINNER_TAG in tags:
-            return self.bundle_of(tags[WINNER_TAG])
-        if not self.client.list_artifacts(run_id, MODEL_ARTIFACT):
-            raise InputError(f"Run {run_id} ({run.info.status}) has no model. Name another run.")
-        return self._local_copy(run.info)
+        return self.run(tags[WINNER_TAG]) if WINNER_TAG in tags else run
 
-    def _local_copy(self, run: RunInfo) -> Path:
-        if run.artifact_uri.startswith(("file://", "/")):
-            return Path(Location.of(run.artifact_uri).path, MODEL_ARTIFACT)
+    def source_of(self, version: ModelVersion) -> ModelSource:
+        source = self.source_of_run(version.run_id or "")
+        return replace(source, name=version.name, version=str(version.version))
+
+    def source_of_run(self, run_id: str) -> ModelSource:
+        run = self.run(run_id).info
+        if not self.client.list_artifacts(run.run_id, MODEL_ARTIFACT):
+            raise InputError(f"Run {run.run_id} ({run.status}) has no model. Name another run.")
+        address = f"{run.artifact_uri}/{MODEL_ARTIFACT}"
+        if address.startswith(("file://", "/")):
+            return ModelSource(run.run_name, None, Location.of(address).path)
         # With its end time, because a run that is resumed replaces its model.
-        folder = self.settings.home / "downloads" / f"{run.run_id}-{run.end_time}"
-        if not folder.exists():
-            folder.parent.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-                downloaded = Path(
-                    self.client.download_artifacts(run.run_id, MODEL_ARTIFACT, partial)
-                )
-                with suppress(OSError):  # another command got there first
-                    downloaded.rename(folder)
-        return folder
+        return ModelSource(run.run_name, None, address, f"{run.run_id}-{run.end_time}")
+
+    def bundle_of(self, run_id: str) -> Path:
+        return self.source_of_run(run_id).fetch(self.settings)

@@ -130,7 +130,7 @@ def job_tags(job: Job) -> dict[str, str]:
         tags |= {"training_keywords": card.keywords.origin, "val_keywords": "predicted"}
     tags = {f"eyescribe.{key}": value for key, value in tags.items()}
     if card.earlier_datasets:
-        tags[CONTINUES_TAG] = ", ".join(f"{d.name}@{d.version}" for d in card.earlier_datasets)
+        tags[CONTINUES_TAG] = ", ".join(d.reference for d in card.earlier_datasets)
     return tags
 
 

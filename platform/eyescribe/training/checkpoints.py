@@ -7,7 +7,7 @@ from pathlib import Path
 import ray.train
 
 from eyescribe.bundle import ENCODER
-from eyescribe.training.job import PREDICTIONS, Epoch
+from eyescribe.training.job import IMAGE_PROFILE, PREDICTIONS, Epoch
 from eyescribe.training.tasks import Samples
 from eyescribe.training.worker import Worker
 from eyescribe.training.workspace import History
@@ -47,5 +47,6 @@ def save_best(worker: Worker, folder: Location, samples: Samples) -> None:
     (folder / worker.task.file).write(dump_weights(worker.task.model))
     if worker.model.encoder:
         (folder / ENCODER).write(dump_weights(worker.model.encoder))
+    (folder / IMAGE_PROFILE).write(worker.image_profile().model_dump_json().encode())
     ids = [entry.id for entry in worker.job.validation]
     (folder / PREDICTIONS).write(json.dumps({"id": ids} | samples).encode())

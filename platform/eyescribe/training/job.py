@@ -21,6 +21,8 @@ from eyescribe_data.storage import Location
 
 PREDICTIONS = "validation.json"
 """In the best epoch's folder: a table of the validation records' true and generated text."""
+IMAGE_PROFILE = "images.json"
+"""There too."""
 
 Figures = dict[str, Any]
 """Scores of reports, or of keywords."""

@@ -9,7 +9,7 @@ import torch
 
 from eyescribe.bundle import Card, FlowStatistics, KnownKeywords, TrainingData
 from eyescribe.cluster.placement import Placement
-from eyescribe.evaluation.controls import constant_report
+from eyescribe.evaluation.controls import best_constant
 from eyescribe.predictor import Model
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import score_keywords, shares
@@ -131,7 +131,7 @@ def _report_job(job: Job, dataset: Dataset, earlier: Model | None) -> Job:
     vocabulary, split = Vocabulary(job.card.vocabulary), job.card.tokenizer.split
     training, validation = dataset.reported("train"), dataset.reported("val")
     references = [entry.report for entry in validation]
-    constant = constant_report([entry.report for entry in training], references, split)
+    constant = best_constant(dataset, split)
     constant_scores = score([constant] * len(references), [[text] for text in references], split)
 
     inheritance = None

@@ -10,7 +10,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from eyescribe.predictor import encode
+from eyescribe.outliers import ImageProfile
+from eyescribe.predictor import encode, image_means
 from eyescribe.training.feed import Feed
 from eyescribe.training.job import Job
 from eyescribe.training.schedule import Schedule
@@ -19,6 +20,8 @@ from eyescribe_data.errors import InputError
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.step import Loss, update
 from eyescribe_models.weights import load_weights
+
+PROFILED_RECORDS = 256
 
 
 class Worker:
@@ -46,6 +49,7 @@ class Worker:
             )
         self.optimizer = self._optimizer()
         self.first_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self._profile: ImageProfile | None = None
 
     def _optimizer(self) -> torch.optim.Optimizer:
         settings = self.job.recipe.optimizer
@@ -94,11 +98,7 @@ class Worker:
         entries = {entry.row: entry for entry in self.job.validation}
         answered: list[tuple[int, Any]] = []
         for rows in self.schedule.validation:
-            arrays = feed.take(rows)
-            if self.encoder:
-                features = encode(self.encoder, arrays, frozen=False)
-            else:
-                features = [torch.tensor(array) for array in arrays]
+            features = self._features(feed.take(rows))
             answers = self.task.answer([entries[row] for row in rows], features)
             answered += zip(rows, answers, strict=True)
         gathered = [pair for part in self.gather(answered) for pair in part]
@@ -106,6 +106,25 @@ class Worker:
             raise RuntimeError("Validation did not see each record exactly once.")
         by_row = dict(gathered)
         return [by_row[row] for row in entries]
+
+    def image_profile(self) -> ImageProfile:
+        """Of evenly spaced training records, by the encoder as it is now."""
+        if self.encoder or not self._profile:
+            job = self.job
+            means: list[np.ndarray] = []
+            stride = math.ceil(len(job.training) / PROFILED_RECORDS)
+            rows, size = [e.row for e in job.training[::stride]], job.recipe.decoding.batch_size
+            self.loss.eval()
+            for start in range(0, len(rows), size):
+                arrays = job.inputs.read(rows[start : start + size], job.placement.threads)
+                means += map(image_means, self._features(arrays))
+            self._profile = ImageProfile.of(np.concatenate(means))
+        return self._profile
+
+    def _features(self, arrays: list[np.ndarray]) -> list[torch.Tensor]:
+        if self.encoder:
+            return encode(self.encoder, arrays, frozen=False)
+        return [torch.tensor(array) for array in arrays]
 
     def gather(self, value: Any) -> list[Any]:
         """Every worker's `value`, by rank."""

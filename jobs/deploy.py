@@ -1,0 +1,14 @@
+#!/usr/bin/env python3
+"""Serve every champion on this cluster. The service goes on after the job has ended.
+
+    ray job submit -- jobs/deploy.py
+
+It takes the flags of `eyescribe deploy`.
+"""
+
+import sys
+
+from eyescribe.cli import main
+
+if __name__ == "__main__":
+    main(["deploy", *sys.argv[1:]])

@@ -1,0 +1,13 @@
+# The application of jobs/deploy.py, for `serve deploy jobs/serve.yaml` or a RayService.
+# Storage, MLflow and the token come from the cluster's environment.
+http_options:
+  host: 127.0.0.1  # any other needs EYESCRIBE_SERVE_TOKEN
+  port: 8000
+  request_timeout_s: 720
+applications:
+  - name: eyescribe
+    route_prefix: /
+    import_path: eyescribe.serving.application:build
+    args:  # any key of docs/serving.md
+      batch_size: 16
+      max_replicas: 2

@@ -1,0 +1,53 @@
+"""Everything about a service that can be refused before a cluster is touched."""
+
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+from eyescribe.bundle import read_card
+from eyescribe.recipes.loading import parse_assignments
+from eyescribe.references import find_model
+from eyescribe.serving.access import Access
+from eyescribe.serving.corrections import prepare_folder
+from eyescribe.serving.options import Service
+from eyescribe.settings import Settings
+from eyescribe.tracking.layout import CHAMPION
+from eyescribe_data.documents import parse
+from eyescribe_data.errors import InputError
+
+
+def checked_service(
+    models: Sequence[str], host: str, corrections: Path | None, assignments: Sequence[str]
+) -> Service:
+    """With absolute paths: replicas have another working folder."""
+    Access.from_environment().check_host(host)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, 0), family=family).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}: {error.strerror}. Check --host.") from None
+    values = {"models": models, "corrections": corrections and str(corrections)}
+    service = parse(Service, values | parse_assignments(assignments), "--set")
+    named = [
+        str(Path(model).resolve()) if Path(model).is_dir() else model for model in service.models
+    ]
+    folder = service.corrections and str(Path(service.corrections).expanduser().resolve())
+    if folder:
+        prepare_folder(folder)
+    return service.model_copy(update={"models": tuple(named), "corrections": folder})
+
+
+def bundles_of(service: Service, settings: Settings) -> list[Path]:
+    """Of the models that were named. There must be some, or else a champion."""
+    if not service.models:
+        from eyescribe.tracking.registry import Registry
+
+        if not any(CHAMPION in aliases for aliases in Registry(settings).aliases().values()):
+            raise InputError("No model has a @champion yet. Run `eyescribe tune`, or name a MODEL.")
+    sources = [find_model(reference, settings) for reference in service.models]
+    names = [source.name for source in sources]
+    for source in sources:
+        read_card(source.fetch(settings))
+        if names.count(source.name) > 1:
+            raise InputError(f"Two of these models are named {source.name}. Serve one of them.")
+    return [source.fetch(settings) for source in sources]

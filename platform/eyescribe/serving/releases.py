@@ -1,0 +1,132 @@
+"""Which version of each model is served. It changes only to one that has loaded and answered."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from eyescribe.bundle import Card
+from eyescribe.references import ModelSource, find_model
+from eyescribe.serving.last_served import LastServed
+from eyescribe.serving.options import Service
+from eyescribe.settings import Settings
+from eyescribe.tracking.layout import CHAMPION
+from eyescribe_data.errors import InputError
+
+RETRY_S = 30
+"""Before a version that failed is tried again."""
+REGISTRY = "The registry"
+
+log = logging.getLogger("ray.serve")
+
+
+class Served(NamedTuple):
+    source: ModelSource
+    card: Card
+
+
+class Releases:
+    """A reference, such as NAME@champion, has a target, such as NAME@3."""
+
+    def __init__(
+        self, settings: Settings, service: Service, load: Callable[[ModelSource], Awaitable[Card]]
+    ) -> None:
+        self.settings, self.service, self.load = settings, service, load
+        self.problems: dict[str, str] = {}
+        self._served: dict[str, Served] = {}
+        self._targets: dict[str, str] = {}
+        self._failed_at: dict[str, float] = {}
+
+    @property
+    def by_name(self) -> dict[str, Served]:
+        return {served.source.name: served for served in self._served.values()}
+
+    async def start(self) -> None:
+        earlier = LastServed.read(self.settings, self.service).sources
+        await self._follow_once()
+        for reference, source in earlier.items():
+            if reference not in self._served and self.problems.keys() & {reference, REGISTRY}:
+                try:
+                    await self._adopt(reference, source)
+                except Exception as error:
+                    self._note(reference, f"{reference} cannot be served", error)
+        if self._served:
+            self._remember()
+
+    async def follow(self) -> None:
+        """For ever."""
+        while True:
+            await asyncio.sleep(self.service.poll_seconds)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        before = dict(self._served)
+        await self._follow_once()
+        if self._served != before:
+            await asyncio.to_thread(self._remember)
+
+    async def _follow_once(self) -> None:
+        wanted = {r: r for r in self.service.models if "@" not in r or Path(r).is_dir()}
+        if len(wanted) < len(self.service.models) or not self.service.models:
+            try:
+                wanted = await asyncio.to_thread(self._with_aliases, wanted)
+            except Exception as error:  # MLflow's, a database's or a network's
+                self._note(REGISTRY, f"{REGISTRY} is not being followed", error)
+            else:  # what is no longer wanted has lost its @champion
+                for known in (self._served, self._targets, self.problems):
+                    for gone in known.keys() - wanted.keys():
+                        del known[gone]
+        for reference, target in wanted.items():
+            await self._move(reference, target)
+
+    def _with_aliases(self, fixed: dict[str, str]) -> dict[str, str]:
+        from eyescribe.tracking.registry import Registry  # a folder needs no MLflow
+
+        targets = {
+            f"{name}@{alias}": f"{name}@{version}"
+            for name, aliases in Registry(self.settings).aliases().items()
+            for alias, version in aliases.items()
+        }
+        champions = [reference for reference in targets if reference.endswith(f"@{CHAMPION}")]
+        return {r: targets.get(r, r) for r in self.service.models or champions} | fixed
+
+    async def _move(self, reference: str, target: str) -> None:
+        if self._targets.get(reference) == target:
+            self.problems.pop(reference, None)
+            return
+        failed_at = self._failed_at.get(target)
+        if reference in self.problems and failed_at and time.monotonic() < failed_at + RETRY_S:
+            return
+        try:
+            await self._adopt(reference, await asyncio.to_thread(find_model, target, self.settings))
+        except Exception as error:
+            self._failed_at[target] = time.monotonic()
+            self._note(reference, f"{target} is not served", error)
+        else:
+            self._targets[reference] = target
+            self.problems.pop(reference, None)
+
+    async def _adopt(self, reference: str, source: ModelSource) -> None:
+        card = await self.load(source)
+        if any(r != reference and s.source.name == source.name for r, s in self._served.items()):
+            raise InputError(f"Two of these models are named {source.name}. Serve one of them.")
+        self._served[reference] = Served(source, card)
+        log.info("Serving %s, version %s", source.name, source.version)
+
+    def _remember(self) -> None:
+        sources = {reference: served.source for reference, served in self._served.items()}
+        try:
+            LastServed(sources=sources).write(self.settings, self.service)
+        except OSError as error:  # it only helps a restart, and must not end the following
+            log.warning("The served versions could not be stored: %s", error)
+
+    def _note(self, key: str, what: str, error: Exception) -> None:
+        # Others' messages stay in the log: they may hold a database's address and password.
+        cause = getattr(error, "cause", error)  # Ray wraps a replica's
+        known = isinstance(cause, InputError)
+        problem = f"{what}: {cause}" if known else f"{what}: {type(cause).__name__}."
+        if self.problems.get(key) != problem:
+            log.warning(problem, exc_info=None if known else error)
+        self.problems[key] = problem

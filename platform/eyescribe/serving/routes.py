@@ -1,0 +1,148 @@
+"""The routes under /v1."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
+
+from eyescribe.serving import corrections
+from eyescribe.serving.admission import unavailable
+from eyescribe.serving.options import Service
+from eyescribe.serving.orders import Order
+from eyescribe.serving.releases import Releases, Served
+from eyescribe.serving.replies import Keywords, ModelDetails, Models, Refusal, Report, Saved
+from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.fields import (
+    parse_eye,
+    parse_flow,
+    parse_keywords,
+    parse_patient,
+    parse_report,
+)
+from eyescribe_data.images import MAX_IMAGES, preview, to_pixels
+
+DECODERS = 4
+"""Threads. Each may hold an image of the largest size."""
+PREVIEW_PIXELS = 1024
+REFUSALS = {
+    400: "The form is malformed.",
+    401: "The token is missing or wrong.",
+    403: "A service without a token was asked from another site.",
+    404: "There is no such model, or corrections are not saved.",
+    413: "The request is too large, or has too many images.",
+    422: "An image or a field cannot be used.",
+    503: "The service is busy. See Retry-After.",
+}
+
+Images = Annotated[
+    list[UploadFile], File(description="One record's images: JPEG, PNG, TIFF, BMP or DICOM.")
+]
+Phrases = Annotated[str, Form(description="Phrases between commas.")]
+Readings = Annotated[
+    str,
+    Form(
+        max_length=1000,
+        description="Nine values between commas, oa_psv,oa_edv,oa_ri,cra_psv,…,pca_ri, empty "
+        'where unmeasured; or JSON such as {"cra_psv": 9.8}.',
+    ),
+]
+Threshold = Annotated[
+    float | None, Form(ge=0, le=1, description="τ for predicted keywords; else the model's own.")
+]
+T = TypeVar("T")
+
+
+def build_routes(
+    service: Service, releases: Releases, ask: Callable[[Order], Awaitable[Report]]
+) -> APIRouter:
+    documented: dict[int | str, dict[str, Any]] = {
+        status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()
+    }
+    routes = APIRouter(prefix="/v1", responses=documented)
+    decoders, most_pixels = ThreadPoolExecutor(DECODERS), service.megapixels * 10**6
+
+    def find(name: str) -> Served:
+        if name not in (served := releases.by_name):
+            raise HTTPException(404, f"No model {name} is served. {nearest(name, served)}")
+        return served[name]
+
+    async def with_contents(uploads: list[UploadFile], use: Callable[[list[bytes]], T]) -> T:
+        """Uploads stay in their files until a thread is free for them."""
+        if len(uploads) > MAX_IMAGES:
+            raise HTTPException(413, f"Send at most {MAX_IMAGES} images, not {len(uploads)}.")
+        return await asyncio.get_running_loop().run_in_executor(
+            decoders, lambda: use([upload.file.read() for upload in uploads])
+        )
+
+    async def draft(served: Served, uploads: list[UploadFile], **fields: Any) -> Report:
+        size = served.card.recipe.encoder.image_size
+        pixels = await with_contents(uploads, lambda images: to_pixels(images, size, most_pixels))
+        return await ask(Order(served.source, pixels, **fields))
+
+    @routes.get("/models")
+    async def list_models() -> Models:
+        return Models(
+            models=[ModelDetails.of(*served) for _, served in sorted(releases.by_name.items())],
+            saves_corrections=bool(service.corrections),
+            warnings=list(releases.problems.values()),
+        )
+
+    @routes.post("/models/{name}/reports")
+    async def write_report(
+        name: str,
+        image: Images,
+        keywords: Phrases = "",
+        flow: Readings = "",
+        threshold: Threshold = None,
+        explain: Annotated[bool, Form(description="Add each word's attention.")] = False,
+    ) -> Report:
+        """A draft. Without keywords, a model that reads them predicts them."""
+        fields = {"keywords": parse_keywords(keywords), "flow": parse_flow(flow)}
+        return await draft(find(name), image, threshold=threshold, explain=explain, **fields)
+
+    @routes.post("/models/{name}/keywords")
+    async def predict_keywords(name: str, image: Images, threshold: Threshold = None) -> Keywords:
+        """Keywords alone, which is quicker than a report."""
+        if not (served := find(name)).card.keywords:
+            raise InputError(f"{name} predicts no keywords. Ask it for a report.")
+        return await draft(served, image, threshold=threshold, keywords_only=True)
+
+    @routes.post("/models/{name}/corrections", status_code=201)
+    async def save_correction(
+        name: str,
+        image: Images,
+        report: Annotated[str, Form(description="As the clinician corrected it.")] = "",
+        keywords: Phrases = "",
+        flow: Readings = "",
+        patient_id: Annotated[
+            str, Form(max_length=100, description="Keeps a patient's records in one split.")
+        ] = "",
+        eye: Annotated[str, Form(max_length=100, description="left or right.")] = "",
+    ) -> Saved:
+        """Store a record for retraining, if the service was started with a folder for them."""
+        if not (folder := service.corrections):
+            raise HTTPException(404, "This service stores nothing. Start it with --corrections.")
+        served, text = find(name), report.replace("\r\n", "\n").strip()  # as forms send lines
+        fields = parse_report(text), parse_keywords(keywords), parse_flow(flow)
+        person = parse_patient(patient_id), parse_eye(eye)
+
+        def save(images: list[bytes]) -> str:
+            correction = corrections.Correction(images, *fields, *person)
+            return corrections.save(folder, served, correction, most_pixels)
+
+        try:
+            return Saved(id=await with_contents(image, save))
+        except OSError as error:
+            raise unavailable(f"The correction was not saved: {error.strerror}.") from None
+
+    @routes.post(
+        "/previews", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
+    )
+    async def preview_image(image: Annotated[UploadFile, File()]) -> Response:
+        """The image as a model sees it before resizing. Browsers show neither DICOM nor TIFF."""
+        content = await with_contents([image], lambda images: preview(images[0], PREVIEW_PIXELS))
+        return Response(content, media_type="image/jpeg")
+
+    return routes
