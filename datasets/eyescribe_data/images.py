@@ -56,13 +56,18 @@ def decode(content: bytes, name: str = "the image") -> Image.Image:
         with warnings.catch_warnings(action="ignore"):
             opened = Image.open(io.BytesIO(content), formats=FORMATS)
             check(opened.width * opened.height, _pages(opened))
-            image = ImageOps.exif_transpose(opened)
+            return _as_rgb(ImageOps.exif_transpose(opened))
+    except InputError:
+        raise
     except Image.DecompressionBombError:
         raise _too_large(name) from None
-    except (OSError, ValueError, SyntaxError, TypeError):
+    except Exception:  # Pillow has no narrower type for a malformed file
         raise InputError(
             f"{name} is damaged or is not a JPEG, PNG, TIFF, BMP or DICOM file. Export it again."
         ) from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         image = Image.fromarray((255 * stretched(np.asarray(image))).round().astype(np.uint8))
     if image.has_transparency_data:

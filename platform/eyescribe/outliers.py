@@ -4,6 +4,7 @@ import numpy as np
 
 from eyescribe_data.documents import Section
 
+PROFILED_RECORDS = 256
 PERCENTILE, MARGIN = 99, 1.1
 """Not the farthest training image, which may itself be a stray one."""
 DIGITS = 6

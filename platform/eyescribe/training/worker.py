@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from eyescribe.outliers import ImageProfile
+from eyescribe.outliers import PROFILED_RECORDS, ImageProfile
 from eyescribe.predictor import encode, image_means
 from eyescribe.training.feed import Feed
 from eyescribe.training.job import Job
@@ -20,8 +20,6 @@ from eyescribe_data.errors import InputError
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.step import Loss, update
 from eyescribe_models.weights import load_weights
-
-PROFILED_RECORDS = 256
 
 
 class Worker:
