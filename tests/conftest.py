@@ -10,7 +10,12 @@ from eyescribe.garbage import collect_less
 
 guard_this_process()
 collect_less()
-for users_own in ("EYESCRIBE_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+for users_own in (
+    "EYESCRIBE_STORAGE",
+    "MLFLOW_TRACKING_URI",
+    "RAY_ADDRESS",
+    "EYESCRIBE_SERVE_TOKEN",
+):
     os.environ.pop(users_own, None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

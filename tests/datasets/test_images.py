@@ -1,11 +1,13 @@
 import io
+import random
+from collections import Counter
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from eyescribe_data import InputError
-from eyescribe_data.images import MAX_BYTES, decode, read_image
+from eyescribe_data.images import MAX_BYTES, decode, read_image, to_pixels
 
 
 def saved(image, kind="PNG", **options):
@@ -64,3 +66,25 @@ def test_too_large_a_file_is_refused(tmp_path):
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="larger than 128 MiB"):
         read_image(tmp_path / "huge.png")
+
+
+def test_a_file_with_changed_bytes_is_read_or_refused():
+    image, tags, chance = Image.new("RGB", (8, 8)), Image.Exif(), random.Random(0)
+    tags.update({0x112: 6, 0x10F: "maker", 0x11A: 72.0})
+    pages = {"save_all": True, "append_images": [image.resize((4, 4))]}
+    files = [saved(image, "JPEG", exif=tags), saved(image, "TIFF", **pages)]
+    outcomes = Counter()
+    for content in map(bytearray, files * 1500):
+        content[chance.randrange(min(len(content), 500))] = chance.choice([0, 2, 5, 10, 255])
+        try:
+            outcomes[to_pixels([bytes(content)], 4).shape] += 1
+        except InputError:
+            outcomes["refused"] += 1
+    assert set(outcomes) == {(1, 4, 4, 3), "refused"}
+
+
+def test_a_limit_on_pixels_counts_all_images_together():
+    images = [saved(Image.new("L", (10, 10)))] * 3
+    assert len(to_pixels(images, 4, most_pixels=300)) == 3
+    with pytest.raises(InputError, match="more than 299 pixels"):
+        to_pixels(images, 4, most_pixels=299)

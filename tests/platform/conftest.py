@@ -1,6 +1,8 @@
 """Bundles that are made in this process, for what needs a model and no cluster."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 import torch
@@ -18,7 +20,11 @@ from eyescribe.bundle import (
 from eyescribe.evaluation.reading import Reader
 from eyescribe.predictor import Model
 from eyescribe.recipes.loading import load_recipe
+from eyescribe.settings import Settings
 from eyescribe.tagger import Tagger
+from eyescribe.tracking.experiment import Experiment
+from eyescribe.tracking.registry import Registry
+from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
 from eyescribe.vocabulary import Vocabulary
 from eyescribe.writer import Writer
 from eyescribe_data import DatasetStore, phantoms
@@ -44,7 +50,11 @@ class Lab:
         return self.store.add(name, records, language="zh", dictionary=DICTIONARY["zh"])
 
     def reader(self, preset, *settings, dataset=None, says=None):
-        """A model with random weights. With `says`, it gives that word for ever."""
+        model = Model(self.bundle(self.folder, preset, *settings, says=says), "cpu")
+        return Reader(model, dataset or self.eyes, Location.of(self.folder), in_this_process)
+
+    def bundle(self, folder, preset, *settings, says=None):
+        """A model with random weights. With `says`, it gives that word, or keyword, for ever."""
         recipe, training = load_recipe(preset, [*SMALL, *settings]), self.eyes.reported("train")
         torch.manual_seed(0)
         encoder = ImageEncoder("test_resnet", 96)
@@ -61,18 +71,55 @@ class Lab:
             else None,
             flow=FlowStatistics.of([e.flow for e in training]) if recipe.model.flow else None,
         )
-        writer = Writer(card)
+        modules = {ENCODER: encoder}
+        if recipe.traits.writes:
+            writer = Writer(card)
+            modules[GENERATOR], classes = writer.model, writer.vocabulary.ids
+        if card.keywords:
+            modules[KEYWORD_PREDICTOR] = Tagger(card).model
+        if not recipe.traits.writes:
+            classes = {phrase: n for n, phrase in enumerate(card.keywords.phrases)}
         if says:
-            writer.model.classify.bias.data[writer.vocabulary.ids[says]] = 100
-        modules = {ENCODER: encoder, GENERATOR: writer.model}
-        modules |= {KEYWORD_PREDICTOR: Tagger(card).model} if card.keywords else {}
+            modules[card.files[1]].classify.bias.data[classes[says]] = 100
+        folder.mkdir(exist_ok=True)
         for name, module in modules.items():
-            (self.folder / name).write_bytes(dump_weights(module))
-        (self.folder / CARD).write_text(card.model_dump_json(), encoding="utf-8")
-        model = Model(self.folder, "cpu")
-        return Reader(model, dataset or self.eyes, Location.of(self.folder), in_this_process)
+            (folder / name).write_bytes(dump_weights(module))
+        (folder / CARD).write_text(card.model_dump_json(), encoding="utf-8")
+        return folder
+
+
+class Shelf:
+    """A real MLflow store, with runs of the lab's models."""
+
+    def __init__(self, lab, folder):
+        self.lab, self.folder = lab, folder
+        self.settings = Settings(folder, Location.of(lab.folder), f"sqlite:///{folder}/mlflow.db")
+        self.registry, self.experiment = (
+            Registry(self.settings),
+            Experiment(self.settings, lab.eyes),
+        )
+        self.client = self.registry.client
+
+    def run(self, *recipe, says="玻璃体", outcome=Outcome.COMPLETED):
+        bundle = self.lab.bundle(Path(mkdtemp(dir=self.folder)), *recipe or ["cmn-cpu"], says=says)
+        run_id = self.experiment.new_run("run", {}, {OUTCOME_TAG: outcome} if outcome else {})
+        self.client.log_artifacts(run_id, str(bundle), "model")
+        if outcome:
+            self.client.set_terminated(run_id, outcome.status)
+        return run_id
+
+    def register(self, name, *recipe, **options):
+        """Its bundle."""
+        run_id = self.run(*recipe, **options)
+        self.registry.register(name, run_id, [])
+        return self.registry.bundle_of(run_id)
 
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     return Lab(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture(scope="module")
+def shelf(lab, tmp_path_factory):
+    return Shelf(lab, tmp_path_factory.mktemp("shelf"))

@@ -83,6 +83,12 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
         ("explain bundle --data eyes --id nobody", "eyes@1 has no record nobody"),
         ("study create ../up bundle --data eyes", "cannot be a name"),
         ("study summary first", "Unknown study first"),
+        ("serve --host 0.0.0.0", "needs a token. Set EYESCRIBE_SERVE_TOKEN"),
+        ("serve --set batchsize=4", "Did you mean batch_size?"),
+        ("serve --set min_replicas=3", "min_replicas exceeds max_replicas"),
+        ("serve --corrections t.csv", "Cannot create"),
+        ("deploy", "No Ray cluster is running"),
+        ("rollback nobody", "No model is registered as nobody"),
         ("score gone.txt t.csv", "Cannot read gone.txt"),
     ],
 )

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import requests
 import yaml
 from mlflow import MlflowClient
 from playwright.sync_api import sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
 from ray.util.state import list_actors, list_placement_groups
 
 from eyescribe.cluster.servers import free_port
@@ -60,10 +62,11 @@ class Site:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    def submit(self, job, checkout, *arguments, settings=()):
+    def submit(self, job, checkout, *arguments, settings=(), **variables):
         """Its log."""
         done = self.run(
-            "job", "submit", "--address", self.addresses["dashboard"], "--working-dir", ".", "--",
+            "job", "submit", "--address", self.addresses["dashboard"], "--working-dir", ".",
+            "--runtime-env-json", json.dumps({"env_vars": variables}), "--",
             f"jobs/{job}.py", *arguments, *(f"--set={setting}" for setting in settings),
             program="ray", cwd=checkout,
         )  # fmt: skip
@@ -158,6 +161,31 @@ def page():
         pytest.skip("there is no chromium on PATH, or no Chinese font")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+
+class Endpoint:
+    def __init__(self, url, token=None):
+        self.url, self.headers = url, {"Authorization": f"Bearer {token}"} if token else {}
+
+    def get(self, route):
+        return requests.get(self.url + route, headers=self.headers, timeout=180)
+
+    def post(self, images, model="tiny", route="reports", **form):
+        files = [("image", ("scan.jpg", image)) for image in images]
+        address = f"{self.url}/v1/models/{model}/{route}"
+        return requests.post(address, files=files, data=form, headers=self.headers, timeout=180)
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and s.labels.items() >= labels.items()
+        )
+
+
+@pytest.fixture(scope="session")
+def endpoint_at():
+    return Endpoint
 
 
 @pytest.fixture

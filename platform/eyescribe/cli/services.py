@@ -72,8 +72,8 @@ def serve(
         from eyescribe.settings import Settings
 
         settings = Settings.from_environment()
-        require_free(port, "--port")
         service = checked_service(models or (), host, corrections, assignments or ())
+        require_free(port, "--port")
         bundles_of(service, settings)
         with connect(settings):
             from eyescribe.serving.deployment import serving

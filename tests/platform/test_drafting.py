@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from eyescribe.outliers import ImageProfile
+from eyescribe.predictor import Model
+from eyescribe.references import ModelSource
+from eyescribe.serving.drafting import draft
+from eyescribe.serving.orders import Order
+from eyescribe.serving.replica import answer_all
+from eyescribe_data.fields import parse_flow
+from eyescribe_data.images import to_pixels
+
+
+@pytest.fixture(scope="module")
+def models(lab, tmp_path_factory):
+    recipes = {"fusion": ["keyword-fusion-cpu", "model.flow=true"], "lstm": ["lstm-cpu"]}
+    return {
+        name: Model(lab.bundle(tmp_path_factory.mktemp(name), *recipe), "cpu")
+        for name, recipe in recipes.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def order(lab):
+    return Order(ModelSource("eyes", "7", ""), to_pixels(lab.records[0].images, 96))
+
+
+def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models, order):
+    many = to_pixels([record.images[0] for record in lab.records], 96)
+    orders = [
+        order,
+        replace(order, keywords=["视网膜脱离"], explain=True),
+        replace(order, threshold=0, keywords_only=True),
+        replace(order, pixels=many, flow=lab.records[0].blood_flow),
+    ]
+    batch = [(model, each) for each in orders for model in models.values()]
+    left_out = {"predicted_keywords", "explanation"}  # their last digits may differ
+    for (model, each), (reply, size) in zip(batch, answer_all(batch), strict=True):
+        [alone] = draft(model, [each])
+        assert reply.model_dump(exclude=left_out) == alone.model_dump(exclude=left_out)
+        assert (size, reply.report is None) == (4, each.keywords_only)
+
+
+def test_a_request_that_fails_in_the_model_fails_alone(models, order):
+    orders = [order, replace(order, pixels=np.zeros((1, 96, 96, 2), np.uint8)), order]
+    first, failure, last = answer_all([(models["fusion"], each) for each in orders])
+    assert isinstance(failure, RuntimeError)
+    assert first.report == last.report == draft(models["fusion"], [order])[0]
+
+
+def test_the_threshold_cuts_a_list_of_falling_probabilities(models, order):
+    model = models["fusion"]
+    every, usual, none = draft(model, [replace(order, threshold=t) for t in (0, None, 1)])
+    chances = [each.probability for each in every.predicted_keywords]
+    assert (len(chances), chances) == (len(model.card.keywords.phrases), sorted(chances)[::-1])
+    assert [reply.threshold for reply in (every, usual, none)] == [0, 0.5, 1]
+    assert none.keywords == [every.predicted_keywords[0].keyword]
+
+
+def test_an_explanation_places_each_word_in_the_report(models, order):
+    [reply] = draft(models["fusion"], [replace(order, explain=True)])
+    tokens, words = models["fusion"].card.tokenizer.split, reply.explanation.words
+    assert words
+    for word in words:
+        assert tokens(reply.report[word.start :][: len(word.word)]) == [word.word]
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "flow", "expected"),
+    [
+        ("fusion", ["zebra"], "", {"unknown_keywords": ("zebra",), "no_flow": ()}),
+        ("fusion", [], "30,9,.7,10,3,.7,10,,", {"missing_flow": ("pca_edv", "pca_ri")}),
+        ("fusion", [], "30,9,.7,1e308,3,.7,10,3,.7", {"impossible_flow": ("CRA",)}),
+        ("fusion", [], "30,9,.7,10,3,.7,10,3,.7", {}),
+        (
+            "lstm",
+            ["a"],
+            "1,,,,,,,,",
+            {"unused_keywords": (), "unused_flow": (), "no_attention": ()},
+        ),
+    ],
+)
+def test_what_a_request_lacks_is_said(models, order, name, keywords, flow, expected):
+    asked = replace(order, keywords=keywords, flow=parse_flow(flow), explain=True)
+    [reply] = draft(models[name], [asked])
+    assert {caveat.code: caveat.items for caveat in reply.caveats} == expected
+    assert len(reply.warnings) == len(expected)
+
+
+def test_one_stray_training_image_does_not_make_its_kind_familiar():
+    chance = np.random.default_rng(0)
+    scans, photograph = chance.normal(1, 0.2, (400, 64)), np.arange(64.0)[None] % 2
+    profile = ImageProfile.of(np.vstack([scans[:255], photograph]))
+    assert profile.outliers(np.vstack([scans[255:260], photograph, np.zeros(64)])) == [6, 7]
+    assert len(profile.outliers(scans[255:])) <= 2

@@ -1,0 +1,68 @@
+"""Following the registry. tests/system/test_deploying.py does it under Ray Serve, with load."""
+
+import asyncio
+
+import pytest
+
+from eyescribe.bundle import GENERATOR
+from eyescribe.predictor import Model
+from eyescribe.serving.options import Service
+from eyescribe.serving.releases import Releases
+
+
+@pytest.fixture
+def started(shelf):
+    async def load(source):
+        return Model(source.fetch(shelf.settings), "cpu").card
+
+    def start(*models):
+        releases = Releases(shelf.settings, Service(models=models), load)
+        asyncio.run(releases.start())
+        return releases
+
+    return start
+
+
+def versions(releases):
+    asyncio.run(releases.refresh())
+    return {name: served.source.version for name, served in releases.by_name.items()}
+
+
+def test_champions_come_and_go_but_other_teams_models_do_not(shelf, started):
+    shelf.client.create_registered_model("theirs")
+    shelf.client.create_model_version("theirs", "nowhere")
+    shelf.client.set_registered_model_alias("theirs", "champion", "1")
+    releases = started()
+    shelf.register("late")
+    served = versions(releases)
+    assert (served["late"], "theirs" in served) == ("1", False)
+    shelf.client.delete_registered_model_alias("late", "champion")
+    assert "late" not in versions(releases)
+    assert not any("theirs" in problem for problem in releases.problems.values())
+
+
+def test_an_alias_is_followed_and_a_version_is_not(shelf, started):
+    shelf.register("moving")
+    following, pinned = started("moving@candidate"), started("moving@1")
+    shelf.register("moving")
+    assert (versions(following), versions(pinned)) == ({"moving": "2"}, {"moving": "1"})
+
+
+def test_a_broken_version_leaves_the_old_one_even_across_a_restart(shelf, started):
+    shelf.register("fragile")
+    releases = started("fragile@candidate")
+    (shelf.register("fragile") / GENERATOR).write_bytes(b"")
+    for service in (releases, started("fragile@candidate")):
+        assert versions(service) == {"fragile": "1"}
+        [problem] = service.problems.values()
+        assert problem.startswith("fragile@2 is not served") and "is damaged" in problem
+    shelf.register("fragile")
+    assert (versions(releases), releases.problems) == ({"fragile": "3"}, {})
+
+
+def test_two_versions_of_one_name_are_not_mixed_up(shelf, started):
+    shelf.register("twice")
+    shelf.register("twice")
+    releases = started("twice@1", "twice@2")
+    assert versions(releases) == {"twice": "1"}
+    assert "Two of these models are named twice" in releases.problems["twice@2"]
