@@ -53,7 +53,9 @@ def compare(
     files = _files(judged, dataset)
     for name, content in files.items():
         (out / name).write_bytes(content)
-    if not all(card.recipe.tracking.samples for card in cards):
+    # A run that is reused may have been trained with another setting than is asked for now.
+    asked = [origin for origin in bundles if not isinstance(origin, Path)]
+    if not all(recipe.tracking.samples for recipe in asked + [card.recipe for card in cards]):
         files["report.html"] = page(judged, None)
     return judged.comparison, log_comparison(settings, dataset, judged.comparison, files)
 

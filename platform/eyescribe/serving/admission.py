@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 
 from starlette.datastructures import Headers
@@ -13,7 +14,8 @@ from eyescribe.serving.access import Access
 from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
 
-GUARDED = ("/v1/", "/metrics")
+OPEN = re.compile(r"/(healthz|docs|openapi\.json|(page|static-offline-docs)/.*)?")
+"""What needs no token. Any other path does."""
 RETRY_AFTER_S = 2
 FORM_BYTES = 256 * 1024
 """For the fields and boundaries beside the images."""
@@ -38,8 +40,7 @@ class Admission:
         metrics.under_way.set_function(lambda: self.under_way)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if scope["type"] != "http" or not path.startswith(GUARDED):
+        if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
         started, status = time.perf_counter(), 500
@@ -59,11 +60,12 @@ class Admission:
             status = 499  # the client has left
             raise
         finally:
-            self.metrics.count_request(path, status, time.perf_counter() - started)
+            self.metrics.count_request(scope["path"], status, time.perf_counter() - started)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, received = Headers(scope=scope), 0
-        self.access.check(headers)
+        if not OPEN.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))):
+            self.access.check(headers)
         if scope["method"] != "POST":
             await self.app(scope, receive, send)
             return

@@ -32,6 +32,8 @@ def build(service: Service) -> serve.Application:
         name="models",
         ray_actor_options={"num_cpus": service.cpus, "num_gpus": service.gpus}
         | (here if local else {}),
+        # With reservations, a replacement might wait for ever for what the old replica holds.
+        max_surge_percent=0 if service.cpus or service.gpus else 100,
         max_ongoing_requests=2 * service.batch_size,  # the next batch forms during this one
         autoscaling_config={
             "min_replicas": service.min_replicas,
@@ -48,6 +50,7 @@ def build(service: Service) -> serve.Application:
         serve.ingress()(Gateway),
         name="gateway",
         ray_actor_options={"num_cpus": 0} | (here if local or service.corrections else {}),
+        max_surge_percent=100,  # deployed again, the old one serves until the new one is ready
         max_ongoing_requests=service.queue + SPARE_REQUESTS,
         max_queued_requests=service.queue,  # in Serve's proxy, as while the gateway restarts
         backpressure_config={"retry_after_s": RETRY_AFTER_S},
