@@ -15,6 +15,8 @@ from eyescribe.settings import Settings
 
 SPARE_REQUESTS = 64
 """Beyond the queue, so that health checks, the page and refusals never wait for a model."""
+# glibc would hand the activations' pages back after each request, and fault them in again.
+_KEEP_PAGES = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _BOTH: dict[str, Any] = {
     "health_check_period_s": 2,  # also how soon a dead replica is replaced
     "logging_config": {"enable_access_log": False},
@@ -30,7 +32,11 @@ def build(service: Service) -> serve.Application:
     replicas = serve.deployment(
         Replica,
         name="models",
-        ray_actor_options={"num_cpus": service.cpus, "num_gpus": service.gpus}
+        ray_actor_options={
+            "num_cpus": service.cpus,
+            "num_gpus": service.gpus,
+            "runtime_env": {"env_vars": _KEEP_PAGES},
+        }
         | (here if local else {}),
         # With reservations, a replacement might wait for ever for what the old replica holds.
         max_surge_percent=0 if service.cpus or service.gpus else 100,
