@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from eyescribe.bundle import read_card
+from eyescribe.bundle import CARD, read_card
 from eyescribe.settings import Settings
 from eyescribe_data.errors import InputError
 
@@ -24,6 +24,8 @@ class ModelSource:
     """A folder, or an artifact's URI."""
     copy: str | None = None
     """For a URI: the name of its download."""
+    modified: int = 0
+    """Outside the registry: its card's time, which tells a replaced bundle from the old."""
 
     def fetch(self, settings: Settings) -> Path:
         if not self.copy:
@@ -58,8 +60,11 @@ def find_model(reference: str, settings: Settings) -> ModelSource:
             f"There is no model {reference}. Name a bundle folder, a run id or NAME@ALIAS "
             "(such as NAME@champion)."
         )
-    card = read_card(source.fetch(settings))
-    return replace(source, name=default_name(card.dataset.name, card.recipe.name))
+    folder = source.fetch(settings)
+    card, modified = read_card(folder), (folder / CARD).stat().st_mtime_ns
+    return replace(
+        source, name=default_name(card.dataset.name, card.recipe.name), modified=modified
+    )
 
 
 def find_bundle(reference: str, settings: Settings) -> Path:

@@ -1,5 +1,5 @@
 """A bundle on a dataset.
 
-`reading` collects its answers and the controls'. `run` scores them, and `checks` warns of scores
-that would mislead.
+`reading` runs it, and `answers` adds the controls'. `run` scores them, and `checks` warns of scores
+that would mislead. `contest` sets it against a champion.
 """

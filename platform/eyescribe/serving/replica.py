@@ -10,6 +10,7 @@ import numpy as np
 from ray import serve
 
 from eyescribe.bundle import Card
+from eyescribe.cluster.environment import guard_this_process
 from eyescribe.garbage import collect_less
 from eyescribe.references import ModelSource
 from eyescribe.serving.last_served import LastServed
@@ -35,6 +36,7 @@ class Answered(NamedTuple):
 
 class Replica:
     async def __init__(self, settings: Settings, service: Service) -> None:  # type: ignore[misc]
+        guard_this_process()
         collect_less()
         import torch  # here, since whoever deploys this class has no use for it
 
