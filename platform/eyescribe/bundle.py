@@ -9,7 +9,7 @@ from typing import Literal
 
 from eyescribe.outliers import ImageProfile
 from eyescribe.recipes.schema import Recipe
-from eyescribe_data.dataset import Manifest
+from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings import Lexicon
@@ -37,6 +37,10 @@ class TrainingData(Section):
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def among(self, datasets: Sequence[Dataset]) -> Dataset | None:
+        """The first with the same records, whatever its name and version."""
+        return next((d for d in datasets if d.manifest.fingerprint == self.fingerprint), None)
 
 
 class KnownKeywords(Section):

@@ -56,6 +56,8 @@ class Inference:
     prediction: Prediction
     probabilities: np.ndarray | None = None
     """Of every keyword that the model knows."""
+    threshold: float | None = None
+    """The τ that was used."""
     predicted: list[str] = field(default_factory=list)
     """Those above τ, even if the report was written from others."""
     ids: list[int] = field(default_factory=list)
@@ -135,7 +137,7 @@ class Model:
             prediction = Prediction(None, predicted, "predicted")
             if self.writer and query.keywords is not None:
                 prediction = Prediction(None, query.keywords, "expert")
-            inferences.append(Inference(prediction, probabilities, predicted))
+            inferences.append(Inference(prediction, probabilities, threshold, predicted))
         return inferences
 
 

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from eyescribe.bundle import Card, read_card
+from eyescribe.bundle import read_card
 from eyescribe.caveats import model_warnings
 from eyescribe.references import RUN_ID, default_name
-from eyescribe.settings import Settings
 from eyescribe.tracking.client import store_lock
 from eyescribe.tracking.history import ChampionHistory, Move
 from eyescribe.tracking.layout import CANDIDATE, CHAMPION
 from eyescribe.tracking.registry import Registry
 from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import check_name
 
@@ -106,8 +104,10 @@ def _judge(
 
     settings = registry.settings
     model = Model(registry.bundle_of(candidate.run_id), "cpu")
-    if not (dataset := settings.datasets.open(data) if data else _own_data(model.card, settings)):
-        missing = f"{model.card.dataset.reference}, which it trained on, is not stored here."
+    store, own = settings.datasets, model.card.dataset
+    dataset = store.open(data) if data else own.among(store.every_version(own.name))
+    if not dataset:
+        missing = f"{own.reference}, which it trained on, is not stored here."
         return Contest(objections=[f"{missing} Name other validation data with --data."])
     dataset = for_scoring(dataset, model.card, "val")
 
@@ -117,19 +117,14 @@ def _judge(
     rival, objections = None, []
     if champion:
         try:
-            source = registry.source_of(registry.version(f"{candidate.name}@{champion}"))
+            source = registry.source_of(f"{candidate.name}@{champion}")
             rival = reader(Model(source.fetch(settings), "cpu"))
         except InputError as error:
             objections.append(f"The champion cannot be scored: {error}")
-    contest = hold_contest(reader(model), rival, settings.datasets)
+    contest = hold_contest(reader(model), rival, store)
     contest.objections += objections
     contest.warnings += model_warnings(model.card)
     return contest
-
-
-def _own_data(card: Card, settings: Settings) -> Dataset | None:
-    versions = settings.datasets.every_version(card.dataset.name)
-    return next((v for v in versions if v.manifest.fingerprint == card.dataset.fingerprint), None)
 
 
 def roll_back(registry: Registry, name: str) -> Move:
@@ -140,9 +135,7 @@ def roll_back(registry: Registry, name: str) -> Move:
                 f"{name} has no promotion to undo. "
                 f"To release another version, run `eyescribe promote {name}@VERSION`."
             )
-        read_card(
-            registry.source_of(registry.version(f"{name}@{version}")).fetch(registry.settings)
-        )
+        read_card(registry.source_of(f"{name}@{version}").fetch(registry.settings))
         move = Move(action="rollback", previous=history.champion, version=version)
         history.apply(move)
     return move

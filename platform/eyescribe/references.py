@@ -53,7 +53,7 @@ def find_model(reference: str, settings: Settings) -> ModelSource:
 
         registry = Registry(settings)
         if "@" in reference:
-            return registry.source_of(registry.version(reference))
+            return registry.source_of(reference)
         source = registry.source_of_run(reference)
     else:
         raise InputError(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
-from eyescribe.bundle import Card, TrainingData
+from eyescribe.bundle import Card
 from eyescribe.corpus import with_splits_of
 from eyescribe.objective import Objective
 from eyescribe.scoring.bootstrap import Difference, Estimates
@@ -61,7 +61,7 @@ def seen_in_training(
     warnings = []
     for data in dict.fromkeys([*card.earlier_datasets, card.dataset]):
         label = data.reference
-        if not (source := _source(data, dataset, store)):
+        if not (source := data.among([dataset, *store.every_version(data.name)])):
             warnings.append(
                 f"The model trained on {label}, which is not stored here, so it is unknown "
                 "whether it has seen these patients."
@@ -74,8 +74,3 @@ def seen_in_training(
                 f"that the model trained on in {label}, going by their ids. That inflates scores."
             )
     return warnings
-
-
-def _source(data: TrainingData, scored: Dataset, store: DatasetStore) -> Dataset | None:
-    candidates = [scored, *store.every_version(data.name)]
-    return next((c for c in candidates if c.manifest.fingerprint == data.fingerprint), None)

@@ -24,9 +24,10 @@ def draft(model: Model, orders: Sequence[Order]) -> list[Report]:
 
 def _reply(model: Model, order: Order, query: Query, inference: Inference) -> Report:
     card, outliers, prediction = model.card, model.outliers(query.features), inference.prediction
-    due = caveats.of_record(card, outliers, order.keywords, order.flow)
     if order.keywords_only:
         due = caveats.of_images(card, outliers)
+    else:
+        due = caveats.of_record(card, outliers, order.keywords, order.flow)
     explanation = None
     if order.explain:
         try:
@@ -34,9 +35,8 @@ def _reply(model: Model, order: Order, query: Query, inference: Inference) -> Re
         except InputError:
             due.append(caveats.Caveat("no_attention"))
 
-    predicted, threshold = [], None
+    predicted = []
     if card.keywords and inference.probabilities is not None:
-        threshold = card.keywords.threshold if order.threshold is None else order.threshold
         chances = dict(zip(card.keywords.phrases, inference.probabilities.tolist(), strict=True))
         predicted = [
             PredictedKeyword(keyword=phrase, probability=round(chances[phrase], DIGITS))
@@ -48,7 +48,7 @@ def _reply(model: Model, order: Order, query: Query, inference: Inference) -> Re
         keywords=prediction.keywords,
         keyword_source=prediction.keyword_source,
         predicted_keywords=predicted,
-        threshold=threshold,
+        threshold=inference.threshold,
         explanation=explanation,
         warnings=[*map(str, due)],
         caveats=due,

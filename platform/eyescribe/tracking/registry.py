@@ -96,7 +96,8 @@ class Registry:
             raise InputError(f"Run {run_id} was made by a newer EyeScribe. Upgrade this one.")
         return self.run(tags[WINNER_TAG]) if WINNER_TAG in tags else run
 
-    def source_of(self, version: ModelVersion) -> ModelSource:
+    def source_of(self, reference: str) -> ModelSource:
+        version = self.version(reference)
         source = self.source_of_run(version.run_id or "")
         return replace(source, name=version.name, version=str(version.version))
 
