@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from ray.serve._private.constants import RAY_SERVE_QUEUE_LENGTH_CACHE_TIMEOUT_S
 
 from eyescribe import Predictor
 from eyescribe.cluster.servers import free_port
@@ -156,12 +158,19 @@ def test_bad_requests_are_explained(service, images):
     assert post(images).status_code == 200
 
 
-def test_a_full_queue_answers_503_and_recovers(service, images):
+def test_a_full_queue_answers_503_and_recovers(site, service, images):
+    """After a lull and with a stalled gateway, the whole burst gathers in Serve's proxy first."""
+    [gateway] = site.titled("ray::ServeReplica:eyescribe:gateway")
+    time.sleep(RAY_SERVE_QUEUE_LENGTH_CACHE_TIMEOUT_S + 1)
     with ThreadPoolExecutor(3 * QUEUE) as pool:
-        responses = list(pool.map(service.post, [images] * 3 * QUEUE))
+        gateway.suspend()
+        responses = pool.map(service.post, [images] * 3 * QUEUE)
+        time.sleep(2)
+        gateway.resume()
     refused = [response for response in responses if response.status_code != 200]
     assert 0 < len(refused) <= 2 * QUEUE
     assert {(r.status_code, r.headers["Retry-After"]) for r in refused} == {(503, "2")}
+    assert all("The queue is full" in response.text for response in refused)
     assert service.metric("eyescribe_requests_total", status="503") == len(refused)
     assert service.post(images).status_code == 200
 

@@ -58,7 +58,9 @@ def build(service: Service) -> serve.Application:
         ray_actor_options={"num_cpus": 0} | (here if local or service.corrections else {}),
         max_surge_percent=100,  # deployed again, the old one serves until the new one is ready
         max_ongoing_requests=service.queue + SPARE_REQUESTS,
-        max_queued_requests=service.queue,  # in Serve's proxy, as while the gateway restarts
+        # Serve's proxy holds a burst while it asks the gateway for its load. Its own refusals are
+        # plain text and miss our metrics, so it has more room than the queue.
+        max_queued_requests=service.queue + SPARE_REQUESTS,
         backpressure_config={"retry_after_s": RETRY_AFTER_S},
         **_BOTH,
     )
