@@ -39,6 +39,18 @@ def test_compare_trains_only_what_is_missing_and_logs_its_files(site, trained, f
     assert len(site.runs("eyes")) == before + 1
 
 
+def test_cases_stay_out_of_mlflow_when_asked_even_if_the_run_is_reused(site, trained, tmp_path):
+    result = site.json(
+        "compare", site.recipe("tiny"), "--data", "eyes", "--seeds", 1, "--no-meteor",
+        "--split", "val", "--out", tmp_path / "out", "--workers", 1,
+        "--set", "tracking.samples=false",
+    )  # fmt: skip
+    assert result["tables"][0]["rows"][0]["seeds"][0]["run_id"] == trained["run_id"]
+    logged = site.mlflow.download_artifacts(result["run_id"], "report.html", str(tmp_path))
+    assert b"data:image" in Path(result["path"], "report.html").read_bytes()
+    assert b"data:image" not in Path(logged).read_bytes()
+
+
 def test_the_report_needs_no_other_file(compared, page):
     report, fetched = Path(compared[1]["path"], "report.html").as_uri(), []
     page.on("request", lambda request: fetched.append(request.url))
