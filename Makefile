@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install weights demo test test-unit lint
+.PHONY: install weights servers demo test test-unit lint
 
 install: $(INSTALLED)
 
@@ -14,6 +14,14 @@ $(INSTALLED): pyproject.toml constraints.txt
 # Fetches the encoder of the demo and the tests ahead of time, for work without a network.
 weights: $(INSTALLED)
 	$(BIN)/python -c "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)"
+
+# The S3 store, database and Kubernetes API server that the cluster tests run against.
+servers: .servers/.installed
+
+.servers/.installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.servers --channel conda-forge \
+		seaweedfs=4 postgresql=18 etcd=3 kubernetes-server=1.34 kubernetes-client=1.34 kustomize=5
+	touch $@
 
 demo: $(INSTALLED)
 	$(BIN)/eyescribe demo

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,21 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("EYESCRIBE_TEST_DATA does not name the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skips for want of something that CI has, and so fails there."""
+    return pytest.fail if os.environ.get("EYESCRIBE_TEST_EVERYTHING") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def program(checkout, unavailable):
+    """Finds one of the programs of `make servers`."""
+    path = os.pathsep.join([str(checkout / ".servers/bin"), *os.get_exec_path()])
+    return lambda name: (
+        shutil.which(name, path=path) or unavailable(f"there is no {name}: run `make servers`")
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

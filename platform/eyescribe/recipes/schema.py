@@ -1,7 +1,7 @@
 """Every key of a recipe. The defaults are the published settings for CMN."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -135,6 +135,8 @@ class Train(Section):
     """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the weights, dropout and the order of records."""
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """`auto` is bfloat16 or float16 on a GPU that is fast at it, and float32 elsewhere."""
 
 
 class Decoding(Section):
@@ -151,6 +153,8 @@ class Scaling(Section):
     """By default an equal share of the free CPUs, at most 8."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """By default 1 if the cluster has GPUs, else 0. May be a fraction."""
+    micro_batch: PositiveInt | None = None
+    """Most records that a worker holds at once. It adds up their gradients to a whole step."""
     wait_minutes: NonNegativeFloat = 1
     """How long to wait for resources that other jobs hold."""
 
