@@ -18,7 +18,11 @@ from eyescribe_models.transformer import Inputs
 
 
 class CrossModalMemory(nn.Module):
-    """Attention over learned slots, in which each head hears only its `top_k` best."""
+    """Attention over learned slots, in which each head hears only its `top_k` best.
+
+    It works in float32 under mixed precision too: slots start so alike that rounding would choose
+    among them.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -30,7 +34,8 @@ class CrossModalMemory(nn.Module):
 
     def project(self) -> KeysValues:
         """Keys and values, (head, slot, head width): the same for every record and position."""
-        keys, values = self.attention.project(self.slots, Layout(1, len(self.slots)))
+        with torch.autocast(self.slots.device.type, enabled=False):
+            keys, values = self.attention.project(self.slots, Layout(1, len(self.slots)))
         return KeysValues(keys[0] / math.sqrt(keys.shape[-1]), values[0].contiguous())
 
     def recall(self) -> Callable[[Tensor], Tensor]:
@@ -40,6 +45,10 @@ class CrossModalMemory(nn.Module):
 
     def forward(self, x: Tensor, memory: KeysValues) -> Tensor:
         """(..., width) -> the memory's response, (..., width)."""
+        with torch.autocast(x.device.type, enabled=False):
+            return self._respond(x.to(self.slots.dtype), memory)
+
+    def _respond(self, x: Tensor, memory: KeysValues) -> Tensor:
         heads, slots, head_width = memory.keys.shape
         queries = self.attention.query(x).reshape(-1, heads, head_width).transpose(0, 1)
         scores, chosen = (queries @ memory.keys.mT).topk(self.top_k, sorted=False)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from eyescribe_models.attended import Attended
 from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search
+from eyescribe_models.precision import whole_float32
 from eyescribe_models.source import Source
 from eyescribe_models.tokens import PAD
 
@@ -49,6 +50,7 @@ class Generator(Learner):
         return cross_entropy(self(source, tokens[:, :-1]), tokens)
 
     @torch.inference_mode()
+    @whole_float32()
     def search(self, source: Source, width: int, max_length: int, cached: bool = True) -> Found:
         decoding = self.start(source) if cached else Uncached(self, source)
         return beam_search(decoding, source, width=width, max_length=max_length)

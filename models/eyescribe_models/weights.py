@@ -1,5 +1,6 @@
-"""The state of modules and optimisers as safetensors bytes. Nothing is ever pickled."""
+"""The state of modules, optimisers and loss scalers as bytes. Nothing is ever pickled."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -28,6 +29,16 @@ def load_moments(optimizer: Optimizer, moments: bytes) -> None:
         parameter, _, name = key.partition(".")
         states[int(parameter)][name] = value
     optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+
+
+def dump_scale(scaler: torch.GradScaler) -> bytes:
+    return json.dumps(scaler.state_dict()).encode()
+
+
+def load_scale(scaler: torch.GradScaler, scale: bytes) -> None:
+    # Only float16 has one, and a run may resume on another kind of GPU than it began on.
+    if state := json.loads(scale):
+        scaler.load_state_dict(state)
 
 
 def _dump(tensors: Mapping[str, Tensor]) -> bytes:

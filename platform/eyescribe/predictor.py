@@ -18,6 +18,7 @@ from eyescribe_data.fields import parse_keywords, parse_readings
 from eyescribe_data.images import read_image, to_pixels
 from eyescribe_data.record import Flow
 from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.precision import whole_float32
 from eyescribe_models.weights import load_weights
 
 ImageFile = bytes | str | Path
@@ -65,6 +66,7 @@ class Inference:
 
 
 @torch.inference_mode()
+@whole_float32()
 def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) -> list[Tensor]:
     """A frozen encoder's features are halved in precision, as the cache holds them."""
     passes = torch.tensor(np.concatenate(pixels)).split(IMAGES_A_PASS)

@@ -4,6 +4,7 @@ import timm
 import torch
 
 from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.precision import whole_float32
 from eyescribe_models.weights import dump_weights, load_weights
 
 
@@ -29,6 +30,15 @@ def test_fine_tuning_leaves_batch_norm_statistics_alone():
     encoder(pixels(4, 32))
     assert encoder.training
     assert encoder.fingerprint() == before
+
+
+def test_a_gpu_gives_the_features_of_the_cpu(gpu):
+    torch.manual_seed(0)
+    encoder, images = ImageEncoder("resnet18", 224).eval(), pixels(8, 224)
+    expected = encoder(images)
+    with whole_float32():
+        features = encoder.to(gpu)(images.to(gpu)).cpu()
+    assert (features - expected).norm() / expected.norm() < 1e-5
 
 
 def test_the_fingerprint_follows_weights_and_image_size():

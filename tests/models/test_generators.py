@@ -105,6 +105,25 @@ def test_cached_decoding_equals_uncached(name):
     assert write(model) == write(model, cached=False)
 
 
+def test_a_gpu_writes_what_the_cpu_writes(name, gpu):
+    source = Source.join([record.to(gpu) for record in RECORDS], CUES)
+    for model in stages(name):
+        there, here = copy.deepcopy(model).to(gpu).search(source, 3, 9), model.search(SOURCE, 3, 9)
+        assert there.texts == here.texts
+        assert there.scores == pytest.approx(here.scores, abs=1e-4)
+
+
+def test_a_gpu_explains_as_the_cpu_does(name, gpu):
+    @torch.inference_mode()
+    def explain(device):
+        model = copy.deepcopy(stages(name)[1]).to(device)
+        source = Source.join([RECORDS[2].to(device)], CUES[2:3])
+        tokens, hidden = padded(REPORTS[2:3], source), torch.eye(10, device=device).bool()
+        return *model.attended(source, tokens), probabilities(model, source, tokens, hidden)
+
+    torch.testing.assert_close(explain(gpu), explain("cpu"), atol=1e-3, rtol=0, check_device=False)
+
+
 def test_a_report_does_not_depend_on_its_batch(name):
     for model in stages(name)[:-1]:
         assert write(model) == [write(model, source)[0] for source in ALONE]

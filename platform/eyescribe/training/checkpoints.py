@@ -13,9 +13,17 @@ from eyescribe.training.worker import Worker
 from eyescribe.training.workspace import History
 from eyescribe_data.documents import parse_json
 from eyescribe_data.storage import Location
-from eyescribe_models.weights import dump_moments, dump_weights, load_moments, load_weights
+from eyescribe_models.weights import (
+    dump_moments,
+    dump_scale,
+    dump_weights,
+    load_moments,
+    load_scale,
+    load_weights,
+)
 
 _WEIGHTS, _MOMENTS, _EPOCH = "weights.safetensors", "moments.safetensors", "epoch.json"
+_SCALE = "loss-scale.json"
 
 
 def save_state(worker: Worker, epoch: Epoch) -> None:
@@ -24,6 +32,7 @@ def save_state(worker: Worker, epoch: Epoch) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, _WEIGHTS).write_bytes(dump_weights(worker.model))
             Path(folder, _MOMENTS).write_bytes(dump_moments(worker.optimizer))
+            Path(folder, _SCALE).write_bytes(dump_scale(worker.stepper.scaler))
             Path(folder, _EPOCH).write_text(History(epochs=[epoch]).model_dump_json(), "utf-8")
             checkpoint = ray.train.Checkpoint.from_directory(folder)
             ray.train.report({}, checkpoint, f"epoch-{epoch.number}")
@@ -40,6 +49,8 @@ def restore_state(worker: Worker) -> Epoch | None:
     with checkpoint.as_directory() as folder:
         load_weights(worker.model, Path(folder, _WEIGHTS).read_bytes())
         load_moments(worker.optimizer, Path(folder, _MOMENTS).read_bytes())
+        if (scale := Path(folder, _SCALE)).exists():  # older checkpoints have none
+            load_scale(worker.stepper.scaler, scale.read_bytes())
         return parse_json(History, Path(folder, _EPOCH).read_bytes(), checkpoint.path).epochs[0]
 
 

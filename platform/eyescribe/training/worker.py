@@ -1,14 +1,13 @@
 """One rank's model and optimiser, and its part of an epoch."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import ray.train
 import torch
 import torch.distributed as dist
-from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from eyescribe.outliers import PROFILED_RECORDS, ImageProfile
 from eyescribe.predictor import encode, image_means
@@ -18,7 +17,9 @@ from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import new_task
 from eyescribe_data.errors import InputError
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.step import Loss, update
+from eyescribe_models.precision import capability_of, choose_precision
+from eyescribe_models.prefetch import prefetch
+from eyescribe_models.step import Batch, Loss, Stepper
 from eyescribe_models.weights import load_weights
 
 
@@ -39,15 +40,25 @@ class Worker:
         self.task = new_task(job, self.device)
 
         self.model = Loss(self.task.model, self.encoder).to(self.device)
-        self.loss: nn.Module = self.model
-        if self.workers > 1:
-            # Some timm models keep part of their head, which patch features never reach.
-            self.loss = DistributedDataParallel(
-                self.model, find_unused_parameters=self.encoder is not None
-            )
         self.optimizer = self._optimizer()
+        self.stepper = Stepper(
+            self.model,
+            self.optimizer,
+            precision=self._precision(),
+            clip_value=recipe.optimizer.clip_value,
+            micro_batch=recipe.scaling.micro_batch,
+            distributed=self.workers > 1,
+        )
         self.first_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._profile: ImageProfile | None = None
+
+    def _precision(self) -> torch.dtype:
+        # The oldest GPU decides, since scaled and unscaled gradients cannot be averaged.
+        capability = min(self.gather(capability_of(self.device)))
+        try:
+            return choose_precision(self.job.recipe.train.precision, capability)
+        except ValueError as error:
+            raise InputError(f"train.precision: {error}. Use --set train.precision=auto.") from None
 
     def _optimizer(self) -> torch.optim.Optimizer:
         settings = self.job.recipe.optimizer
@@ -73,26 +84,30 @@ class Worker:
         seeds = np.random.SeedSequence([job.recipe.train.seed, epoch, self.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-        self.loss.train()
+        self.model.train()
         total = torch.zeros((), device=self.device)
-        for step in self.schedule.steps(epoch):
-            examples = [job.training[n] for n in step.records]
-            arrays = feed.take([example.row for example in examples])
-            records = [torch.tensor(array, device=self.device) for array in arrays]
-            cues = [self.task.cues(n, epoch) for n in step.records]
-            summed = self.loss(records, [e.target for e in examples], cues) * (not step.idle)
-            # DDP averages over workers. This makes that the mean over the batch's terms.
-            mean = summed * self.workers / step.global_terms
-            update(mean, self.optimizer, settings.clip_value)
-            total += summed.detach()
+        for batch in prefetch(self._batches(epoch, feed), self.device):
+            total += self.stepper.step(batch)
         loss = sum(self.gather(total.item())) / int(self.schedule.terms.sum())
         if not math.isfinite(loss):
             raise InputError(f"The loss is {loss} in epoch {epoch}. Lower optimizer.learning_rate.")
         return loss
 
+    def _batches(self, epoch: int, feed: Feed) -> Iterator[Batch]:
+        for step in self.schedule.steps(epoch):
+            examples = [self.job.training[n] for n in step.records]
+            arrays = feed.take([example.row for example in examples])
+            yield Batch(
+                records=[torch.tensor(array) for array in arrays],
+                targets=[example.target for example in examples],
+                cues=[self.task.cues(n, epoch) for n in step.records],
+                global_terms=step.global_terms,
+                idle=step.idle,
+            )
+
     def validate(self, feed: Feed) -> list[Any]:
         """The task's answer for each validation record, gathered from all workers."""
-        self.loss.eval()
+        self.model.eval()
         entries = {entry.row: entry for entry in self.job.validation}
         answered: list[tuple[int, Any]] = []
         for rows in self.schedule.validation:
@@ -112,7 +127,7 @@ class Worker:
             means: list[np.ndarray] = []
             stride = math.ceil(len(job.training) / PROFILED_RECORDS)
             rows, size = [e.row for e in job.training[::stride]], job.recipe.decoding.batch_size
-            self.loss.eval()
+            self.model.eval()
             for start in range(0, len(rows), size):
                 arrays = job.inputs.read(rows[start : start + size], job.placement.threads)
                 means += map(image_means, self._features(arrays))
