@@ -1,0 +1,68 @@
+# One image for Ray's pods and for MLflow. From the top of the checkout:
+#
+#   docker build -f k8s/Dockerfile --build-arg TORCH_CPU_INDEX=URL -t eyescribe:0.1.0-cpu .
+#   docker build -f k8s/Dockerfile --build-arg DEVICE=cuda -t eyescribe:0.1.0-cuda .
+
+ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+ARG DEVICE=cpu
+
+FROM ${PYTHON_IMAGE} AS system
+# KubeRay's probes run bash and wget. METEOR needs Java, figures a Chinese font, and Triton gcc.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        bash wget default-jre-headless fonts-wqy-microhei gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+# A named user, since `promote` records who ran it.
+RUN useradd --create-home --uid 1000 --user-group eyescribe
+WORKDIR /app
+COPY constraints.txt ./
+ARG PIP_INDEX_URL
+
+FROM system AS cpu
+ARG TORCH_CPU_INDEX
+RUN pip install --no-cache-dir --constraint constraints.txt --no-deps torch torchvision \
+    --index-url "${TORCH_CPU_INDEX:?name the index of the CPU wheels of PyTorch with --build-arg}"
+
+# PyTorch's default wheels bring CUDA and NCCL. The node supplies the driver, on some clusters here.
+FROM system AS cuda
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision
+
+FROM ${DEVICE}
+ARG PIP_INDEX_URL
+# The same as in eyescribe.cluster.environment, for processes that KubeRay starts.
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    MLFLOW_MODEL_CATALOG_URI="" \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    AWS_EC2_METADATA_DISABLED=true
+ENV HOME=/home/eyescribe HF_HOME=/opt/encoders PYTHONUNBUFFERED=1
+# Without this file, Ray's head asks cloud metadata addresses at every start.
+RUN echo 'provider: {type: local}' > "$HOME/ray_bootstrap_config.yaml"
+
+# Dependencies and weights come before the source, so that an edit does not fetch them again.
+COPY pyproject.toml k8s/requirements.py ./
+RUN python requirements.py > requirements.txt \
+    && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
+
+# Pods reach nothing outside, so the presets' encoders are fetched now.
+ARG ENCODERS="resnet18.a1_in1k resnet50.a1_in1k resnet101.tv_in1k"
+ARG HF_ENDPOINT
+RUN mkdir -p "$HF_HOME" \
+    && for name in $ENCODERS; do \
+        python -c "import timm; timm.create_model('$name', pretrained=True)" || exit 1; \
+    done \
+    && chown -R eyescribe: "$HF_HOME" "$HOME"
+ENV HF_HUB_OFFLINE=1
+
+COPY README.md ./
+COPY datasets datasets
+COPY models models
+COPY platform platform
+COPY jobs jobs
+RUN pip install --no-cache-dir --no-deps .
+
+# By number, which is how Kubernetes tells that it is not root.
+USER 1000:1000
+CMD ["eyescribe", "--help"]
