@@ -6,9 +6,7 @@
 It takes the flags of `eyescribe compare`.
 """
 
-import sys
-
-from eyescribe.cli import main
+from checkout import run
 
 if __name__ == "__main__":
-    main(["compare", *sys.argv[1:]])
+    run("compare")

@@ -6,9 +6,7 @@
 It takes the flags of `eyescribe deploy`.
 """
 
-import sys
-
-from eyescribe.cli import main
+from checkout import run
 
 if __name__ == "__main__":
-    main(["deploy", *sys.argv[1:]])
+    run("deploy")

@@ -6,9 +6,7 @@
 It takes the flags of `eyescribe evaluate`.
 """
 
-import sys
-
-from eyescribe.cli import main
+from checkout import run
 
 if __name__ == "__main__":
-    main(["evaluate", *sys.argv[1:]])
+    run("evaluate")

@@ -6,9 +6,7 @@
 It takes the flags of `eyescribe train`.
 """
 
-import sys
-
-from eyescribe.cli import main
+from checkout import run
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    run("train")

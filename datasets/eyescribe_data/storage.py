@@ -1,15 +1,16 @@
 """The one door to storage: a local folder or `s3://bucket/prefix`."""
 
+import time
 import uuid
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 from filelock import FileLock
 from pyarrow import fs
 
+from eyescribe_data.buckets import create_object, filesystem_of, require_bucket
 from eyescribe_data.errors import InputError
 
 _S3 = "s3://"
@@ -47,12 +48,21 @@ class Location:
         return self.address.removeprefix(_S3)
 
     @property
+    def bucket(self) -> str:
+        return self.path.partition("/")[0]
+
+    @property
     def uri(self) -> str:
         return Path(self.address).as_uri() if self.is_local else self.address
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _bucket(self.path.partition("/")[0])
+        return fs.LocalFileSystem() if self.is_local else filesystem_of(self.bucket)
+
+    def require(self) -> None:
+        """Refuses a bucket that cannot be used. A folder is made when it is written to."""
+        if not self.is_local:
+            require_bucket(self.bucket)
 
     def exists(self) -> bool:
         return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
@@ -81,6 +91,20 @@ class Location:
         partial.write_bytes(content)
         partial.replace(target)
 
+    def create(self, content: bytes) -> bool:
+        """Writes it unless it exists, and says which. In a local folder, hold a lock."""
+        if not self.is_local:
+            return create_object(self.bucket, self.path.partition("/")[2], content)
+        if self.exists():
+            return False
+        self.write(content)
+        return True
+
+    def idle_seconds(self) -> float:
+        """Since a file in this folder was last written; 0 if it has none."""
+        listing = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return min((time.time() - e.mtime.timestamp() for e in listing if e.mtime), default=0)
+
     def delete_folder(self) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
@@ -92,8 +116,3 @@ class Location:
     def lock(self) -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""
         return FileLock(Path(self.path, ".lock")) if self.is_local else nullcontext()
-
-
-@cache
-def _bucket(name: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(f"{_S3}{name}")[0]

@@ -27,6 +27,8 @@ from eyescribe_data.storage import Location
 from eyescribe_data.text import Language
 
 SHARD_ROWS = 128
+ABANDONED_S = 24 * 3600
+_FOLDER = re.compile("[0-9a-f]{12}")
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -41,6 +43,7 @@ def check_name(name: str) -> None:
 class DatasetStore:
     def __init__(self, storage: str | Path) -> None:
         self._root = Location.of(storage) / "datasets"
+        self._root.require()
 
     def names(self) -> list[str]:
         return [n for n in self._root.names() if _NAME.fullmatch(n) and self.versions(n)]
@@ -84,26 +87,27 @@ class DatasetStore:
         with _busy(home, folder):
             seed = json.dumps([language, list(dictionary), synthetic])
             fingerprint, splits = _write_records(Shards(home / folder, shard_rows), records, seed)
-            with home.lock():
-                if self.versions(name):
-                    latest = self.open(name)
-                    if latest.manifest.fingerprint == fingerprint:
-                        return latest
-                manifest = Manifest(
-                    name=name,
-                    version=max(_numbers(home, "json|deleted"), default=0) + 1,
-                    fingerprint=fingerprint,
-                    language=language,
-                    dictionary=list(dictionary),
-                    synthetic=synthetic,
-                    splits={split: splits.count(split) for split in SPLITS},
-                    folder=folder,
-                    shard_rows=shard_rows,
-                )
-                (home / f"v{manifest.version}.json").write(
-                    manifest.model_dump_json(indent=2).encode()
-                )
-            return Dataset(home, manifest)
+            while True:  # on S3, another import may take the number first
+                with home.lock():
+                    version = max(_numbers(home, "json|deleted"), default=0) + 1
+                    if self.versions(name):
+                        latest = self.open(name)
+                        if latest.manifest.fingerprint == fingerprint:
+                            return latest
+                    manifest = Manifest(
+                        name=name,
+                        version=version,
+                        fingerprint=fingerprint,
+                        language=language,
+                        dictionary=list(dictionary),
+                        synthetic=synthetic,
+                        splits={split: splits.count(split) for split in SPLITS},
+                        folder=folder,
+                        shard_rows=shard_rows,
+                    )
+                    content = manifest.model_dump_json(indent=2).encode()
+                    if (home / f"v{version}.json").create(content):
+                        return Dataset(home, manifest)
 
     def delete(self, dataset: Dataset) -> None:
         """Remove one version. Its manifest goes before its records, so no reader sees half."""
@@ -124,7 +128,8 @@ def _busy(home: Location, folder: str) -> Iterator[None]:
     """Afterwards `folder` is kept only if a manifest names it.
 
     A killed process cannot see to that, and its shards hold patients' data. It leaves its
-    marker unlocked, by which the next one knows to finish the job. S3 has no locks.
+    marker unlocked, by which the next one knows to finish the job. S3 has no locks, so there
+    a folder counts as left once nothing has been written to it for a day.
     """
     with ExitStack() as stack:
         if home.is_local:
@@ -136,6 +141,10 @@ def _busy(home: Location, folder: str) -> Iterator[None]:
                     stack.enter_context(_marked(Path(home.path, f"{folder}.busy")))
                 except Timeout:
                     raise InputError("Another command is deleting that version.") from None
+        else:
+            for other in filter(_FOLDER.fullmatch, home.names()):
+                if (home / other).idle_seconds() > ABANDONED_S:
+                    _drop_unless_named(home, other)
         stack.callback(_drop_unless_named, home, folder)
         yield
 

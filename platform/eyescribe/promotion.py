@@ -8,9 +8,8 @@ from eyescribe.caveats import model_warnings
 from eyescribe.references import RUN_ID, default_name
 from eyescribe.tracking.client import store_lock
 from eyescribe.tracking.history import ChampionHistory, Move
-from eyescribe.tracking.layout import CANDIDATE, CHAMPION
+from eyescribe.tracking.layout import CANDIDATE, CHAMPION, OUTCOME_TAG, Outcome
 from eyescribe.tracking.registry import Registry
-from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import check_name
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.storage import Location
 
+_SQLITE = "sqlite:///"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,9 +27,9 @@ class Settings:
             raise InputError(
                 f"Cannot create {home}: {error.strerror}. Set EYESCRIBE_HOME to a folder of yours."
             ) from None
-        tracking_uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home}/mlflow.db"
-        if tracking_uri.startswith("sqlite:///"):
-            tracking_uri = f"sqlite:///{Path(tracking_uri.removeprefix('sqlite:///')).resolve()}"
+        tracking_uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home}/mlflow.db"
+        if tracking_uri.startswith(_SQLITE):
+            tracking_uri = f"{_SQLITE}{Path(tracking_uri.removeprefix(_SQLITE)).resolve()}"
         storage = Location.of(os.environ.get("EYESCRIBE_STORAGE") or home / "storage")
         return cls(home, storage, tracking_uri)
 
@@ -45,6 +47,11 @@ class Settings:
     @property
     def artifacts(self) -> Location:
         return self.storage / "artifacts"
+
+    @property
+    def sqlite_file(self) -> Path | None:
+        uri = self.tracking_uri
+        return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
 
     @property
     def tracks_over_http(self) -> bool:

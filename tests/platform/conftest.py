@@ -23,8 +23,8 @@ from eyescribe.recipes.loading import load_recipe
 from eyescribe.settings import Settings
 from eyescribe.tagger import Tagger
 from eyescribe.tracking.experiment import Experiment
+from eyescribe.tracking.layout import OUTCOME_TAG, Outcome
 from eyescribe.tracking.registry import Registry
-from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
 from eyescribe.vocabulary import Vocabulary
 from eyescribe.writer import Writer
 from eyescribe_data import DatasetStore, phantoms

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyescribe.cluster.placement import arithmetic, fit
+from eyescribe.cluster.sizing import arithmetic, fit
 from eyescribe.recipes.schema import Scaling
 
 LAPTOP = [{"CPU": 2}]

@@ -8,7 +8,7 @@ import pytest
 from eyescribe.bundle import CARD, GENERATOR
 from eyescribe.promotion import find_candidate, promote, roll_back
 from eyescribe.references import find_model
-from eyescribe.tracking.runs import Outcome
+from eyescribe.tracking.layout import Outcome
 from eyescribe_data import InputError
 
 PERFECT, HALF = ("cmn-cpu",), ("cmn-cpu", "text.max_length=6")

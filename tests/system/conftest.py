@@ -46,10 +46,11 @@ class Site:
         self.folder, self.home = folder, folder / "home"
         self.environment = os.environ | {"EYESCRIBE_HOME": str(self.home)}
         self.store = DatasetStore(self.home / "storage")
+        self.prefix = []
 
     def run(self, *arguments, program="eyescribe", cwd=None, **variables):
         return subprocess.run(
-            [BIN / program, *map(str, arguments)],
+            [*self.prefix, BIN / program, *map(str, arguments)],
             capture_output=True,
             text=True,
             env=self.environment | variables,
@@ -74,10 +75,11 @@ class Site:
         return done.stdout
 
     @contextmanager
-    def background(self, *arguments, cwd=None):
+    def background(self, *arguments, cwd=None, stderr=None):
         process = subprocess.Popen(
-            [BIN / "eyescribe", *map(str, arguments), "--json"],
+            [*self.prefix, BIN / "eyescribe", *map(str, arguments), "--json"],
             stdout=subprocess.PIPE,
+            stderr=stderr,
             text=True,
             env=self.environment,
             cwd=cwd or self.folder,
@@ -147,6 +149,17 @@ class Site:
         return not groups and not any("Worker" in actor.class_name for actor in actors)
 
     @staticmethod
+    def read_until(process, text):
+        """Its progress, up to the line with `text`. Training waits while that line is written."""
+        lines = []
+        for line in process.stderr:
+            lines.append(line)
+            print(line, end="")
+            if text in line:
+                return "".join(lines)
+        pytest.fail(f"it ended without saying {text!r}")
+
+    @staticmethod
     def until(condition, seconds=240):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
@@ -186,6 +199,11 @@ class Endpoint:
 @pytest.fixture(scope="session")
 def endpoint_at():
     return Endpoint
+
+
+@pytest.fixture(scope="session")
+def site_at():
+    return Site
 
 
 @pytest.fixture

@@ -100,7 +100,8 @@ def test_a_sweep_that_cannot_fit_is_refused_with_the_arithmetic(site, setting, a
 WRITER = """
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.runs import Outcome, Run
+from eyescribe.tracking.layout import Outcome
+from eyescribe.tracking.runs import Run
 from eyescribe.training.workspace import Workspace
 import os, sys
 

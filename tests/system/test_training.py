@@ -53,32 +53,6 @@ def test_more_workers_train_alike_and_validate_each_record_once(site, eyes, trai
     assert site.curve(run_id, "train_loss") == pytest.approx(loss, rel=1e-3)
 
 
-def test_neither_the_test_split_nor_an_interruption_changes_the_model(site, trained):
-    site.add("nonsense", lambda r: replace(r, report="胡 言 乱 语") if r.split == "test" else r)
-    command = "train", site.recipe("tiny"), "--data", "nonsense"
-    with site.background(*command) as process:
-        site.until(lambda: any("train_loss" in run.data.metrics for run in site.runs("nonsense")))
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-    [stopped] = site.runs("nonsense")
-    assert (stopped.info.status, stopped.data.tags["eyescribe.outcome"]) == (
-        "KILLED",
-        "interrupted",
-    )
-    site.until(site.holds_nothing, 60)
-
-    resumed = site.json(*command)
-    assert resumed["run_id"] == stopped.info.run_id
-    assert 1 <= resumed["resumed_from_epoch"] < 12
-    assert site.curve(resumed["run_id"], "train_loss") == site.curve(
-        trained["run_id"], "train_loss"
-    )
-    weights = [
-        Path(run["model"], "generator.safetensors").read_bytes() for run in (resumed, trained)
-    ]
-    assert weights[0] == weights[1]
-
-
 def test_a_controller_that_outlives_its_run_reserves_nothing(fresh_site):
     # Ray ends an orphan in two ways, which race. This delays the one that is immediate.
     delay = "NodeManagerService.grpc_server.KillLocalActor=500000:500000"

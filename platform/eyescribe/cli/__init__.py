@@ -10,6 +10,7 @@ from eyescribe.cli import (
     comparing,
     dataset,
     demo,
+    doctor,
     explaining,
     importing,
     inference,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(services.up)
+app.command()(doctor.doctor)
 app.command("import")(importing.import_data)
 app.add_typer(dataset.app, name="dataset")
 dataset.app.command()(importing.build)

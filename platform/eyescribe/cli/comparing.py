@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Split, Workers, command, table
+from eyescribe.cli.console import AsJson, Data, Split, Workers, command, open_settings, table
 from eyescribe.cli.scoring import LexiconName, Meteor
 from eyescribe.cli.training import Assignments
 
@@ -34,10 +34,9 @@ def compare(
         from eyescribe.comparison import grids
         from eyescribe.comparison.plan import check, plan
         from eyescribe.evaluation.options import Options
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         tables = plan(items, assignments or (), seeds, settings)
         dataset = open_dataset(settings.datasets, data)
         options = Options.of(dataset, split, lexicon, meteor)

@@ -13,6 +13,8 @@ import typer
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from eyescribe.settings import Settings
+
 USAGE_ERROR = 2
 PIPE_WIDTH = 120
 
@@ -64,6 +66,16 @@ def command(as_json: bool = False) -> Iterator[Output]:
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(USAGE_ERROR) from None
+
+
+def open_settings() -> "Settings":
+    """Every command that uses the storage first clears up after one that was killed."""
+    from eyescribe.settings import Settings
+    from eyescribe.tracking.recovery import close_abandoned_runs
+
+    settings = Settings.from_environment()
+    close_abandoned_runs(settings)
+    return settings
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":

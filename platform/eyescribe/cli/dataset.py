@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from eyescribe.cli.console import AsJson, command, table
+from eyescribe.cli.console import AsJson, command, open_settings, table
 from eyescribe.cli.importing import described
 
 if TYPE_CHECKING:
@@ -22,9 +22,7 @@ BAR_CELLS = 30
 def list_datasets(as_json: AsJson = False) -> None:
     """List every version of every dataset."""
     with command(as_json) as output:
-        from eyescribe.settings import Settings
-
-        store = Settings.from_environment().datasets
+        store = open_settings().datasets
         manifests = [d.manifest for name in store.names() for d in store.every_version(name)]
         shown = {"name", "version", "fingerprint", "language", "synthetic", "splits"}
         output.show(
@@ -49,7 +47,6 @@ def stats(
     with command(as_json) as output:
         from dataclasses import asdict
 
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
         from eyescribe_data.pages import write_page
         from eyescribe_data.spreadsheets import check_destination
@@ -57,7 +54,7 @@ def stats(
 
         if out:
             check_destination(out, (".html",))
-        found = describe(open_dataset(Settings.from_environment().datasets, reference), lexicon)
+        found = describe(open_dataset(open_settings().datasets, reference), lexicon)
         if out:
             write_page(out, "statistics.html", statistics=found)
         page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with plots."
@@ -92,11 +89,10 @@ def export(
 ) -> None:
     """Write annotation.json, the images and a blood-flow table, which `import` reads back."""
     with command(as_json) as output:
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
         from eyescribe_data.export import export
 
-        dataset = open_dataset(Settings.from_environment().datasets, reference)
+        dataset = open_dataset(open_settings().datasets, reference)
         export(dataset, out)
         value, summary = described(dataset)
         output.show(value | {"path": str(out.resolve())}, summary, f"Exported to {out}")
@@ -110,10 +106,9 @@ def withdraw(
 ) -> None:
     """Add a version without a patient, and keep them out of later ones."""
     with command(as_json) as output:
-        from eyescribe.settings import Settings
         from eyescribe_data.withdrawal import withdraw
 
-        done = withdraw(Settings.from_environment().datasets, name, patient)
+        done = withdraw(open_settings().datasets, name, patient)
         value, summary = described(done.dataset)
         reminder = (
             f"Their records are still in {', '.join(done.still_in)}. "
@@ -134,10 +129,9 @@ def delete(
 ) -> None:
     """Remove a version with its caches for good, and list the models trained on it."""
     with command(as_json) as output:
-        from eyescribe.settings import Settings
         from eyescribe_data import InputError
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         dataset = settings.datasets.open(reference)
         if reference != dataset.manifest.reference:
             raise InputError(f"Name the version to delete, such as {dataset.manifest.reference}.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, Output, command, table
+from eyescribe.cli.console import AsJson, Output, command, open_settings, table
 from eyescribe.cli.inference import open_reader
 from eyescribe.cli.scoring import show_evaluation
 from eyescribe.cli.services import MLFLOW_PORT, SERVE_PORT, curl_example, wait_for_interrupt
@@ -36,9 +36,8 @@ def demo(
         from eyescribe.cluster.servers import HOST, free_port
         from eyescribe.recipes.sweep import load_sweep
         from eyescribe.references import find_bundle
-        from eyescribe.settings import Settings
 
-        settings, sweep = Settings.from_environment(), load_sweep("demo")
+        settings, sweep = open_settings(), load_sweep("demo")
         # Under --json, standard output gets one value, at the end.
         steps = Output(sys.stderr, as_json=False) if as_json else output
         with ThreadPoolExecutor() as pool:  # the scans are drawn while the servers start
@@ -48,7 +47,9 @@ def demo(
             mlflow_url = _mlflow_page(settings, stack)
         dataset = generated.result()
         log.info("Follow the sweep at %s", mlflow_url)
-        name = sweep_and_register(sweep, dataset, settings, None, steps)
+        from eyescribe.training.resuming import Unfinished
+
+        name = sweep_and_register(sweep, dataset, settings, Unfinished.KEEP, None, steps)
 
         from eyescribe.evaluation.options import Options
         from eyescribe.evaluation.run import evaluate

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eyescribe.cli.console import AsJson, Model, Output, Split, Workers, command, table
+from eyescribe.cli.console import (
+    AsJson,
+    Model,
+    Output,
+    Split,
+    Workers,
+    command,
+    open_settings,
+    table,
+)
 from eyescribe.cli.inference import FlowValues, Images, Keywords, open_reader
 from eyescribe.cli.scoring import LexiconName
 from eyescribe.scoring.labels import number, with_interval
@@ -38,7 +47,6 @@ def explain(
         from eyescribe.bundle import read_card
         from eyescribe.corpus import for_scoring, sample
         from eyescribe.references import find_bundle
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
         from eyescribe_data.errors import InputError
         from eyescribe_data.fields import parse_flow, parse_keywords
@@ -55,7 +63,7 @@ def explain(
             check_destination(out, (".png", ".pdf", ".svg"))
         phrases, readings = parse_keywords(keywords), parse_flow(flow)
         contents = [read_image(path) for path in images or ()]
-        settings = Settings.from_environment()
+        settings = open_settings()
         dataset = open_dataset(settings.datasets, data) if data else None
         if dataset and record:
             contents, stored_flow = _stored(dataset, record)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, command
+from eyescribe.cli.console import AsJson, command, open_settings
 
 if TYPE_CHECKING:
     from eyescribe_data.dataset import Dataset
@@ -55,11 +55,10 @@ def import_data(
     """Turn your files into a dataset version."""
     with command(as_json) as output:
         from eyescribe.cluster.file_work import FileWork
-        from eyescribe.settings import Settings
         from eyescribe_data.importers.run import import_files, spec_for
         from eyescribe_data.text import read_dictionary
 
-        settings, base = Settings.from_environment(), spec_for(source, spec)
+        settings, base = open_settings(), spec_for(source, spec)
         flags = {
             "images": images and images.absolute(),
             "flow": flow and flow.absolute(),
@@ -120,12 +119,11 @@ def build(
     """Screen, crop, read and de-identify a hospital's raw ultrasound export."""
     with command(as_json) as output:
         from eyescribe.cluster.file_work import FileWork
-        from eyescribe.settings import Settings
         from eyescribe_data.building.pseudonyms import Pseudonyms
         from eyescribe_data.building.run import Options, build_dataset
         from eyescribe_data.text import read_dictionary
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         options = Options(
             review=review or Path(f"{name}-review"),
             pseudonyms=Pseudonyms.load(key) if key else Pseudonyms.kept_in(settings.home),

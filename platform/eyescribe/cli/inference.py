@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from eyescribe.cli.console import AsJson, Model, Output, Workers, command
+from eyescribe.cli.console import AsJson, Model, Output, Workers, command, open_settings
 
 if TYPE_CHECKING:
     from eyescribe.evaluation.reading import Reader
@@ -45,13 +45,12 @@ def _predict_record(
 ) -> None:
     from eyescribe.caveats import of_record
     from eyescribe.references import find_bundle
-    from eyescribe.settings import Settings
     from eyescribe_data.fields import parse_flow, parse_keywords
     from eyescribe_data.images import read_image
 
     phrases, readings = parse_keywords(keywords), parse_flow(flow)
     contents = [read_image(path) for path in images]
-    folder = find_bundle(model, Settings.from_environment())
+    folder = find_bundle(model, open_settings())
 
     from eyescribe import predictor
 
@@ -70,12 +69,11 @@ def _predict_dataset(model: str, data: str, out: Path, workers: int | None, outp
     from eyescribe.caveats import model_warnings
     from eyescribe.corpus import for_model
     from eyescribe.references import find_bundle
-    from eyescribe.settings import Settings
     from eyescribe.synthetic import open_dataset
     from eyescribe_data.spreadsheets import check_destination, write_table
 
     check_destination(out)
-    settings = Settings.from_environment()
+    settings = open_settings()
     dataset = open_dataset(settings.datasets, data)
     folder = find_bundle(model, settings)
     card, records = read_card(folder), dataset.manifest.records

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eyescribe.cli.console import AsJson, Workers, command, table
+from eyescribe.cli.console import AsJson, Workers, command, open_settings, table
 from eyescribe.scoring.labels import SCORE_NAMES, number, with_interval
 
 
@@ -26,10 +26,9 @@ def promote(
     """Make a model @champion, if it beats a constant report and is no worse than the champion."""
     with command(as_json) as output:
         from eyescribe import promotion
-        from eyescribe.settings import Settings
         from eyescribe.tracking.registry import Registry
 
-        registry = Registry(Settings.from_environment())
+        registry = Registry(open_settings())
         candidate = promotion.find_candidate(registry, model, name)
         move, contest = promotion.promote(registry, candidate, data, force, workers)
         lines: list[object] = []
@@ -58,11 +57,10 @@ def rollback(
     """Give @champion back to the version that had it before the last promotion."""
     with command(as_json) as output:
         from eyescribe.promotion import roll_back
-        from eyescribe.settings import Settings
         from eyescribe.tracking.registry import Registry
 
         name = name.removesuffix("@champion")
-        move = roll_back(Registry(Settings.from_environment()), name)
+        move = roll_back(Registry(open_settings()), name)
         output.show(
             {"name": name} | move.model_dump(include={"version", "previous"}),
             f"Version {move.version} of {name} is its @champion again, after {move.previous}.",

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Model, Output, Split, Workers, command, table
+from eyescribe.cli.console import (
+    AsJson,
+    Data,
+    Model,
+    Output,
+    Split,
+    Workers,
+    command,
+    open_settings,
+    table,
+)
 from eyescribe.scoring.labels import SCORE_NAMES, number, score_cell, with_interval
 
 if TYPE_CHECKING:
@@ -43,10 +53,9 @@ def evaluate(
         from eyescribe.corpus import for_scoring
         from eyescribe.evaluation.options import Options
         from eyescribe.references import find_bundle
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import open_dataset
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         dataset = open_dataset(settings.datasets, data)
         folder = find_bundle(model, settings)
         dataset = for_scoring(dataset, read_card(folder), split)

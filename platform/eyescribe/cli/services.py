@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import typer
 
-from eyescribe.cli.console import AsJson, Output, command
+from eyescribe.cli.console import AsJson, Output, command, open_settings
 
 if TYPE_CHECKING:
     from eyescribe.cluster.servers import Server
@@ -42,9 +42,8 @@ def up(
     """Run a local Ray head and an MLflow server, until Ctrl-C."""
     with command(as_json) as output:
         from eyescribe.cluster import up as local
-        from eyescribe.settings import Settings
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         log.info("Starting MLflow and Ray")
         with local.up(settings, ray_port, dashboard_port, mlflow_port) as (addresses, servers):
             output.show(
@@ -69,9 +68,8 @@ def serve(
         from eyescribe.cluster.connection import connect
         from eyescribe.cluster.servers import require_free
         from eyescribe.serving.preflight import bundles_of, checked_service
-        from eyescribe.settings import Settings
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         service = checked_service(models or (), host, corrections, assignments or ())
         require_free(port, "--port")
         bundles_of(service, settings)
@@ -96,9 +94,8 @@ def deploy(
     with command(as_json) as output:
         from eyescribe.cluster.connection import connect, require_cluster
         from eyescribe.serving.preflight import bundles_of, checked_service
-        from eyescribe.settings import Settings
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         require_cluster(settings)
         if not stop:
             service = checked_service(models or (), host, corrections, assignments or ())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, table
+from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, open_settings, table
 from eyescribe.cli.inference import open_reader
 from eyescribe.cli.services import Port
 from eyescribe.scoring.labels import number, with_interval
@@ -39,11 +39,10 @@ def create(
         from eyescribe.bundle import read_card
         from eyescribe.corpus import for_scoring, sample
         from eyescribe.references import find_model
-        from eyescribe.settings import Settings
         from eyescribe.study.store import Studies
         from eyescribe.synthetic import open_dataset
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         studies = Studies(settings.storage)
         studies.check_free(name)
         dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
@@ -87,12 +86,11 @@ def serve(
 
         import uvicorn
 
-        from eyescribe.settings import Settings
         from eyescribe.study.site import build_site
         from eyescribe.study.store import Studies
         from eyescribe_data.errors import InputError
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         study, datasets = Studies(settings.storage).open(name), settings.datasets
         data = study.design.dataset
         kept = data.version in datasets.versions(data.name)
@@ -125,12 +123,11 @@ def summary(
     """Means, intervals and agreement between raters, for each part."""
     with command(as_json) as output:
         from eyescribe.scoring.bootstrap import few_patients
-        from eyescribe.settings import Settings
         from eyescribe.study.store import Studies
         from eyescribe.study.summary import summarise
         from eyescribe_data.spreadsheets import check_destination, to_csv
 
-        study = Studies(Settings.from_environment().storage).open(name)
+        study = Studies(open_settings().storage).open(name)
         design, ratings = study.design, study.ratings()
         if out:
             check_destination(out, [".csv"])
@@ -178,10 +175,9 @@ def _readable(part: str, one: "PartSummary") -> list[object]:
 def list_studies(as_json: AsJson = False) -> None:
     """List the studies."""
     with command(as_json) as output:
-        from eyescribe.settings import Settings
         from eyescribe.study.store import Studies
 
-        studies, rows = Studies(Settings.from_environment().storage), []
+        studies, rows = Studies(open_settings().storage), []
         for study in map(studies.open, studies.names()):
             design, ratings = study.design, study.ratings()
             rows.append(

@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Output, command, table
+from eyescribe.cli.console import AsJson, Data, Output, command, open_settings, table
 
 if TYPE_CHECKING:
     from eyescribe.recipes.schema import Recipe
     from eyescribe.recipes.sweep import Sweep
     from eyescribe.settings import Settings
     from eyescribe.tracking.training_run import TrainingRun
+    from eyescribe.training.resuming import Unfinished
     from eyescribe_data.dataset import Dataset
 
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")
+]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Give up an unfinished one, instead of resuming it.")
 ]
 
 log = logging.getLogger(__name__)
@@ -58,6 +62,7 @@ def train(
     ] = None,
     assignments: Assignments = None,
     name: Annotated[str | None, typer.Option(help="Register the model under this name.")] = None,
+    fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
     """Train one model, and keep its best epoch on validation."""
@@ -67,18 +72,19 @@ def train(
         from eyescribe.recipes.continuing import check_continues
         from eyescribe.recipes.loading import load_recipe
         from eyescribe.references import find_bundle
-        from eyescribe.settings import Settings
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         loaded = load_recipe(recipe, assignments or ())
         dataset = open_for_training(settings, data, loaded, name)
         earlier = None if init is None else find_bundle(init, settings)
         if earlier:
             check_continues(loaded, read_card(earlier).recipe)
         with connect(settings):
+            from eyescribe.training.resuming import Unfinished
             from eyescribe.training.single import train_once
 
-            run = train_once(loaded, dataset, settings, earlier)
+            unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
+            run = train_once(loaded, dataset, settings, unfinished, earlier)
         result, lines = _deliver(run, settings, name)
         output.show(
             {"run_id": run.id, "resumed_from_epoch": run.resumed_from_epoch, **result},
@@ -92,16 +98,16 @@ def tune(
     data: Annotated[str | None, typer.Option(help="A dataset; by default a synthetic one.")] = None,
     assignments: Assignments = None,
     name: Annotated[str | None, typer.Option(help="By default DATASET-SWEEP.")] = None,
+    fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a sweep and register its winner."""
     with command(as_json) as output:
         from eyescribe.cluster.connection import connect
         from eyescribe.recipes.sweep import load_sweep
-        from eyescribe.settings import Settings
         from eyescribe.synthetic import DEFAULT
 
-        settings = Settings.from_environment()
+        settings = open_settings()
         loaded = load_sweep(sweep, assignments or ())
         if data is None:
             log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT)
@@ -109,7 +115,10 @@ def tune(
             settings, DEFAULT if data is None else data, loaded.recipe, name
         )
         with connect(settings):
-            sweep_and_register(loaded, dataset, settings, name, output)
+            from eyescribe.training.resuming import Unfinished
+
+            unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
+            sweep_and_register(loaded, dataset, settings, unfinished, name, output)
 
 
 def open_for_training(
@@ -130,14 +139,19 @@ def open_for_training(
 
 
 def sweep_and_register(
-    sweep: "Sweep", dataset: "Dataset", settings: "Settings", name: str | None, output: Output
+    sweep: "Sweep",
+    dataset: "Dataset",
+    settings: "Settings",
+    unfinished: "Unfinished",
+    name: str | None,
+    output: Output,
 ) -> str:
     """Returns the winner's registered name."""
     from eyescribe.recipes.loading import flatten
     from eyescribe.references import default_name
     from eyescribe.training.sweep import run_sweep
 
-    finished = run_sweep(sweep, dataset, settings)
+    finished = run_sweep(sweep, dataset, settings, unfinished)
     name = name or default_name(dataset.manifest.name, sweep.recipe.name)
     result, lines = _deliver(finished.winner, settings, name)
     keys, objective = list(sweep.search.space), finished.winner.job.objective
@@ -168,9 +182,11 @@ def _deliver(
     from eyescribe.caveats import model_warnings
     from eyescribe.tracking.registry import Registry
 
-    registry, job, best = Registry(settings), run.job, run.best
+    registry, job, best = Registry(settings, run.client), run.job, run.best
     objective, validation = job.objective, best.validation
     warnings = run.warnings() + model_warnings(job.card)
+    # Before the download, which does not wait for a server that is down.
+    registered = registry.register(name, run.id, warnings) if name else None
     result: dict[str, Any] = {
         "model": str(registry.bundle_of(run.id)),
         "best_epoch": best.epoch,
@@ -192,8 +208,8 @@ def _deliver(
         result[f"val_{origin}_keywords"] = own
         lines.append(f"With {origin} keywords: {objective.of(own):.3f}")
     lines.append(f"Bundle: {result['model']}")
-    if name:
-        version, aliases = registry.register(name, run.id, warnings)
+    if registered:
+        version, aliases = registered
         result["registered"] = {"name": name, "version": version, "aliases": aliases}
         lines.append(f"Registered: {name} version {version}, as @{' and @'.join(aliases)}")
     return result, lines

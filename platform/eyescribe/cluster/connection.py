@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
+from eyescribe.cluster.code import shipping
 from eyescribe.cluster.environment import LOOPBACK
 from eyescribe.cluster.servers import HOST, free_port, listening, ray_head
 from eyescribe.cluster.up import running
@@ -27,7 +28,7 @@ def connect(settings: Settings) -> Iterator[None]:
         return
     with ExitStack() as stack:
         address = os.environ.get("RAY_ADDRESS")
-        ours = running(settings)
+        ours, foreign = running(settings), False
         if ours and address in (None, "", ours.ray, ours.dashboard):
             address = ours.ray
             os.environ.update(LOOPBACK)
@@ -38,15 +39,22 @@ def connect(settings: Settings) -> Iterator[None]:
             stack.enter_context(head).wait_until_ready()
             address = f"{HOST}:{port}"
             os.environ.update(LOOPBACK)
+        else:
+            foreign = True
         _check(address)
         os.environ["RAY_ADDRESS"] = address
 
         import ray
 
         on_sigterm = signal.getsignal(signal.SIGTERM)
+        # A cluster that we started has this code, unless a job brought its own.
+        ships = foreign or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
         try:
             # Workers' output is left in Ray's logs: results and errors come back to us anyway.
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            with shipping() if ships else nullcontext() as code:
+                ray.init(
+                    address, runtime_env=code, logging_level=logging.ERROR, log_to_driver=False
+                )
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot connect to Ray at {address}: {error}") from None
         stack.callback(ray.shutdown)

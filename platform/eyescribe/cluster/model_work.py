@@ -4,7 +4,8 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from eyescribe.cluster.connection import connect
-from eyescribe.cluster.placement import CROWDED_SHARES, DRIVER_CPUS, LOADER_CPUS, place
+from eyescribe.cluster.placement import place
+from eyescribe.cluster.sizing import CROWDED_SHARES, DRIVER_CPUS, LOADER_CPUS
 from eyescribe.recipes.schema import Scaling
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, in_this_process
@@ -34,6 +35,7 @@ class ModelWork:
         scaling = Scaling(cpus_per_worker=share - LOADER_CPUS - DRIVER_CPUS)
         with connect(self.settings):
             from eyescribe.cluster.actor_pool import on_actors
+            from eyescribe.cluster.readiness import require_ready
 
             try:
                 placement = place(scaling, min(self.workers or MAX_WORKERS, len(batches)))
@@ -42,5 +44,6 @@ class ModelWork:
                     "The cluster has no free worker. Stop other jobs, or work in this process "
                     "with --workers 1."
                 ) from None
+            require_ready(self.settings, gpus=placement.gpus > 0, tracking=False)
             resources = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
             yield from on_actors(work, batches, task, placement.concurrent, **resources)

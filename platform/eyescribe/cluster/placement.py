@@ -1,71 +1,52 @@
-"""How many runs fit in a cluster at once, and what each worker gets.
-
-A worker's reservation covers its Ray Data loader, which itself asks Ray for nothing. So once a
-worker is placed it can always be fed, however full the cluster is.
-"""
+"""Finding room for runs on the connected cluster, and waiting for it."""
 
 import logging
-import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from eyescribe.cluster.capacity import Node, live_nodes, nodes_at_most
+from eyescribe.cluster.sizing import Placement, arithmetic, fit, shrink
 from eyescribe.recipes.schema import Scaling
 from eyescribe_data.errors import InputError
 
-LOADER_CPUS = 0.1
-DRIVER_CPUS = 0.05
-"""Left free beside each worker, since Ray may put a trial's driver on any node."""
-WHOLE_SHARES = range(8, 0, -1)
-CROWDED_SHARES = (0.5, 0.25)
-"""For one run with more workers than the cluster has CPUs."""
+PROMPT_S, RECOUNT_S = 3, 15
 
-Node = Mapping[str, float]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Placement:
-    concurrent: int
-    cpus: float
-    """Reserved by each worker, for itself and its loader."""
-    gpus: float
-
-    @property
-    def threads(self) -> int:
-        return max(1, math.floor(self.cpus + DRIVER_CPUS + 1e-6))
-
-
-def place(scaling: Scaling, runs: int) -> Placement:
-    """For up to `runs` at once, in what is free on the connected cluster."""
-    import ray
-    from ray._private.state import available_resources_per_node
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def place(scaling: Scaling, runs: int, spread: int = 1) -> Placement:
+    """For up to `runs` at once. It returns when there is room for the first."""
+    at_most = nodes_at_most(scaling)
+    nodes = at_most or live_nodes()
     gpus = scaling.gpus_per_worker
     if gpus is None:
         gpus = float(any(node.get("GPU") for node in nodes))
-    if not fit(scaling, gpus, runs, nodes):
+    if not (largest := fit(scaling, gpus, runs, nodes, spread)):
         raise InputError(
             f"This cannot fit. {arithmetic(scaling, gpus, nodes)} Lower scaling.workers, "
             "scaling.cpus_per_worker or scaling.gpus_per_worker, or add nodes."
         )
+    if at_most:
+        return _once_grown(scaling, largest)
+    return _once_free(scaling, gpus, runs, spread)
 
-    deadline = time.monotonic() + 60 * scaling.wait_minutes
-    waiting = False
+
+def place_again(placement: Placement, scaling: Scaling) -> Placement:
+    """After a loss. If nodes are gone and none come, the run makes do with those that are left.
+
+    While the nodes could hold it, it waits its turn: a sweep's other trials may be on them.
+    """
+    grows, wanted, last_fitted = bool(nodes_at_most(scaling)), placement, time.monotonic()
     while True:
-        free = list(available_resources_per_node().values())
-        if placement := fit(scaling, gpus, runs, free):
+        nodes, placement = live_nodes(), wanted
+        overdue = time.monotonic() - last_fitted > 60 * scaling.node_wait_minutes
+        if wanted.fits(nodes):
+            last_fitted = time.monotonic()
+        elif (overdue or not grows) and (smaller := shrink(wanted, scaling, nodes)):
+            placement = smaller
+        elif overdue:
+            raise _no_nodes(scaling, wanted.gpus, nodes)
+        if _room_for(placement, RECOUNT_S):
             return placement
-        if time.monotonic() >= deadline:
-            raise InputError(
-                f"Other jobs hold the cluster. {arithmetic(scaling, gpus, free, 'free')} "
-                "Stop them, or wait longer with --set scaling.wait_minutes=60."
-            )
-        if not waiting:
-            log.info("Waiting up to %g min for other jobs' resources", scaling.wait_minutes)
-            waiting = True
-        time.sleep(1)
 
 
 def this_node() -> dict[str, str]:
@@ -75,37 +56,58 @@ def this_node() -> dict[str, str]:
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
-def fit(scaling: Scaling, gpus: float, runs: int, nodes: Sequence[Node]) -> Placement | None:
-    """The most runs at once, and then the most CPUs for each."""
-    for concurrent in range(runs, 0, -1):
-        for share in _shares(scaling, crowded=concurrent == 1):
-            if sum(_slots(node, share, gpus) for node in nodes) >= concurrent * scaling.workers:
-                return Placement(concurrent, round(share - DRIVER_CPUS, 3), gpus)
-    return None
+def _once_free(scaling: Scaling, gpus: float, runs: int, spread: int) -> Placement:
+    deadline = time.monotonic() + 60 * scaling.wait_minutes
+    waiting = False
+    while not (placement := fit(scaling, gpus, runs, free := _free(), spread)):
+        if time.monotonic() >= deadline:
+            raise InputError(
+                f"Other jobs hold the cluster. {arithmetic(scaling, gpus, free, 'free')} "
+                "Stop them, or wait longer with --set scaling.wait_minutes=60."
+            )
+        if not waiting:
+            log.info("Waiting up to %g min for other jobs' resources", scaling.wait_minutes)
+            waiting = True
+        time.sleep(1)
+    return placement
 
 
-def arithmetic(scaling: Scaling, gpus: float, nodes: Sequence[Node], state: str = "in all") -> str:
-    share, workers = _shares(scaling, crowded=True)[-1], scaling.workers
-    cpus = [node.get("CPU", 0) for node in nodes]
-    return (
-        f"One run needs {workers} worker(s) × ({share - LOADER_CPUS - DRIVER_CPUS:g} CPU to train "
-        f"+ {LOADER_CPUS:g} to load data + {DRIVER_CPUS:g} for its driver) = "
-        f"{workers * share:g} CPUs, and {workers * gpus:g} GPUs. The cluster has {sum(cpus):g} "
-        f"CPUs and {sum(node.get('GPU', 0) for node in nodes):g} GPUs {state}, with at most "
-        f"{max(cpus, default=0):g} CPUs on one node."
+def _once_grown(scaling: Scaling, placement: Placement) -> Placement:
+    if _room_for(placement, PROMPT_S):
+        return placement
+    log.info(f"Waiting up to {scaling.node_wait_minutes:g} min for nodes that hold {placement}")
+    if _room_for(placement, 60 * scaling.node_wait_minutes):
+        return placement
+    free = _free()
+    if smaller := fit(scaling, placement.gpus, placement.concurrent, free, placement.workers):
+        return smaller
+    raise _no_nodes(scaling, placement.gpus, free, "free")
+
+
+def _room_for(placement: Placement, seconds: float) -> bool:
+    """It asks as one run would, which is also what makes an autoscaler add nodes."""
+    from ray.util.placement_group import placement_group, remove_placement_group
+
+    group = placement_group([{"CPU": placement.cpus, "GPU": placement.gpus}] * placement.workers)
+    deadline = time.monotonic() + seconds
+    try:
+        while not group.wait(1):  # briefly, so that Ctrl-C is heard
+            if time.monotonic() >= deadline:
+                return False
+        return True
+    finally:
+        remove_placement_group(group)
+
+
+def _free() -> list[Node]:
+    from ray._private.state import available_resources_per_node
+
+    return list(available_resources_per_node().values())
+
+
+def _no_nodes(scaling: Scaling, gpus: float, nodes: list[Node], state: str = "now") -> InputError:
+    return InputError(
+        f"No node came in {scaling.node_wait_minutes:g} min. "
+        f"{arithmetic(scaling, gpus, nodes, state)} See why in `ray status`, or wait longer with "
+        "--set scaling.node_wait_minutes=60."
     )
-
-
-def _shares(scaling: Scaling, crowded: bool) -> list[float]:
-    """CPUs for a worker with its loader and driver, from most to least."""
-    if scaling.cpus_per_worker is not None:
-        return [scaling.cpus_per_worker + LOADER_CPUS + DRIVER_CPUS]
-    return [*WHOLE_SHARES, *(CROWDED_SHARES if crowded else ())]
-
-
-def _slots(node: Node, cpus: float, gpus: float) -> int:
-    by_cpu = math.floor(node.get("CPU", 0) / cpus + 1e-9)
-    if not gpus:
-        return by_cpu
-    # A worker's fraction cannot straddle two GPUs.
-    return min(by_cpu, math.floor(node.get("GPU", 0)) * math.floor(1 / gpus + 1e-9))

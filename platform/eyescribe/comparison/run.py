@@ -21,6 +21,7 @@ from eyescribe.tracking.comparisons import log_comparison
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.finished import finished_run
 from eyescribe.tracking.registry import Registry
+from eyescribe.training.resuming import Unfinished
 from eyescribe.training.single import train_once
 from eyescribe_data.dataset import Dataset
 
@@ -68,7 +69,7 @@ def _bundle(origin: Origin, dataset: Dataset, settings: Settings) -> tuple[str |
     if run_id := finished_run(Experiment(settings, dataset), origin, registry):
         log.info(f"{origin.name} with seed {origin.train.seed} is trained already: run {run_id}")
     else:
-        run_id = train_once(origin, dataset, settings).id
+        run_id = train_once(origin, dataset, settings, Unfinished.KEEP).id
     return run_id, registry.bundle_of(run_id)
 
 

@@ -146,17 +146,28 @@ class Decoding(Section):
     """Records decoded together."""
 
 
+class Capacity(Section):
+    nodes: PositiveInt
+    cpus: PositiveFloat
+    """Of each."""
+    gpus: NonNegativeInt = 0
+
+
 class Scaling(Section):
-    workers: PositiveInt = 1
-    """Ray Train workers of one run."""
+    workers: PositiveInt | None = None
+    """Ray Train workers of one run. By default 1, or one a GPU while each has 8 records a step."""
     cpus_per_worker: PositiveFloat | None = None
     """By default an equal share of the free CPUs, at most 8."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
-    """By default 1 if the cluster has GPUs, else 0. May be a fraction."""
+    """By default 1 if the cluster has or can get GPUs, else 0. May be a fraction."""
     micro_batch: PositiveInt | None = None
     """Most records that a worker holds at once. It adds up their gradients to a whole step."""
     wait_minutes: NonNegativeFloat = 1
     """How long to wait for resources that other jobs hold."""
+    capacity: Capacity | None = None
+    """The most that the cluster can grow to, as {nodes, cpus, gpus}, with each node's resources."""
+    node_wait_minutes: NonNegativeFloat = 15
+    """How long to wait for new nodes."""
 
 
 class Tracking(Section):

@@ -5,6 +5,7 @@ from typing import Any
 import ray
 from ray import serve
 
+from eyescribe.cluster.code import shipped
 from eyescribe.cluster.placement import this_node
 from eyescribe.serving.access import Access
 from eyescribe.serving.admission import RETRY_AFTER_S
@@ -35,7 +36,7 @@ def build(service: Service) -> serve.Application:
         ray_actor_options={
             "num_cpus": service.cpus,
             "num_gpus": service.gpus,
-            "runtime_env": {"env_vars": _KEEP_PAGES},
+            "runtime_env": {"env_vars": _KEEP_PAGES} | shipped(),
         }
         | (here if local else {}),
         # With reservations, a replacement might wait for ever for what the old replica holds.

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import ray
 from ray import serve
 from ray.serve.context import _get_global_client
 
+from eyescribe.cluster.capacity import live_nodes, nodes_at_most
 from eyescribe.cluster.servers import HOST, require_free
+from eyescribe.recipes.schema import Scaling
 from eyescribe.serving.application import build
 from eyescribe.serving.options import Service
 from eyescribe_data.errors import InputError
@@ -78,7 +79,7 @@ def serving(service: Service, host: str, port: int) -> Iterator[Deployed]:
 
 def _check_fit(service: Service) -> None:
     """Serve would wait for ever."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    nodes = nodes_at_most(Scaling()) or live_nodes()
     for key, each in (("CPU", service.cpus), ("GPU", service.gpus)):
         have = [node.get(key, 0) for node in nodes]
         if each and sum(int(amount / each + 1e-9) for amount in have) < service.min_replicas:

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
-from mlflow import entities
+from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import find_run, open_client
 from eyescribe.tracking.layout import DATASET_TAG, FINGERPRINT_TAG, FORMAT_TAG, FORMAT_VERSION
+from eyescribe.tracking.patience import PatientClient
 from eyescribe.tracking.provenance import code_tags
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
@@ -17,7 +18,9 @@ from eyescribe_data.errors import InputError
 
 class Experiment:
     def __init__(self, settings: Settings, dataset: Dataset) -> None:
-        self.client = open_client(settings)
+        open_client(settings)  # a server that is down at the start is refused, not waited for
+        patient = PatientClient(settings.tracking_uri)
+        self.client, self.log_soon = cast(MlflowClient, patient), patient.log_soon
         self.dataset = dataset
         name = dataset.manifest.name
         # A server knows where its artifacts belong.

@@ -8,9 +8,16 @@ from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.schema import Recipe
 from eyescribe.tracking.client import every_result
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.layout import CONTINUES_TAG, FINGERPRINT_TAG, PARENT_TAG, WINNER_TAG
+from eyescribe.tracking.layout import (
+    CHANGED_TAG,
+    CONTINUES_TAG,
+    FINGERPRINT_TAG,
+    OUTCOME_TAG,
+    PARENT_TAG,
+    WINNER_TAG,
+    Outcome,
+)
 from eyescribe.tracking.registry import Registry
-from eyescribe.tracking.runs import OUTCOME_TAG, Outcome
 
 _NO_EFFECT = ("scaling.", "tracking.")
 
@@ -25,7 +32,10 @@ def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> 
     )
     for run in every_result(partial(experiment.client.search_runs, [experiment.id], query)):
         of_another_kind = run.data.tags.keys() & {CONTINUES_TAG, PARENT_TAG, WINNER_TAG}
-        if of_another_kind or not wanted.items() <= run.data.params.items():
+        had = {
+            key: run.data.tags.get(CHANGED_TAG + key, run.data.params.get(key)) for key in wanted
+        }
+        if of_another_kind or had != wanted:
             continue
         if dataset.lexicon:  # its file may have been edited since
             known = read_card(registry.bundle_of(run.info.run_id)).keywords

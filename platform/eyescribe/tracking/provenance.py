@@ -7,17 +7,15 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import eyescribe
-import eyescribe_data
-import eyescribe_models
+from eyescribe.cluster.code import package_folders
 
 
 @cache
 def code_tags() -> dict[str, str]:
     """The release with a hash of the source, which also tells uncommitted edits apart."""
     digest = hashlib.sha256()
-    for package in (eyescribe, eyescribe_data, eyescribe_models):
-        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+    for folder in package_folders():
+        for file in sorted(folder.rglob("*.py")):
             digest.update(file.read_bytes())
     tags = {"eyescribe.code_version": f"{version('eyescribe')}+{digest.hexdigest()[:12]}"}
     # An installed copy may lie inside someone else's repository, which does not track it.
@@ -27,5 +25,5 @@ def code_tags() -> dict[str, str]:
 
 
 def _git(*arguments: str) -> str:
-    command = ["git", "-C", eyescribe.__path__[0], *arguments]
+    command = ["git", "-C", str(Path(__file__).parent), *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
@@ -24,9 +25,9 @@ from eyescribe_data.storage import Location
 
 
 class Registry:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, client: MlflowClient | None = None) -> None:
         self.settings = settings
-        self.client = open_client(settings)
+        self.client = client or open_client(settings)
 
     def register(self, name: str, run_id: str, warnings: list[str]) -> tuple[str, list[str]]:
         """The new version and its aliases.

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from enum import StrEnum
 from typing import Any
 
 from mlflow.entities import Metric
@@ -12,36 +11,21 @@ from mlflow.entities import Metric
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.layout import CONTINUES_TAG, WINNER_TAG
+from eyescribe.tracking.layout import (
+    CHANGED_TAG,
+    CONTINUES_TAG,
+    ERROR_TAG,
+    LEASE_TAG,
+    OUTCOME_TAG,
+    WINNER_TAG,
+    Outcome,
+)
 from eyescribe.training.job import Best, Job, Validation
 from eyescribe.training.workspace import Workspace
 
-OUTCOME_TAG, ERROR_TAG = "eyescribe.outcome", "eyescribe.error"
 ERROR_CHARACTERS = 4000
 
 log = logging.getLogger(__name__)
-
-
-class Outcome(StrEnum):
-    """Finer than MLflow's status, which has one word for ASHA's stop and the user's."""
-
-    COMPLETED = "completed"
-    STOPPED_EARLY = "stopped_early"
-    INTERRUPTED = "interrupted"
-    FAILED = "failed"
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Outcome":
-        return cls.FAILED if isinstance(error, Exception) else cls.INTERRUPTED
-
-    @classmethod
-    def settled(cls) -> tuple["Outcome", ...]:
-        """Those after which there is nothing to resume."""
-        return cls.COMPLETED, cls.STOPPED_EARLY
-
-    @property
-    def status(self) -> str:
-        return {"completed": "FINISHED", "failed": "FAILED"}.get(self, "KILLED")
 
 
 class Run:
@@ -63,8 +47,8 @@ class Run:
         ledger = workspace.ledger()
         if not (earlier := ledger and experiment.find(ledger.run_id)):
             if ledger:  # its run was deleted, or is in another tracking store
-                workspace.folder.delete_folder()
-            self.id = experiment.new_run(name, params, tags)
+                workspace.clear()
+            self.id = experiment.new_run(name, params, {**tags, LEASE_TAG: workspace.key})
             workspace.write_ledger(self.id, dict(values or {}))
             return
         self.id = earlier.info.run_id
@@ -74,11 +58,18 @@ class Run:
         log.info(f"Resuming {name}")
         for tag in earlier.data.tags.keys() & {OUTCOME_TAG, ERROR_TAG}:
             self.client.delete_tag(self.id, tag)
+        for key, value in params.items():
+            if earlier.data.params.get(key) != str(value) or CHANGED_TAG + key in earlier.data.tags:
+                self.client.set_tag(self.id, CHANGED_TAG + key, str(value))
+        for key, value in tags.items():
+            if earlier.data.tags.get(key) != value:
+                self.client.set_tag(self.id, key, value)
         self.client.update_run(self.id, "RUNNING")
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
-        self.client.log_batch(self.id, [Metric(k, v, now, step) for k, v in values.items()])
+        metrics = [Metric(key, value, now, step) for key, value in values.items()]
+        self.experiment.log_soon(self.id, metrics)
 
     def log_best(self, best: Best, job: Job) -> None:
         summary = {"best_epoch": best.epoch, f"constant_val_{job.objective.key}": job.constant}
@@ -126,6 +117,7 @@ class SweepRun(Run):
 def job_tags(job: Job) -> dict[str, str]:
     card = job.card
     tags = {"recipe": job.recipe.name, "tokens": card.tokenizer.description}
+    tags["placement"] = str(job.placement)
     if card.keywords:
         tags |= {"training_keywords": card.keywords.origin, "val_keywords": "predicted"}
     tags = {f"eyescribe.{key}": value for key, value in tags.items()}

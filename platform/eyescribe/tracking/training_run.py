@@ -11,8 +11,8 @@ from typing import Any
 from eyescribe.recipes.loading import flatten
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.flavor import save_bundle
-from eyescribe.tracking.layout import MODEL_ARTIFACT, PARENT_TAG
-from eyescribe.tracking.runs import Outcome, Run, job_tags, validation_metrics
+from eyescribe.tracking.layout import MODEL_ARTIFACT, PARENT_TAG, Outcome
+from eyescribe.tracking.runs import Run, job_tags, validation_metrics
 from eyescribe.tracking.thresholds import log_threshold_plot
 from eyescribe.training.job import PREDICTIONS, Best, Epoch, Job, Validation
 from eyescribe.training.workspace import Workspace

@@ -1,5 +1,6 @@
 """A run's first encoder, and filling the feature cache with Ray Data, a shard a task."""
 
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import pyarrow as pa
 import ray.data
 import timm
 import torch
+from ray.exceptions import ObjectLostError, RayActorError
 
-from eyescribe.cluster.placement import Placement, place
+from eyescribe.cluster.placement import place
 from eyescribe.cluster.ray_data import data_context
+from eyescribe.cluster.sizing import Placement
 from eyescribe.features import COLUMN, FeatureCache, Grid
 from eyescribe.predictor import encode
 from eyescribe.recipes.schema import Encoder, Recipe
@@ -25,6 +28,9 @@ from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.weights import dump_weights, load_weights
 
 CPU_BATCH, GPU_BATCH = 4, 32
+RESTARTS = 2
+
+log = logging.getLogger(__name__)
 
 
 def initial_encoder(settings: Encoder) -> ImageEncoder:
@@ -70,6 +76,19 @@ def stored_inputs(
 
 
 def _fill_cache(cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: Location) -> None:
+    for restarts_left in reversed(range(RESTARTS + 1)):
+        try:
+            _encode_missing(cache, dataset, recipe, weights)
+            return
+        except (RayActorError, ObjectLostError):
+            if not restarts_left:
+                raise
+            log.warning("A worker was lost. Going on with the shards that are left.")
+
+
+def _encode_missing(
+    cache: FeatureCache, dataset: Dataset, recipe: Recipe, weights: Location
+) -> None:
     """Shards that an interrupted command finished are kept."""
     missing = [n for n in range(dataset.shard_count) if not cache.shards.file(n).exists()]
     if not missing:

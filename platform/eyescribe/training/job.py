@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eyescribe.bundle import Card
-from eyescribe.cluster.placement import Placement
+from eyescribe.cluster.sizing import Placement
 from eyescribe.features import FeatureCache, Grid
 from eyescribe.objective import Objective, objective_of
 from eyescribe.recipes.schema import Recipe
@@ -110,6 +110,10 @@ class Job:
     def recipe(self) -> Recipe:
         return self.card.recipe
 
+    def ends_with(self, epoch: "Epoch") -> bool:
+        train = self.recipe.train
+        return epoch.number >= train.epochs or epoch.number - epoch.best.epoch == train.patience
+
     def with_recipe(self, recipe: Recipe) -> "Job":
         return replace(self, card=self.card.model_copy(update={"recipe": recipe}))
 
@@ -142,4 +146,3 @@ class Epoch:
     seconds: float
     validation: Validation
     best: Best
-    last: bool

@@ -19,7 +19,7 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
     leads, value = worker.rank == 0, job.objective.of
 
     def goes_on(epoch: Epoch) -> bool:
-        return worker.gather(leads and publish(epoch))[0] and not epoch.last
+        return worker.gather(leads and publish(epoch))[0] and not job.ends_with(epoch)
 
     epoch = restore_state(worker)
     if epoch and not goes_on(epoch):
@@ -47,7 +47,6 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
             seconds=time.monotonic() - started,
             validation=validation,
             best=best,
-            last=number == settings.epochs or number - best.epoch == settings.patience,
         )
         save_state(worker, epoch)
         if not goes_on(epoch):

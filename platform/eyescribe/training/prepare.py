@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from eyescribe.bundle import Card, FlowStatistics, KnownKeywords, TrainingData
-from eyescribe.cluster.placement import Placement
+from eyescribe.cluster.sizing import Placement
 from eyescribe.evaluation.controls import best_constant
 from eyescribe.predictor import Model
 from eyescribe.recipes.schema import Recipe

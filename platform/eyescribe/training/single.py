@@ -2,25 +2,28 @@
 
 from pathlib import Path
 
-from eyescribe.cluster.placement import place
 from eyescribe.recipes.schema import Recipe
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.training_run import TrainingRun
-from eyescribe.training.stages import in_workspace, train_first, train_to_end
-from eyescribe.training.workspace import claim
+from eyescribe.training.resuming import Unfinished, claim
+from eyescribe.training.stages import find_room, in_workspace, train_first, train_to_end
 from eyescribe_data.dataset import Dataset
 
 
 def train_once(
-    recipe: Recipe, dataset: Dataset, settings: Settings, init: Path | None = None
+    recipe: Recipe,
+    dataset: Dataset,
+    settings: Settings,
+    unfinished: Unfinished,
+    init: Path | None = None,
 ) -> TrainingRun:
-    placement = place(recipe.scaling, runs=1)
-    from eyescribe.training.prepare import prepare  # after the refusal above, as it loads torch
+    placement = find_room(recipe, 1, settings)
+    from eyescribe.training.prepare import prepare  # after the refusals above, as it loads torch
 
     experiment = Experiment(settings, dataset)
     job = prepare(recipe, dataset, settings.storage, placement, init)
-    with claim(settings, job) as workspace:
+    with claim(settings, experiment, job, None, unfinished) as workspace:
         run = TrainingRun(experiment, workspace, in_workspace(job, workspace), recipe.name)
         with run.closing():
             train_first(run.job, run)

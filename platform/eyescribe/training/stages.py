@@ -1,15 +1,34 @@
-"""Training a job to its end, after the keyword predictor that it needs."""
+"""The steps that a lone run and a sweep share."""
 
+import logging
 from contextlib import closing
 from dataclasses import replace
 
 from eyescribe.bundle import KEYWORD_PREDICTOR
+from eyescribe.cluster.placement import place
+from eyescribe.cluster.readiness import require_ready
+from eyescribe.cluster.sizing import Placement
+from eyescribe.recipes.schema import Recipe
+from eyescribe.settings import Settings
 from eyescribe.tracking.runs import Run
 from eyescribe.tracking.thresholds import log_threshold_plot
 from eyescribe.tracking.training_run import TrainingRun
 from eyescribe.training.job import Job
 from eyescribe.training.launch import launch
 from eyescribe.training.workspace import Workspace
+
+RECORDS_A_GPU = 8
+"""With fewer in a step, another GPU would mostly wait for the exchange of gradients."""
+
+log = logging.getLogger(__name__)
+
+
+def find_room(recipe: Recipe, runs: int, settings: Settings) -> Placement:
+    """The nodes are checked afterwards, since an autoscaling cluster may have had none."""
+    placement = place(recipe.scaling, runs, max(1, recipe.train.batch_size // RECORDS_A_GPU))
+    require_ready(settings, gpus=placement.gpus > 0)
+    log.info(f"Training on {placement}")
+    return placement
 
 
 def in_workspace(job: Job, workspace: Workspace) -> Job:

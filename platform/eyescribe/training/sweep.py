@@ -8,18 +8,18 @@ from typing import Any
 
 from ray import tune
 
-from eyescribe.cluster.placement import place
 from eyescribe.recipes.loading import vary
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.runs import Outcome, SweepRun
+from eyescribe.tracking.layout import Outcome
+from eyescribe.tracking.runs import SweepRun
 from eyescribe.tracking.training_run import TrainingRun
 from eyescribe.training.job import Job
-from eyescribe.training.stages import in_workspace, train_first
+from eyescribe.training.resuming import Unfinished, claim
+from eyescribe.training.stages import find_room, in_workspace, train_first
 from eyescribe.training.trial import Trial
 from eyescribe.training.tuner import build_tuner, trial_name
-from eyescribe.training.workspace import claim
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 
@@ -33,15 +33,16 @@ class SweepResult:
     winner: TrainingRun
 
 
-def run_sweep(sweep: Sweep, dataset: Dataset, settings: Settings) -> SweepResult:
+def run_sweep(
+    sweep: Sweep, dataset: Dataset, settings: Settings, unfinished: Unfinished
+) -> SweepResult:
     at_most = min(sweep.trials, sweep.search.max_concurrent or sweep.trials)
-    placement = place(sweep.recipe.scaling, at_most)
-    from eyescribe.training.prepare import prepare  # after the refusal above, as it loads torch
+    placement = find_room(sweep.recipe, at_most, settings)
+    from eyescribe.training.prepare import prepare  # after the refusals above, as it loads torch
 
     experiment = Experiment(settings, dataset)
     job = prepare(sweep.recipe, dataset, settings.storage, placement)
-    search = sweep.search.model_dump_json(exclude={"max_concurrent"})
-    with claim(settings, job, search) as workspace:
+    with claim(settings, experiment, job, sweep.search, unfinished) as workspace:
         parent = SweepRun(experiment, workspace, sweep, job)
         recorder = Recorder(in_workspace(job, workspace), parent)
         try:
@@ -115,7 +116,7 @@ class Recorder(tune.Callback):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         run = self.runs[str(trial)]
-        run.close(Outcome.COMPLETED if run.epochs[-1].last else Outcome.STOPPED_EARLY)
+        run.close(Outcome.COMPLETED if run.job.ends_with(run.epochs[-1]) else Outcome.STOPPED_EARLY)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         # From Tune's local files: its own getters read a copy that is not yet in storage.

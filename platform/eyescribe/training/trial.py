@@ -21,15 +21,15 @@ class Trial(tune.Trainable):
         self, values: dict[str, Any], job: Job, sweep: Workspace, settled: Collection[str]
     ) -> None:
         workspace = sweep.child(self.trial_name)
-        self.epochs = launch(job.with_recipe(vary(job.recipe, values)), workspace)
-        self.objective = job.objective
+        self.job = job.with_recipe(vary(job.recipe, values))
+        self.epochs = launch(self.job, workspace)
         # A trial that an earlier command settled only recites its epochs, to Optuna and ASHA.
         self.settled_at = len(workspace.epochs()) if self.trial_name in settled else None
 
     def step(self) -> dict[str, Any]:
         epoch = next(self.epochs)
-        done = epoch.last or epoch.number == self.settled_at
-        value = self.objective.of(epoch.best.validation.scores)
+        done = self.job.ends_with(epoch) or epoch.number == self.settled_at
+        value = self.job.objective.of(epoch.best.validation.scores)
         return {OBJECTIVE: value, "epoch": epoch, "done": done}
 
     def cleanup(self) -> None:

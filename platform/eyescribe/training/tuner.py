@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import optuna
+import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
@@ -15,9 +16,6 @@ from eyescribe.recipes.schema import Range, Search
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.training.trial import OBJECTIVE
 from eyescribe_data.storage import Location
-
-# Tune refuses a trial that asks for nothing. Placement leaves room for many of these.
-TRIAL_DRIVER = {"cpu": 0.001}
 
 
 def trial_name(number: int) -> str:
@@ -38,8 +36,11 @@ def build_tuner(
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the callback reports failures
     search, numbers = sweep.search, count(1)
+    # Trials are driven from this node, which may have no CPUs, so that they outlive any other.
+    # Tune refuses a trial that asks for nothing.
+    here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
     return tune.Tuner(
-        tune.with_resources(trainable, TRIAL_DRIVER),
+        tune.with_resources(trainable, here),
         param_space={key: _domain(values, search.grid) for key, values in search.space.items()},
         tune_config=tune.TuneConfig(
             metric=OBJECTIVE,

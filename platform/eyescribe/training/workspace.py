@@ -1,5 +1,6 @@
 """The working files of an unfinished run, by which the same command takes it up again.
 
+runs/<key>/intent.json   what was asked for
 runs/<key>/run.json      its MLflow run
 runs/<key>/epochs.json   its epochs so far
 runs/<key>/best-7/       the weights and validation reports of its best epoch
@@ -8,17 +9,11 @@ runs/<key>/trial-1/      for a sweep: the same again, a folder a trial
 runs/<key>/keyword-predictor/   and for a keyword predictor that is trained first
 """
 
-import hashlib
-import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from eyescribe.settings import Settings
-from eyescribe.training.job import Epoch, Job
+from eyescribe.training.job import Epoch
 from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.storage import Location
 
@@ -29,6 +24,13 @@ class Ledger(Document):
     """A trial's point in the search space."""
 
 
+class Intent(Document):
+    subject: str
+    """Such as "run of cmn-cpu on clinic"."""
+    facts: dict[str, str]
+    """What a command that resumes it must repeat."""
+
+
 class History(Document):
     epochs: list[Epoch]
 
@@ -36,14 +38,30 @@ class History(Document):
 @dataclass(frozen=True)
 class Workspace:
     folder: Location
+    key: str = ""
+    """Of the lease on it, which its children share."""
 
     @classmethod
     def every(cls, settings: Settings) -> list["Workspace"]:
         runs = settings.storage / "runs"
-        return [cls(runs / key) for key in runs.names() if not key.startswith(".")]
+        return [cls(runs / key, key) for key in runs.names() if not key.startswith(".")]
 
     def child(self, name: str) -> "Workspace":
-        return Workspace(self.folder / name)
+        return Workspace(self.folder / name, self.key)
+
+    def clear(self) -> None:
+        """All but its intent."""
+        intent = self.intent()
+        self.folder.delete_folder()
+        if intent:
+            self.write_intent(intent)
+
+    def intent(self) -> Intent | None:
+        file = self.folder / "intent.json"
+        return parse_json(Intent, file.read(), str(file)) if file.exists() else None
+
+    def write_intent(self, intent: Intent) -> None:
+        (self.folder / "intent.json").write(intent.model_dump_json().encode())
 
     def ledger(self) -> Ledger | None:
         file = self.folder / "run.json"
@@ -57,30 +75,10 @@ class Workspace:
         file = self.folder / "epochs.json"
         return parse_json(History, file.read(), str(file)).epochs if file.exists() else []
 
+    def has_epochs(self) -> bool:
+        """It or a child."""
+        folders = [self.folder, *(self.folder / name for name in self.folder.names())]
+        return any((folder / "epochs.json").exists() for folder in folders)
+
     def write_epochs(self, epochs: list[Epoch]) -> None:
         (self.folder / "epochs.json").write(History(epochs=epochs).model_dump_json().encode())
-
-
-@contextmanager
-def claim(settings: Settings, job: Job, search: str = "") -> Iterator[Workspace]:
-    """The workspace of this job, which is deleted once the block has succeeded.
-
-    Its key covers all that decides the result, so a changed recipe or dataset never continues
-    another's weights. The number of workers is not among those things.
-    """
-    card = job.card.model_dump_json(exclude={"recipe": {"scaling", "tracking", "description"}})
-    digest = hashlib.sha256(f"{card}{job.encoder_weights}{search}".encode())
-    for vector in job.word_vectors.values():
-        digest.update(vector.tobytes())
-    for stage in (job, job.first):
-        if stage and stage.inheritance:
-            digest.update(stage.inheritance.weights)
-    key = digest.hexdigest()[:16]
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(settings.home / "locks" / key, timeout=0))
-        except Timeout:  # the same command is running now, so this is a second run
-            key = uuid.uuid4().hex
-        workspace = Workspace(settings.storage / "runs" / key)
-        yield workspace
-        workspace.folder.delete_folder()
