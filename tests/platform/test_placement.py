@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyescribe.cluster.sizing import arithmetic, fit
+from eyescribe.cluster.sizing import arithmetic, fit, shrink
 from eyescribe.recipes.schema import Scaling
 
 LAPTOP = [{"CPU": 2}]
@@ -41,3 +41,28 @@ def test_workers_always_leave_room_for_their_drivers(cpus, workers, runs):
     else:
         room = [n - 0.001 * placement.concurrent for n in cpus]  # all drivers on any one node
         assert sum(n // placement.cpus for n in room) >= placement.concurrent * workers
+
+
+@pytest.mark.parametrize(
+    ("scaling", "gpus", "runs", "expected"),
+    [
+        (Scaling(), 1, 1, (1, 3)),
+        (Scaling(), 1, 2, (2, 2)),
+        (Scaling(), 1, 8, (4, 1)),
+        (Scaling(), 0.25, 1, (1, 1)),
+        (Scaling(), 0, 1, (1, 1)),
+        (Scaling(workers=1), 1, 1, (1, 1)),
+    ],
+)
+def test_gpus_that_no_other_trial_needs_go_to_more_workers(scaling, gpus, runs, expected):
+    placement = fit(scaling, gpus, runs, SERVERS, spread=3)
+    assert (placement.concurrent, placement.workers) == expected
+
+
+def test_a_run_shrinks_to_the_gpus_that_are_left_but_not_to_cpus():
+    scaling = Scaling(workers=4)
+    whole = fit(scaling, 1, 1, SERVERS)
+    assert not whole.fits(SERVERS[:1])
+    half = shrink(whole, scaling, SERVERS[:1])
+    assert (half.workers, half.gpus, half.fits(SERVERS[:1])) == (2, 1, True)
+    assert shrink(whole, scaling, LAPTOP) is None

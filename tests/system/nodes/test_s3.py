@@ -1,0 +1,85 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Barrier
+
+import pytest
+
+from eyescribe.cluster.servers import free_port
+from eyescribe.leases import Leases
+from eyescribe.settings import Settings
+from eyescribe_data import DatasetStore, phantoms
+from eyescribe_data.storage import Location
+
+RECORDS = list(phantoms.generate(3, "en"))
+
+
+@pytest.fixture(scope="module")
+def s3(seaweed, tmp_path_factory):
+    with (
+        seaweed("127.0.0.1", tmp_path_factory.mktemp("s3"), "clinic") as variables,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        yield variables
+
+
+def test_imports_that_end_together_each_get_a_version(s3):
+    store, together = DatasetStore("s3://clinic/race"), Barrier(6)
+
+    def add(number):
+        def records():
+            yield from (replace(record, report=f"report {number}") for record in RECORDS)
+            together.wait(60)
+
+        return store.add("eyes", records(), language="en").manifest.version
+
+    with ThreadPoolExecutor(6) as pool:
+        versions = list(pool.map(add, range(6)))
+    assert sorted(versions) == [1, 2, 3, 4, 5, 6]
+    stored = [next(store.open(f"eyes@{version}").records()).report for version in versions]
+    assert stored == [f"report {number}" for number in range(6)]
+
+
+def test_a_killed_imports_records_go_once_they_are_old(s3, monkeypatch):
+    store = DatasetStore("s3://clinic/killed")
+    left = store.home("eyes") / "0123456789ab" / "part-00000.parquet"
+    left.write(b"a patient's records")
+    first = store.add("eyes", RECORDS, language="en")
+    assert left.exists()  # it could be an import under way
+
+    monkeypatch.setattr("eyescribe_data.store.ABANDONED_S", 0)
+    time.sleep(1)
+    store.delete(store.add("eyes", RECORDS[:2], language="en"))
+    assert not left.exists()
+    assert len(list(first.records())) == 3
+    assert store.versions("eyes") == [1]
+
+
+def test_a_lease_holds_against_another_machine(s3, tmp_path):
+    here, there = (
+        Leases(Settings(tmp_path / home, Location.of("s3://clinic/leases"), "")) for home in "ab"
+    )
+    with here.hold("run") as ours, there.hold("run") as theirs:
+        assert (ours, theirs) == (True, False)
+    assert here.keys() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"EYESCRIBE_STORAGE": "s3://absent/eyes"}, "has no bucket absent"),
+        ({"AWS_SECRET_ACCESS_KEY": "wrong"}, "refuses the bucket clinic"),
+        ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "no credentials"),
+        ({"AWS_ENDPOINT_URL": "http://127.0.0.1:{port}"}, "Cannot reach the bucket clinic"),
+    ],
+)
+def test_a_bucket_that_cannot_be_used_is_refused_with_the_cause(s3, fresh_site, change, cause):
+    variables = {"EYESCRIBE_STORAGE": "s3://clinic/eyes"} | change
+    port = free_port()
+    done = fresh_site.run(
+        "dataset", "list", **{k: v.format(port=port) for k, v in variables.items()}
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert cause in done.stderr
