@@ -6,4 +6,4 @@ from pathlib import Path
 if __name__ == "__main__":
     project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    print(*project["dependencies"], *extras["ocr"], *extras["postgres"], "mlflow[auth]", sep="\n")
+    print(*project["dependencies"], *extras["ocr"], *extras["postgres"], sep="\n")
