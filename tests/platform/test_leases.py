@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -56,10 +57,8 @@ def test_only_a_dead_commands_open_runs_are_closed(settings, holder):
 def test_a_holder_that_was_taken_for_dead_gives_way(settings, holder, tmp_path, monkeypatch):
     elsewhere = Leases(replace(settings, home=tmp_path / "there"))
     assert elsewhere.is_held("night")
-    monkeypatch.setattr("eyescribe.leases.SILENCE_S", 0)
-    for _ in range(20):  # a beat may come between its look and its take
-        with elsewhere.hold("night") as taken:
-            if taken:
-                assert holder.wait(60) == 1
-                return
-    pytest.fail("it was never taken")
+    holder.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr("eyescribe.leases.SILENCE_S", 3)
+    with elsewhere.hold("night") as taken:
+        holder.send_signal(signal.SIGCONT)
+        assert (taken, holder.wait(60)) == (True, 1)

@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eyescribe.cluster.sizing import arithmetic, fit, shrink
+from eyescribe.recipes.loading import load_recipe
 from eyescribe.recipes.schema import Scaling
+from eyescribe_data.errors import InputError
 
 LAPTOP = [{"CPU": 2}]
 SERVERS = [{"CPU": 16, "GPU": 2}] * 2
@@ -66,3 +68,8 @@ def test_a_run_shrinks_to_the_gpus_that_are_left_but_not_to_cpus():
     half = shrink(whole, scaling, SERVERS[:1])
     assert (half.workers, half.gpus, half.fits(SERVERS[:1])) == (2, 1, True)
     assert shrink(whole, scaling, LAPTOP) is None
+
+
+def test_two_workers_cannot_share_a_gpu():
+    with pytest.raises(InputError, match="NCCL"):
+        load_recipe("cmn", ["scaling.workers=2", "scaling.gpus_per_worker=0.5"])

@@ -249,6 +249,40 @@ def test_a_sweep_starts_as_a_copy_with_the_users_flags_and_only_once(applied):
     assert "not found" in applied.run(K8S / "start-sweep.sh", "cnm").stderr
 
 
+HEAD = """
+import json, os, pathlib
+from ray.autoscaler._private.kuberay import node_provider
+from eyescribe.cluster import capacity
+from eyescribe.recipes.schema import Scaling
+
+# In place of the files that Kubernetes mounts in a pod.
+node_provider.IN_CLUSTER_TOKEN_PATH, capacity.POD_NAMESPACE = "token", pathlib.Path("namespace")
+for os.environ["RAY_CLUSTER_NAME"] in ("eyescribe", "absent"):
+    print(json.dumps(capacity.nodes_at_most(Scaling())))
+"""
+
+
+def test_a_head_learns_from_the_api_server_how_far_it_can_grow(applied, overlay, tmp_path):
+    config = Path(applied.environment["KUBECONFIG"])
+    server = yaml.safe_load(config.read_text())["clusters"][0]["cluster"]["server"]
+    (tmp_path / "token").write_text("a-test-token")
+    (tmp_path / "namespace").write_text("eyescribe")
+    pod = {
+        "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+        "KUBERNETES_SERVICE_PORT_HTTPS": server.rpartition(":")[2],
+        "RAY_KUBERAY_CA_CERT_PATH": str(config.with_name("apiserver.crt")),
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", HEAD], env=os.environ | pod, cwd=tmp_path, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    known, unknown = map(json.loads, done.stdout.splitlines())
+    worker = {"cpu": (4, 0), "gpu": (6, 1)}[overlay]
+    assert sorted((node["CPU"], node.get("GPU", 0)) for node in known) == [(0, 0), *[worker] * 4]
+    assert unknown is None
+    assert b"scaling.capacity" in done.stderr
+
+
 def test_the_rules_of_kuberays_operator_hold(objects):
     """Those that its definitions lack, for the fields in use."""
     for each in of_kind(objects, "RayCluster", *CLUSTER_KEYS):

@@ -169,6 +169,14 @@ class Scaling(Section):
     node_wait_minutes: NonNegativeFloat = 15
     """How long to wait for new nodes."""
 
+    @model_validator(mode="after")
+    def _a_gpu_a_rank(self) -> Self:
+        if (self.workers or 1) > 1 and 0 < (self.gpus_per_worker or 0) < 1:
+            raise ValueError(
+                "NCCL cannot join two workers on one GPU. Give each a whole one, or use one worker"
+            )
+        return self
+
 
 class Tracking(Section):
     samples: bool = True

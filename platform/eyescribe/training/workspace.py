@@ -77,8 +77,7 @@ class Workspace:
 
     def has_epochs(self) -> bool:
         """It or a child."""
-        folders = [self.folder, *(self.folder / name for name in self.folder.names())]
-        return any((folder / "epochs.json").exists() for folder in folders)
+        return any(each.epochs() for each in (self, *map(self.child, self.folder.names())))
 
     def write_epochs(self, epochs: list[Epoch]) -> None:
         (self.folder / "epochs.json").write(History(epochs=epochs).model_dump_json().encode())

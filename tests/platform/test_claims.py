@@ -1,0 +1,96 @@
+"""Which workspace a command gets. tests/system/test_resuming.py does the same with real runs."""
+
+from contextlib import contextmanager, suppress
+from itertools import count
+
+import pytest
+
+from eyescribe.bundle import read_card
+from eyescribe.cluster.sizing import Placement
+from eyescribe.recipes.loading import flatten, vary
+from eyescribe.tracking.finished import finished_run
+from eyescribe.tracking.layout import Outcome
+from eyescribe.tracking.runs import Run
+from eyescribe.training.job import Best, Epoch, Job, Validation
+from eyescribe.training.resuming import Unfinished, claim
+from eyescribe_data.errors import InputError
+
+FASTER = {"optimizer.learning_rate": 0.1}
+SEEDS = count()
+
+
+@pytest.fixture
+def recipe(lab, tmp_path):
+    """Its name and seed set it apart from those of the other tests."""
+    card = read_card(lab.bundle(tmp_path, "cmn-cpu"))
+    return vary(card.recipe, {"name": tmp_path.name, "train.seed": next(SEEDS)})
+
+
+@pytest.fixture
+def start(lab, shelf, recipe, tmp_path):
+    blank = Job(read_card(tmp_path), None, shelf.settings.storage, Placement(1, 1, 0))
+
+    @contextmanager
+    def start(changes=None, unfinished=Unfinished.RESUME):
+        job = blank.with_recipe(vary(recipe, changes or {}))
+        with claim(shelf.settings, shelf.experiment, job, None, unfinished) as workspace:
+            run = Run(shelf.experiment, workspace, "run", flatten(job.recipe), {})
+            with run.closing():
+                yield run
+
+    return start
+
+
+def stop(start, error=KeyboardInterrupt, epochs=3):
+    with suppress(error), start() as run:
+        best = Best(1, Validation({}), run.workspace.folder)
+        run.workspace.write_epochs(
+            [Epoch(n + 1, 1, 1, 1, best.validation, best) for n in range(epochs)]
+        )
+        raise error
+    return run
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [(FASTER, r"learning_rate was 0\.001 and is 0\.1"), ({"train.epochs": 2}, "has 3 epochs")],
+)
+def test_a_refusal_leaves_the_run_to_be_resumed(start, changes, cause):
+    stopped = stop(start)
+    with pytest.raises(InputError, match=cause), start(changes):
+        pass
+    with start() as run:
+        assert (run.id, len(run.workspace.epochs())) == (stopped.id, 3)
+
+
+@pytest.mark.parametrize("changes", [None, FASTER])
+def test_fresh_gives_the_run_up(start, changes):
+    stopped = stop(start)
+    with start(changes, Unfinished.DISCARD) as run:
+        assert run.id != stopped.id
+        assert stopped.workspace.epochs() == []
+
+
+@pytest.mark.parametrize("how", [{"error": ValueError}, {"epochs": 0}])
+def test_a_run_that_failed_or_learned_nothing_is_not_in_the_way(start, how):
+    stopped = stop(start, **how)
+    with start(FASTER) as run:
+        assert run.id != stopped.id
+
+
+def test_a_run_that_is_going_is_neither_joined_nor_discarded(start):
+    stopped = stop(start)
+    with start() as first, start(None, Unfinished.DISCARD) as second, start(FASTER) as third:
+        assert first.id == stopped.id
+        assert len({first.id, second.id, third.id}) == 3
+        assert len(first.workspace.epochs()) == 3
+
+
+def test_a_run_that_was_given_more_epochs_stands_for_that_many(start, shelf, recipe):
+    stop(start)
+    longer = {"train.epochs": 77}
+    with start(longer) as run:
+        pass
+    assert run.outcome is Outcome.COMPLETED
+    assert finished_run(shelf.experiment, vary(recipe, longer), shelf.registry) == run.id
+    assert finished_run(shelf.experiment, recipe, shelf.registry) is None
