@@ -49,8 +49,7 @@ def restore_state(worker: Worker) -> Epoch | None:
     with checkpoint.as_directory() as folder:
         load_weights(worker.model, Path(folder, _WEIGHTS).read_bytes())
         load_moments(worker.optimizer, Path(folder, _MOMENTS).read_bytes())
-        if (scale := Path(folder, _SCALE)).exists():  # older checkpoints have none
-            load_scale(worker.stepper.scaler, scale.read_bytes())
+        load_scale(worker.stepper.scaler, Path(folder, _SCALE).read_bytes())
         return parse_json(History, Path(folder, _EPOCH).read_bytes(), checkpoint.path).epochs[0]
 
 

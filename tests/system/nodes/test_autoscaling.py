@@ -3,23 +3,29 @@
 import pytest
 import torch
 import yaml
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+from ray.autoscaler._private.fake_multi_node.node_provider import (
+    FAKE_HEAD_NODE_ID,
+    FAKE_HEAD_NODE_TYPE,
+)
+
+from eyescribe.cluster.environment import LOOPBACK
 
 pytestmark = pytest.mark.timeout(900)
 CONFIG = {
     "cluster_name": "tests",
     "max_workers": 2,
     "provider": {
-        "type": "fake_multinode",
+        "type": "external",  # under its own name, it looks for a file that Ray's wheel lacks
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
         "launch_multiple": True,
         "head_node_id": FAKE_HEAD_NODE_ID,
     },
-    "head_node_type": "head",
+    "head_node_type": FAKE_HEAD_NODE_TYPE,
     "available_node_types": {
-        "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "gpu": {
             "resources": {"CPU": 1, "GPU": 1, "object_store_memory": 300_000_000},
             "node_config": {},
@@ -27,6 +33,15 @@ CONFIG = {
         },
     },
     "idle_timeout_minutes": 30,
+    "auth": {},
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    "setup_commands": [],
+    "head_setup_commands": [],
+    "worker_setup_commands": [],
+    "initialization_commands": [],
+    "head_start_ray_commands": [],
+    "worker_start_ray_commands": [],
 }
 
 
@@ -39,6 +54,9 @@ def cloud(machines):
         RAY_OVERRIDE_NODE_ID_FOR_TESTING=FAKE_HEAD_NODE_ID,
         AUTOSCALER_UPDATE_INTERVAL_S="1",
     )
+    # Its nodes are given no address, and would look for a route to the outside to learn one.
+    head.address = "127.0.0.1"
+    head.site.environment |= LOOPBACK
     head.path("ray_bootstrap_config.yaml").write_text(yaml.safe_dump(CONFIG))
     config = head.disk / "ray_bootstrap_config.yaml"
     head.start_ray(head, "--num-cpus=0", f"--autoscaling-config={config}")
