@@ -89,3 +89,8 @@ def test_fixing_a_key_takes_it_out_of_the_search():
 def test_a_sweep_that_would_fail_midway_is_refused_first(assignment, message):
     with pytest.raises(InputError, match=message):
         load_sweep("cmn", [assignment])
+
+
+def test_a_keyword_predictor_trains_in_its_generators_precision():
+    recipe = load_recipe("keyword-fusion", ["train.precision=float32"])
+    assert recipe.for_keywords().train.precision == "float32"

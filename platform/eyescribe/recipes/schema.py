@@ -243,7 +243,12 @@ class Recipe(Document):
                 clip_value=None,
                 decay=1,
             ),
-            "train": Train(epochs=own.epochs, batch_size=own.batch_size, seed=self.train.seed),
+            "train": Train(
+                epochs=own.epochs,
+                batch_size=own.batch_size,
+                seed=self.train.seed,
+                precision=self.train.precision,
+            ),
         }
         return self.model_copy(update=sections)
 
