@@ -5,6 +5,8 @@ from subprocess import PIPE
 
 import pytest
 
+pytestmark = pytest.mark.timeout(1200)  # five starts of Ray Train
+
 
 def nonsense_for_test(record):
     return replace(record, report="胡 言 乱 语") if record.split == "test" else record
