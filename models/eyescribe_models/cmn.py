@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from eyescribe_models.base import Base
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
+from eyescribe_models.layers import Attention, Layout, xavier
+from eyescribe_models.past import KeysValues
 from eyescribe_models.transformer import Inputs
 
 

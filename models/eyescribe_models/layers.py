@@ -1,4 +1,4 @@
-"""Transformer layers, with the caches that decoding needs."""
+"""Transformer layers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from eyescribe_models.attended import mean_over_heads
 from eyescribe_models.config import ModelConfig
+from eyescribe_models.past import KeysValues
 from eyescribe_models.source import Rows
 
 POSITION_BASE = 10_000
@@ -27,21 +28,6 @@ def xavier(*modules: nn.Module) -> None:
     for parameter in nn.ModuleList(modules).parameters():
         if parameter.dim() > 1:
             nn.init.xavier_uniform_(parameter)
-
-
-class KeysValues(NamedTuple):
-    """Projected once and attended to many times. Each is (row, head, length, head width)."""
-
-    keys: Tensor
-    values: Tensor
-
-    def rows(self, index: Tensor) -> "KeysValues":
-        return KeysValues(self.keys.index_select(0, index), self.values.index_select(0, index))
-
-    def then(self, later: "KeysValues") -> "KeysValues":
-        return KeysValues(
-            torch.cat([self.keys, later.keys], dim=2), torch.cat([self.values, later.values], dim=2)
-        )
 
 
 class Layout(NamedTuple):
@@ -165,20 +151,19 @@ class DecoderLayer(nn.Module):
         layout: Layout,
         source: KeysValues,
         present: Tensor | None,
-        past: KeysValues | None,
+        remember: Callable[[KeysValues], KeysValues] | None,
         memory: Tensor | None,
-    ) -> tuple[Tensor, KeysValues | None]:
-        """(position, width) -> the same, and the text's keys and values so far.
+    ) -> Tensor:
+        """(position, width) -> the same. The layout has a row for each beam of each record.
 
-        The layout has a row for each beam of each record. With a `past`, its length is one.
+        With `remember`, which adds the earlier tokens' keys and values, its length is one.
         """
-        text = past
 
         def attend_to_text(x: Tensor) -> Tensor:
-            nonlocal text
-            new = self.text_attention.project(x, layout)
-            text = past.then(new) if past else new
-            return self.text_attention(x, layout, text, causal=past is None)
+            text = self.text_attention.project(x, layout)
+            if remember:
+                return self.text_attention(x, layout, remember(text))
+            return self.text_attention(x, layout, text, causal=True)
 
         def attend_to_source(x: Tensor) -> Tensor:
             # A record's beams query its source as one sequence, so the source is never copied.
@@ -189,4 +174,4 @@ class DecoderLayer(nn.Module):
         blocks = attend_to_text, attend_to_source, self.feedforward.forward
         for norm, block in zip(self.norms, blocks, strict=True):
             x = self.residual(norm, x, block, memory)
-        return x, text
+        return x

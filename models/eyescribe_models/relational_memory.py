@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
+from eyescribe_models.layers import Attention, Layout, xavier
+from eyescribe_models.past import KeysValues
 
 
 class RelationalMemory(nn.Module):

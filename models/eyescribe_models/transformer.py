@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, cast
 
 from torch import Tensor, nn
@@ -11,7 +12,8 @@ from eyescribe_models.config import ModelConfig
 from eyescribe_models.flow import ArteryTokens
 from eyescribe_models.fusion import Fusion
 from eyescribe_models.generator import Generator
-from eyescribe_models.layers import DecoderLayer, KeysValues, Layout, positions
+from eyescribe_models.layers import DecoderLayer, Layout, positions
+from eyescribe_models.past import Past
 from eyescribe_models.relational_memory import RelationalMemory
 from eyescribe_models.source import ARTERIES, Rows, Source
 from eyescribe_models.tokens import PAD
@@ -58,7 +60,7 @@ class Transformer(Generator):
     def forward(self, source: Source, tokens: Tensor) -> Tensor:
         # Text needs no padding mask: padding comes last, where the causal mask hides it.
         layout = Layout.of(tokens != PAD)
-        return layout.padded(self.start(source).extend(tokens, layout))
+        return layout.padded(self.start(source).logits(tokens, layout))
 
     def start(self, source: Source) -> "TransformerDecoding":
         return TransformerDecoding(self, source)
@@ -92,32 +94,32 @@ class TransformerDecoding:
         flat = layout.flat(rows.values)
         self.encoded = [layer.source_attention.project(flat, layout) for layer in self.layers]
         self.present = rows.present
-        self.past: list[KeysValues | None] = [None] * len(self.layers)
+        self.past = Past(len(self.layers), len(source), model.config.heads, flat)
         self.slots: Tensor | None = None
-        self.length = 0
         self.beams = 1
 
-    def extend(self, tokens: Tensor, layout: Layout) -> Tensor:
-        """Whole texts at first, or else one more token: (row, length) -> (position, class)."""
+    def logits(self, tokens: Tensor, layout: Layout, past: Past | None = None) -> Tensor:
+        """Of whole texts, or of one token after a `past`: (row, length) -> (position, class)."""
         model, memory = self.model, None
         words = model.embed(tokens)
-        words = words + positions(words, self.length)
+        words = words + positions(words, past.length - 1 if past else 0)
         if model.relational_memory:
             states = model.relational_memory(model.dropout(words), self.slots)
             self.slots, memory = states[:, -1], layout.flat(states.flatten(2))
         x = self.inputs.words(model.dropout(layout.flat(words)))
-        for i, layer in enumerate(self.layers):
-            x, self.past[i] = layer(x, layout, self.encoded[i], self.present, self.past[i], memory)
-        self.length += layout.length
+        for n, layer in enumerate(self.layers):
+            remember = partial(past.add, n) if past else None
+            x = layer(x, layout, self.encoded[n], self.present, remember, memory)
         return model.logits(x, memory)
 
     def step(self, tokens: Tensor) -> Tensor:
-        logits = self.extend(tokens.reshape(-1, 1), Layout(tokens.numel(), 1))
+        self.past.advance()
+        logits = self.logits(tokens.reshape(-1, 1), Layout(tokens.numel(), 1), self.past)
         return logits.view(*tokens.shape, -1)
 
     def reorder(self, records: Tensor, parents: Tensor) -> None:
         rows = (records[:, None] * self.beams + parents).flatten()
-        self.past = [past.rows(rows) if past else None for past in self.past]
+        self.past.reorder(rows)
         self.slots = None if self.slots is None else self.slots[rows]
         self.beams = parents.shape[1]
         if len(records) < len(self.encoded[0].keys):
