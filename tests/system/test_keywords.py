@@ -27,7 +27,7 @@ def test_every_pair_of_layers_and_threshold_is_a_run_though_two_models_trained(s
     }
     assert sorted(pairs) == [(layers, t) for layers in "12" for t in (0.05, 0.3, 0.9)]
     assert {run.data.tags["mlflow.parentRunId"] for run in pairs.values()} == {fused["run_id"]}
-    assert len({run.data.tags["eyescribe.scoring.overlap_of"] for run in pairs.values()}) == 2
+    assert len({run.data.tags["eyescribe.scores_of"] for run in pairs.values()}) == 2
 
     bleu4 = {pair: run.data.metrics["best_val_bleu4"] for pair, run in pairs.items()}
     card = read_card(Path(fused["model"]))

@@ -17,7 +17,7 @@ from eyescribe.tracking.thresholds import log_threshold_plot
 from eyescribe.training.job import PREDICTIONS, Best, Epoch, Job, Validation
 from eyescribe.training.workspace import Workspace
 
-SCORES_OF_TAG = "eyescribe.scoring.overlap_of"
+SCORES_OF_TAG = "eyescribe.scores_of"
 SAMPLES = 20
 
 log = logging.getLogger(__name__)
