@@ -8,8 +8,8 @@ import sys
 import numpy as np
 
 from eyescribe.corpus import sample
+from eyescribe.encoder import encode, image_means
 from eyescribe.outliers import PROFILED_RECORDS, ImageProfile
-from eyescribe.predictor import encode, image_means
 from eyescribe.settings import Settings
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.images import to_pixels

@@ -8,6 +8,7 @@ from eyescribe_models.config import ModelConfig
 from eyescribe_models.fusion import Fusion
 from eyescribe_models.layers import DecoderLayer, EncoderLayer, Layout, positions, xavier
 from eyescribe_models.source import Rows, Source
+from eyescribe_models.standardising import Standardise
 from eyescribe_models.tokens import PAD
 from eyescribe_models.transformer import Inputs, Transformer
 
@@ -18,6 +19,7 @@ class Base(Transformer):
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__(config)
         encoder_layers = config.layers if config.encoder_layers is None else config.encoder_layers
+        self.standardise = Standardise(channels) if config.standardise else None
         self.project = nn.Sequential(
             nn.Linear(channels, config.width), nn.ReLU(), nn.Dropout(config.feature_dropout)
         )
@@ -31,7 +33,7 @@ class Base(Transformer):
         self.fusion = Fusion(config, config.width) if config.keywords else None
 
     def read(self, source: Source, inputs: Inputs) -> Rows:
-        x = self.project(source.patches)
+        x = self.project(self.standardise(source.patches) if self.standardise else source.patches)
         if self.fusion:
             x = self.fusion(x, Rows(self.embed(source.keywords), source.keywords != PAD))
         x = inputs.patches(x)

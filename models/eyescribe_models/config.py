@@ -25,6 +25,8 @@ class ModelConfig:
     """Dropout on the projected patches of BASE and its variants."""
     patch_positions: bool = True
     """Add sinusoidal positions to those patches."""
+    standardise: bool = False
+    """Bring each channel of those patches to mean 0 and deviation 1 over the training set."""
     memory_size: int = 2048
     """Slots in the cross-modal memory."""
     top_k: int = 32

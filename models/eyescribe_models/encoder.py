@@ -1,10 +1,13 @@
 """Any timm model as an image encoder: pixels in, patch features out."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from eyescribe_models.weights import dump_weights
 
@@ -16,13 +19,27 @@ class ImageEncoder(nn.Module):
     std: Tensor
 
     def __init__(
-        self, name: str, image_size: int, pretrained: bool = False, weights: str | None = None
+        self,
+        name: str,
+        image_size: int,
+        pretrained: bool = False,
+        weights: str | None = None,
+        *,
+        stages: Sequence[int] = (),
+        grid: int | None = None,
     ) -> None:
-        """`pretrained` weights come from the file `weights`, or else from timm's hub."""
+        """`pretrained` weights come from the file `weights`, or else from timm's hub.
+
+        The outputs of `stages`, by default the last alone, are averaged down to `grid` patches a
+        side, by default the coarsest one's, and joined along the channels.
+        """
         import timm  # seconds to import, and training on cached features never needs it
 
         super().__init__()
+        self.stages, self.grid = list(stages), grid
         self.description = f"{name} at {image_size}"
+        if stages or grid:
+            self.description += f", stages {self.stages}, grid {grid}"
         options: dict[str, Any] = {}
         if weights:
             options["pretrained_cfg_overlay"] = {"file": weights}
@@ -37,14 +54,25 @@ class ImageEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 (image, height, width, RGB) -> (image, patch, channel)."""
         # The permuted view is channels-last, which convolutions run faster on.
-        features = self.backbone.forward_features(
-            (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
-        )
+        maps = self._maps((pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std)
+        coarsest = min(features.shape[-1] for features in maps)
+        side = min(self.grid or coarsest, coarsest)
+        pooled = [m if m.shape[-1] == side else F.adaptive_avg_pool2d(m, side) for m in maps]
+        return torch.cat(pooled, dim=1).flatten(2).mT
+
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        """Each is (image, channel, row, column)."""
+        if self.stages:
+            return self.backbone.forward_intermediates(
+                images, self.stages, norm=True, stop_early=True, intermediates_only=True
+            )
+        features = self.backbone.forward_features(images)
         if features.dim() == 3:  # a token sequence, perhaps after class and register tokens
-            return features[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+            patches = features[:, getattr(self.backbone, "num_prefix_tokens", 0) :]
+            return [patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))]
         if getattr(self.backbone, "output_fmt", "NCHW") == "NHWC":
-            return features.flatten(1, 2)
-        return features.flatten(2).mT
+            return [features.permute(0, 3, 1, 2)]
+        return [features]
 
     def per_record(self, records: list[Tensor]) -> list[Tensor]:
         """Encode each record's (image, height, width, RGB) in one pass."""

@@ -8,18 +8,27 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.attended import Attended
+from eyescribe_models.consensus import most_agreed, sample
 from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search
 from eyescribe_models.precision import whole_float32
 from eyescribe_models.source import Source
+from eyescribe_models.standardising import Standardise
 from eyescribe_models.tokens import PAD
 
 
 class Learner(nn.Module, ABC):
     """Any registered model.
 
-    Its parameters with a row for each class belong to modules named `embedding` or `classify`,
+    Its parameters with a row for each class belong to modules named `embedding` or `classify…`,
     which is how they are found when the classes change.
     """
+
+    standardise: Standardise | None
+    """To be fitted before training."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.standardise = None
 
     @abstractmethod
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
@@ -60,6 +69,14 @@ class Generator(Learner):
     ) -> list[list[int]]:
         """Each record's ids, without BOS and EOS."""
         return self.search(source, width, max_length, cached).texts
+
+    @torch.inference_mode()
+    @whole_float32()
+    def write_consensus(
+        self, source: Source, *, samples: int, recall_weight: float, max_length: int
+    ) -> list[list[int]]:
+        drawn = sample(self.start(source), source, count=samples, max_length=max_length)
+        return [most_agreed(texts, recall_weight) for texts in drawn]
 
 
 def padded(reports: Sequence[Sequence[int]], source: Source) -> Tensor:

@@ -1,18 +1,19 @@
 """Starting a model from weights that were made for other classes."""
 
+import re
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-_PER_CLASS = ("embedding.weight", "classify.weight", "classify.bias")
+_PER_CLASS = re.compile(r"\b(embedding|classify\w*)\.(weight|bias)$")
 
 
 @torch.no_grad()
 def inherit(model: nn.Module, weights: Mapping[str, Tensor], rows: Mapping[int, int]) -> None:
     """Copy the weights that the model has a place for. `rows` maps its classes to theirs."""
-    for name, parameter in model.named_parameters():
-        if name in weights and name.endswith(_PER_CLASS):
+    for name, parameter in model.state_dict().items():
+        if name in weights and _PER_CLASS.search(name):
             parameter[list(rows)] = weights[name][list(rows.values())].to(parameter)
         elif name in weights:
             parameter.copy_(weights[name])

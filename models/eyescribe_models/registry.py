@@ -27,6 +27,7 @@ _MODELS = {
     "base-mem": _Entry("base_mem:BaseMem", switches=_BOTH),
     "cmn": _Entry("cmn:CMN", switches=_BOTH),
     "keyword-predictor": _Entry("keyword_predictor:KeywordPredictor", writes=False),
+    "keyword-spotter": _Entry("keyword_spotter:KeywordSpotter", writes=False),
     "keyword-fusion": _Entry("keyword_fusion:KeywordFusion", keywords=True, switches=_FLOW),
     "image-only": _Entry("image_only:ImageOnly", switches=_FLOW),
     "keywords-only": _Entry("keywords_only:KeywordsOnly", keywords=True, switches=_FLOW),

@@ -11,19 +11,16 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from eyescribe.bundle import ENCODER, GENERATOR, KEYWORD_PREDICTOR, read_card
+from eyescribe.encoder import encode, image_means, new_encoder
 from eyescribe.tagger import Tagger
 from eyescribe.writer import Writer
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import parse_keywords, parse_readings
 from eyescribe_data.images import read_image, to_pixels
 from eyescribe_data.record import Flow
-from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.precision import whole_float32
 from eyescribe_models.weights import load_weights
 
 ImageFile = bytes | str | Path
-IMAGES_A_PASS = 32
-"""This bounds the encoder's memory, however many images a batch's records have."""
 
 
 @dataclass(frozen=True)
@@ -65,26 +62,12 @@ class Inference:
     """Of the report's tokens."""
 
 
-@torch.inference_mode()
-@whole_float32()
-def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) -> list[Tensor]:
-    """A frozen encoder's features are halved in precision, as the cache holds them."""
-    passes = torch.tensor(np.concatenate(pixels)).split(IMAGES_A_PASS)
-    features = torch.cat([encoder(images.to(encoder.mean.device)) for images in passes])
-    return list((features.half() if frozen else features).split([*map(len, pixels)]))
-
-
-def image_means(features: Tensor) -> np.ndarray:
-    """(image, patch, channel) -> (image, channel)."""
-    return features.float().mean(dim=1).cpu().numpy()
-
-
 class Model:
     """A bundle in memory: an encoder, with a writer, a tagger or both."""
 
     def __init__(self, folder: Path, device: str | None = None) -> None:
         self.card = card = read_card(folder)
-        self.encoder = ImageEncoder(card.recipe.encoder.name, card.recipe.encoder.image_size)
+        self.encoder = new_encoder(card.recipe.encoder)
         self.writer = Writer(card) if card.recipe.traits.writes else None
         self.tagger = Tagger(card) if card.keywords else None
         for name, module in self._modules().items():
@@ -113,6 +96,10 @@ class Model:
 
     def encode(self, pixels: Sequence[np.ndarray]) -> list[Tensor]:
         return encode(self.encoder, pixels, self.card.recipe.encoder.frozen)
+
+    def query(self, images: Sequence[bytes], keywords: list[str], flow: Flow | None) -> Query:
+        """About one record. With no keywords, they are predicted."""
+        return Query(self.features([images])[0], flow, keywords or None)
 
     def outliers(self, features: Tensor) -> list[int]:
         """The numbers of a record's images that are far from the training images."""
@@ -166,5 +153,4 @@ class Predictor:
         readings = parse_readings({k: str(v) for k, v in (flow or {}).items() if v == v})
         files = [images] if isinstance(images, ImageFile) else images
         contents = [file if isinstance(file, bytes) else read_image(Path(file)) for file in files]
-        [features] = self._model.features([contents])
-        return self._model.infer([Query(features, readings, phrases or None)])[0].prediction
+        return self._model.infer([self._model.query(contents, phrases, readings)])[0].prediction

@@ -9,7 +9,7 @@ from torch import Tensor
 from eyescribe.bundle import Card
 from eyescribe.scoring.keywords import select
 from eyescribe_models import build_model
-from eyescribe_models.keyword_predictor import KeywordPredictor
+from eyescribe_models.keyword_predictor import Labeller
 from eyescribe_models.source import Source
 
 
@@ -19,7 +19,7 @@ class Tagger:
         self.known = known = card.keywords
         config = card.recipe.for_keywords().model
         model = build_model(config, channels=card.channels, classes=len(known.phrases))
-        assert isinstance(model, KeywordPredictor)
+        assert isinstance(model, Labeller)
         model.expect([count / known.records for count in known.counts])
         self.model = model
 

@@ -37,9 +37,15 @@ class Writer:
         return Source.join([record.to(device) for record in features], cues)
 
     def write_ids(self, source: Source) -> list[list[int]]:
-        recipe = self.card.recipe
-        width, max_length = recipe.decoding.beam_width, recipe.text.max_length
-        return self.model.write(source, width=width, max_length=max_length)
+        decoding, max_length = self.card.recipe.decoding, self.card.recipe.text.max_length
+        if decoding.samples:
+            return self.model.write_consensus(
+                source,
+                samples=decoding.samples,
+                recall_weight=decoding.recall_weight,
+                max_length=max_length,
+            )
+        return self.model.write(source, width=decoding.beam_width, max_length=max_length)
 
     def text(self, ids: Sequence[int]) -> str:
         return self.card.tokenizer.join(self.vocabulary.decode(ids))

@@ -24,6 +24,24 @@ def test_each_family_gives_patches(name, size, grid):
     assert ImageEncoder(name, size).eval()(pixels(2, size)).shape == (2, *grid)
 
 
+@pytest.mark.parametrize(
+    ("name", "stages", "grid", "shape"),
+    [
+        ("resnet18", [3, 4], None, (4, 256 + 512)),
+        ("resnet18", [], 7, (4, 512)),  # a grid never adds patches
+        ("test_vit", [0, 2, 5], 2, (4, 3 * 64)),
+    ],
+)
+def test_stages_are_joined_on_one_grid(name, stages, grid, shape):
+    plain, images = ImageEncoder(name, 64).eval(), pixels(2, 64)
+    joined = ImageEncoder(name, 64, stages=stages, grid=grid).eval()
+    load_weights(joined, dump_weights(plain))
+    features, last = joined(images), plain(images)
+    assert features.shape == (2, *shape)
+    torch.testing.assert_close(features.mean(1)[:, -last.shape[2] :], last.mean(1))
+    assert joined.fingerprint() != plain.fingerprint()
+
+
 def test_fine_tuning_leaves_batch_norm_statistics_alone():
     encoder = ImageEncoder("test_resnet", 32).train()
     before = encoder.fingerprint()

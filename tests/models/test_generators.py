@@ -27,6 +27,7 @@ CONFIGS = {name: replace(TINY, name=name) for name in list_models()}
 CONFIGS |= {
     "cmn+keywords+flow": replace(TINY, name="cmn", keywords=True, flow=True),
     "r2gen+keywords+flow": replace(TINY, name="r2gen", keywords=True, flow=True),
+    "cmn, standardised": replace(TINY, name="cmn", standardise=True),
     "keyword-fusion+flow": replace(TINY, name="keyword-fusion", flow=True),
 }
 GENERATORS = [name for name, config in CONFIGS.items() if traits_of(config).writes]
@@ -103,6 +104,24 @@ def test_cached_decoding_equals_uncached(name):
         assert cached.texts == uncached.texts
         assert cached.scores == pytest.approx(uncached.scores, rel=1e-4)
     assert write(model) == write(model, cached=False)
+
+
+def consensus(model, source=SOURCE):
+    return model.write_consensus(source, samples=6, recall_weight=1.25, max_length=9)
+
+
+def test_a_consensus_is_learned_and_does_not_depend_on_its_batch(name):
+    assert consensus(stages(name)[-1]) == TEXTS
+    half_trained = stages(name)[1]
+    assert consensus(half_trained) == [consensus(half_trained, source)[0] for source in ALONE]
+
+
+def test_a_cache_holds_through_a_long_report(name):
+    model = copy.deepcopy(stages(name)[0]).requires_grad_(False)
+    model.classify.bias[EOS] = -1e4
+    cached, uncached = (model.search(SOURCE, 3, 20, cached) for cached in (True, False))
+    assert [len(text) for text in cached.texts] == [20] * len(SOURCE)
+    assert cached.scores == pytest.approx(uncached.scores, rel=1e-5)
 
 
 def test_a_gpu_writes_what_the_cpu_writes(name, gpu):

@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from eyescribe_models import ModelConfig, build_model
+from eyescribe_models.inheritance import inherit
 from eyescribe_models.source import Cues, Source
+from eyescribe_models.standardising import Standardise
 from eyescribe_models.step import Loss, update
 from eyescribe_models.tokens import BOS, EOS, SEP
 from eyescribe_models.weights import dump_weights, load_weights
@@ -34,17 +36,41 @@ def test_the_order_of_keywords_changes_nothing(name):
     torch.testing.assert_close(logits, logits[:1].expand_as(logits))
 
 
-def test_the_predictor_learns_several_keywords_a_record_and_keeps_them():
+predictors = pytest.mark.parametrize("name", ["keyword-predictor", "keyword-spotter"])
+
+
+@predictors
+def test_a_predictor_learns_several_keywords_a_record_and_keeps_them(name):
     keywords = [[0, 3], [9], [0, 4, 5]]
-    trained, loaded = fit(small("keyword-predictor"), keywords, 60), small("keyword-predictor", 1)
+    trained, loaded = fit(small(name), keywords, 60), small(name, 1)
     load_weights(loaded, dump_weights(trained))
     logits = loaded(Source.join(RECORDS))
     assert [row.gt(0).nonzero()[:, 0].tolist() for row in logits] == keywords
     torch.testing.assert_close(logits, torch.cat([loaded(Source.join([r])) for r in RECORDS]))
 
 
-def test_every_parameter_of_the_predictor_gets_a_gradient():
-    model = small("keyword-predictor").train()
+@predictors
+def test_a_predictor_keeps_its_keywords_when_others_are_added(name):
+    earlier, source = small(name), Source.join(RECORDS)
+    if earlier.standardise:
+        earlier.standardise.fit(RECORDS)
+    heir = build_model(ModelConfig(name=name, **SMALL), channels=6, classes=12).eval()
+    inherit(heir, earlier.state_dict(), {n + 2: n for n in range(10)})
+    torch.testing.assert_close(heir(source)[:, 2:], earlier(source))
+
+
+def test_standardised_channels_are_alike_and_a_constant_one_stays_small():
+    scale, standardise = torch.tensor([3, 4, 3, 4, 3, 0]), Standardise(6)
+    records = [(record * scale + 50).half() for record in RECORDS]
+    standardise.fit(records)
+    patches = standardise(torch.cat(records).flatten(0, 1).float())
+    assert patches.mean(0).tolist() == pytest.approx([0] * 6, abs=1e-4)
+    assert patches.std(0, correction=0).tolist() == pytest.approx([1] * 5 + [0], abs=0.02)
+
+
+@predictors
+def test_every_parameter_of_a_predictor_gets_a_gradient(name):
+    model = small(name).train()
     model.loss(Source.join(RECORDS), [[0], [], [1, 2]]).backward()
     assert all(parameter.grad.any() for parameter in model.parameters())
 

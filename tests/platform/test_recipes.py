@@ -60,6 +60,8 @@ def test_a_file_extends_a_preset_and_set_overrides_both(tmp_path):
         ("keywords.thresholds=[]", "at least 1"),
         ("keywords.thresholds=1.5", "less than 1"),
         ("split.shares=[0.8,0.1,0.2]", "add up to 1"),
+        ("encoder.stages=[3,1]", "ascending"),
+        ("decoding.samples=65", "less than or equal to 64"),
         ("format_version=2", "Upgrade"),
     ],
 )

@@ -109,8 +109,7 @@ def _explain_record(
     from eyescribe.explanation import attention, figure
 
     model = predictor.Model(bundle)
-    [features] = model.features([images])
-    query = predictor.Query(features, flow, keywords or None)
+    query = model.query(images, keywords, flow)
     result = attention.explain(model, query, model.infer([query])[0])
     lines: list[object] = [result.report]
     weights = result.keyword_weights | {k.upper(): v for k, v in result.artery_weights.items()}
@@ -122,7 +121,7 @@ def _explain_record(
             note += f", from {result.keyword_source} keywords"
         figure.draw(result, images, f"{note}:", out)
     lines.append(f"Figure: {out}" if out else "For the maps, add --out FILE.png or --json.")
-    warnings = [*map(str, of_record(model.card, model.outliers(features), keywords, flow))]
+    warnings = [*map(str, of_record(model.card, model.outliers(query.features), keywords, flow))]
     extras = {"figure": out and str(out.resolve()), "warnings": warnings}
     output.show(asdict(result) | extras, *lines)
 

@@ -55,9 +55,9 @@ def _predict_record(
     from eyescribe import predictor
 
     loaded = predictor.Model(folder)
-    [features] = loaded.features([contents])
-    prediction = loaded.infer([predictor.Query(features, readings, phrases or None)])[0].prediction
-    warnings = [*map(str, of_record(loaded.card, loaded.outliers(features), phrases, readings))]
+    query = loaded.query(contents, phrases, readings)
+    prediction, outliers = loaded.infer([query])[0].prediction, loaded.outliers(query.features)
+    warnings = [*map(str, of_record(loaded.card, outliers, phrases, readings))]
     lines = [prediction.report] if prediction.report is not None else []
     if source := prediction.keyword_source:
         lines.append(f"{source.title()} keywords: {', '.join(prediction.keywords)}")

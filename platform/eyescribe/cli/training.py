@@ -75,6 +75,9 @@ def train(
 
         settings = open_settings()
         loaded = load_recipe(recipe, assignments or ())
+        if loaded.without_reports and not _has_reports(settings, data):
+            log.info(f"{data} has no reports, so {loaded.without_reports} is trained.")
+            loaded = load_recipe(loaded.without_reports, assignments or ())
         dataset = open_for_training(settings, data, loaded, name)
         earlier = None if init is None else find_bundle(init, settings)
         if earlier:
@@ -119,6 +122,12 @@ def tune(
 
             unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
             sweep_and_register(loaded, dataset, settings, unfinished, name, output)
+
+
+def _has_reports(settings: "Settings", data: str) -> bool:
+    from eyescribe.synthetic import open_dataset
+
+    return any(entry.report for entry in open_dataset(settings.datasets, data).entries)
 
 
 def open_for_training(

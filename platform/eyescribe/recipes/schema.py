@@ -22,7 +22,7 @@ from eyescribe_models.registry import Traits, traits_of
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
-MAX_THRESHOLDS = 20
+MAX_THRESHOLDS, MAX_SAMPLES = 20, 64
 
 
 class Encoder(Section):
@@ -36,12 +36,23 @@ class Encoder(Section):
     """Compute features once and cache them, instead of fine-tuning."""
     image_size: int = Field(default=224, ge=16, le=2048)
     """Images are resized to this square."""
+    stages: tuple[NonNegativeInt, ...] = ()
+    """Join these stages' features (a ViT's blocks), counted from 0. By default the last alone."""
+    grid: PositiveInt | None = None
+    """Average the patches down to this many a side."""
 
     @model_validator(mode="after")
     def _weights_are_used(self) -> Self:
         if self.weights and not self.pretrained:
             raise ValueError("`weights` needs `pretrained: true`")
         return self
+
+    @field_validator("stages")
+    @classmethod
+    def _ascending(cls, stages: tuple[int, ...]) -> tuple[int, ...]:
+        if list(stages) != sorted(set(stages)):
+            raise ValueError("name each stage once, in ascending order")
+        return stages
 
 
 class Text(Section):
@@ -93,8 +104,10 @@ class Keywords(Section):
 
 
 class Predictor(Section):
+    name: Literal["keyword-predictor", "keyword-spotter"] = "keyword-predictor"
+    """The keyword predictor that is trained before a generator."""
     feedforward: PositiveInt = 1024
-    """Hidden width of the keyword predictor that is trained before a generator."""
+    """Its hidden width."""
     dropout: Fraction = 0.1
     """Its dropout."""
     learning_rate: PositiveFloat = 1e-3
@@ -124,6 +137,8 @@ class Optimizer(Section):
     """Multiplies the rates every `decay_epochs`."""
     decay_epochs: PositiveInt = 50
     """Epochs between decays."""
+    averaging: Fraction = 0
+    """Validate and keep a moving average of the weights, with this decay a step. 0 is none."""
 
 
 class Train(Section):
@@ -142,6 +157,10 @@ class Train(Section):
 class Decoding(Section):
     beam_width: PositiveInt = 3
     """1 is greedy decoding."""
+    samples: int = Field(default=0, ge=0, le=MAX_SAMPLES)
+    """Instead of a beam, sample this many reports and keep that which agrees most with them."""
+    recall_weight: float = Field(default=1, gt=0, le=10)
+    """In that agreement, how much worse an omission is than an addition."""
     batch_size: PositiveInt = 32
     """Records decoded together."""
 
@@ -188,6 +207,8 @@ class Recipe(Document):
     """By default its file's name. Registered models are named after it."""
     description: str = ""
     """Shown by `eyescribe recipes`."""
+    without_reports: str | None = None
+    """A recipe that `train` takes instead, for data that has keywords but no reports."""
     model: ModelConfig = ModelConfig()
     encoder: Encoder = Encoder()
     split: Split = Split()
@@ -231,7 +252,7 @@ class Recipe(Document):
         """The recipe of that predictor."""
         if not self.traits.writes:
             return self
-        own, name = self.predictor, "keyword-predictor"
+        own, name = self.predictor, self.predictor.name
         sections = {
             "name": name,
             "description": "",

@@ -23,7 +23,7 @@ from eyescribe_models.weights import (
 )
 
 _WEIGHTS, _MOMENTS, _EPOCH = "weights.safetensors", "moments.safetensors", "epoch.json"
-_SCALE = "loss-scale.json"
+_SCALE, _AVERAGE = "loss-scale.json", "average.safetensors"
 
 
 def save_state(worker: Worker, epoch: Epoch) -> None:
@@ -33,6 +33,8 @@ def save_state(worker: Worker, epoch: Epoch) -> None:
             Path(folder, _WEIGHTS).write_bytes(dump_weights(worker.model))
             Path(folder, _MOMENTS).write_bytes(dump_moments(worker.optimizer))
             Path(folder, _SCALE).write_bytes(dump_scale(worker.stepper.scaler))
+            if worker.average:
+                Path(folder, _AVERAGE).write_bytes(dump_weights(worker.average))
             Path(folder, _EPOCH).write_text(History(epochs=[epoch]).model_dump_json(), "utf-8")
             checkpoint = ray.train.Checkpoint.from_directory(folder)
             ray.train.report({}, checkpoint, f"epoch-{epoch.number}")
@@ -50,6 +52,8 @@ def restore_state(worker: Worker) -> Epoch | None:
         load_weights(worker.model, Path(folder, _WEIGHTS).read_bytes())
         load_moments(worker.optimizer, Path(folder, _MOMENTS).read_bytes())
         load_scale(worker.stepper.scaler, Path(folder, _SCALE).read_bytes())
+        if worker.average:
+            load_weights(worker.average, Path(folder, _AVERAGE).read_bytes())
         return parse_json(History, Path(folder, _EPOCH).read_bytes(), checkpoint.path).epochs[0]
 
 

@@ -14,8 +14,8 @@ from ray.exceptions import ObjectLostError, RayActorError
 from eyescribe.cluster.placement import place
 from eyescribe.cluster.ray_data import data_context
 from eyescribe.cluster.sizing import Placement
+from eyescribe.encoder import encode, new_encoder
 from eyescribe.features import COLUMN, FeatureCache, Grid
-from eyescribe.predictor import encode
 from eyescribe.recipes.schema import Encoder, Recipe
 from eyescribe.training.job import CachedFeatures, Pixels
 from eyescribe_data.dataset import Dataset
@@ -42,12 +42,18 @@ def initial_encoder(settings: Encoder) -> ImageEncoder:
         raise InputError(f"encoder.weights: there is no file {settings.weights}. Check the path.")
     torch.manual_seed(0)  # random weights, too, are the same each time and so can be cached
     try:
-        encoder = ImageEncoder(name, size, settings.pretrained, settings.weights).eval()
-        grid_of(encoder, size)
+        encoder = new_encoder(settings, settings.pretrained).eval()
     except Exception as error:  # timm, the hub and safetensors share no narrower type
         raise InputError(
             f"Cannot load the encoder {name} for {size}-pixel images: {str(error)[:300]} "
             "Without a network, name a file of its weights with --set encoder.weights=FILE."
+        ) from None
+    try:
+        grid_of(encoder, size)
+    except Exception as error:  # each family of models fails in its own way
+        stages = f" from encoder.stages {list(settings.stages)}" if settings.stages else ""
+        raise InputError(
+            f"{name} gives no features{stages} for {size}-pixel images: {str(error)[:300]}"
         ) from None
     return encoder
 
@@ -124,7 +130,7 @@ class ShardEncoder:
         torch.set_num_threads(placement.threads)
         self.records, self.features, self.size = records, features, settings.image_size
         self.batch = GPU_BATCH if placement.gpus else CPU_BATCH
-        self.encoder = ImageEncoder(settings.name, settings.image_size)
+        self.encoder = new_encoder(settings)
         load_weights(self.encoder, weights.read())
         self.encoder.to("cuda" if placement.gpus else "cpu").eval()
 

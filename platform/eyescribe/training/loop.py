@@ -30,7 +30,8 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
     for number in numbers:
         started = time.monotonic()
         loss = worker.train_epoch(number, feed)
-        answers = worker.validate(feed)
+        with worker.as_delivered():
+            answers = worker.validate(feed)
         # Corpus scores are not means of shards' scores, so rank 0 scores all the answers.
         judged, samples = worker.task.judge(answers) if leads else (None, {})
         validation = worker.gather(judged)[0]
@@ -39,7 +40,8 @@ def train(job: Job, folder: Location, publish: Callable[[Epoch], bool]) -> None:
         if best is None or value(validation.scores) > value(best.validation.scores):
             best = Best(number, validation, folder / f"best-{number}")
             if leads:
-                save_best(worker, best.folder, samples)
+                with worker.as_delivered():
+                    save_best(worker, best.folder, samples)
         epoch = Epoch(
             number=number,
             train_loss=loss,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ import ray.train
 import torch
 import torch.distributed as dist
 
+from eyescribe.encoder import encode, image_means, new_encoder
 from eyescribe.outliers import PROFILED_RECORDS, ImageProfile
-from eyescribe.predictor import encode, image_means
 from eyescribe.training.feed import Feed
 from eyescribe.training.job import Job
 from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import new_task
 from eyescribe_data.errors import InputError
-from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.averaging import WeightAverage
 from eyescribe_models.precision import capability_of, choose_precision
 from eyescribe_models.prefetch import prefetch
 from eyescribe_models.step import Batch, Loss, Stepper
@@ -34,12 +35,14 @@ class Worker:
         self.device = _device(job)
         self.encoder = None
         if not recipe.encoder.frozen:
-            self.encoder = ImageEncoder(recipe.encoder.name, recipe.encoder.image_size)
+            self.encoder = new_encoder(recipe.encoder)
             load_weights(self.encoder, job.encoder_weights.read())
         torch.manual_seed(recipe.train.seed)
         self.task = new_task(job, self.device)
 
         self.model = Loss(self.task.model, self.encoder).to(self.device)
+        if self.task.model.standardise and not job.inheritance:  # which brings its own scale
+            self.task.model.standardise.fit(self._sample())
         self.optimizer = self._optimizer()
         self.stepper = Stepper(
             self.model,
@@ -49,6 +52,8 @@ class Worker:
             micro_batch=recipe.scaling.micro_batch,
             distributed=self.workers > 1,
         )
+        decay = recipe.optimizer.averaging
+        self.average = WeightAverage(self.model, decay) if decay else None
         self.first_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._profile: ImageProfile | None = None
 
@@ -88,6 +93,8 @@ class Worker:
         total = torch.zeros((), device=self.device)
         for batch in prefetch(self._batches(epoch, feed), self.device):
             total += self.stepper.step(batch)
+            if self.average:
+                self.average.update()
         loss = sum(self.gather(total.item())) / int(self.schedule.terms.sum())
         if not math.isfinite(loss):
             raise InputError(f"The loss is {loss} in epoch {epoch}. Lower optimizer.learning_rate.")
@@ -105,6 +112,10 @@ class Worker:
                 idle=step.idle,
             )
 
+    def as_delivered(self) -> AbstractContextManager[None]:
+        """Inside it, the model has the weights that a bundle would get."""
+        return self.average.applied() if self.average else nullcontext()
+
     def validate(self, feed: Feed) -> list[Any]:
         """The task's answer for each validation record, gathered from all workers."""
         self.model.eval()
@@ -121,18 +132,20 @@ class Worker:
         return [by_row[row] for row in entries]
 
     def image_profile(self) -> ImageProfile:
-        """Of evenly spaced training records, by the encoder as it is now."""
+        """By the encoder as it is now."""
         if self.encoder or not self._profile:
-            job = self.job
-            means: list[np.ndarray] = []
-            stride = math.ceil(len(job.training) / PROFILED_RECORDS)
-            rows, size = [e.row for e in job.training[::stride]], job.recipe.decoding.batch_size
-            self.model.eval()
-            for start in range(0, len(rows), size):
-                arrays = job.inputs.read(rows[start : start + size], job.placement.threads)
-                means += map(image_means, self._features(arrays))
-            self._profile = ImageProfile.of(np.concatenate(means))
+            self._profile = ImageProfile.of(np.concatenate([*map(image_means, self._sample())]))
         return self._profile
+
+    def _sample(self) -> Iterator[torch.Tensor]:
+        """The features of evenly spaced training records."""
+        job = self.job
+        stride = math.ceil(len(job.training) / PROFILED_RECORDS)
+        rows, size = [e.row for e in job.training[::stride]], job.recipe.decoding.batch_size
+        self.model.eval()
+        for start in range(0, len(rows), size):
+            arrays = job.inputs.read(rows[start : start + size], job.placement.threads)
+            yield from self._features(arrays)
 
     def _features(self, arrays: list[np.ndarray]) -> list[torch.Tensor]:
         if self.encoder:

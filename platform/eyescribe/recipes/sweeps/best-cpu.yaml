@@ -1,0 +1,9 @@
+description: Layers, dropout, learning rate and the weight of omissions in best-cpu.
+extends: best-cpu
+sweep:
+  trials: 8
+  space:
+    model.layers: [1, 2, 3]
+    model.feature_dropout: [0.1, 0.3]
+    optimizer.learning_rate: {low: 6.0e-4, high: 2.0e-3, log: true}
+    decoding.recall_weight: [1.0, 1.25, 1.5]
