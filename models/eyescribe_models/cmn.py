@@ -17,6 +17,19 @@ from eyescribe_models.layers import Attention, Layout, xavier
 from eyescribe_models.past import KeysValues
 from eyescribe_models.transformer import Inputs
 
+GROUP = 8
+
+
+def best_places(scores: Tensor, count: int) -> Tensor:
+    """Those of `topk`. It is slow on long rows, so the groups with the best maxima go first."""
+    groups, rest = divmod(scores.shape[-1], GROUP)
+    if rest or groups < 4 * count:
+        return scores.topk(count, sorted=False).indices
+    best = scores.unflatten(-1, (GROUP, groups)).amax(dim=-2).topk(count, sorted=False).indices
+    members = groups * torch.arange(GROUP, device=scores.device)
+    places = (best[..., None, :] + members[:, None]).flatten(-2)
+    return places.gather(-1, scores.gather(-1, places).topk(count, sorted=False).indices)
+
 
 class CrossModalMemory(nn.Module):
     """Attention over learned slots, in which each head hears only its `top_k` best.
@@ -52,8 +65,9 @@ class CrossModalMemory(nn.Module):
     def _respond(self, x: Tensor, memory: KeysValues) -> Tensor:
         heads, slots, head_width = memory.keys.shape
         queries = self.attention.query(x).reshape(-1, heads, head_width).transpose(0, 1)
-        scores, chosen = (queries @ memory.keys.mT).topk(self.top_k, sorted=False)
-        weights = self.dropout(scores.softmax(dim=-1))  # (head, query, top_k)
+        scores = queries @ memory.keys.mT
+        chosen = best_places(scores.detach(), self.top_k)  # (head, query, top_k)
+        weights = self.dropout(scores.gather(-1, chosen).softmax(dim=-1))
 
         # An embedding-bag sums the chosen rows in place. Gathering them first would make the
         # backward pass allocate a copy of the memory for every query.

@@ -13,6 +13,7 @@ from eyescribe_models.source import Source
 from eyescribe_models.tokens import BOS, EOS, PAD
 
 ORDERS = (1, 2, 3, 4)
+LEAVING_AT = 0.8
 
 
 def sample(
@@ -41,8 +42,10 @@ def sample(
         live = (~ended.all(dim=1)).nonzero()[:, 0]
         if not len(live):
             break
-        records, tokens, ended = records[live], tokens[live], ended[live]
-        decoding.reorder(live, (torch.arange(count, device=device) % beams).expand_as(tokens))
+        # Leaving copies the others' caches, so records leave several at a time.
+        if beams < count or len(live) <= LEAVING_AT * len(records):
+            records, tokens, ended = records[live], tokens[live], ended[live]
+            decoding.reorder(live, (torch.arange(count, device=device) % beams).expand_as(tokens))
     return [[[n for n in text if n != PAD] for text in record] for record in texts.tolist()]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-GROWTH = 16
+GROWTH = 32
 """Positions that are added to a full cache."""
 
 
@@ -29,8 +29,8 @@ class Past:
 
     def __init__(self, layers: int, rows: int, heads: int, like: Tensor) -> None:
         """`like` has the model's width, type and device."""
-        # (row, layer, keys or values, head, position, head width), with positions to spare
-        self.stored = like.new_empty(rows, layers, 2, heads, 0, like.shape[-1] // heads)
+        # (layer, keys or values, row, head, position, head width), with positions to spare
+        self.stored = like.new_empty(layers, 2, rows, heads, 0, like.shape[-1] // heads)
         # (row, position): the row that each entry was first written in
         self.writers = torch.empty(rows, 0, dtype=torch.long, device=like.device)
 
@@ -42,14 +42,17 @@ class Past:
         """Makes room for one more position, which every layer must then `add`."""
         *outer, room, head_width = self.stored.shape
         if self.length == room:
-            spare = self.stored.new_empty(*outer, GROWTH, head_width)
-            self.stored = torch.cat([self.stored, spare], dim=4)
+            full, self.stored = (
+                self.stored,
+                self.stored.new_empty(*outer, room + GROWTH, head_width),
+            )
+            self.stored[..., :room, :] = full
         own = torch.arange(len(self.writers), device=self.writers.device)
         self.writers = torch.cat([self.writers, own[:, None]], dim=1)
 
     def add(self, layer: int, new: KeysValues) -> KeysValues:
         """The newest position's -> those of all positions."""
-        keys, values = self.stored[:, layer, :, :, : self.length].unbind(1)
+        keys, values = self.stored[layer, ..., : self.length, :].unbind()
         keys[:, :, -1:], values[:, :, -1:] = new
         return KeysValues(keys, values)
 
@@ -59,7 +62,7 @@ class Past:
         if len(writers) == len(self.writers):
             # A record's beams differ only in their last few tokens, so only those are moved.
             rows, positions = (writers != self.writers).nonzero(as_tuple=True)
-            self.stored[rows, :, :, :, positions] = self.stored[parents[rows], :, :, :, positions]
+            self.stored[:, :, rows, :, positions] = self.stored[:, :, parents[rows], :, positions]
         else:
-            self.stored = self.stored.index_select(0, parents)
+            self.stored = self.stored.index_select(2, parents)
         self.writers = writers

@@ -1,10 +1,11 @@
 import math
 
+import pytest
 import torch
 
 from eyescribe_models import ModelConfig
 from eyescribe_models.base import Base
-from eyescribe_models.cmn import CMN, CrossModalMemory
+from eyescribe_models.cmn import CMN, CrossModalMemory, best_places
 from eyescribe_models.layers import Layout, positions
 from eyescribe_models.source import Source
 
@@ -44,6 +45,13 @@ def test_the_fast_look_up_equals_the_equations_in_value_and_gradient():
     torch.testing.assert_close(fast, plain)
     gradients = [torch.autograd.grad(y.square().sum(), module.parameters()) for y in (fast, plain)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("slots", "count"), [(2048, 32), (2047, 32), (64, 2), (16, 16)])
+def test_two_rounds_find_the_same_slots_as_one(slots, count):
+    scores = torch.randn(3, 20, slots, generator=torch.Generator().manual_seed(0))
+    found = best_places(scores, count)
+    assert torch.equal(found.sort().values, scores.topk(count).indices.sort().values)
 
 
 def test_with_a_silent_memory_it_is_the_plain_transformer():

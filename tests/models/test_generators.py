@@ -13,6 +13,7 @@ from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.generator import padded
 from eyescribe_models.inheritance import inherit
 from eyescribe_models.masking import probabilities
+from eyescribe_models.past import GROWTH
 from eyescribe_models.registry import traits_of
 from eyescribe_models.source import Cues, Source
 from eyescribe_models.step import Loss, update
@@ -119,8 +120,8 @@ def test_a_consensus_is_learned_and_does_not_depend_on_its_batch(name):
 def test_a_cache_holds_through_a_long_report(name):
     model = copy.deepcopy(stages(name)[0]).requires_grad_(False)
     model.classify.bias[EOS] = -1e4
-    cached, uncached = (model.search(SOURCE, 3, 20, cached) for cached in (True, False))
-    assert [len(text) for text in cached.texts] == [20] * len(SOURCE)
+    cached, uncached = (model.search(SOURCE, 3, GROWTH + 2, cached) for cached in (True, False))
+    assert [len(text) for text in cached.texts] == [GROWTH + 2] * len(SOURCE)
     assert cached.scores == pytest.approx(uncached.scores, rel=1e-5)
 
 

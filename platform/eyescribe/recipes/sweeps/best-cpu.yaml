@@ -5,5 +5,5 @@ sweep:
   space:
     model.layers: [1, 2, 3]
     model.feature_dropout: [0.1, 0.3]
-    optimizer.learning_rate: {low: 6.0e-4, high: 2.0e-3, log: true}
-    decoding.recall_weight: [1.0, 1.25, 1.5]
+    optimizer.learning_rate: {low: 8.0e-4, high: 2.5e-3, log: true}
+    decoding.recall_weight: [1.25, 1.5, 2.0]
