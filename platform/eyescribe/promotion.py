@@ -95,10 +95,10 @@ def _judge(
     workers: int | None,
 ) -> "Contest":
     """What cannot be scored is an objection. A candidate that does not load is an error."""
-    from eyescribe.cluster.model_work import ModelWork  # a refusal need not wait for torch
+    # Imported here, since a refusal need not wait for torch.
+    from eyescribe.cluster.model_work import spread_reader
     from eyescribe.corpus import for_scoring
     from eyescribe.evaluation.contest import Contest, hold_contest
-    from eyescribe.evaluation.reading import Reader
     from eyescribe.predictor import Model
 
     settings = registry.settings
@@ -110,17 +110,14 @@ def _judge(
         return Contest(objections=[f"{missing} Name other validation data with --data."])
     dataset = for_scoring(dataset, model.card, "val")
 
-    def reader(model: Model) -> Reader:
-        return Reader(model, dataset, settings.storage, ModelWork(settings, workers))
-
     rival, objections = None, []
     if champion:
         try:
             source = registry.source_of(f"{candidate.name}@{champion}")
-            rival = reader(Model(source.fetch(settings), "cpu"))
+            rival = spread_reader(Model(source.fetch(settings), "cpu"), dataset, settings, workers)
         except InputError as error:
             objections.append(f"The champion cannot be scored: {error}")
-    contest = hold_contest(reader(model), rival, store)
+    contest = hold_contest(spread_reader(model, dataset, settings, workers), rival, store)
     contest.objections += objections
     contest.warnings += model_warnings(model.card)
     return contest

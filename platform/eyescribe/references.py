@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +67,12 @@ def find_model(reference: str, settings: Settings) -> ModelSource:
     return replace(
         source, name=default_name(card.dataset.name, card.recipe.name), modified=modified
     )
+
+
+def check_distinct(sources: Iterable[ModelSource]) -> None:
+    for name, count in Counter(source.name for source in sources).items():
+        if count > 1:
+            raise InputError(f"Two of these models are named {name}. Serve one of them.")
 
 
 def find_bundle(reference: str, settings: Settings) -> Path:

@@ -14,6 +14,7 @@ from eyescribe.cli import (
     explaining,
     importing,
     inference,
+    recipes,
     releasing,
     scoring,
     services,
@@ -34,7 +35,7 @@ app.command()(doctor.doctor)
 app.command("import")(importing.import_data)
 app.add_typer(dataset.app, name="dataset")
 dataset.app.command()(importing.build)
-app.command()(training.recipes)
+app.command()(recipes.recipes)
 app.command()(training.train)
 app.command()(training.tune)
 app.command()(scoring.evaluate)

@@ -88,8 +88,6 @@ def open_reader(
     bundle: Path, dataset: "Dataset", settings: "Settings", workers: int | None = None
 ) -> "Reader":
     from eyescribe import predictor
-    from eyescribe.cluster.model_work import ModelWork
-    from eyescribe.evaluation.reading import Reader
+    from eyescribe.cluster.model_work import spread_reader
 
-    model = predictor.Model(bundle, "cpu")
-    return Reader(model, dataset, settings.storage, ModelWork(settings, workers))
+    return spread_reader(predictor.Model(bundle, "cpu"), dataset, settings, workers)

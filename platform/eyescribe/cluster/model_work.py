@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from eyescribe.cluster.connection import connect
 from eyescribe.cluster.placement import place
 from eyescribe.cluster.sizing import CROWDED_SHARES, DRIVER_CPUS, LOADER_CPUS
+from eyescribe.evaluation.reading import Reader
+from eyescribe.predictor import Model
 from eyescribe.recipes.schema import Scaling
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, in_this_process
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 
 FEW_BATCHES = 16
@@ -47,3 +50,9 @@ class ModelWork:
             require_ready(self.settings, gpus=placement.gpus > 0, tracking=False)
             resources = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
             yield from on_actors(work, batches, task, placement.concurrent, **resources)
+
+
+def spread_reader(
+    model: Model, dataset: Dataset, settings: Settings, workers: int | None
+) -> Reader:
+    return Reader(model, dataset, settings.storage, ModelWork(settings, workers))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from eyescribe.cluster.model_work import ModelWork
+from eyescribe.cluster.model_work import spread_reader
 from eyescribe.comparison import formats
 from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
@@ -14,7 +14,6 @@ from eyescribe.corpus import for_model, for_training, with_splits_of
 from eyescribe.evaluation.answers import collect
 from eyescribe.evaluation.checks import seen_in_training
 from eyescribe.evaluation.options import Options
-from eyescribe.evaluation.reading import Reader
 from eyescribe.predictor import Model
 from eyescribe.settings import Settings
 from eyescribe.tracking.comparisons import log_comparison
@@ -43,8 +42,7 @@ def compare(
     answered = {}
     for origin, (run_id, bundle) in bundles.items():
         model = Model(bundle, "cpu")
-        seen = for_model(dataset, model.card)
-        reader = Reader(model, seen, settings.storage, ModelWork(settings, workers))
+        reader = spread_reader(model, for_model(dataset, model.card), settings, workers)
         answers = collect(reader, options.split, retrieval=origin in subjects)
         leaks = seen_in_training(model.card, dataset, answers.model.entries, settings.datasets)
         answered[origin] = Answered(run_id, bundle, answers, leaks)

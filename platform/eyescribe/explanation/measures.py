@@ -14,7 +14,13 @@ from eyescribe.evaluation.stored import ModelOnData
 from eyescribe.explanation.attention import Case
 from eyescribe.explanation.pointing import Target, naming, outcomes, target_of
 from eyescribe.predictor import Query
-from eyescribe.scoring.bootstrap import Bootstrap, Difference, Summary, Tally, few_patients, ratio
+from eyescribe.scoring.bootstrap import (
+    Bootstrap,
+    Difference,
+    Summary,
+    few_patients,
+    pooled_tally,
+)
 from eyescribe_data.dataset import Entry
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings import Lexicon
@@ -91,9 +97,10 @@ def measure(reader: Reader, entries: Sequence[Entry], lexicon: Lexicon) -> Measu
 
 def _contrast(records: Sequence[np.ndarray], bootstrap: Bootstrap) -> Contrast:
     """Each record has rows of (attended, control)."""
-    counts = np.array([[*rows.sum(axis=0), len(rows)] for rows in records])
-    tally = Tally(counts, lambda s: {"attended": ratio(s[0], s[2]), "control": ratio(s[1], s[2])})
-    attended, control = bootstrap.estimate(tally).values()
+    attended, control = bootstrap.estimate(
+        pooled_tally("attended", (rows[:, 0] for rows in records)),
+        pooled_tally("control", (rows[:, 1] for rows in records)),
+    ).values()
     count = sum(map(len, records))
     return Contrast(count, attended.summary(), control.summary(), attended.minus(control))
 

@@ -7,7 +7,8 @@ from itertools import islice, product
 from typing import Any
 
 from eyescribe.recipes.loading import SWEEPS, override, parse_assignments, read_content, vary
-from eyescribe.recipes.schema import Range, Recipe, Search, SweepFile
+from eyescribe.recipes.schema import Recipe
+from eyescribe.recipes.search import Range, Search, SweepFile
 from eyescribe_data.documents import parse
 from eyescribe_data.errors import InputError
 

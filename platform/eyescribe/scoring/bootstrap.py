@@ -4,7 +4,7 @@ Every score is a formula of sums over records, so a resample is one weighted sum
 scored again.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,10 +28,15 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole == 0, np.nan, whole)
 
 
+def pooled_tally(name: str, records: Iterable[Sequence[float] | np.ndarray]) -> Tally:
+    """The mean of all values, of which a record may have any number."""
+    counts = np.array([[np.sum(values), len(values)] for values in records])
+    return Tally(counts, lambda sums: {name: ratio(*sums)})
+
+
 def mean_tally(name: str, values: Sequence[float] | np.ndarray) -> Tally:
     """Over the records whose value is not NaN."""
-    counts = np.column_stack([np.nan_to_num(values), ~np.isnan(values)])
-    return Tally(counts, lambda sums: {name: ratio(*sums)})
+    return pooled_tally(name, ([] if np.isnan(value) else [value] for value in values))
 
 
 @dataclass(frozen=True)

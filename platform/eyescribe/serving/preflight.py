@@ -6,7 +6,7 @@ from pathlib import Path
 
 from eyescribe.bundle import read_card
 from eyescribe.recipes.loading import parse_assignments
-from eyescribe.references import find_model
+from eyescribe.references import check_distinct, find_model
 from eyescribe.serving.access import Access
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.options import Service
@@ -45,9 +45,8 @@ def bundles_of(service: Service, settings: Settings) -> list[Path]:
         if not any(CHAMPION in aliases for aliases in Registry(settings).aliases().values()):
             raise InputError("No model has a @champion yet. Run `eyescribe tune`, or name a MODEL.")
     sources = [find_model(reference, settings) for reference in service.models]
-    names = [source.name for source in sources]
-    for source in sources:
-        read_card(source.fetch(settings))
-        if names.count(source.name) > 1:
-            raise InputError(f"Two of these models are named {source.name}. Serve one of them.")
-    return [source.fetch(settings) for source in sources]
+    check_distinct(sources)
+    bundles = [source.fetch(settings) for source in sources]
+    for bundle in bundles:
+        read_card(bundle)
+    return bundles

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eyescribe.bundle import Card
-from eyescribe.references import ModelSource, find_model
+from eyescribe.references import ModelSource, check_distinct, find_model
 from eyescribe.serving.last_served import LastServed
 from eyescribe.serving.options import Service
 from eyescribe.settings import Settings
@@ -110,8 +110,7 @@ class Releases:
 
     async def _adopt(self, reference: str, source: ModelSource) -> None:
         card = await self.load(source)
-        if any(r != reference and s.source.name == source.name for r, s in self._served.items()):
-            raise InputError(f"Two of these models are named {source.name}. Serve one of them.")
+        check_distinct([source, *(s.source for r, s in self._served.items() if r != reference)])
         self._served[reference] = Served(source, card)
         log.info("Serving %s, version %s", source.name, source.version)
 

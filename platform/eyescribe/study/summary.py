@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eyescribe.scoring.bootstrap import Bootstrap, Difference, Interval, Summary, Tally, ratio
+from eyescribe.scoring.bootstrap import (
+    Bootstrap,
+    Difference,
+    Interval,
+    Summary,
+    Tally,
+    pooled_tally,
+    ratio,
+)
 from eyescribe.study.design import CONDITIONS, Condition, Design, Part
 from eyescribe.study.store import SCALE, Rating
 
@@ -48,17 +56,13 @@ def summarise(design: Design, ratings: Sequence[Rating], part: Part) -> PartSumm
     bootstrap = Bootstrap([case.patient for case in cases])
     by_case = [[given[case.id, condition] for condition in conditions] for case in cases]
 
-    def mean_of(values: list[list[int]]) -> Tally:
-        counts = np.array([[sum(case), len(case)] for case in values])
-        return Tally(counts, lambda sums: {"mean": ratio(*sums)})
-
     means = {}
     for n, condition in enumerate(conditions):
         scores = [[*case[n].values()] for case in by_case]
-        [mean] = bootstrap.estimate(mean_of(scores)).values()
+        [mean] = bootstrap.estimate(pooled_tally("mean", scores)).values()
         means[condition] = Mean(sum(map(len, scores)), mean.value, mean.interval)
     gaps = [[second[r] - first[r] for r in first.keys() & second] for first, second in by_case]
-    [gap] = bootstrap.estimate(mean_of(gaps)).values()
+    [gap] = bootstrap.estimate(pooled_tally("mean", gaps)).values()
     coincident = [sum(coincidences([*unit.values()]) for unit in case) for case in by_case]
     [agreement] = bootstrap.estimate(Tally(np.array(coincident), ordinal_alpha)).values()
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from eyescribe.leases import Leases
 from eyescribe.recipes.loading import flatten
-from eyescribe.recipes.schema import Search
+from eyescribe.recipes.search import Search
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import OUTCOME_TAG, Outcome

@@ -12,7 +12,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from eyescribe.recipes.schema import Range, Search
+from eyescribe.recipes.search import Range, Search
 from eyescribe.recipes.sweep import Sweep
 from eyescribe.training.trial import OBJECTIVE
 from eyescribe_data.storage import Location
