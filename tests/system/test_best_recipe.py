@@ -1,0 +1,63 @@
+"""`best-cpu`, with a tiny encoder of the same family."""
+
+import signal
+from dataclasses import replace
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+import safetensors.torch
+
+from eyescribe import Predictor
+from eyescribe.bundle import read_card
+
+SMALL = ["encoder={name: test_vit, pretrained: false, frozen: true, image_size: 64}"]
+SMALL += ["encoder.stages=[1,3]", "encoder.grid=2", "train.batch_size=6", "train.epochs=6"]
+SMALL += ["text.min_count=1", "text.max_length=30", "optimizer.averaging=0.7"]
+COMMAND = ["train", "best-cpu", *(f"--set={setting}" for setting in SMALL)]
+
+
+@pytest.fixture(scope="module")
+def dataset(site):
+    return site.add("best")
+
+
+@pytest.fixture(scope="module")
+def best(site, dataset):
+    return site.json(*COMMAND, "--data", "best")
+
+
+def test_the_bundle_repeats_validation_record_by_record(site, dataset, best):
+    predictor, images = Predictor(best["model"]), {r.id: r.images for r in dataset.records()}
+    validated = {record_id: text for record_id, _, text in site.samples(best["run_id"])}
+    assert len(set(validated.values())) > 1
+    # Alone, a record is rounded otherwise, which can tip one of its hundreds of draws.
+    same = [predictor.predict(images[n]).report == text for n, text in validated.items()]
+    assert len(same) == 13
+    assert sum(same) >= 11
+    weights = safetensors.torch.load_file(Path(best["model"], "generator.safetensors"))
+    assert weights["standardise.mean"].count_nonzero() == 2 * 64
+
+
+def test_the_average_survives_an_interruption(site, best):
+    with site.background(*COMMAND, "--data", "best", stderr=PIPE) as process:
+        site.read_until(process, " epoch 1/")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(90) == 130
+    site.until(site.holds_nothing, 60)
+    resumed = site.json(*COMMAND, "--data", "best")
+    assert resumed["resumed_from_epoch"] < resumed["best_epoch"]
+    files = [Path(run["model"], "generator.safetensors").read_bytes() for run in (resumed, best)]
+    assert files[0] == files[1]
+
+
+def test_without_reports_it_learns_the_keywords(site):
+    dataset = site.add("unreported", lambda record: replace(record, report=None))
+    result = site.json(*COMMAND, "--data", "unreported")
+    card = read_card(Path(result["model"]))
+    assert card.recipe.model.name == "keyword-spotter"
+    loss = site.curve(result["run_id"], "train_loss")
+    assert loss[-1] < loss[0]
+    prediction = Predictor(result["model"]).predict(next(dataset.records()).images)
+    assert prediction.report is None
+    assert {*prediction.keywords} <= {*card.keywords.phrases}
