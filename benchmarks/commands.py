@@ -1,0 +1,72 @@
+"""What the benchmarks of training share: running `eyescribe` as a user would, and timing it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+
+from eyescribe.settings import Settings
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.storage import Location
+
+
+@contextmanager
+def scratch_home() -> Iterator[Settings]:
+    """With no cluster, cache or run in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        yield Settings(home, Location.of(home / "storage"), f"sqlite:///{home}/mlflow.db")
+
+
+def copy_of(reference: str, settings: Settings) -> Dataset:
+    """Of one of the user's datasets."""
+    dataset = Settings.from_environment().datasets.open(reference)
+    manifest = dataset.manifest
+    return settings.datasets.add(
+        manifest.name, dataset.records(), language=manifest.language, dictionary=manifest.dictionary
+    )
+
+
+def progress(settings: Settings, *arguments: str) -> Iterator[tuple[str, psutil.Process]]:
+    """Each line that the command writes, as it comes. Its cluster's processes are its children."""
+    environment = os.environ | settings.to_environment() | {"RAY_ADDRESS": ""}
+    command, lines = [sys.executable, "-m", "eyescribe", *arguments], []
+    with psutil.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
+    ) as process:
+        for line in process.stdout:
+            lines.append(line)
+            yield line, process
+    if process.returncode:
+        sys.exit("".join(lines))
+
+
+def timed_epochs(settings: Settings, *arguments: str) -> tuple[list[float], list[int]]:
+    """The seconds from each epoch's end to the next's, and MiB of the worker with its loader.
+
+    So an epoch includes its validation, its checkpoint and its logging, but not the start.
+    """
+    ends, memory = [], []
+    for line, process in progress(settings, "train", *arguments):
+        if " epoch " in line and ": loss " in line:
+            ends.append(time.perf_counter())
+            memory.append(_private_mib(process, "RayTrainWorker", "Loader"))
+    return [later - earlier for earlier, later in pairwise(ends)], memory
+
+
+def _private_mib(command: psutil.Process, *titles: str) -> int:
+    total = 0
+    for child in command.children(recursive=True):
+        try:
+            if any(title in " ".join(child.cmdline()[:1]) for title in titles):
+                total += child.memory_full_info().uss
+        except psutil.NoSuchProcess:
+            continue
+    return total >> 20

@@ -1,0 +1,103 @@
+"""An epoch of `eyescribe train` against the same work in a bare loop, and its padding.
+
+The bare loop has every feature in memory. It trains on the same batches, then writes and scores the
+validation reports. It stores and logs nothing.
+"""
+
+import argparse
+import json
+import statistics
+import time
+
+import numpy as np
+import torch
+from commands import copy_of, scratch_home, timed_epochs
+
+from eyescribe.cluster.sizing import DRIVER_CPUS, LOADER_CPUS, Placement
+from eyescribe.recipes.loading import load_recipe
+from eyescribe.training.job import Job
+from eyescribe.training.prepare import prepare
+from eyescribe.training.schedule import Schedule
+from eyescribe.training.tasks import ReportTask
+from eyescribe_models.step import Loss, update
+
+RECIPE = "cmn-cpu"
+
+
+def bare_epochs(job: Job, threads: int) -> list[float]:
+    torch.set_num_threads(threads)
+    torch.manual_seed(job.recipe.train.seed)
+    task, schedule, settings = (
+        ReportTask(job, torch.device("cpu")),
+        Schedule(job, 0, 1),
+        job.recipe.optimizer,
+    )
+    rows = schedule.rows(1)
+    features = dict(zip(rows, map(torch.tensor, job.inputs.read(rows, threads)), strict=True))
+    loss, size, seconds = Loss(task.model), job.recipe.decoding.batch_size, []
+    optimizer = torch.optim.Adam(loss.parameters(), betas=settings.betas, fused=True)
+    for epoch in range(1, job.recipe.train.epochs + 1):
+        started = time.perf_counter()
+        optimizer.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (epoch - 1)
+        loss.train()
+        for step in schedule.steps(epoch):
+            examples = [job.training[n] for n in step.records]
+            summed = loss([features[e.row] for e in examples], [e.target for e in examples])
+            update(summed / step.global_terms, optimizer, settings.clip_value)
+        loss.eval()
+        answers = []
+        for start in range(0, len(job.validation), size):
+            entries = job.validation[start : start + size]
+            answers += task.answer(entries, [features[entry.row] for entry in entries])
+        task.judge(answers)
+        seconds.append(time.perf_counter() - started)
+    return seconds[1:]
+
+
+def padding(job: Job) -> dict[str, float]:
+    """The shares of an epoch's positions that have no target."""
+    task, schedule = ReportTask(job, torch.device("cpu")), Schedule(job, 0, 1)
+    layer, positions = task.model.get_submodule("decoder.0"), {"layers": 0, "attention": 0}
+
+    def count(_: object, inputs: tuple) -> None:
+        flat, layout = inputs[:2]
+        positions["layers"] += len(flat)
+        positions["attention"] += layout.rows * layout.length
+
+    layer.register_forward_pre_hook(count)
+    with torch.inference_mode():
+        for step in schedule.steps(1):
+            blank = [torch.zeros(1, 1, job.card.channels)] * len(step.records)
+            Loss(task.model)(blank, [job.training[n].target for n in step.records])
+    return {name: 1 - int(np.sum(schedule.terms)) / total for name, total in positions.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="one of your datasets")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--epochs", type=int, default=5, help="the first is not counted")
+    options = parser.parse_args()
+    epochs = f"train.epochs={options.epochs}"
+    with scratch_home() as settings:
+        dataset = copy_of(options.data, settings)
+        for threads in options.threads:
+            cpus = f"scaling.cpus_per_worker={threads - LOADER_CPUS - DRIVER_CPUS}"
+            flags = f"--data={dataset.manifest.name}", f"--set={epochs}", f"--set={cpus}"
+            on_ray, _ = timed_epochs(settings, RECIPE, *flags)
+            job = prepare(
+                load_recipe(RECIPE, [epochs]), dataset, settings.storage, Placement(1, threads, 0)
+            )
+            ray_s, bare_s = statistics.fmean(on_ray), statistics.fmean(bare_epochs(job, threads))
+            figures = {
+                "threads": threads,
+                "ray_s": ray_s,
+                "bare_s": bare_s,
+                "ratio": ray_s / bare_s,
+            }
+            print(json.dumps(figures), flush=True)
+        print(json.dumps({"padding": padding(job)}))
+
+
+if __name__ == "__main__":
+    main()
