@@ -4,6 +4,8 @@ import logging
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
@@ -13,6 +15,9 @@ from eyescribe.cluster.servers import HOST, free_port, listening, ray_head
 from eyescribe.cluster.up import running
 from eyescribe.settings import Settings
 from eyescribe_data.errors import InputError
+
+DATA_THREADS = ("StreamingExecutor", "iter_threaded", "Prefetcher")
+DATA_THREADS_WAIT_S = 5
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +63,18 @@ def connect(settings: Settings) -> Iterator[None]:
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"Cannot connect to Ray at {address}: {error}") from None
         stack.callback(ray.shutdown)
+        stack.callback(_await_data_threads)
         # Ray takes SIGTERM for a crash, and would abort us before runs and servers are closed.
         signal.signal(signal.SIGTERM, on_sigterm)
         yield
+
+
+def _await_data_threads() -> None:
+    """Ray Data only signals them to stop. A call to Ray after its shutdown ends the process."""
+    deadline = time.monotonic() + DATA_THREADS_WAIT_S
+    for thread in threading.enumerate():
+        if thread.name.startswith(DATA_THREADS):
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def require_cluster(settings: Settings) -> None:
