@@ -1,4 +1,4 @@
-"""What the benchmarks of training share: running `eyescribe` as a user would, and timing it."""
+"""What the benchmarks of commands share: running `eyescribe` as a user would, and timing it."""
 
 import os
 import subprocess
@@ -34,13 +34,17 @@ def copy_of(reference: str, settings: Settings) -> Dataset:
     )
 
 
-def progress(settings: Settings, *arguments: str) -> Iterator[tuple[str, psutil.Process]]:
-    """Each line that the command writes, as it comes. Its cluster's processes are its children."""
+def start(settings: Settings, *arguments: str, stderr: int | None = None) -> psutil.Popen:
+    """The command starts its own cluster, whose processes are then its children."""
     environment = os.environ | settings.to_environment() | {"RAY_ADDRESS": ""}
-    command, lines = [sys.executable, "-m", "eyescribe", *arguments], []
-    with psutil.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
-    ) as process:
+    command = [sys.executable, "-m", "eyescribe", *arguments]
+    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=environment, text=True)
+
+
+def progress(settings: Settings, *arguments: str) -> Iterator[tuple[str, psutil.Process]]:
+    """Each line that the command writes, as it comes."""
+    lines = []
+    with start(settings, *arguments, stderr=subprocess.STDOUT) as process:
         for line in process.stdout:
             lines.append(line)
             yield line, process

@@ -19,6 +19,7 @@ from eyescribe.training.job import Job
 from eyescribe.training.prepare import prepare
 from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import ReportTask
+from eyescribe_data.batches import batched
 from eyescribe_models.step import Loss, update
 
 RECIPE = "cmn-cpu"
@@ -46,8 +47,7 @@ def bare_epochs(job: Job, threads: int) -> list[float]:
             update(summed / step.global_terms, optimizer, settings.clip_value)
         loss.eval()
         answers = []
-        for start in range(0, len(job.validation), size):
-            entries = job.validation[start : start + size]
+        for entries in batched(job.validation, size):
             answers += task.answer(entries, [features[entry.row] for entry in entries])
         task.judge(answers)
         seconds.append(time.perf_counter() - started)

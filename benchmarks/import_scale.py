@@ -2,17 +2,15 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
 import psutil
+from commands import scratch_home, start
 
+from eyescribe.settings import Settings
 from eyescribe_data import phantoms
 from eyescribe_data.spreadsheets import to_csv
 
@@ -30,17 +28,15 @@ def write_files(folder: Path, records: int) -> Path:
     return folder / "t.csv"
 
 
-def measure(table: Path, home: Path) -> dict[str, int]:
-    command = [sys.executable, "-m", "eyescribe", "import", str(table), "--name", "scale", "--json"]
-    environment = os.environ | {"EYESCRIBE_HOME": str(home), "EYESCRIBE_STORAGE": ""}
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.PIPE, env=environment) as driver:
+def measure(table: Path, settings: Settings) -> dict[str, int]:
+    started, peak = time.perf_counter(), 0
+    with start(settings, "import", str(table), "--name=scale", "--json") as driver:
         while driver.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, driver.memory_info().rss)
             time.sleep(0.05)
         result = json.load(driver.stdout)
-    seconds = round(time.perf_counter() - start)
+    seconds = round(time.perf_counter() - started)
     return {"records": result["records"], "seconds": seconds, "driver_peak_mib": peak >> 20}
 
 
@@ -48,9 +44,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, nargs="+", default=[5_000, 50_000])
     for records in parser.parse_args().records:
-        with tempfile.TemporaryDirectory() as scratch:
-            table = write_files(Path(scratch, "files"), records)
-            print(json.dumps(measure(table, Path(scratch, "home"))), flush=True)
+        with scratch_home() as settings:
+            table = write_files(settings.home / "files", records)
+            print(json.dumps(measure(table, settings)), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,8 @@ tokens by a beam of 3. One replica runs it on one thread.
 
 import io
 import json
-import os
 import signal
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +20,7 @@ import numpy as np
 import psutil
 import requests
 import torch
+from commands import scratch_home, start
 
 from eyescribe import Predictor
 from eyescribe.bundle import CARD, ENCODER, GENERATOR, Card, TrainingData
@@ -69,18 +67,11 @@ def scan() -> bytes:
 
 @contextmanager
 def service(bundle: Path, batch_size: int) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-m", "eyescribe", "serve", str(bundle), f"--port={free_port()}"]
-    command += [f"--set=batch_size={batch_size}", "--set=max_replicas=1", "--json"]
-    # With a home of its own it starts its own cluster, whose processes are then its children.
-    environment = os.environ | {"EYESCRIBE_HOME": str(bundle / "home"), "RAY_ADDRESS": ""}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+    flags = f"--port={free_port()}", f"--set=batch_size={batch_size}", "--set=max_replicas=1"
+    with scratch_home() as home, start(home, "serve", str(bundle), *flags, "--json") as process:
         try:
-            assert process.stdout
             ready = json.loads(process.stdout.readline())
-            yield (
-                f"{ready['url']}/v1/models/{ready['models'][0]}/reports",
-                psutil.Process(process.pid),
-            )
+            yield f"{ready['url']}/v1/models/{ready['models'][0]}/reports", process
         finally:
             process.send_signal(signal.SIGINT)
 

@@ -1,4 +1,4 @@
-"""How work on many files is run. This package has no Ray, so its caller may bring that."""
+"""How work on many items is cut and run. This package has no Ray, so its caller may bring that."""
 
 from collections.abc import Callable, Generator, Sequence
 from typing import Protocol, TypeVar
@@ -7,6 +7,10 @@ from eyescribe_data.progress import with_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def batched(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 
 class Runner(Protocol):

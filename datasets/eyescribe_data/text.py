@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import jieba
 
@@ -16,6 +16,7 @@ from eyescribe_data.files import read_text
 
 Language = Literal["en", "zh"]
 Keep = Literal["all", "alphanumeric", "letters"]
+"""Each keeps less than the one before."""
 UNKNOWN = "<unk>"
 
 # Tokens that carry a finding, and that a segmenter would cut: (+), (++), (-), (±), _2DS_, 1.5.
@@ -44,6 +45,10 @@ def language_of(reports: Iterable[str]) -> Language:
     """Chinese if Chinese characters outnumber Latin words."""
     text = " ".join(reports)
     return "zh" if len(HAN.findall(text)) > len(re.findall("[A-Za-z]+", text)) else "en"
+
+
+def strictest(keeps: Iterable[Keep]) -> Keep:
+    return max(keeps, key=get_args(Keep).index)
 
 
 def read_dictionary(path: Path) -> list[str]:

@@ -21,7 +21,7 @@ def sample(
 ) -> list[list[list[int]]]:
     """`count` reports for each record, without BOS and EOS."""
     device = source.patches.device
-    # Every record gets the same draws, so its report does not depend on its batch. At each step
+    # Every record gets the same draws, so its batch matters only through rounding. At each step
     # they are evenly spaced, in a new order, which needs fewer samples than independent ones.
     order = torch.rand(max_length, count, generator=torch.Generator().manual_seed(0)).argsort()
     draws = ((order + 0.5) / count).to(device)

@@ -55,7 +55,7 @@ def test_references_are_whole_whatever_the_models_length_unless_asked(lab):
     decoded = run(lab, short, decoded_references=True)
     assert decoded.rows["constant"]["bleu4"] != run(lab, short).rows["constant"]["bleu4"]
     assert "decoded from ids" in decoded.tokens
-    assert as_decoded("玻璃体罕见" + "。" * 30, short.model.card) == "玻璃体<unk>" + "。" * 18
+    assert as_decoded(["玻璃体罕见" + "。" * 30], short.model.card) == ["玻璃体<unk>" + "。" * 18]
 
 
 def test_patients_from_training_are_found_in_another_dataset(lab, tmp_path):

@@ -47,6 +47,7 @@ def test_a_file_extends_a_preset_and_set_overrides_both(tmp_path):
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
+        ("predictor.name=cmn", "cmn predicts no keywords. These do: keyword-predictor"),
         ("train.epoch=3", "unknown key train.epoch. Did you mean train.epochs"),
         ("trian.epochs=3", "unknown key trian.epochs. Did you mean train.epochs"),
         ("model.memory=3", "Did you mean model.memory_size"),

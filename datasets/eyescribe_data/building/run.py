@@ -8,7 +8,7 @@ from operator import call
 from pathlib import Path
 from typing import Any, Literal
 
-from eyescribe_data.batches import Runner, in_this_process
+from eyescribe_data.batches import Runner, batched, in_this_process
 from eyescribe_data.building.cases import BY_HAND, NO_REPORT, Case
 from eyescribe_data.building.frames import Screened, Screener, Task
 from eyescribe_data.building.ocr import INSTALL_OCR, Reader, has_ocr
@@ -114,9 +114,8 @@ def _read(
     # As one list of calls, so that workers start and load the OCR models once.
     calls: list[Callable[[], Any]] = [partial(read_report, export.reports[n]) for n in numbers]
     calls += [partial(screen, _task(frame, export, review)) for frame in export.frames]
-    batches = [calls[start : start + BATCH_FILES] for start in range(0, len(calls), BATCH_FILES)]
     task = f"Reading {len(numbers)} reports and {len(export.frames)} frames"
-    results = list(run(call, batches, task))
+    results = list(run(call, batched(calls, BATCH_FILES), task))
     return dict(zip(numbers, results, strict=False)), results[len(numbers) :]
 
 

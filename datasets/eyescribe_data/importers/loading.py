@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import MAX_BYTES, open_image, pixel_digest
 from eyescribe_data.store import SHARD_ROWS
@@ -47,9 +48,6 @@ def plan(records: Sequence[Sequence[Path]]) -> tuple[list[list[Sequence[Path]]],
         images, weight = images + len(files), weight + size
 
     rows = SHARD_ROWS
-    while rows > 1 and any(
-        sum(sizes[start : start + rows]) - max(sizes[start : start + rows]) > SHARD_BYTES
-        for start in range(0, len(sizes), rows)
-    ):
+    while rows > 1 and any(sum(shard) - max(shard) > SHARD_BYTES for shard in batched(sizes, rows)):
         rows //= 2
     return batches, rows

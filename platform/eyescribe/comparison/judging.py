@@ -19,9 +19,7 @@ from eyescribe.scoring.bootstrap import Estimates, holm
 from eyescribe.scoring.overlap import distinct
 from eyescribe.scoring.scorer import Scored
 from eyescribe_data.dataset import Dataset, Entry
-from eyescribe_data.text import Keep
-
-STRICTEST_FIRST: tuple[Keep, ...] = ("letters", "alphanumeric", "all")
+from eyescribe_data.text import strictest
 
 Reports = tuple[str, ...]
 
@@ -59,7 +57,7 @@ def judge(
     models = list(answered.values())
     entries = models[0].answers.model.entries
     # A model that never learned punctuation must not lose points for that.
-    keep = min((m.answers.card.recipe.text.keep for m in models), key=STRICTEST_FIRST.index)
+    keep = strictest(model.answers.card.recipe.text.keep for model in models)
     scorer = options.scorer(dataset, keep, entries)
     constant = (best_constant(dataset, scorer.tokens.split),) * len(entries)
 

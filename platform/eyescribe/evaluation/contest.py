@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import get_args
 
 from eyescribe.bundle import Card
 from eyescribe.corpus import scored
@@ -15,7 +14,7 @@ from eyescribe.scoring.keywords import keyword_tally, select, shares
 from eyescribe.scoring.overlap import overlap, tokenised
 from eyescribe_data import DatasetStore
 from eyescribe_data.dataset import Dataset, Entry
-from eyescribe_data.text import Keep
+from eyescribe_data.text import strictest
 
 
 @dataclass
@@ -79,7 +78,7 @@ def _report_tallies(
     cards: dict[str, Card], readings: dict[str, Reading], dataset: Dataset, entries: Sequence[Entry]
 ) -> tuple[dict[str, Tally], list[Tally]]:
     """In the characters that both keep, so that neither loses for what it never learned."""
-    keep = max((card.recipe.text.keep for card in cards.values()), key=get_args(Keep).index)
+    keep = strictest(card.recipe.text.keep for card in cards.values())
     split = replace(dataset.manifest.tokenizer, keep=keep).split
 
     def tally(reports: list[str]) -> Tally:

@@ -9,7 +9,7 @@ import numpy as np
 
 from eyescribe.evaluation.stored import ModelOnData
 from eyescribe.predictor import Model, Prediction, Query
-from eyescribe_data.batches import Item, Runner
+from eyescribe_data.batches import Runner, batched
 from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.storage import Location
 
@@ -69,8 +69,8 @@ class Reader:
         size = self.model.card.recipe.decoding.batch_size
         batches = []
         for whole in passes:
-            parts = [whole._replace(entries=part) for part in _cut(whole.entries, size)]
-            batches += _cut(parts, CACHED_BATCHES if stored.grid and not whole.predict else 1)
+            parts = [whole._replace(entries=part) for part in batched(whole.entries, size)]
+            batches += batched(parts, CACHED_BATCHES if stored.grid and not whole.predict else 1)
         task = f"Predicting with {self.model.card.recipe.name}"
         answers = iter(
             [a for part in self.run(partial(_answer, stored), batches, task) for a in part]
@@ -96,10 +96,6 @@ class Reader:
         if expert:
             columns["report_from_expert_keywords"] = reading.from_own_keywords
         return columns
-
-
-def _cut(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:

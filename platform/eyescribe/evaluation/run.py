@@ -85,7 +85,7 @@ def _add_reports(
     result: Evaluation, answers: Answers, dataset: Dataset, options: Options, decoded: bool
 ) -> None:
     card, entries = answers.card, answers.model.entries
-    references = [as_decoded(entry.report, card) for entry in entries] if decoded else []
+    references = as_decoded([entry.report for entry in entries], card) if decoded else []
     scorer = options.scorer(dataset, card.recipe.text.keep, entries, references)
     sets = {"model": answers.model.reports}
     if card.keywords and (own := answers.model.from_own_keywords):
@@ -118,11 +118,11 @@ def _add_reports(
     result.warnings += [checks.DERIVED] if "derived_keywords" in rows else []
 
 
-def as_decoded(report: str, card: Card) -> str:
+def as_decoded(reports: list[str], card: Card) -> list[str]:
     """Cut to the model's length, and with <unk> for the words that it does not know."""
     vocabulary, tokenizer = Vocabulary(card.vocabulary), card.tokenizer
-    tokens = tokenizer.split(report)[: card.recipe.text.max_length]
-    return tokenizer.join(vocabulary.decode(vocabulary.encode(tokens, len(tokens))[1:]))
+    cut = (tokenizer.split(report)[: card.recipe.text.max_length] for report in reports)
+    return [tokenizer.join(vocabulary.decode(vocabulary.encode(t, len(t))[1:])) for t in cut]
 
 
 def _add_keywords(result: Evaluation, answers: Answers, known: KnownKeywords) -> None:

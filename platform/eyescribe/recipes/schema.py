@@ -104,7 +104,7 @@ class Keywords(Section):
 
 
 class Predictor(Section):
-    name: Literal["keyword-predictor", "keyword-spotter"] = "keyword-predictor"
+    name: str = "keyword-predictor"
     """The keyword predictor that is trained before a generator."""
     feedforward: PositiveInt = 1024
     """Its hidden width."""
@@ -116,6 +116,14 @@ class Predictor(Section):
     """Its epochs."""
     batch_size: PositiveInt = 64
     """Its records in a step."""
+
+    @field_validator("name")
+    @classmethod
+    def _predicts_keywords(cls, name: str) -> str:
+        able = [model for model in list_models() if not traits_of(ModelConfig(name=model)).writes]
+        if name not in able:
+            raise ValueError(f"{name} predicts no keywords. These do: {', '.join(able)}")
+        return name
 
 
 class Optimizer(Section):

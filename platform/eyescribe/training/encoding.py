@@ -18,6 +18,7 @@ from eyescribe.encoder import encode, new_encoder
 from eyescribe.features import COLUMN, FeatureCache, Grid
 from eyescribe.recipes.schema import Encoder, Recipe
 from eyescribe.training.job import CachedFeatures, Pixels
+from eyescribe_data.batches import batched
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.images import to_pixels
@@ -138,8 +139,8 @@ class ShardEncoder:
         for shard in shards["item"]:
             records = self.records.read(shard, ["images"])["images"].to_pylist()
             contents = []
-            for start in range(0, len(records), self.batch):
-                pixels = [to_pixels(r, self.size) for r in records[start : start + self.batch]]
+            for batch in batched(records, self.batch):
+                pixels = [to_pixels(record, self.size) for record in batch]
                 # As bytes at once: small tensors kept between large ones fragment the heap.
                 features = encode(self.encoder, pixels, frozen=True)
                 contents += [record.cpu().numpy().tobytes() for record in features]

@@ -15,6 +15,7 @@ from eyescribe.cluster.placement import this_node
 from eyescribe.cluster.ray_data import data_context
 from eyescribe.training.job import CachedFeatures, Job, Pixels
 from eyescribe.training.schedule import Schedule
+from eyescribe_data.batches import batched
 
 READ_ROWS = 64
 
@@ -25,9 +26,7 @@ class Loader:
 
     def __call__(self, epochs: dict[str, Any]) -> Iterator[pa.Table]:
         for epoch in epochs["item"]:
-            rows = self.schedule.rows(int(epoch))
-            for start in range(0, len(rows), READ_ROWS):
-                part = rows[start : start + READ_ROWS]
+            for part in batched(self.schedule.rows(int(epoch)), READ_ROWS):
                 contents = [array.tobytes() for array in self.inputs.read(part, self.threads)]
                 yield pa.table({"row": part, "content": pa.array(contents, pa.large_binary())})
 

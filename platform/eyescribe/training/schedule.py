@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eyescribe.training.job import Job
+from eyescribe_data.batches import batched
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Schedule:
         self.terms = np.array([example.terms for example in job.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
         rows, size = [entry.row for entry in job.validation], job.recipe.decoding.batch_size
-        self.validation = [rows[n : n + size] for n in range(0, len(rows), size)][rank::workers]
+        self.validation = batched(rows, size)[rank::workers]
 
     def steps(self, epoch: int) -> list[Step]:
         # Not grouped by length: reports of one length tend to be of one diagnosis, and a model

@@ -15,6 +15,7 @@ from eyescribe.tagger import Tagger
 from eyescribe.training.job import Job, Validation
 from eyescribe.training.noise import corrupt
 from eyescribe.writer import Writer
+from eyescribe_data.batches import batched
 from eyescribe_data.dataset import Entry
 from eyescribe_models.generator import Learner
 from eyescribe_models.inheritance import inherit, set_word_vectors
@@ -116,8 +117,7 @@ class ReportTask:
         distinct = list(dict.fromkeys((n, k) for n, record in enumerate(asked) for k in record))
         size = self.job.recipe.decoding.batch_size
         reports: dict[tuple[int, tuple[str, ...]], str] = {}
-        for start in range(0, len(distinct), size):
-            batch = distinct[start : start + size]
+        for batch in batched(distinct, size):
             cues = [self.writer.cues(keywords, entries[n].flow) for n, keywords in batch]
             written = self.writer.write([features[n] for n, _ in batch], cues)
             reports.update(zip(batch, written, strict=True))

@@ -16,6 +16,7 @@ from eyescribe.training.feed import Feed
 from eyescribe.training.job import Job
 from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import new_task
+from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
 from eyescribe_models.averaging import WeightAverage
 from eyescribe_models.precision import capability_of, choose_precision
@@ -143,9 +144,8 @@ class Worker:
         stride = math.ceil(len(job.training) / PROFILED_RECORDS)
         rows, size = [e.row for e in job.training[::stride]], job.recipe.decoding.batch_size
         self.model.eval()
-        for start in range(0, len(rows), size):
-            arrays = job.inputs.read(rows[start : start + size], job.placement.threads)
-            yield from self._features(arrays)
+        for batch in batched(rows, size):
+            yield from self._features(job.inputs.read(batch, job.placement.threads))
 
     def _features(self, arrays: list[np.ndarray]) -> list[torch.Tensor]:
         if self.encoder:
