@@ -7,6 +7,7 @@ left out. Each model is measured in a process of its own, so that its peak memor
 import argparse
 import json
 import multiprocessing
+import operator
 import resource
 import sys
 import time
@@ -50,8 +51,11 @@ def measure(config: ModelConfig, device: str, threads: int, repeats: int) -> dic
     def step() -> None:
         update(loss(records, reports), optimizer, clip_value=None)
 
+    texts = {}
+
     def beam(cached: bool = True) -> None:
-        model.write(Source.join(records), width=BEAM, max_length=LENGTH, cached=cached)
+        source = Source.join(records)
+        texts[cached] = model.write(source, width=BEAM, max_length=LENGTH, cached=cached)
 
     step_s, peak_mb = seconds(step), _peak_mb(device)
     step_flops = _flops(step)
@@ -64,6 +68,7 @@ def measure(config: ModelConfig, device: str, threads: int, repeats: int) -> dic
         "train_step_s": step_s,
         "beam_s": beam_s,
         "uncached_beam_s": seconds(lambda: beam(cached=False), times=1),
+        "same_text_share": sum(map(operator.eq, texts[True], texts[False])) / BATCH,
         "peak_mb": peak_mb,
         "matmul_share": step_flops / step_s / matmul_rate,
         "beam_matmul_share": beam_flops / beam_s / matmul_rate,
