@@ -31,6 +31,13 @@ def best_places(scores: Tensor, count: int) -> Tensor:
     return places.gather(-1, scores.gather(-1, places).topk(count, sorted=False).indices)
 
 
+def _gather(scores: Tensor, places: Tensor) -> Tensor:
+    """As `scores.gather(-1, places)`, which would keep every score until the backward pass."""
+    starts = torch.arange(0, scores.numel(), scores.shape[-1], device=scores.device)
+    flat = places.flatten(0, -2) + starts[:, None]
+    return scores.flatten().index_select(0, flat.flatten()).view_as(places)
+
+
 class CrossModalMemory(nn.Module):
     """Attention over learned slots, in which each head hears only its `top_k` best.
 
@@ -67,7 +74,7 @@ class CrossModalMemory(nn.Module):
         queries = self.attention.query(x).reshape(-1, heads, head_width).transpose(0, 1)
         scores = queries @ memory.keys.mT
         chosen = best_places(scores.detach(), self.top_k)  # (head, query, top_k)
-        weights = self.dropout(scores.gather(-1, chosen).softmax(dim=-1))
+        weights = self.dropout(_gather(scores, chosen).softmax(dim=-1))
 
         # An embedding-bag sums the chosen rows in place. Gathering them first would make the
         # backward pass allocate a copy of the memory for every query.
