@@ -44,20 +44,24 @@ class Shards:
 
     def take(self, column: str, rows: Sequence[int]) -> list[Any]:
         """The values of `column` at `rows`, in that order."""
+        return [value.as_py() for value in self.scalars(column, rows)]
+
+    def scalars(self, column: str, rows: Sequence[int]) -> list[pa.Scalar]:
+        """The same, without a copy into Python."""
         wanted = defaultdict(list)
         for row in rows:
             wanted[row // self.shard_rows].append(row)
 
-        def from_shard(shard: int) -> dict[int, Any]:
+        def from_shard(shard: int) -> dict[int, pa.Scalar]:
             with self.file(shard).open() as file:
-                parquet = pq.ParquetFile(file)
+                parquet = pq.ParquetFile(file, pre_buffer=False)  # a group is one read anyway
                 size = parquet.metadata.row_group(0).num_rows
                 places = {row: divmod(row % self.shard_rows, size) for row in wanted[shard]}
                 groups = {
                     group: parquet.read_row_group(group, [column], use_threads=False)[column]
                     for group in {group for group, _ in places.values()}
                 }
-            return {row: groups[group][index].as_py() for row, (group, index) in places.items()}
+            return {row: groups[group][index] for row, (group, index) in places.items()}
 
         with ThreadPoolExecutor(READ_THREADS) as pool:
             values = {row: v for found in pool.map(from_shard, wanted) for row, v in found.items()}

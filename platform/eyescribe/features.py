@@ -54,4 +54,5 @@ class FeatureCache:
         self._marker.write(grid.model_dump_json().encode())
 
     def take(self, rows: Sequence[int], grid: Grid) -> list[np.ndarray]:
-        return [grid.unpack(content) for content in self.shards.take(COLUMN, rows)]
+        values = self.shards.scalars(COLUMN, rows)
+        return [grid.unpack(memoryview(value.as_buffer())) for value in values]

@@ -27,8 +27,16 @@ class Loader:
     def __call__(self, epochs: dict[str, Any]) -> Iterator[pa.Table]:
         for epoch in epochs["item"]:
             for part in batched(self.schedule.rows(int(epoch)), READ_ROWS):
-                contents = [array.tobytes() for array in self.inputs.read(part, self.threads)]
-                yield pa.table({"row": part, "content": pa.array(contents, pa.large_binary())})
+                yield pa.table(
+                    {"row": part, "content": _pack(self.inputs.read(part, self.threads))}
+                )
+
+
+def _pack(arrays: Sequence[np.ndarray]) -> pa.Array:
+    """Their bytes, in one copy. On a CPU, each further copy takes time from training."""
+    offsets = np.cumsum([0, *(array.nbytes for array in arrays)])
+    buffers = None, pa.py_buffer(offsets), pa.py_buffer(np.concatenate(arrays, axis=None))
+    return pa.Array.from_buffers(pa.large_binary(), len(arrays), buffers)
 
 
 class Feed:
