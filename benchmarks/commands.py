@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import psutil
@@ -25,12 +25,12 @@ def scratch_home() -> Iterator[Settings]:
         yield Settings(home, Location.of(home / "storage"), f"sqlite:///{home}/mlflow.db")
 
 
-def copy_of(reference: str, settings: Settings) -> Dataset:
-    """Of one of the user's datasets."""
+def copy_of(reference: str, settings: Settings, every: int = 1) -> Dataset:
+    """Of one of the user's datasets, or of one record in `every`."""
     dataset = Settings.from_environment().datasets.open(reference)
-    manifest = dataset.manifest
+    manifest, records = dataset.manifest, islice(dataset.records(), None, None, every)
     return settings.datasets.add(
-        manifest.name, dataset.records(), language=manifest.language, dictionary=manifest.dictionary
+        manifest.name, records, language=manifest.language, dictionary=manifest.dictionary
     )
 
 

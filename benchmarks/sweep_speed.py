@@ -6,15 +6,21 @@ Every command starts in an empty home, with a cluster of its own and all the cor
 import argparse
 import json
 import time
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from commands import copy_of, progress, scratch_home
 
+from eyescribe.recipes.sweep import load_sweep
 
-def timed(data: str, *arguments: str) -> tuple[float, dict[str, Any]]:
+SWEEP = "cmn"
+
+
+def timed(options: argparse.Namespace, *arguments: str) -> tuple[float, dict[str, Any]]:
     """With the command's result."""
     with scratch_home() as settings:
-        flags = f"--data={copy_of(data, settings).manifest.name}", "--json"
+        dataset = copy_of(options.data, settings, options.every)
+        flags = f"--data={dataset.manifest.name}", "--json"
         started = time.perf_counter()
         lines = [line for line, _ in progress(settings, *arguments, *flags)]
         seconds = time.perf_counter() - started
@@ -24,16 +30,20 @@ def timed(data: str, *arguments: str) -> tuple[float, dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="one of your datasets")
-    data = parser.parse_args().data
-    sweep_s, sweep = timed(data, "tune", "cmn")
+    parser.add_argument("--every", type=int, default=1, help="use one record in this many")
+    options = parser.parse_args()
+    sweep_s, sweep = timed(options, "tune", SWEEP)
     trials, total_s = sweep["trials"], 0.0
     epochs = [trial["epochs"] for trial in trials]
-    print(json.dumps({"sweep_s": sweep_s, "epochs": epochs, "bleu4": sweep["val"]["bleu4"]}))
-    for trial in trials:
-        flags = [f"--set={key}={value}" for key, value in trial["params"].items()]
-        run_s, run = timed(data, "train", "cmn-cpu", *flags)
-        total_s += run_s
-        print(json.dumps({"run_s": run_s, "bleu4": run["val"]["bleu4"]}), flush=True)
+    figures = {"sweep_s": sweep_s, "epochs": epochs, "bleu4": sweep["val"]["bleu4"]}
+    print(json.dumps(figures), flush=True)
+    with NamedTemporaryFile("w", suffix=".yaml") as recipe:
+        print(load_sweep(SWEEP).recipe.model_dump_json(), file=recipe, flush=True)
+        for trial in trials:
+            flags = [f"--set={key}={value}" for key, value in trial["params"].items()]
+            run_s, run = timed(options, "train", recipe.name, *flags)
+            total_s += run_s
+            print(json.dumps({"run_s": run_s, "bleu4": run["val"]["bleu4"]}), flush=True)
     print(json.dumps({"one_by_one_s": total_s, "ratio": sweep_s / total_s}))
 
 
