@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -65,6 +66,7 @@ def test_a_submitted_job_makes_a_candidate_but_never_unseats_the_champion(
     assert site.mlflow.get_model_version("battered-grid", "1").run_id == battered["winner"]
 
     assert "does not beat one constant report" in log
+    assert re.search(r"It trained for only \d step\(s\)", log)
     aliases = site.mlflow.get_registered_model("battered-grid").aliases
     assert aliases == {"candidate": "2", "champion": "1"}
     _, trials = children(site, "submitted")

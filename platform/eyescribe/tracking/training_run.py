@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,6 +20,7 @@ from eyescribe.training.workspace import Workspace
 
 SCORES_OF_TAG = "eyescribe.scores_of"
 SAMPLES = 20
+FEW_STEPS = 300
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +99,12 @@ class TrainingRun(Run):
                 f"The model does not beat {objective.constant}: validation {objective.label} "
                 f"{self.score:.3f} against {job.constant:.3f}."
             )
+            steps = len(self.epochs) * math.ceil(len(job.training) / job.recipe.train.batch_size)
+            if steps < FEW_STEPS:
+                warnings.append(
+                    f"It trained for only {steps} step(s). On a small dataset, multiply "
+                    "train.epochs and optimizer.decay_epochs by 4 or so."
+                )
         if self.best.validation.scores["distinct"] == 1 < len(job.validation):
             warnings.append(
                 f"The model gives the same {objective.output} for every validation record."
