@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,13 +12,14 @@ from eyescribe.cluster.environment import guard_this_process
 from eyescribe.cluster.file_work import FileWork
 from eyescribe.settings import Settings
 from eyescribe_data import DatasetStore
-from eyescribe_data.building.pseudonyms import Pseudonyms
+from eyescribe_data.building.deidentify import Pseudonyms
 from eyescribe_data.building.run import Options, build_dataset
-from eyescribe_data.phantoms.raw_export import write_export
-from eyescribe_data.phantoms.scoring import score_build
 
 
 def main() -> None:
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from raw_export import score_build, write_export
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=60)
     parser.add_argument("--seed", type=int, default=100)

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from eyescribe.settings import Settings
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset
 
 
 @contextmanager

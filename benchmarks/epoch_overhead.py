@@ -20,7 +20,7 @@ from eyescribe.training.prepare import prepare
 from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import ReportTask
 from eyescribe_data.batches import batched
-from eyescribe_models.step import Loss, update
+from eyescribe_models.step import TrainableModel, update
 
 RECIPE = "cmn-cpu"
 
@@ -35,7 +35,7 @@ def bare_epochs(job: Job, threads: int) -> list[float]:
     )
     rows = schedule.rows(1)
     features = dict(zip(rows, map(torch.tensor, job.inputs.read(rows, threads)), strict=True))
-    loss, size, seconds = Loss(task.model), job.recipe.decoding.batch_size, []
+    loss, size, seconds = TrainableModel(task.model), job.recipe.decoding.batch_size, []
     optimizer = torch.optim.Adam(loss.parameters(), betas=settings.betas, fused=True)
     for epoch in range(1, job.recipe.train.epochs + 1):
         started = time.perf_counter()
@@ -68,7 +68,7 @@ def padding(job: Job) -> dict[str, float]:
     with torch.inference_mode():
         for step in schedule.steps(1):
             blank = [torch.zeros(1, 1, job.card.channels)] * len(step.records)
-            Loss(task.model)(blank, [job.training[n].target for n in step.records])
+            TrainableModel(task.model)(blank, [job.training[n].target for n in step.records])
     return {name: 1 - int(np.sum(schedule.terms)) / total for name, total in positions.items()}
 
 

@@ -15,9 +15,8 @@ import torch
 
 from eyescribe_models import ModelConfig, build_model
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.prefetch import prefetch
-from eyescribe_models.step import Batch, Loss, Stepper
-from eyescribe_models.tokens import BOS, EOS, FIRST_WORD
+from eyescribe_models.inputs import BOS, EOS, FIRST_WORD
+from eyescribe_models.step import Batch, Stepper, TrainableModel, prefetch
 
 IMAGE_SIZE, CHANNELS, CLASSES, SHORTEST, LONGEST = 224, 2048, 761, 30, 115
 STEPS, ROUNDS = 20, 5
@@ -57,7 +56,7 @@ def on_gpu(batches: list[Batch], prefetched: bool) -> Iterable[Batch]:
 def measure(variant: Variant, size: int) -> str:
     torch.manual_seed(0)
     model = build_model(ModelConfig(name="cmn"), channels=CHANNELS, classes=CLASSES)
-    loss = Loss(model, ImageEncoder("resnet101", IMAGE_SIZE)).to(GPU).train()
+    loss = TrainableModel(model, ImageEncoder("resnet101", IMAGE_SIZE)).to(GPU).train()
     adam = torch.optim.Adam(loss.parameters(), 1e-4, amsgrad=True, fused=variant.fused or None)
     stepper = Stepper(
         loss, adam, precision=variant.precision, clip_value=0.1, micro_batch=size // variant.parts

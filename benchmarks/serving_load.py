@@ -30,7 +30,7 @@ from eyescribe.writer import Writer
 from eyescribe_data import phantoms
 from eyescribe_data.images import decode
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.tokens import EOS
+from eyescribe_models.inputs import EOS
 from eyescribe_models.weights import dump_weights
 
 BATCH_SIZES = (1, 16)

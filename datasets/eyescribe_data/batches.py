@@ -1,12 +1,30 @@
-"""How work on many items is cut and run. This package has no Ray, so its caller may bring that."""
+"""Running work on many items, with progress. This package has no Ray, so a caller brings it."""
 
-from collections.abc import Callable, Generator, Sequence
+import logging
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from operator import length_hint
 from typing import Protocol, TypeVar
 
-from eyescribe_data.progress import with_progress
+INTERVAL_S = 10
+
+T = TypeVar("T")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+def with_progress(items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
+    total = total or length_hint(items)
+    log.info(task)
+    shown = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - shown > INTERVAL_S:
+            log.info("%s: %d%%", task, 100 * done / total)
+            shown = time.monotonic()
 
 
 def batched(items: Sequence[Item], size: int) -> list[list[Item]]:

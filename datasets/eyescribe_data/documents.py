@@ -1,4 +1,4 @@
-"""Strict, versioned YAML and JSON documents: specs, recipes, manifests and bundles."""
+"""Reading the files that a user names, and strict, versioned YAML and JSON documents."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,22 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.files import read_text
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: Path, encoding: str = "utf-8", remedy: str = "Save it as UTF-8.") -> str:
+    try:
+        return read_bytes(path).decode(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(f"{path} is not {encoding} text. {remedy}") from None
+    except LookupError:
+        raise InputError(f"Unknown encoding {encoding}. Try gbk, utf-16 or cp1252.") from None
 
 
 class Section(BaseModel):

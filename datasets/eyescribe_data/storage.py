@@ -1,19 +1,33 @@
-"""The one door to storage: a local folder or `s3://bucket/prefix`."""
+"""The one door to storage, a local folder or `s3://bucket/prefix`, and Parquet shards there."""
 
+import os
 import time
 import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock
 from pyarrow import fs
 
-from eyescribe_data.buckets import create_object, filesystem_of, require_bucket
 from eyescribe_data.errors import InputError
 
 _S3 = "s3://"
+
+# A row group is the least that can be read, so small ones make shuffled reading cheap.
+ROW_GROUP_BYTES = 128 * 1024
+READ_THREADS = 4
+
+ATTEMPTS = 9
+"""With the SDK's growing pauses, these outlast a store's restart."""
+TIMEOUT_S = 10
 
 
 @dataclass(frozen=True)
@@ -116,3 +130,124 @@ class Location:
     def lock(self) -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""
         return FileLock(Path(self.path, ".lock")) if self.is_local else nullcontext()
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Row n is in shard n // `shard_rows`."""
+
+    folder: Location
+    shard_rows: int
+
+    def file(self, shard: int) -> Location:
+        return self.folder / f"part-{shard:05}.parquet"
+
+    def write(self, shard: int, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(
+            table,
+            sink,
+            row_group_size=max(1, ROW_GROUP_BYTES * len(table) // table.nbytes),
+            compression="none",  # images and features do not compress
+            use_dictionary=False,
+            write_statistics=False,
+        )
+        self.file(shard).write(sink.getvalue())
+
+    def read(self, shard: int, columns: list[str] | None = None) -> pa.Table:
+        with self.file(shard).open() as file:
+            return pq.ParquetFile(file).read(columns)
+
+    def take(self, column: str, rows: Sequence[int]) -> list[Any]:
+        """The values of `column` at `rows`, in that order."""
+        return [value.as_py() for value in self.scalars(column, rows)]
+
+    def scalars(self, column: str, rows: Sequence[int]) -> list[pa.Scalar]:
+        """The same, without a copy into Python."""
+        wanted = defaultdict(list)
+        for row in rows:
+            wanted[row // self.shard_rows].append(row)
+
+        def from_shard(shard: int) -> dict[int, pa.Scalar]:
+            with self.file(shard).open() as file:
+                parquet = pq.ParquetFile(file, pre_buffer=False)  # a group is one read anyway
+                size = parquet.metadata.row_group(0).num_rows
+                places = {row: divmod(row % self.shard_rows, size) for row in wanted[shard]}
+                groups = {
+                    group: parquet.read_row_group(group, [column], use_threads=False)[column]
+                    for group in {group for group, _ in places.values()}
+                }
+            return {row: groups[group][index] for row, (group, index) in places.items()}
+
+        with ThreadPoolExecutor(READ_THREADS) as pool:
+            values = {row: v for found in pool.map(from_shard, wanted) for row, v in found.items()}
+        return [values[row] for row in rows]
+
+
+def endpoint() -> str | None:
+    """None means Amazon's."""
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+
+
+@cache
+def filesystem_of(bucket: str) -> fs.FileSystem:
+    """It holds its endpoint, and so keeps it when Ray sends it to another process."""
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint(),
+        region=region or ("us-east-1" if endpoint() else fs.resolve_s3_region(bucket)),
+        connect_timeout=TIMEOUT_S,
+        request_timeout=6 * TIMEOUT_S,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(ATTEMPTS),
+    )
+
+
+@cache
+def require_bucket(bucket: str) -> None:
+    """Says at once what pyarrow would say after all its attempts, and in the SDK's codes."""
+    from botocore import exceptions
+
+    where = endpoint() or "Amazon S3"
+    try:
+        _client(attempts=2).list_objects_v2(Bucket=bucket, MaxKeys=1)
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError):
+        raise InputError(
+            f"There are no credentials for {where}. Set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY."
+        ) from None
+    except exceptions.ClientError as error:
+        code = error.response["Error"]["Code"]
+        if code == "NoSuchBucket":
+            raise InputError(
+                f"{where} has no bucket {bucket}. Create it, or check EYESCRIBE_STORAGE."
+            ) from None
+        raise InputError(
+            f"{where} refuses the bucket {bucket} ({code}). Check AWS_ACCESS_KEY_ID, "
+            "AWS_SECRET_ACCESS_KEY and AWS_DEFAULT_REGION."
+        ) from None
+    except (exceptions.BotoCoreError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach the bucket {bucket} at {where} ({type(error).__name__}). "
+            "Check AWS_ENDPOINT_URL and EYESCRIBE_STORAGE."
+        ) from None
+
+
+def create_object(bucket: str, key: str, content: bytes) -> bool:
+    """False if it exists. Of several writers at once, the store lets one succeed."""
+    from botocore.exceptions import ClientError
+
+    try:
+        _client(ATTEMPTS).put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
+    except ClientError as error:
+        if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (409, 412):
+            raise
+        return False
+    return True
+
+
+def _client(attempts: int) -> Any:
+    import boto3  # a fifth of a second, which local storage need not spend
+    from botocore.config import Config
+
+    config = Config(connect_timeout=TIMEOUT_S, retries={"total_max_attempts": attempts})
+    return boto3.Session().client("s3", endpoint_url=endpoint(), config=config)

@@ -1,9 +1,9 @@
-"""English and Chinese reports to tokens, and back to readable text."""
+"""English and Chinese reports to tokens and back, and pretrained vectors for those tokens."""
 
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import jieba
+import numpy as np
 
-from eyescribe_data.files import read_text
+from eyescribe_data.documents import read_text
+from eyescribe_data.errors import InputError
 
 Language = Literal["en", "zh"]
 Keep = Literal["all", "alphanumeric", "letters"]
@@ -122,3 +124,37 @@ def _join_chinese(tokens: Sequence[str]) -> str:
         would_fuse = re.fullmatch("[A-Za-z0-9]{2}", text[-1:] + token[0])
         text += (" " if would_fuse else "") + _FULL_WIDTH.get(token, token)
     return text
+
+
+def read_word_vectors(path: Path, words: Collection[str], width: int) -> dict[str, np.ndarray]:
+    """The vectors of those `words` that the file has. It may be gigabytes, so it is streamed."""
+    vectors = {}
+    try:
+        with path.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                word, _, values = line.partition(" ")
+                if word in words and word not in vectors and (vector := _parse(values)).size > 1:
+                    if vector.size != width or not np.isfinite(vector).all():
+                        raise InputError(
+                            f"{path}, line {number}: the model needs {width} finite numbers a "
+                            f"word, and this has {vector.size}. Name another file, or change "
+                            "model.embedding_width."
+                        )
+                    vectors[word] = vector
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Unpack it, and name the .txt file.") from None
+    if not vectors:
+        raise InputError(
+            f"{path} has none of the model's words. Name vectors of the reports' language, "
+            "with spaces between a word and its numbers."
+        )
+    return vectors
+
+
+def _parse(values: str) -> np.ndarray:
+    try:
+        return np.array(values.split(), dtype=np.float32)
+    except ValueError:  # GloVe's largest file has entries of several words, such as "at home"
+        return np.empty(0)

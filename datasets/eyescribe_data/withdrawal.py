@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import Record
 from eyescribe_data.storage import Location
-from eyescribe_data.store import DatasetStore
+from eyescribe_data.store import Dataset, DatasetStore, Entry
 
 FILE = "withdrawn.json"
 

@@ -5,11 +5,16 @@ import math
 from torch import Tensor, nn
 
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.fusion import Fusion
-from eyescribe_models.layers import DecoderLayer, EncoderLayer, Layout, positions, xavier
-from eyescribe_models.source import Rows, Source
-from eyescribe_models.standardising import Standardise
-from eyescribe_models.tokens import PAD
+from eyescribe_models.inputs import PAD, Rows, Source
+from eyescribe_models.keyword_fusion import Fusion
+from eyescribe_models.layers import (
+    DecoderLayer,
+    EncoderLayer,
+    Layout,
+    Standardise,
+    positions,
+    xavier,
+)
 from eyescribe_models.transformer import Inputs, Transformer
 
 

@@ -20,9 +20,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from eyescribe_models import ModelConfig, build_model
 from eyescribe_models.generator import Generator
-from eyescribe_models.source import Source
-from eyescribe_models.step import Loss, update
-from eyescribe_models.tokens import EOS, FIRST_WORD
+from eyescribe_models.inputs import EOS, FIRST_WORD, Source
+from eyescribe_models.step import TrainableModel, update
 
 BATCH, PATCHES, CHANNELS, LENGTH, CLASSES, BEAM = 16, 49, 2048, 60, 761, 3
 MATRIX = 2048
@@ -36,7 +35,7 @@ def measure(config: ModelConfig, device: str, threads: int, repeats: int) -> dic
     assert isinstance(model, Generator)
     records = list(torch.randn(BATCH, 1, PATCHES, CHANNELS, device=device))
     reports = torch.randint(FIRST_WORD, CLASSES, (BATCH, LENGTH + 1)).tolist()
-    loss, optimizer = Loss(model), torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    loss, optimizer = TrainableModel(model), torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
     def seconds(work: Callable[[], object], times: int = repeats) -> float:
         fastest = float("inf")

@@ -1,4 +1,4 @@
-"""The cross-modal memory network (Chen et al., ACL 2021).
+"""The cross-modal memory network (Chen et al., ACL 2021), and its ablation BASE+MEM.
 
 Patches and words look themselves up in one learned memory and add its response, which gives
 the two modalities a common set of coordinates.
@@ -13,8 +13,7 @@ from torch.nn import functional as F
 
 from eyescribe_models.base import Base
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.layers import Attention, Layout, xavier
-from eyescribe_models.past import KeysValues
+from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
 from eyescribe_models.transformer import Inputs
 
 GROUP = 8
@@ -97,3 +96,15 @@ class CMN(Base):
     def inputs(self) -> Inputs:
         recall = self.memory.recall()
         return Inputs(patches=recall, words=recall)
+
+
+class BaseMem(Base):
+    """CMN without the sharing: patches and words each have a memory of their own."""
+
+    def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
+        super().__init__(config, channels, classes)
+        self.patch_memory = CrossModalMemory(config)
+        self.word_memory = CrossModalMemory(config)
+
+    def inputs(self) -> Inputs:
+        return Inputs(patches=self.patch_memory.recall(), words=self.word_memory.recall())

@@ -7,13 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eyescribe_models.attended import Attended
-from eyescribe_models.consensus import most_agreed, sample
-from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search
-from eyescribe_models.precision import whole_float32
-from eyescribe_models.source import Source
-from eyescribe_models.standardising import Standardise
-from eyescribe_models.tokens import PAD
+from eyescribe_models.attribution import AttentionMaps
+from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search, most_agreed, sample
+from eyescribe_models.inputs import PAD, Source
+from eyescribe_models.layers import Standardise, whole_float32
 
 
 class Learner(nn.Module, ABC):
@@ -49,9 +46,9 @@ class Generator(Learner):
     def start(self, source: Source) -> Decoding:
         """Do once whatever does not depend on the tokens."""
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """Of one record, as it reads (1, length) from BOS on. Empty if it attends to nothing."""
-        return Attended()
+        return AttentionMaps()
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
         """Each target is a report from BOS on."""

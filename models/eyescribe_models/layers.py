@@ -1,18 +1,95 @@
-"""Transformer layers."""
+"""Transformer layers with their KV cache, and the layers for image features and blood flow."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eyescribe_models.attended import mean_over_heads
+from eyescribe_models.attribution import mean_over_heads
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.past import KeysValues
-from eyescribe_models.source import Rows
+from eyescribe_models.inputs import ARTERIES, INDICES, Rows
+
+GROWTH = 32
+"""Positions that are added to a full cache."""
 
 POSITION_BASE = 10_000
+
+FLOOR = 0.01
+"""Of the mean variance, so that a channel that hardly varies is not blown up."""
+
+
+@contextmanager
+def whole_float32() -> Iterator[None]:
+    """Left alone, cuDNN cuts float32 to 10 bits (TF32), and a GPU's results part from a CPU's."""
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+
+
+class KeysValues(NamedTuple):
+    """Projected once and attended to many times. Each is (row, head, length, head width)."""
+
+    keys: Tensor
+    values: Tensor
+
+    def rows(self, index: Tensor) -> "KeysValues":
+        return KeysValues(self.keys.index_select(0, index), self.values.index_select(0, index))
+
+    def then(self, later: "KeysValues") -> "KeysValues":
+        return KeysValues(
+            torch.cat([self.keys, later.keys], dim=2), torch.cat([self.values, later.values], dim=2)
+        )
+
+
+class KVCache:
+    """Every decoder layer's keys and values, with a row for each beam. Little is ever copied."""
+
+    def __init__(self, layers: int, rows: int, heads: int, like: Tensor) -> None:
+        """`like` has the model's width, type and device."""
+        # (layer, keys or values, row, head, position, head width), with positions to spare
+        self.stored = like.new_empty(layers, 2, rows, heads, 0, like.shape[-1] // heads)
+        # (row, position): the row that each entry was first written in
+        self.writers = torch.empty(rows, 0, dtype=torch.long, device=like.device)
+
+    @property
+    def length(self) -> int:
+        return self.writers.shape[1]
+
+    def advance(self) -> None:
+        """Makes room for one more position, which every layer must then `add`."""
+        *outer, room, head_width = self.stored.shape
+        if self.length == room:
+            full, self.stored = (
+                self.stored,
+                self.stored.new_empty(*outer, room + GROWTH, head_width),
+            )
+            self.stored[..., :room, :] = full
+        own = torch.arange(len(self.writers), device=self.writers.device)
+        self.writers = torch.cat([self.writers, own[:, None]], dim=1)
+
+    def add(self, layer: int, new: KeysValues) -> KeysValues:
+        """The newest position's -> those of all positions."""
+        keys, values = self.stored[layer, ..., : self.length, :].unbind()
+        keys[:, :, -1:], values[:, :, -1:] = new
+        return KeysValues(keys, values)
+
+    def reorder(self, parents: Tensor) -> None:
+        """Row n continues the old row `parents[n]`."""
+        writers = self.writers[parents]
+        if len(writers) == len(self.writers):
+            # A record's beams differ only in their last few tokens, so only those are moved.
+            rows, positions = (writers != self.writers).nonzero(as_tuple=True)
+            self.stored[:, :, rows, :, positions] = self.stored[:, :, parents[rows], :, positions]
+        else:
+            self.stored = self.stored.index_select(2, parents)
+        self.writers = writers
 
 
 def positions(like: Tensor, first: int = 0) -> Tensor:
@@ -175,3 +252,53 @@ class DecoderLayer(nn.Module):
         for norm, block in zip(self.norms, blocks, strict=True):
             x = self.residual(norm, x, block, memory)
         return x
+
+
+class Standardise(nn.Module):
+    """Brings image features to the scale of their training set.
+
+    Scans of one organ look alike to a general encoder, and this leaves what tells them apart.
+    """
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("scale", torch.ones(channels))
+
+    def fit(self, records: Iterable[Tensor]) -> None:
+        """Each is (image, patch, channel)."""
+        count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
+        for record in records:
+            patches = record.flatten(0, 1).cpu().double()
+            count += len(patches)
+            sums += torch.stack([patches.sum(dim=0), patches.square().sum(dim=0)])
+        mean, mean_square = sums / count
+        variance = (mean_square - mean.square()).clamp(min=1e-8)
+        self.mean.copy_(mean)
+        self.scale.copy_((variance + FLOOR * variance.mean()).rsqrt())
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return torch.addcmul(-self.mean * self.scale, patches, self.scale)
+
+
+class ArteryTokens(nn.Module):
+    """Doppler readings as three more rows for a decoder to attend to."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.dropout = config.flow_dropout
+        self.project = nn.Linear(2 * INDICES, config.width)
+        self.arteries = nn.Parameter(torch.randn(ARTERIES, config.width))
+
+    def forward(self, flow: Tensor) -> Rows:
+        """(record, artery, index), NaN where unmeasured -> a row an artery."""
+        if self.training:
+            # Three arteries would seldom go together by chance, and requests without flow do.
+            lost = torch.rand(len(flow), 1 + ARTERIES, 1, device=flow.device) < self.dropout
+            flow = flow.masked_fill(lost[:, :1] | lost[:, 1:], torch.nan)
+        # A missing value and a mean one are both 0, so each comes with a flag.
+        readings = torch.cat([flow.nan_to_num(), flow.isfinite()], dim=-1)
+        return Rows(self.project(readings) + self.arteries)

@@ -1,16 +1,54 @@
-"""R2Gen (Chen et al., EMNLP 2020): the relational memory steers the decoder's layer norms."""
+"""R2Gen (Chen et al., EMNLP 2020), and its ablation BASE+RM.
+
+A relational memory of a few gated slots follows the text so far, and steers the decoder's layer
+norms.
+"""
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.base import Base
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.layers import DecoderLayer
-from eyescribe_models.relational_memory import RelationalMemory
+from eyescribe_models.layers import Attention, DecoderLayer, KeysValues, Layout, xavier
 
 INITIAL_BIAS = 0.1
+
+
+class RelationalMemory(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.slots = config.memory_slots
+        self.attention = Attention(config)
+        self.mlp = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+        )
+        self.word_gates = nn.Linear(width, 2 * width)
+        self.slot_gates = nn.Linear(width, 2 * width)
+        xavier(self)
+
+    def forward(self, words: Tensor, state: Tensor | None = None) -> Tensor:
+        """(row, length, width) -> the state after each word, (row, length, slot, width)."""
+        rows, length, width = words.shape
+        if state is None:
+            state = torch.eye(self.slots, width, device=words.device).expand(rows, -1, -1)
+        # What depends on the words alone is computed for all steps at once.
+        keys, values = self.attention.project(words.flatten(0, 1), Layout(rows, length))
+        steps = keys.split(1, dim=2), values.split(1, dim=2), self.word_gates(words).split(1, dim=1)
+
+        layout, states = Layout(rows, self.slots), []
+        for key, value, word_gates in zip(*steps, strict=True):
+            flat = layout.flat(state)
+            slots_and_word = self.attention.project(flat, layout).then(KeysValues(key, value))
+            update = flat + self.attention(flat, layout, slots_and_word)
+            update = layout.padded(update + self.mlp(update))
+            admit, keep = (word_gates + self.slot_gates(state.tanh())).sigmoid().chunk(2, dim=-1)
+            state = admit * update.tanh() + keep * state
+            states.append(state)
+        return torch.stack(states, dim=1)
 
 
 class ConditionalNorm(nn.LayerNorm):
@@ -51,3 +89,16 @@ class R2Gen(Base):
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__(config, channels, classes)
         self.relational_memory = RelationalMemory(config)
+
+
+class BaseRM(Base):
+    """The relational memory joins the decoder's output just before the logits."""
+
+    def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
+        super().__init__(config, channels, classes)
+        self.relational_memory = RelationalMemory(config)
+        self.classify = nn.Linear((1 + config.memory_slots) * config.width, classes)
+
+    def logits(self, x: Tensor, memory: Tensor | None) -> Tensor:
+        assert memory is not None
+        return self.classify(torch.cat([self.decoder_norm(x), memory], dim=-1))

@@ -1,7 +1,10 @@
-"""One optimisation step, the same on one device or as one rank of many."""
+"""One optimisation step, the same on one device or as one rank of many.
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+Around it are the choice of precision, the copying of batches to a GPU, and weight averaging.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -11,11 +14,16 @@ from torch.nn.parallel import DistributedDataParallel
 
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.generator import Learner
-from eyescribe_models.precision import whole_float32
-from eyescribe_models.source import Cues, Source
+from eyescribe_models.inputs import Cues, Source
+from eyescribe_models.layers import whole_float32
+
+Capability = tuple[int, ...]
+"""A GPU's compute capability, such as (8, 0). A CPU's is empty, and so below them all."""
+
+FAST_BFLOAT16, FAST_FLOAT16 = (8, 0), (7, 0)
 
 
-class Loss(nn.Module):
+class TrainableModel(nn.Module):
     """Everything that learns, as one module that DistributedDataParallel can wrap."""
 
     def __init__(self, model: Learner, encoder: ImageEncoder | None = None) -> None:
@@ -48,7 +56,7 @@ class Stepper:
 
     def __init__(
         self,
-        loss: Loss,
+        loss: TrainableModel,
         optimizer: torch.optim.Optimizer,
         *,
         precision: torch.dtype = torch.float32,
@@ -119,3 +127,96 @@ def update(loss: Tensor, optimizer: torch.optim.Optimizer, clip_value: float | N
 def _clip(optimizer: torch.optim.Optimizer, limit: float) -> None:
     for group in optimizer.param_groups:
         nn.utils.clip_grad_value_(group["params"], limit)
+
+
+def capability_of(device: torch.device) -> Capability:
+    return torch.cuda.get_device_capability(device) if device.type == "cuda" else ()
+
+
+def choose_precision(asked: str, capability: Capability) -> torch.dtype:
+    """`asked` is `auto` or a type's name. Raises ValueError if the device cannot do it."""
+    able = {
+        "bfloat16": capability >= FAST_BFLOAT16,
+        "float16": capability >= FAST_FLOAT16,
+        "float32": True,
+    }
+    if asked == "auto":
+        return getattr(torch, next(name for name in able if able[name]))
+    if not able[asked]:
+        needed = FAST_BFLOAT16 if asked == "bfloat16" else FAST_FLOAT16
+        found = f"a GPU of {_dotted(capability)}" if capability else "a CPU"
+        raise ValueError(
+            f"{asked} needs a GPU of compute capability {_dotted(needed)} or more, "
+            f"and this run is on {found}"
+        )
+    return getattr(torch, asked)
+
+
+def _dotted(capability: Capability) -> str:
+    return ".".join(map(str, capability))
+
+
+def prefetch(batches: Iterable[Batch], device: torch.device) -> Iterator[Batch]:
+    """The same batches, with their records on `device`. A GPU is sent one batch ahead."""
+    if device.type != "cuda":
+        yield from batches
+        return
+    stream = torch.cuda.Stream(device)
+    copies = (_Copy(batch, stream) for batch in batches)
+    current = next(copies, None)
+    while current:
+        following = next(copies, None)
+        yield current.arrived()
+        current = following
+
+
+class _Copy:
+    """Only from pinned memory, and on a stream of its own, does a copy overlap with kernels."""
+
+    def __init__(self, batch: Batch, stream: torch.cuda.Stream) -> None:
+        self.batch, first = batch, batch.records[0]
+        shape = sum(map(len, batch.records)), *first.shape[1:]
+        pinned = torch.cat(batch.records, out=first.new_empty(shape, pin_memory=True))
+        with torch.cuda.stream(stream):
+            self.images: Tensor = pinned.to(stream.device, non_blocking=True)
+        self.done = stream.record_event()
+
+    def arrived(self) -> Batch:
+        working = torch.cuda.current_stream(self.images.device)
+        working.wait_event(self.done)
+        # Or a later copy could be given this memory while queued kernels have yet to read it.
+        self.images.record_stream(working)
+        return self.batch._replace(records=[*self.images.split([*map(len, self.batch.records)])])
+
+
+class WeightAverage(nn.Module):
+    """A moving average of weights, which is steadier from epoch to epoch than the weights are.
+
+    Each step counts `decay` times as much as the next. The initial weights do not count.
+    """
+
+    total: Tensor
+
+    def __init__(self, model: nn.Module, decay: float) -> None:
+        super().__init__()
+        self.decay, self.live = decay, list(model.parameters())
+        self.means = nn.ParameterList(weight.detach().clone() for weight in self.live)
+        self.register_buffer("total", torch.zeros((), dtype=torch.float64, device="cpu"))
+
+    @torch.no_grad()
+    def update(self) -> None:
+        self.total.mul_(self.decay).add_(1)
+        torch._foreach_lerp_(list(self.means), [*self.live], 1 / self.total.item())
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Inside it, the model has the average for its weights."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for live, mean in zip(self.live, self.means, strict=True):
+            live.data, mean.data = mean.data, live.data

@@ -3,20 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from torch import Tensor, nn
 
-from eyescribe_models.attended import Attended, calls_to
+from eyescribe_models.attribution import AttentionMaps, calls_to
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.flow import ArteryTokens
-from eyescribe_models.fusion import Fusion
 from eyescribe_models.generator import Generator
-from eyescribe_models.layers import DecoderLayer, Layout, positions
-from eyescribe_models.past import Past
-from eyescribe_models.relational_memory import RelationalMemory
-from eyescribe_models.source import ARTERIES, Rows, Source
-from eyescribe_models.tokens import PAD
+from eyescribe_models.inputs import ARTERIES, PAD, Rows, Source
+from eyescribe_models.layers import ArteryTokens, DecoderLayer, KVCache, Layout, positions
+
+if TYPE_CHECKING:
+    from eyescribe_models.keyword_fusion import Fusion
+    from eyescribe_models.r2gen import RelationalMemory
 
 
 class Inputs(NamedTuple):
@@ -30,8 +29,8 @@ class Transformer(Generator):
     """A subclass says what the decoder attends to, and adds its `decoder` layers."""
 
     decoder: nn.ModuleList
-    relational_memory: RelationalMemory | None
-    fusion: Fusion | None
+    relational_memory: "RelationalMemory | None"
+    fusion: "Fusion | None"
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -65,7 +64,7 @@ class Transformer(Generator):
     def start(self, source: Source) -> "TransformerDecoding":
         return TransformerDecoding(self, source)
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """The last layer's, over its source. Fused keywords count through the patches."""
         last = cast(DecoderLayer, self.decoder[-1]).source_attention
         with calls_to(last) as read, calls_to(*filter(None, [self.fusion])) as fused:
@@ -74,12 +73,14 @@ class Transformer(Generator):
         if self.arteries:
             weights, arteries = weights[:, :-ARTERIES], weights[:, -ARTERIES:]
         if self.fusion:
-            return Attended(weights, weights @ self.fusion.weights(*fused[0].arguments), arteries)
+            return AttentionMaps(
+                weights, weights @ self.fusion.weights(*fused[0].arguments), arteries
+            )
         return self.name_rows(weights, source)._replace(arteries=arteries)
 
-    def name_rows(self, weights: Tensor, source: Source) -> Attended:
+    def name_rows(self, weights: Tensor, source: Source) -> AttentionMaps:
         """Says what the rows of `read` are."""
-        return Attended(patches=weights)
+        return AttentionMaps(patches=weights)
 
 
 class TransformerDecoding:
@@ -94,32 +95,32 @@ class TransformerDecoding:
         flat = layout.flat(rows.values)
         self.encoded = [layer.source_attention.project(flat, layout) for layer in self.layers]
         self.present = rows.present
-        self.past = Past(len(self.layers), len(source), model.config.heads, flat)
+        self.cache = KVCache(len(self.layers), len(source), model.config.heads, flat)
         self.slots: Tensor | None = None
         self.beams = 1
 
-    def logits(self, tokens: Tensor, layout: Layout, past: Past | None = None) -> Tensor:
-        """Of whole texts, or of one token after a `past`: (row, length) -> (position, class)."""
+    def logits(self, tokens: Tensor, layout: Layout, cache: KVCache | None = None) -> Tensor:
+        """Of whole texts, or of one token after a `cache`: (row, length) -> (position, class)."""
         model, memory = self.model, None
         words = model.embed(tokens)
-        words = words + positions(words, past.length - 1 if past else 0)
+        words = words + positions(words, cache.length - 1 if cache else 0)
         if model.relational_memory:
             states = model.relational_memory(model.dropout(words), self.slots)
             self.slots, memory = states[:, -1], layout.flat(states.flatten(2))
         x = self.inputs.words(model.dropout(layout.flat(words)))
         for n, layer in enumerate(self.layers):
-            remember = partial(past.add, n) if past else None
+            remember = partial(cache.add, n) if cache else None
             x = layer(x, layout, self.encoded[n], self.present, remember, memory)
         return model.logits(x, memory)
 
     def step(self, tokens: Tensor) -> Tensor:
-        self.past.advance()
-        logits = self.logits(tokens.reshape(-1, 1), Layout(tokens.numel(), 1), self.past)
+        self.cache.advance()
+        logits = self.logits(tokens.reshape(-1, 1), Layout(tokens.numel(), 1), self.cache)
         return logits.view(*tokens.shape, -1)
 
     def reorder(self, records: Tensor, parents: Tensor) -> None:
         rows = (records[:, None] * self.beams + parents).flatten()
-        self.past.reorder(rows)
+        self.cache.reorder(rows)
         self.slots = None if self.slots is None else self.slots[rows]
         self.beams = parents.shape[1]
         if len(records) < len(self.encoded[0].keys):

@@ -1,6 +1,7 @@
-"""The state of modules, optimisers and loss scalers as bytes. Nothing is ever pickled."""
+"""Weights as bytes, and warm starts from another model's weights. Nothing is ever pickled."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -8,6 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+
+_PER_CLASS = re.compile(r"\b(embedding|classify\w*)\.(weight|bias)$")
 
 
 def dump_weights(module: nn.Module) -> bytes:
@@ -49,3 +52,27 @@ def _dump(tensors: Mapping[str, Tensor]) -> bytes:
             for name, tensor in tensors.items()
         }
     )
+
+
+@torch.no_grad()
+def warm_start(model: nn.Module, weights: Mapping[str, Tensor], rows: Mapping[int, int]) -> None:
+    """Copy the weights that the model has a place for. `rows` maps its classes to theirs."""
+    for name, parameter in model.state_dict().items():
+        if name in weights and _PER_CLASS.search(name):
+            parameter[list(rows)] = weights[name][list(rows.values())].to(parameter)
+        elif name in weights:
+            parameter.copy_(weights[name])
+
+
+@torch.no_grad()
+def set_word_vectors(generator: nn.Module, vectors: Mapping[int, Tensor]) -> None:
+    _embedding(generator).weight[list(vectors)] = torch.stack(list(vectors.values()))
+
+
+def word_width(generator: nn.Module) -> int:
+    return _embedding(generator).embedding_dim
+
+
+def _embedding(generator: nn.Module) -> nn.Embedding:
+    [embedding] = (module for module in generator.modules() if isinstance(module, nn.Embedding))
+    return embedding

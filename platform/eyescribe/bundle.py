@@ -9,11 +9,11 @@ from typing import Literal
 
 from eyescribe.outliers import ImageProfile
 from eyescribe.recipes.schema import Recipe
-from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings import Lexicon
+from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.record import FLOW_FIELDS, Flow
+from eyescribe_data.store import Dataset, Manifest
 from eyescribe_data.text import Language, Tokenizer
 
 CARD = "bundle.json"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from eyescribe.bundle import Card
-from eyescribe_data.blood_flow import flow_faults
+from eyescribe_data.fields import flow_faults
 from eyescribe_data.record import Flow
 
 Code = Literal[

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from eyescribe.bundle import Card
 from eyescribe.recipes.schema import Recipe
-from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings import load_lexicon
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Split
+from eyescribe_data.store import Dataset, Entry
 
 
 def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:

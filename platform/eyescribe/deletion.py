@@ -5,8 +5,8 @@ from collections.abc import Collection
 from eyescribe.features import FeatureCache
 from eyescribe.settings import Settings
 from eyescribe.training.workspace import Workspace
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset
 
 
 def caches_of(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> list[Location]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from eyescribe.recipes.schema import Encoder
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.precision import whole_float32
+from eyescribe_models.layers import whole_float32
 
 IMAGES_A_PASS = 32
 """This bounds the encoder's memory, however many images a batch's records have."""

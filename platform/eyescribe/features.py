@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import Document, parse_json
-from eyescribe_data.shards import Shards
-from eyescribe_data.storage import Location
+from eyescribe_data.storage import Location, Shards
+from eyescribe_data.store import Dataset
 
 COLUMN = "features"
 

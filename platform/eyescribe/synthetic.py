@@ -3,8 +3,8 @@
 import logging
 
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.phantoms.reports import DICTIONARY
+from eyescribe_data.store import Dataset
 from eyescribe_data.text import Language
 
 SYNTHETIC: dict[str, Language] = {"synthetic-en": "en", "synthetic-zh": "zh"}

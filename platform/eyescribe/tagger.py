@@ -9,8 +9,8 @@ from torch import Tensor
 from eyescribe.bundle import Card
 from eyescribe.scoring.keywords import select
 from eyescribe_models import build_model
-from eyescribe_models.keyword_predictor import Labeller
-from eyescribe_models.source import Source
+from eyescribe_models.inputs import Source
+from eyescribe_models.keyword_predictors import Labeller
 
 
 class Tagger:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from eyescribe_data.text import UNKNOWN
-from eyescribe_models.tokens import BOS, EOS, FIRST_WORD, SEP, UNK
+from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, SEP, UNK
 
 
 class Vocabulary:

@@ -9,7 +9,7 @@ from eyescribe.vocabulary import Vocabulary
 from eyescribe_data.record import Flow
 from eyescribe_models import build_model
 from eyescribe_models.generator import Generator
-from eyescribe_models.source import Cues, Source
+from eyescribe_models.inputs import Cues, Source
 
 FULL_STOPS = (".", "。")
 

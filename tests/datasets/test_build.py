@@ -9,16 +9,21 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from eyescribe_data import DatasetStore, InputError
-from eyescribe_data.building.globe import Scan
-from eyescribe_data.building.pseudonyms import Pseudonyms
+from eyescribe_data.building.deidentify import Pseudonyms
+from eyescribe_data.building.frames import Scan
 from eyescribe_data.building.run import Options, build_dataset
-from eyescribe_data.fonts import chinese_font
 from eyescribe_data.images import decode
-from eyescribe_data.phantoms import screens
 from eyescribe_data.phantoms.cases import draw_patient
-from eyescribe_data.phantoms.raw_export import write_export
-from eyescribe_data.phantoms.scoring import iou, score_build
+from eyescribe_data.reporting.pages import chinese_font
 from eyescribe_data.withdrawal import withdraw
+from raw_export import (
+    FRAME,
+    doppler_frame,
+    iou,
+    scanner_frame,
+    score_build,
+    write_export,
+)
 
 pytestmark = pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
 KEY = Pseudonyms(b"a key for tests only")
@@ -27,7 +32,7 @@ REPORT = "住院号：555001\n超声提示：双眼玻璃体混浊"
 
 def shot(seed, shift=0):
     rng = np.random.default_rng(seed)
-    return screens.frame(draw_patient(rng)[0], "ID 0012", rng, shift)
+    return scanner_frame(draw_patient(rng)[0], "ID 0012", rng, shift)
 
 
 def test_a_synthetic_export_is_built_to_its_truth(tmp_path, store):
@@ -73,11 +78,11 @@ def small_export(tmp_path_factory):
     labelled, (left, top, _, _) = shot(5)
     ImageDraw.Draw(labelled).text((left + 40, top + 60), "QUENNICK", "white", font_size=20)
     labelled.save(raw / "0345_21.png")
-    Image.new("L", screens.FRAME).save(raw / "0345_22.png")
+    Image.new("L", FRAME).save(raw / "0345_22.png")
     rng = np.random.default_rng(0)
     case = draw_patient(rng)[0]
     misprinted = replace(case, blood_flow=case.blood_flow | {"cra_ri": 0.2})
-    screens.doppler(shot(6), misprinted, "cra", rng).save(raw / "0012_1_cra.png")
+    doppler_frame(shot(6), misprinted, "cra", rng).save(raw / "0012_1_cra.png")
     shot(7).image.save(raw / "0678_1.png")
     (raw / "0012_2.png").write_bytes(b"cut short")
     (raw / "notes.pdf").touch()

@@ -1,8 +1,8 @@
 import pytest
 
 from eyescribe_data import InputError, phantoms
-from eyescribe_data.claims import unsupported_claims
-from eyescribe_data.findings import load_lexicon
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.findings.reader import unsupported_claims
 
 BUILT_IN = load_lexicon(None)
 

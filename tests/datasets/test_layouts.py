@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from eyescribe_data import InputError
-from eyescribe_data.blood_flow import check_flow
+from eyescribe_data.fields import check_flow
 from eyescribe_data.importers.run import import_files
 from eyescribe_data.importers.spec import Spec
 

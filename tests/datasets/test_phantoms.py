@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eyescribe_data import phantoms
-from eyescribe_data.phantoms.cases import Case, Finding
+from eyescribe_data.phantoms.cases import Finding, Phantom
 from eyescribe_data.phantoms.scans import render
 
 
@@ -14,7 +14,7 @@ def records():
 
 
 def scan(*findings):
-    image, boxes, _ = render(Case("left", findings, {}, 0), np.random.default_rng(3))
+    image, boxes, _ = render(Phantom("left", findings, {}, 0), np.random.default_rng(3))
     return np.asarray(image, dtype=float), boxes
 
 

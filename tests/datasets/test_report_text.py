@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from eyescribe_data.building import doppler
 from eyescribe_data.building.ocr import TextLine
-from eyescribe_data.building.reports import typed, understand
-from eyescribe_data.building.wording import ABBREVIATIONS, Abbreviations
+from eyescribe_data.building.reports import ABBREVIATIONS, Abbreviations, typed, understand
 
 FORM = """\
 某某医院超声检查报告单

@@ -1,7 +1,7 @@
 import pytest
 
 from eyescribe_data import InputError
-from eyescribe_data.word_vectors import read_word_vectors
+from eyescribe_data.text import read_word_vectors
 
 CLEAN = "disc 0.5 -1 2e-1\nthe 1 1 1\n视盘 3 2 1\n"
 

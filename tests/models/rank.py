@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from eyescribe_models.prefetch import prefetch
-from eyescribe_models.step import Stepper
+from eyescribe_models.step import Stepper, prefetch
 
 # Ranks that disagree on when to meet fail after this long, and do not hang.
 PATIENCE = timedelta(minutes=2)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from eyescribe_models.averaging import WeightAverage
+from eyescribe_models.step import WeightAverage
 from eyescribe_models.weights import dump_weights, load_weights
 
 

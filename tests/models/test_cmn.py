@@ -6,8 +6,8 @@ import torch
 from eyescribe_models import ModelConfig
 from eyescribe_models.base import Base
 from eyescribe_models.cmn import CMN, CrossModalMemory, best_places
+from eyescribe_models.inputs import Source
 from eyescribe_models.layers import Layout, positions
-from eyescribe_models.source import Source
 
 SMALL = {"width": 16, "heads": 2, "layers": 1, "feedforward": 16, "memory_size": 12}
 

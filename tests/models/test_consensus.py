@@ -3,9 +3,8 @@ from collections import Counter
 import pytest
 import torch
 
-from eyescribe_models.consensus import most_agreed, sample
-from eyescribe_models.source import Source
-from eyescribe_models.tokens import BOS, EOS, PAD
+from eyescribe_models.decoding import most_agreed, sample
+from eyescribe_models.inputs import BOS, EOS, PAD, Source
 
 A, B = 4, 5
 

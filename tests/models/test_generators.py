@@ -10,15 +10,19 @@ import pytest
 import torch
 
 from eyescribe_models import ModelConfig, build_model, list_models
+from eyescribe_models.attribution import probabilities
 from eyescribe_models.generator import padded
-from eyescribe_models.inheritance import inherit
-from eyescribe_models.masking import probabilities
-from eyescribe_models.past import GROWTH
+from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, PAD, SEP, UNK, Cues, Source
+from eyescribe_models.layers import GROWTH
 from eyescribe_models.registry import traits_of
-from eyescribe_models.source import Cues, Source
-from eyescribe_models.step import Loss, update
-from eyescribe_models.tokens import BOS, EOS, FIRST_WORD, PAD, SEP, UNK
-from eyescribe_models.weights import dump_moments, dump_weights, load_moments, load_weights
+from eyescribe_models.step import TrainableModel, update
+from eyescribe_models.weights import (
+    dump_moments,
+    dump_weights,
+    load_moments,
+    load_weights,
+    warm_start,
+)
 
 CHANNELS, CLASSES, FULL_STOP = 12, 11, 5
 TINY = ModelConfig(
@@ -59,7 +63,7 @@ def tiny(name, classes=CLASSES, seed=0):
 
 def fit(model, steps, optimizer):
     for _ in range(steps):
-        update(Loss(model)(RECORDS, REPORTS, CUES), optimizer, clip_value=None)
+        update(TrainableModel(model)(RECORDS, REPORTS, CUES), optimizer, clip_value=None)
     return model
 
 
@@ -205,7 +209,7 @@ def test_shared_words_survive_a_change_of_vocabulary(name):
     heir = tiny(name, CLASSES + 2, seed=1)
     heir.full_stops = moved([FULL_STOP])
     old = range(CLASSES)
-    inherit(heir, stages(name)[-1].state_dict(), dict(zip(moved(old), old, strict=True)))
+    warm_start(heir, stages(name)[-1].state_dict(), dict(zip(moved(old), old, strict=True)))
     source = Source.join(RECORDS, [cues._replace(keywords=moved(cues.keywords)) for cues in CUES])
     assert write(heir, source) == [moved(text) for text in TEXTS]
 

@@ -4,12 +4,10 @@ import pytest
 import torch
 
 from eyescribe_models import ModelConfig, build_model
-from eyescribe_models.inheritance import inherit
-from eyescribe_models.source import Cues, Source
-from eyescribe_models.standardising import Standardise
-from eyescribe_models.step import Loss, update
-from eyescribe_models.tokens import BOS, EOS, SEP
-from eyescribe_models.weights import dump_weights, load_weights
+from eyescribe_models.inputs import BOS, EOS, SEP, Cues, Source
+from eyescribe_models.layers import Standardise
+from eyescribe_models.step import TrainableModel, update
+from eyescribe_models.weights import dump_weights, load_weights, warm_start
 
 SMALL = {"width": 16, "heads": 2, "layers": 1, "feedforward": 24, "memory_size": 8, "top_k": 2}
 _rng = torch.Generator().manual_seed(1)
@@ -24,7 +22,7 @@ def small(name, seed=0, **switches):
 def fit(model, targets, steps):
     optimizer = torch.optim.Adam(model.parameters(), 2e-2)
     for _ in range(steps):
-        update(Loss(model)(RECORDS, targets), optimizer, clip_value=None)
+        update(TrainableModel(model)(RECORDS, targets), optimizer, clip_value=None)
     return model
 
 
@@ -55,7 +53,7 @@ def test_a_predictor_keeps_its_keywords_when_others_are_added(name):
     if earlier.standardise:
         earlier.standardise.fit(RECORDS)
     heir = build_model(ModelConfig(name=name, **SMALL), channels=6, classes=12).eval()
-    inherit(heir, earlier.state_dict(), {n + 2: n for n in range(10)})
+    warm_start(heir, earlier.state_dict(), {n + 2: n for n in range(10)})
     torch.testing.assert_close(heir(source)[:, 2:], earlier(source))
 
 

@@ -1,11 +1,10 @@
 import torch
 
 from eyescribe_models import ModelConfig, build_model
+from eyescribe_models.attribution import drops
+from eyescribe_models.inputs import BOS, EOS, Source
 from eyescribe_models.layers import Attention, Layout
-from eyescribe_models.masking import drops
-from eyescribe_models.source import Source
-from eyescribe_models.step import Loss, update
-from eyescribe_models.tokens import BOS, EOS
+from eyescribe_models.step import TrainableModel, update
 
 CONFIG = ModelConfig(
     name="image-only", width=16, heads=1, layers=1, feedforward=16, embedding_width=8, dropout=0
@@ -32,7 +31,11 @@ def test_a_model_that_must_find_one_patch_points_at_it_and_needs_it():
     for _ in range(150):
         words = [4, 5] * 8
         records = [record(word, torch.randint(10, ())) for word in words]
-        update(Loss(model)(records, [[BOS, word, EOS] for word in words], ()), optimizer, None)
+        update(
+            TrainableModel(model)(records, [[BOS, word, EOS] for word in words], ()),
+            optimizer,
+            None,
+        )
 
     falls = []
     with torch.inference_mode():

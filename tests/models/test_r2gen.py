@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from eyescribe_models import ModelConfig, build_model
-from eyescribe_models.r2gen import ConditionalNorm
-from eyescribe_models.relational_memory import RelationalMemory
+from eyescribe_models.r2gen import ConditionalNorm, RelationalMemory
 
 SMALL = ModelConfig(width=8, heads=2, memory_slots=3)
 

@@ -16,8 +16,8 @@ import torch
 
 from eyescribe_models import ModelConfig, build_model
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.step import Batch, Loss, update
-from eyescribe_models.tokens import BOS, EOS, FIRST_WORD
+from eyescribe_models.inputs import BOS, EOS, FIRST_WORD
+from eyescribe_models.step import Batch, TrainableModel, update
 
 SMALL = {"width": 16, "heads": 2, "layers": 1, "feedforward": 16, "memory_size": 8, "top_k": 8}
 CHANNELS, CLASSES, IMAGE_SIZE, RATE = 96, 12, 32, 0.1
@@ -45,7 +45,7 @@ def new_loss(case):
     torch.manual_seed(0)
     config = ModelConfig(name=case.model, dropout=0, feature_dropout=0, **SMALL)
     encoder = ImageEncoder("test_resnet", IMAGE_SIZE) if case.fine_tuned else None
-    return Loss(build_model(config, channels=CHANNELS, classes=CLASSES), encoder).train()
+    return TrainableModel(build_model(config, channels=CHANNELS, classes=CLASSES), encoder).train()
 
 
 def global_batches(case):

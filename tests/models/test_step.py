@@ -9,11 +9,8 @@ from torch.nn.utils import parameters_to_vector
 
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.generator import Generator
-from eyescribe_models.precision import choose_precision
-from eyescribe_models.prefetch import prefetch
-from eyescribe_models.source import Cues, Source
-from eyescribe_models.step import Batch, Loss, Stepper, update
-from eyescribe_models.tokens import BOS, EOS, SEP
+from eyescribe_models.inputs import BOS, EOS, SEP, Cues, Source
+from eyescribe_models.step import Batch, Stepper, TrainableModel, choose_precision, prefetch, update
 from eyescribe_models.weights import (
     dump_moments,
     dump_scale,
@@ -53,7 +50,7 @@ def batch_on(device):
 
 def tiny(name, device):
     torch.manual_seed(0)
-    return Loss(build_model(CONFIGS[name], channels=CHANNELS, classes=CLASSES)).to(device)
+    return TrainableModel(build_model(CONFIGS[name], channels=CHANNELS, classes=CLASSES)).to(device)
 
 
 def with_adam(loss, **options):

@@ -8,9 +8,9 @@ from eyescribe.explanation.measures import measure
 from eyescribe.explanation.pointing import naming, outcomes, target_of
 from eyescribe.predictor import Query
 from eyescribe_data import InputError
-from eyescribe_data.findings import load_lexicon
-from eyescribe_data.fonts import chinese_font
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Box
+from eyescribe_data.reporting.pages import chinese_font
 from eyescribe_data.text import Tokenizer
 
 KEYWORDS = ["视网膜脱离", "玻璃体 $\\bad$"]

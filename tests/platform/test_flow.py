@@ -8,12 +8,12 @@ from eyescribe.bundle import Card, FlowStatistics, TrainingData
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.vocabulary import Vocabulary
 from eyescribe.writer import Writer
-from eyescribe_data.findings import load_lexicon
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.phantoms.cases import Finding, draw_patient
 from eyescribe_data.phantoms.reports import report_of
 from eyescribe_data.record import FLOW_FIELDS
 from eyescribe_data.text import Tokenizer
-from eyescribe_models.step import Loss, update
+from eyescribe_models.step import TrainableModel, update
 
 
 def test_flow_is_standardised_by_what_training_measured():
@@ -51,7 +51,7 @@ def test_the_finding_that_only_flow_shows_needs_flow(flow, low, high):
     optimizer = torch.optim.Adam(writer.model.parameters(), 5e-3, fused=True)
     for batch in rng.choice(training, (400, 16)):
         parts = ([values[n] for n in batch] for values in (features, targets, cues))
-        update(Loss(writer.model)(*parts), optimizer, clip_value=None)
+        update(TrainableModel(writer.model)(*parts), optimizer, clip_value=None)
 
     writer.model.eval()
     written = writer.write([features[n] for n in held_out], [cues[n] for n in held_out])

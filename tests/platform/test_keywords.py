@@ -9,7 +9,7 @@ from eyescribe.recipes.schema import Keywords
 from eyescribe.scoring.keywords import score_keywords, select
 from eyescribe.training.noise import corrupt
 from eyescribe.vocabulary import Vocabulary
-from eyescribe_models.tokens import SEP, UNK
+from eyescribe_models.inputs import SEP, UNK
 
 KNOWN = KnownKeywords(phrases=["a", "b", "c"], counts=[150, 50, 49], records=200, lexicon=None)
 

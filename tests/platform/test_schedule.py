@@ -7,7 +7,7 @@ from eyescribe.recipes.loading import load_recipe, vary
 from eyescribe.training.job import Example
 from eyescribe.training.schedule import Schedule
 from eyescribe.vocabulary import Vocabulary
-from eyescribe_models.tokens import BOS, EOS, UNK
+from eyescribe_models.inputs import BOS, EOS, UNK
 
 RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
 

@@ -13,7 +13,7 @@ from eyescribe.scoring.overlap import characters, overlap, score, tokenised
 from eyescribe.scoring.scorer import Scorer, Tokens, Truth
 from eyescribe.scoring.text_files import read_parallel
 from eyescribe_data import InputError
-from eyescribe_data.findings import load_lexicon
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.text import Tokenizer
 
 REFERENCE = "左眼球内见少量絮状弱回声,未与球壁相连,动度(+),后运动(+),考虑玻璃体混浊."

@@ -22,8 +22,8 @@ from ray.util.state import list_actors, list_placement_groups
 
 from eyescribe.cluster.servers import free_port
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.fonts import chinese_font
 from eyescribe_data.phantoms.reports import DICTIONARY
+from eyescribe_data.reporting.pages import chinese_font
 
 BIN = Path(sys.executable).parent
 SPLITS = ["train"] * 25 + ["val"] * 13 + ["test"] * 7

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from eyescribe_data.phantoms import screens
 from eyescribe_data.phantoms.cases import draw_patient
+from raw_export import scanner_frame
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_statistics_page_plots_chinese_findings_as_text(fresh_site, page):
 def test_the_review_page_shows_the_crop_and_the_text(fresh_site, page):
     raw, rng = fresh_site.folder / "raw", np.random.default_rng(0)
     raw.mkdir()
-    screens.frame(draw_patient(rng)[0], "", rng).image.save(raw / "0012_2.jpg")
+    scanner_frame(draw_patient(rng)[0], "", rng).image.save(raw / "0012_2.jpg")
     (raw / "0012.txt").write_bytes("超声提示：右眼<i>PVD</i>".encode("gbk"))
     built = fresh_site.json("dataset", "build", raw, "--name", "clinic", "--encoding", "gbk")
     assert (built["records"], built["held"], built["language"]) == (1, 0, "zh")

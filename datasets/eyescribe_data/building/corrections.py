@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from eyescribe_data.blood_flow import check_flow
 from eyescribe_data.building.doppler import Measurement
-from eyescribe_data.building.globe import Rectangle
+from eyescribe_data.building.frames import Rectangle
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import parse_readings, parse_report
-from eyescribe_data.importers.tables import ENCODING_REMEDY, read_table
+from eyescribe_data.fields import check_flow, parse_readings, parse_report
+from eyescribe_data.importers.readers import ENCODING_REMEDY, read_table
 from eyescribe_data.record import ARTERIES, INDICES
 from eyescribe_data.spreadsheets import to_csv
 

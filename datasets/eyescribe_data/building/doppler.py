@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from eyescribe_data.blood_flow import ARTERY_NAMES, INDEX_NAMES, check_flow
 from eyescribe_data.errors import InputError
+from eyescribe_data.fields import ARTERY_NAMES, INDEX_NAMES, check_flow
 from eyescribe_data.record import INDICES
 from eyescribe_data.text import normalise
 

@@ -35,7 +35,7 @@ def has_ocr() -> bool:
 
 
 @dataclass(frozen=True)
-class Reader:
+class OcrReader:
     """It keeps what it has read, so that a build after corrections is quick."""
 
     cache: Path

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from eyescribe_data.building import corrections
-from eyescribe_data.building.cases import Case
-from eyescribe_data.building.verdict import Status
-from eyescribe_data.building.wording import ABBREVIATIONS
+from eyescribe_data.building.eyes import ExaminedEye
+from eyescribe_data.building.frames import Status
+from eyescribe_data.building.reports import ABBREVIATIONS
 from eyescribe_data.errors import InputError
-from eyescribe_data.pages import write_page
 from eyescribe_data.record import INDICES
+from eyescribe_data.reporting.pages import write_page
 from eyescribe_data.spreadsheets import to_csv
 
 _MARKER = ".eyescribe-review"
@@ -40,7 +40,7 @@ class Review:
         self.flows = corrections.flows().read_folder(folder)
 
     def write(
-        self, name: str, export: Path, cases: Sequence[Case], unused: Mapping[str, str]
+        self, name: str, export: Path, cases: Sequence[ExaminedEye], unused: Mapping[str, str]
     ) -> dict[str, int]:
         """Returns how many frames, texts, readings and other files are held and excluded."""
         frames = [f for case in cases for f in case.frames if f.verdict.status == "held"]
@@ -64,7 +64,11 @@ class Review:
 
         totals = Counter(status for case in cases for status in _statuses(case))
         counts = {"held": totals["held"], "excluded": totals["excluded"] + len(unused)}
-        groups: dict[str, list[Case]] = {"To review": [], "Left out": [], "In the dataset": []}
+        groups: dict[str, list[ExaminedEye]] = {
+            "To review": [],
+            "Left out": [],
+            "In the dataset": [],
+        }
         for case in cases:
             settled = "In the dataset" if case.crops else "Left out"
             groups["To review" if "held" in _statuses(case) else settled].append(case)
@@ -73,7 +77,7 @@ class Review:
         return counts
 
 
-def _statuses(case: Case) -> list[Status]:
+def _statuses(case: ExaminedEye) -> list[Status]:
     verdicts = [
         case.verdict,
         *(f.verdict for f in case.frames),

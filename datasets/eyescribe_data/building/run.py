@@ -9,22 +9,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 from eyescribe_data.batches import Runner, batched, in_this_process
-from eyescribe_data.building.cases import BY_HAND, NO_REPORT, Case
-from eyescribe_data.building.frames import Screened, Screener, Task
-from eyescribe_data.building.ocr import INSTALL_OCR, Reader, has_ocr
-from eyescribe_data.building.pseudonyms import Pseudonyms
-from eyescribe_data.building.raw_export import Frame, RawExport, survey
-from eyescribe_data.building.reports import Report, ReportReader
+from eyescribe_data.building.deidentify import Pseudonyms
+from eyescribe_data.building.eyes import BY_HAND, NO_REPORT, ExaminedEye
+from eyescribe_data.building.frames import (
+    Frame,
+    RawExport,
+    Screened,
+    Screener,
+    Task,
+    excluded,
+    survey,
+)
+from eyescribe_data.building.ocr import INSTALL_OCR, OcrReader, has_ocr
+from eyescribe_data.building.reports import Abbreviations, Report, ReportReader
 from eyescribe_data.building.review import Review
-from eyescribe_data.building.verdict import excluded
-from eyescribe_data.building.wording import Abbreviations
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.leakage import BY_NUMBER, Leakage
-from eyescribe_data.paper_names import PaperName
+from eyescribe_data.fields import PaperName
 from eyescribe_data.record import Record
-from eyescribe_data.splits import SHARES, random_split, split_of
-from eyescribe_data.store import DatasetStore
+from eyescribe_data.splits import BY_NUMBER, SHARES, Leakage, random_split, split_of
+from eyescribe_data.store import Dataset, DatasetStore
 from eyescribe_data.text import Language, language_of
 from eyescribe_data.withdrawal import Withdrawn
 
@@ -48,7 +51,7 @@ class Options:
 @dataclass(frozen=True)
 class Built:
     dataset: Dataset
-    cases: list[Case]
+    cases: list[ExaminedEye]
     page: Path
     counts: dict[str, int]
     warnings: list[str]
@@ -105,7 +108,7 @@ def build_dataset(
 def _read(
     export: RawExport, review: Review, options: Options, run: Runner
 ) -> tuple[dict[str, Report], list[Screened]]:
-    reader = Reader(review.folder / "ocr") if has_ocr() else None
+    reader = OcrReader(review.folder / "ocr") if has_ocr() else None
     abbreviations = Abbreviations.load(options.abbreviations or review.abbreviations)
     read_report = ReportReader(export.folder, reader, options.encoding, abbreviations)
     screen = Screener(export.folder, review.folder, reader)
@@ -114,7 +117,7 @@ def _read(
     # As one list of calls, so that workers start and load the OCR models once.
     calls: list[Callable[[], Any]] = [partial(read_report, export.reports[n]) for n in numbers]
     calls += [partial(screen, _task(frame, export, review)) for frame in export.frames]
-    task = f"Reading {len(numbers)} reports and {len(export.frames)} frames"
+    task = f"Measured {len(numbers)} reports and {len(export.frames)} frames"
     results = list(run(call, batched(calls, BATCH_FILES), task))
     return dict(zip(numbers, results, strict=False)), results[len(numbers) :]
 
@@ -136,7 +139,7 @@ def _cases(
     options: Options,
     reports: dict[str, Report],
     frames: list[Screened],
-) -> list[Case]:
+) -> list[ExaminedEye]:
     by_eye: dict[PaperName, list[Screened]] = defaultdict(list)
     for screened in sorted(frames, key=lambda screened: screened.frame.name):
         by_eye[screened.frame.name.of_eye].append(screened)
@@ -146,7 +149,9 @@ def _cases(
         pseudonym = options.pseudonyms.of("examination", name.number)
         admission = report.identity.patient_number if report else None
         patient = options.pseudonyms.of("patient", admission) if admission else pseudonym
-        case = Case(name, own, export.reports.get(name.number, []), report, pseudonym, patient)
+        case = ExaminedEye(
+            name, own, export.reports.get(name.number, []), report, pseudonym, patient
+        )
         case.settle_text(review.texts.decided)
         case.settle_frames()
         case.settle_flow(review.flows.decided)
@@ -155,7 +160,9 @@ def _cases(
     return sorted(cases, key=lambda case: (case.pseudonym, case.name.eye))
 
 
-def _records(case: Case, review: Review, options: Options, leakage: Leakage) -> Iterator[Record]:
+def _records(
+    case: ExaminedEye, review: Review, options: Options, leakage: Leakage
+) -> Iterator[Record]:
     groups = [[crop] for crop in case.crops] if options.per == "image" else [case.crops]
     for crops in filter(None, groups):
         name = crops[0].frame.name if options.per == "image" else case.name

@@ -5,12 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eyescribe_data.blood_flow import ARTERY_NAMES, INDEX_NAMES, check_flow
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import parse_eye, parse_id, parse_readings
-from eyescribe_data.importers.headers import check_distinct, header_key, named, usual_columns
-from eyescribe_data.importers.tables import Line, read_table
-from eyescribe_data.paper_names import PaperName
+from eyescribe_data.fields import (
+    ARTERY_NAMES,
+    INDEX_NAMES,
+    PaperName,
+    check_flow,
+    parse_eye,
+    parse_id,
+    parse_readings,
+)
+from eyescribe_data.importers.readers import Line, read_table
+from eyescribe_data.importers.spec import check_distinct, header_key, named, usual_columns
 from eyescribe_data.record import EYES, FLOW_FIELDS, Eye, Flow
 
 _KEYS = ("number", "id", "patient_id")

@@ -8,19 +8,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eyescribe_data.batches import Runner, in_this_process
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.importers.drafts import Draft, Drafter, paper_name
 from eyescribe_data.importers.flow_table import FlowTable
-from eyescribe_data.importers.image_folder import ImageFolder
-from eyescribe_data.importers.loading import Loaded, load, plan
-from eyescribe_data.importers.rows import Reading, Row, read_rows, source_files
+from eyescribe_data.importers.images import ImageFolder, Loaded, load, plan
+from eyescribe_data.importers.records import (
+    ParsedFiles,
+    PendingRecord,
+    RecordBuilder,
+    Row,
+    paper_name,
+    read_rows,
+    source_files,
+)
 from eyescribe_data.importers.spec import SPEC_FILE, Spec, load_spec
-from eyescribe_data.leakage import BY_NUMBER, Leakage
 from eyescribe_data.record import Record
+from eyescribe_data.splits import BY_NUMBER, Leakage
 from eyescribe_data.spreadsheets import check_destination, to_csv
 from eyescribe_data.storage import Location
-from eyescribe_data.store import DatasetStore
+from eyescribe_data.store import Dataset, DatasetStore
 from eyescribe_data.text import language_of
 from eyescribe_data.withdrawal import Withdrawn
 
@@ -73,37 +78,37 @@ def import_files(
         inputs = [*files, files[0].parent / (spec.flow or "")]
         if rejects_file.resolve() in map(Path.resolve, inputs):
             raise InputError(f"--rejects would overwrite {rejects_file}. Name another file.")
-    reading = read_rows(files, spec, encoding)
-    rows, warnings = reading.rows, reading.warnings
+    parsed = read_rows(files, spec, encoding)
+    rows, warnings = parsed.rows, parsed.warnings
     flow = FlowTable(files[0].parent / spec.flow, encoding) if spec.flow else None
-    if spec.eye_from_name is None and _named_as_in_paper(reading, files, spec):
+    if spec.eye_from_name is None and _named_as_in_paper(parsed, files, spec):
         spec = spec.model_copy(update={"eye_from_name": True})
         warnings.append(
             "Images named NUMBER_1 were taken as left eyes and NUMBER_2 as right eyes. "
             "If they are not, pass --no-eye-from-name."
         )
-    if (spec.eye_from_name or "number" in reading.fields) and not all(
+    if (spec.eye_from_name or "number" in parsed.fields) and not all(
         row.fields.get("patient_id") for row in rows
     ):
         warnings.append(BY_NUMBER)
-    drafter = Drafter(rows, spec, ImageFolder(files[0].parent / spec.images), flow)
+    builder = RecordBuilder(rows, spec, ImageFolder(files[0].parent / spec.images), flow)
     tally = _Tally(rows, strict, rejects_file)
-    drafts = {}
+    pending = {}
     for index, row in enumerate(rows):
         try:
-            draft = drafter.draft(row)
-            if withdrawn.covers(draft.record):
+            built = builder.build(row)
+            if withdrawn.covers(built.record):
                 raise InputError(f"its patient was withdrawn from {name}. Remove the row.")
-            drafts[index] = draft
+            pending[index] = built
         except InputError as error:
             tally.reasons[index] = str(error)
 
-    batches, shard_rows = plan([draft.files for draft in drafts.values()])
-    texts = (" ".join([d.record.report or "", *d.record.keywords]) for d in drafts.values())
-    with closing(run(load, batches, f"Reading the images of {len(drafts)} records")) as loaded:
+    batches, shard_rows = plan([built.files for built in pending.values()])
+    texts = (" ".join([d.record.report or "", *d.record.keywords]) for d in pending.values())
+    with closing(run(load, batches, f"ParsedFiles the images of {len(pending)} records")) as loaded:
         dataset = store.add(
             name,
-            tally.records(drafts, loaded),
+            tally.records(pending, loaded),
             language=spec.language or language_of(texts),
             dictionary=list(dict.fromkeys(spec.dictionary)),
             synthetic=spec.synthetic,
@@ -120,12 +125,12 @@ def import_files(
     return Imported(dataset, len(rows), rejects, listed, warnings)
 
 
-def _named_as_in_paper(reading: Reading, files: Sequence[Path], spec: Spec) -> bool:
+def _named_as_in_paper(parsed: ParsedFiles, files: Sequence[Path], spec: Spec) -> bool:
     """Only in paper 2's own layout: elsewhere _1 and _2 are as often views or visits."""
     layout = spec.flow or all(file.suffix.lower() == ".json" for file in files)
-    if not layout or "eye" in reading.fields:
+    if not layout or "eye" in parsed.fields:
         return False
-    return sum(bool(paper_name(row)) for row in reading.rows) > 0.9 * len(reading.rows)
+    return sum(bool(paper_name(row)) for row in parsed.rows) > 0.9 * len(parsed.rows)
 
 
 class _Tally:
@@ -139,10 +144,12 @@ class _Tally:
     def rejects(self) -> list[Reject]:
         return [Reject(self.rows[n].place, reason) for n, reason in sorted(self.reasons.items())]
 
-    def records(self, drafts: dict[int, Draft], loaded: Iterable[Loaded]) -> Iterator[Record]:
+    def records(
+        self, pending: dict[int, PendingRecord], loaded: Iterable[Loaded]
+    ) -> Iterator[Record]:
         """It raises at its end if the import must not stand, so that no version is published."""
         places: dict[str, str] = {}
-        for (index, (record, _)), images in zip(drafts.items(), loaded, strict=True):
+        for (index, (record, _)), images in zip(pending.items(), loaded, strict=True):
             if images.fault:
                 self.reasons[index] = images.fault
             elif record.id in places:

@@ -34,7 +34,7 @@ STYLES = 2
 
 
 @dataclass(frozen=True)
-class Case:
+class Phantom:
     eye: Eye
     findings: tuple[Finding, ...]
     blood_flow: dict[str, float | None]
@@ -42,7 +42,7 @@ class Case:
     """Which of several wordings this patient's reports use."""
 
 
-def draw_patient(rng: np.random.Generator) -> list[Case]:
+def draw_patient(rng: np.random.Generator) -> list[Phantom]:
     eyes: list[Eye] = ["right", "left"]
     if rng.random() > _BOTH_EYES_SHARE:
         eyes.pop(rng.integers(2))
@@ -50,7 +50,7 @@ def draw_patient(rng: np.random.Generator) -> list[Case]:
     cases = []
     for eye in eyes:
         findings = _draw_findings(rng)
-        cases.append(Case(eye, findings, _draw_flow(rng, Finding.LOW_FLOW in findings), style))
+        cases.append(Phantom(eye, findings, _draw_flow(rng, Finding.LOW_FLOW in findings), style))
     return cases
 
 

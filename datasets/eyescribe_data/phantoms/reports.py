@@ -1,6 +1,6 @@
 """A synthetic case in words. The phrases are model-written, not taken from any clinic."""
 
-from eyescribe_data.phantoms.cases import Case, Finding
+from eyescribe_data.phantoms.cases import Finding, Phantom
 from eyescribe_data.text import Language
 
 # Each entry has one wording per style.
@@ -97,20 +97,20 @@ DICTIONARY: dict[Language, tuple[str, ...]] = {
 }
 
 
-def keywords_of(case: Case, language: Language) -> list[str]:
+def keywords_of(case: Phantom, language: Language) -> list[str]:
     if language == "zh":
         return [_CHINESE_NAMES[finding] for finding in case.findings] or ["未见明显异常"]
     return [finding.value for finding in case.findings] or ["no abnormality"]
 
 
-def observations_of(case: Case, language: Language) -> list[str]:
+def observations_of(case: Phantom, language: Language) -> list[str]:
     sentences = [_OBSERVED[language][finding][case.style] for finding in case.findings]
     if _VITREOUS.isdisjoint(case.findings):
         sentences.insert(0, _CLEAR[language][case.style])
     return sentences
 
 
-def report_of(case: Case, language: Language) -> str:
+def report_of(case: Phantom, language: Language) -> str:
     sentences, impression = observations_of(case, language), keywords_of(case, language)
     if language == "zh":
         side = "左眼" if case.eye == "left" else "右眼"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from eyescribe_data.phantoms.cases import Case, Finding
+from eyescribe_data.phantoms.cases import Finding, Phantom
 from eyescribe_data.record import Box
 
 SIZE = 224
@@ -24,7 +24,7 @@ class Rendered(NamedTuple):
     """Left, top, right and bottom."""
 
 
-def render(case: Case, rng: np.random.Generator, shift: float = 0) -> Rendered:
+def render(case: Phantom, rng: np.random.Generator, shift: float = 0) -> Rendered:
     """`shift` moves the globe to the right of the sector's axis."""
     globe = _Globe(case, rng, shift)
     echo = globe.anatomy()
@@ -54,7 +54,7 @@ def render(case: Case, rng: np.random.Generator, shift: float = 0) -> Rendered:
 
 
 class _Globe:
-    def __init__(self, case: Case, rng: np.random.Generator, shift: float) -> None:
+    def __init__(self, case: Phantom, rng: np.random.Generator, shift: float) -> None:
         self.rng = rng
         radius = rng.uniform(0.265, 0.295)
         # (x, y) in globe radii from its centre; y grows away from the probe.

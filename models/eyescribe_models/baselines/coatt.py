@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from eyescribe_models.attended import Attended, calls_to, outputs
+from eyescribe_models.attribution import AttentionMaps, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.source import Source
-from eyescribe_models.tokens import BOS
+from eyescribe_models.inputs import BOS, Source
 
 
 class CoAtt(Recurrent):
@@ -36,12 +35,12 @@ class CoAtt(Recurrent):
         hidden, cell = self.word_cell(word, state[2:])
         return hidden, (*state[:2], hidden, cell)
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """It looks once for each sentence."""
         with calls_to(self.patch_attention) as seen, calls_to(self.keyword_attention) as named:
             self(source, tokens)
         sentence = self._opens(tokens[0]).cumsum(0) - 1
-        return Attended(outputs(seen)[sentence], outputs(named)[sentence])
+        return AttentionMaps(outputs(seen)[sentence], outputs(named)[sentence])
 
     def _opens(self, tokens: Tensor) -> Tensor:
         return torch.isin(tokens, tokens.new_tensor([BOS, *self.full_stops]))

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from eyescribe_models.baselines.recurrent import Summarising
 from eyescribe_models.config import ModelConfig
+from eyescribe_models.inputs import Source
 from eyescribe_models.layers import EncoderLayer, FeedForward, Layout, positions
-from eyescribe_models.source import Source
 
 
 class ContextGPT(Summarising):

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from eyescribe_models.baselines.recurrent import Summarising
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.source import Source
+from eyescribe_models.inputs import Source
 
 
 class DeepContext(Summarising):

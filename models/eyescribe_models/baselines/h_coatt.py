@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eyescribe_models.attended import Attended, calls_to
+from eyescribe_models.attribution import AttentionMaps, calls_to
 from eyescribe_models.baselines.recurrent import Summarising
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.source import Rows, Source
+from eyescribe_models.inputs import Rows, Source
 
 PHRASE_LENGTHS = (1, 2, 3)
 
@@ -64,11 +64,11 @@ class HCoAtt(Summarising):
             summary = [combine(torch.cat([pooled, *summary], dim=-1)).tanh()]
         return summary
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """It looks once for the whole report. This is the mean of its three levels."""
         levels = cast(list[ParallelCoAttention], self.levels)
         with calls_to(*levels) as calls:
             self.summarise(source)
         weights = [lv.weights(*call.arguments) for lv, call in zip(levels, calls, strict=True)]
         means = (torch.cat(parts).mean(dim=0) for parts in zip(*weights, strict=True))
-        return Attended(*(mean.expand(tokens.shape[1], -1) for mean in means))
+        return AttentionMaps(*(mean.expand(tokens.shape[1], -1) for mean in means))

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from eyescribe_models.baselines.recurrent import Summarising
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.source import Source
-from eyescribe_models.tokens import BOS, EOS
+from eyescribe_models.inputs import BOS, EOS, Source
 
 
 class OneWayLSTM(Summarising):

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from eyescribe_models.attended import Attended, calls_to, outputs
+from eyescribe_models.attribution import AttentionMaps, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
+from eyescribe_models.inputs import Source
 from eyescribe_models.layers import Attention, FeedForward, Layout
-from eyescribe_models.source import Source
 
 ITERATIONS = 2
 
@@ -59,8 +59,8 @@ class MIA(Recurrent):
         hidden, cell = self.cell(word + summary, (hidden, cell))
         return hidden + joint.weighted(self.attention(keys, hidden)), (hidden, cell, summary)
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """Over the joint rows, which are in the patches' places and have keywords mixed in."""
         with calls_to(self.attention) as calls:
             self(source, tokens)
-        return Attended(outputs(calls))
+        return AttentionMaps(outputs(calls))

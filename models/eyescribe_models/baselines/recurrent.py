@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.generator import Generator
+from eyescribe_models.inputs import Rows, Source
+from eyescribe_models.keyword_fusion import Words
 from eyescribe_models.layers import xavier
-from eyescribe_models.source import Rows, Source
-from eyescribe_models.words import Words
 
 Context = tuple[Rows, ...]
 """What every step reads. It never changes."""

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from eyescribe_models.attended import Attended, calls_to
+from eyescribe_models.attribution import AttentionMaps, calls_to
 from eyescribe_models.baselines.recurrent import Context, Recurrent, State
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.source import Rows, Source
+from eyescribe_models.inputs import Rows, Source
 
 
 class BilinearAttention(nn.Module):
@@ -44,8 +44,8 @@ class SemanticAtt(Recurrent):
         state = self.cell(self.from_word(self.input_attention(word, keywords)), state)
         return self.output_attention(state[0], squashed), state
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         with calls_to(self.output_attention) as calls:
             self(source, tokens)
         steps = [self.output_attention.weights(*call.arguments) for call in calls]
-        return Attended(keywords=torch.cat(steps))
+        return AttentionMaps(keywords=torch.cat(steps))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from eyescribe_models.attended import Attended
+from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.generator import cross_entropy, padded
-from eyescribe_models.source import Rows, Source
-from eyescribe_models.tokens import PAD
+from eyescribe_models.inputs import PAD, Rows, Source
 
 
 class ShowAndTell(Recurrent):
@@ -37,8 +36,8 @@ class ShowAndTell(Recurrent):
         hidden, cell = self.cell(torch.cat([word, seen], dim=-1), (hidden, cell))
         return word + self.from_hidden(hidden) + self.from_seen(seen), (hidden, cell, weights)
 
-    def attended(self, source: Source, tokens: Tensor) -> Attended:
-        return Attended(torch.cat([state[2] for _, state in self.unroll(source, tokens)]))
+    def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
+        return AttentionMaps(torch.cat([state[2] for _, state in self.unroll(source, tokens)]))
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
         """With a penalty on patches whose attention over the report does not add up to one."""

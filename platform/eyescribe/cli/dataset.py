@@ -10,7 +10,7 @@ from eyescribe.cli.console import AsJson, command, open_settings, table
 from eyescribe.cli.importing import described
 
 if TYPE_CHECKING:
-    from eyescribe_data.statistics import Statistics
+    from eyescribe_data.reporting.statistics import Statistics
 
 app = typer.Typer(help="Build, inspect, export and delete datasets.", no_args_is_help=True)
 
@@ -48,9 +48,9 @@ def stats(
         from dataclasses import asdict
 
         from eyescribe.synthetic import open_dataset
-        from eyescribe_data.pages import write_page
+        from eyescribe_data.reporting.pages import write_page
+        from eyescribe_data.reporting.statistics import describe
         from eyescribe_data.spreadsheets import check_destination
-        from eyescribe_data.statistics import describe
 
         if out:
             check_destination(out, (".html",))
@@ -90,7 +90,7 @@ def export(
     """Write annotation.json, the images and a blood-flow table, which `import` reads back."""
     with command(as_json) as output:
         from eyescribe.synthetic import open_dataset
-        from eyescribe_data.export import export
+        from eyescribe_data.reporting.export import export
 
         dataset = open_dataset(open_settings().datasets, reference)
         export(dataset, out)

@@ -22,8 +22,8 @@ from eyescribe.scoring.labels import number, with_interval
 
 if TYPE_CHECKING:
     from eyescribe.explanation.measures import Contrast, Measures
-    from eyescribe_data.dataset import Dataset
     from eyescribe_data.record import Flow
+    from eyescribe_data.store import Dataset
 
 
 def explain(
@@ -50,7 +50,7 @@ def explain(
         from eyescribe.synthetic import open_dataset
         from eyescribe_data.errors import InputError
         from eyescribe_data.fields import parse_flow, parse_keywords
-        from eyescribe_data.findings import load_lexicon
+        from eyescribe_data.findings.lexicon import load_lexicon
         from eyescribe_data.images import read_image
         from eyescribe_data.spreadsheets import check_destination
 

@@ -8,7 +8,7 @@ import typer
 from eyescribe.cli.console import AsJson, command, open_settings
 
 if TYPE_CHECKING:
-    from eyescribe_data.dataset import Dataset
+    from eyescribe_data.store import Dataset
 
 Name = Annotated[str, typer.Option(help="The dataset to add a version to.")]
 Language = Annotated[
@@ -119,7 +119,7 @@ def build(
     """Screen, crop, read and de-identify a hospital's raw ultrasound export."""
     with command(as_json) as output:
         from eyescribe.cluster.file_work import FileWork
-        from eyescribe_data.building.pseudonyms import Pseudonyms
+        from eyescribe_data.building.deidentify import Pseudonyms
         from eyescribe_data.building.run import Options, build_dataset
         from eyescribe_data.text import read_dictionary
 

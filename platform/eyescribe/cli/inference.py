@@ -11,7 +11,7 @@ from eyescribe.cli.console import AsJson, Model, Output, Workers, command, open_
 if TYPE_CHECKING:
     from eyescribe.evaluation.reading import Reader
     from eyescribe.settings import Settings
-    from eyescribe_data.dataset import Dataset
+    from eyescribe_data.store import Dataset
 
 Images = Annotated[list[Path] | None, typer.Argument(help="One record's images.")]
 Keywords = Annotated[str, typer.Option(help="Phrases between commas; else predicted.")]

@@ -108,7 +108,7 @@ def score(
         from eyescribe.scoring.overlap import characters
         from eyescribe.scoring.scorer import Scorer, Tokens, Truth, intervals_of
         from eyescribe.scoring.text_files import read_parallel
-        from eyescribe_data.findings import load_lexicon
+        from eyescribe_data.findings.lexicon import load_lexicon
         from eyescribe_data.text import Tokenizer, language_of, read_dictionary
 
         written, true = read_parallel(hypotheses, references)

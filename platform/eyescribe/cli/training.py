@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from eyescribe.settings import Settings
     from eyescribe.tracking.training_run import TrainingRun
     from eyescribe.training.resuming import Unfinished
-    from eyescribe_data.dataset import Dataset
+    from eyescribe_data.store import Dataset
 
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")

@@ -10,8 +10,7 @@ import pyarrow as pa
 import ray.data
 
 from eyescribe.cluster.ray_data import data_context
-from eyescribe_data.batches import Item, Result
-from eyescribe_data.progress import with_progress
+from eyescribe_data.batches import Item, Result, with_progress
 
 
 def on_actors(

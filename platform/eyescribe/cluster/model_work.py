@@ -11,8 +11,8 @@ from eyescribe.predictor import Model
 from eyescribe.recipes.schema import Scaling
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, in_this_process
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.store import Dataset
 
 FEW_BATCHES = 16
 """These take less time than Ray's workers need to start and load torch."""

@@ -12,9 +12,8 @@ from urllib.parse import urlsplit
 import ray
 
 from eyescribe.settings import Settings
-from eyescribe_data.buckets import endpoint, require_bucket
 from eyescribe_data.errors import InputError
-from eyescribe_data.storage import Location
+from eyescribe_data.storage import Location, endpoint, require_bucket
 
 ANSWER_S = 180
 _SHARE_STORAGE = "Set EYESCRIBE_STORAGE to s3://bucket/prefix, or to a folder that all nodes mount."

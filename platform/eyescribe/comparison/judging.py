@@ -18,7 +18,7 @@ from eyescribe.objective import objective_of
 from eyescribe.scoring.bootstrap import Estimates, holm
 from eyescribe.scoring.overlap import distinct
 from eyescribe.scoring.scorer import Scored
-from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.store import Dataset, Entry
 from eyescribe_data.text import strictest
 
 Reports = tuple[str, ...]

@@ -14,9 +14,9 @@ from eyescribe.comparison.results import Table
 from eyescribe.scoring.clinical import FindingScores, Match
 from eyescribe.scoring.labels import bounds, number
 from eyescribe.scoring.scorer import Scored
-from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.images import preview
-from eyescribe_data.pages import render
+from eyescribe_data.reporting.pages import render
+from eyescribe_data.store import Dataset, Entry
 
 CASES, IMAGES, PIXELS = 3, 4, 320
 BIN_TOKENS, MAX_BINS = 10, 16

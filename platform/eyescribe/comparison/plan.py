@@ -14,10 +14,10 @@ from eyescribe.recipes.loading import RECIPES, load_recipe, preset_names, vary
 from eyescribe.recipes.schema import Recipe
 from eyescribe.references import RUN_ID, find_bundle
 from eyescribe.settings import Settings
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.record import Split
+from eyescribe_data.store import Dataset
 
 TABLES = Path(__file__).parent / "presets"
 SMALL = "-cpu"

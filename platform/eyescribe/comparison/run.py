@@ -22,7 +22,7 @@ from eyescribe.tracking.finished import finished_run
 from eyescribe.tracking.registry import Registry
 from eyescribe.training.resuming import Unfinished
 from eyescribe.training.single import train_once
-from eyescribe_data.dataset import Dataset
+from eyescribe_data.store import Dataset
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from eyescribe.bundle import Card
 from eyescribe.corpus import scored
 from eyescribe.evaluation.controls import derangement, nearest_neighbours
 from eyescribe.evaluation.reading import Pass, Reader, Reading
-from eyescribe_data.dataset import Entry
 from eyescribe_data.record import Split
+from eyescribe_data.store import Entry
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from eyescribe.objective import Objective
 from eyescribe.scoring.bootstrap import Difference, Estimates
 from eyescribe.scoring.overlap import Pair
 from eyescribe_data import DatasetStore
-from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.store import Dataset, Entry
 
 MOST, FEW, TIMES_FEWER = 0.9, 10, 3
 DERIVED = "Derived keywords come from the true report, so rows that are given them are inflated."

@@ -13,7 +13,7 @@ from eyescribe.scoring.bootstrap import Bootstrap, Difference, Tally, few_patien
 from eyescribe.scoring.keywords import keyword_tally, select, shares
 from eyescribe.scoring.overlap import overlap, tokenised
 from eyescribe_data import DatasetStore
-from eyescribe_data.dataset import Dataset, Entry
+from eyescribe_data.store import Dataset, Entry
 from eyescribe_data.text import strictest
 
 

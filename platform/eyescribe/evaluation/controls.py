@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eyescribe.scoring.overlap import Tokenize
-from eyescribe_data.dataset import Dataset
+from eyescribe_data.store import Dataset
 
 ORDERS = range(1, 5)
 QUERY_BLOCK = 512

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eyescribe.scoring.scorer import Scorer, Tokens, Truth
-from eyescribe_data.dataset import Dataset, Entry
-from eyescribe_data.findings import Lexicon, load_lexicon
+from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Split
+from eyescribe_data.store import Dataset, Entry
 from eyescribe_data.text import Keep
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from eyescribe.evaluation.stored import ModelOnData
 from eyescribe.predictor import Model, Prediction, Query
 from eyescribe_data.batches import Runner, batched
-from eyescribe_data.dataset import Dataset, Entry
 from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset, Entry
 
 CACHED_BATCHES = 16
 """Of features that are only averaged. Together they cost about as much as one that is decoded."""

@@ -23,8 +23,8 @@ from eyescribe.scoring.keywords import (
 from eyescribe.scoring.scorer import Row, intervals_of
 from eyescribe.vocabulary import Vocabulary
 from eyescribe_data import DatasetStore
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.record import Split
+from eyescribe_data.store import Dataset
 
 CONTROLS = ("constant", "retrieval", "shuffled_images")
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from eyescribe.features import FeatureCache
 from eyescribe.predictor import Model
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset
 
 
 class ModelOnData:

@@ -13,9 +13,8 @@ from eyescribe.predictor import Inference, Model, Query
 from eyescribe.writer import Writer
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import ARTERIES
-from eyescribe_models.attended import Attended
-from eyescribe_models.source import Source
-from eyescribe_models.tokens import BOS
+from eyescribe_models.attribution import AttentionMaps
+from eyescribe_models.inputs import BOS, Source
 
 DIGITS = 5
 
@@ -40,7 +39,7 @@ class Case:
     def tokens(self, ids: Sequence[int]) -> Tensor:
         return self.source.keywords.new_tensor([[BOS, *ids]])
 
-    def attended(self, ids: Sequence[int]) -> Attended:
+    def attended(self, ids: Sequence[int]) -> AttentionMaps:
         """A row for each of `ids`."""
         attended = self.writer.model.attended(self.source, self.tokens(ids))
         if all(part is None for part in attended):
@@ -48,7 +47,7 @@ class Case:
                 f"{self.writer.card.recipe.model.name} reads one summary of its source and "
                 "attends to nothing. Name a model that attends, such as cmn."
             )
-        return Attended(*(None if part is None else part[:-1] for part in attended))
+        return AttentionMaps(*(None if part is None else part[:-1] for part in attended))
 
     def as_grid(self, patches: Tensor) -> np.ndarray:
         """(step, patch) -> (step, image, row, column)."""

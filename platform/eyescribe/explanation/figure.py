@@ -12,8 +12,8 @@ from matplotlib.figure import Figure, SubFigure
 
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
-from eyescribe_data.fonts import chinese_font
 from eyescribe_data.images import to_pixels
+from eyescribe_data.reporting.pages import chinese_font
 from eyescribe_data.text import HAN
 
 COLUMNS, WIDTH_IN, PIXELS, LINE_IN = 8, 12, 160, 0.22

@@ -21,12 +21,12 @@ from eyescribe.scoring.bootstrap import (
     few_patients,
     pooled_tally,
 )
-from eyescribe_data.dataset import Entry
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings import Lexicon
+from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.images import decode
 from eyescribe_data.record import Box
-from eyescribe_models.masking import drops
+from eyescribe_data.store import Entry
+from eyescribe_models.attribution import drops
 
 MASKED_SHARE = 0.2
 RANDOM_MASKS = 10

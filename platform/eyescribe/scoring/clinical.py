@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, Tally, ratio
-from eyescribe_data.claims import unsupported_claims
-from eyescribe_data.findings import Lexicon, Statements
+from eyescribe_data.findings.lexicon import Lexicon, Statements
+from eyescribe_data.findings.reader import unsupported_claims
 from eyescribe_data.text import Language
 
 

@@ -11,8 +11,8 @@ from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, few_pati
 from eyescribe.scoring.clinical import Clinical, ClinicalScorer
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
-from eyescribe_data.findings import Lexicon
-from eyescribe_data.progress import with_progress
+from eyescribe_data.batches import with_progress
+from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.text import Language, Tokenizer
 
 Key = TypeVar("Key", bound=Hashable)

@@ -4,8 +4,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from eyescribe_data.documents import read_text
 from eyescribe_data.errors import InputError
-from eyescribe_data.files import read_text
 
 
 def read_parallel(

@@ -16,8 +16,8 @@ from pathlib import Path
 import yaml
 
 from eyescribe.serving.releases import Served
-from eyescribe_data.blood_flow import check_flow
 from eyescribe_data.errors import InputError
+from eyescribe_data.fields import check_flow
 from eyescribe_data.images import decoded, encode, pixel_digest
 from eyescribe_data.importers.spec import SPEC_FILE, Spec
 from eyescribe_data.record import Eye, Flow

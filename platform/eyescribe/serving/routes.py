@@ -14,13 +14,7 @@ from eyescribe.serving.orders import Order
 from eyescribe.serving.releases import Releases, Served
 from eyescribe.serving.replies import Keywords, ModelDetails, Models, Refusal, Report, Saved
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.fields import (
-    parse_eye,
-    parse_flow,
-    parse_keywords,
-    parse_patient,
-    parse_report,
-)
+from eyescribe_data.fields import parse_eye, parse_flow, parse_keywords, parse_patient, parse_report
 from eyescribe_data.images import MAX_IMAGES, preview, to_pixels
 
 DECODERS = 4

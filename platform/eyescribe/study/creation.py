@@ -8,8 +8,8 @@ from eyescribe.evaluation.checks import seen_in_training
 from eyescribe.evaluation.reading import Pass, Reader
 from eyescribe.study.design import Case, Design, Part, in_one_style, new_secret
 from eyescribe_data import DatasetStore
-from eyescribe_data.dataset import Entry
 from eyescribe_data.errors import InputError
+from eyescribe_data.store import Entry
 from eyescribe_data.text import UNKNOWN
 
 

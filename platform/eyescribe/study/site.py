@@ -10,9 +10,9 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse,
 
 from eyescribe.study.design import Item
 from eyescribe.study.store import SCALE, Study
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.images import preview
-from eyescribe_data.pages import render
+from eyescribe_data.reporting.pages import render
+from eyescribe_data.store import Dataset
 from eyescribe_data.text import normalise
 
 MAX_NAME = 60

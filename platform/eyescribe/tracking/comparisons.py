@@ -14,7 +14,7 @@ from eyescribe.leases import Leases
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import LEASE_TAG
-from eyescribe_data.dataset import Dataset
+from eyescribe_data.store import Dataset
 
 LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1")
 NAME_CHARACTERS = 200

@@ -12,8 +12,8 @@ from eyescribe.tracking.client import find_run, open_client
 from eyescribe.tracking.layout import DATASET_TAG, FINGERPRINT_TAG, FORMAT_TAG, FORMAT_VERSION
 from eyescribe.tracking.patience import PatientClient
 from eyescribe.tracking.provenance import code_tags
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.store import Dataset
 
 
 class Experiment:

@@ -18,13 +18,11 @@ from eyescribe.encoder import encode, new_encoder
 from eyescribe.features import COLUMN, FeatureCache, Grid
 from eyescribe.recipes.schema import Encoder, Recipe
 from eyescribe.training.job import CachedFeatures, Pixels
-from eyescribe_data.batches import batched
-from eyescribe_data.dataset import Dataset
+from eyescribe_data.batches import batched, with_progress
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.images import to_pixels
-from eyescribe_data.progress import with_progress
-from eyescribe_data.shards import Shards
-from eyescribe_data.storage import Location
+from eyescribe_data.storage import Location, Shards
+from eyescribe_data.store import Dataset
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.weights import dump_weights, load_weights
 

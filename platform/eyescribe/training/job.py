@@ -13,11 +13,10 @@ from eyescribe.cluster.sizing import Placement
 from eyescribe.features import FeatureCache, Grid
 from eyescribe.objective import Objective, objective_of
 from eyescribe.recipes.schema import Recipe
-from eyescribe_data.dataset import Entry
 from eyescribe_data.images import to_pixels
 from eyescribe_data.record import Flow
-from eyescribe_data.shards import Shards
-from eyescribe_data.storage import Location
+from eyescribe_data.storage import Location, Shards
+from eyescribe_data.store import Entry
 
 PREDICTIONS = "validation.json"
 """In the best epoch's folder: a table of the validation records' true and generated text."""

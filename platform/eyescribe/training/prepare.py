@@ -18,13 +18,12 @@ from eyescribe.training.encoding import grid_of, initial_encoder, stored_inputs
 from eyescribe.training.job import Example, Inheritance, Job
 from eyescribe.vocabulary import Vocabulary
 from eyescribe.writer import Writer
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
-from eyescribe_data.word_vectors import read_word_vectors
-from eyescribe_models.inheritance import word_width
-from eyescribe_models.tokens import FIRST_WORD
-from eyescribe_models.weights import dump_weights
+from eyescribe_data.store import Dataset
+from eyescribe_data.text import read_word_vectors
+from eyescribe_models.inputs import FIRST_WORD
+from eyescribe_models.weights import dump_weights, word_width
 
 log = logging.getLogger(__name__)
 

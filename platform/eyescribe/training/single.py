@@ -8,7 +8,7 @@ from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.training_run import TrainingRun
 from eyescribe.training.resuming import Unfinished, claim
 from eyescribe.training.stages import find_room, in_workspace, train_first, train_to_end
-from eyescribe_data.dataset import Dataset
+from eyescribe_data.store import Dataset
 
 
 def train_once(

@@ -20,8 +20,8 @@ from eyescribe.training.resuming import Unfinished, claim
 from eyescribe.training.stages import find_room, in_workspace, train_first
 from eyescribe.training.trial import Trial
 from eyescribe.training.tuner import build_tuner, trial_name
-from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.store import Dataset
 
 log = logging.getLogger(__name__)
 

@@ -16,11 +16,10 @@ from eyescribe.training.job import Job, Validation
 from eyescribe.training.noise import corrupt
 from eyescribe.writer import Writer
 from eyescribe_data.batches import batched
-from eyescribe_data.dataset import Entry
+from eyescribe_data.store import Entry
 from eyescribe_models.generator import Learner
-from eyescribe_models.inheritance import inherit, set_word_vectors
-from eyescribe_models.source import Cues
-from eyescribe_models.weights import load_weights
+from eyescribe_models.inputs import Cues
+from eyescribe_models.weights import load_weights, set_word_vectors, warm_start
 
 PLOTTED_THRESHOLDS = [n / 20 for n in range(1, 20)]
 
@@ -49,7 +48,9 @@ def new_task(job: Job, device: torch.device) -> Task:
     if job.word_vectors:
         set_word_vectors(task.model, {n: torch.tensor(v) for n, v in job.word_vectors.items()})
     if job.inheritance:
-        inherit(task.model, safetensors.torch.load(job.inheritance.weights), job.inheritance.rows)
+        warm_start(
+            task.model, safetensors.torch.load(job.inheritance.weights), job.inheritance.rows
+        )
     return task
 
 

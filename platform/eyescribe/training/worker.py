@@ -18,10 +18,15 @@ from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import new_task
 from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
-from eyescribe_models.averaging import WeightAverage
-from eyescribe_models.precision import capability_of, choose_precision
-from eyescribe_models.prefetch import prefetch
-from eyescribe_models.step import Batch, Loss, Stepper
+from eyescribe_models.step import (
+    Batch,
+    Stepper,
+    TrainableModel,
+    WeightAverage,
+    capability_of,
+    choose_precision,
+    prefetch,
+)
 from eyescribe_models.weights import load_weights
 
 
@@ -41,7 +46,7 @@ class Worker:
         torch.manual_seed(recipe.train.seed)
         self.task = new_task(job, self.device)
 
-        self.model = Loss(self.task.model, self.encoder).to(self.device)
+        self.model = TrainableModel(self.task.model, self.encoder).to(self.device)
         if self.task.model.standardise and not job.inheritance:  # which brings its own scale
             self.task.model.standardise.fit(self._sample())
         self.optimizer = self._optimizer()

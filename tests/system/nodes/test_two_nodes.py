@@ -7,7 +7,7 @@ from subprocess import PIPE
 import boto3
 import pytest
 
-from eyescribe_data.export import export
+from eyescribe_data.reporting.export import export
 
 pytestmark = pytest.mark.timeout(1200)
 EPOCHS = 8

@@ -1,0 +1,1 @@
+"""The findings that a report states, and of which eye."""

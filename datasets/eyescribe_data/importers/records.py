@@ -1,0 +1,272 @@
+"""Users' files to rows of text by field, and each row to a record that lacks only its images."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from eyescribe_data.errors import InputError
+from eyescribe_data.fields import (
+    PaperName,
+    check_flow,
+    parse_eye,
+    parse_id,
+    parse_keywords,
+    parse_patient,
+    parse_readings,
+    parse_report,
+    parse_split,
+    split_named,
+)
+from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS
+from eyescribe_data.importers.flow_table import FlowTable
+from eyescribe_data.importers.images import ImageFolder
+from eyescribe_data.importers.readers import (
+    JSON_SUFFIXES,
+    TEXT_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    Line,
+    read_json,
+    read_table,
+)
+from eyescribe_data.importers.spec import Columns, Spec
+from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
+from eyescribe_data.splits import random_split, split_of
+from eyescribe_data.text import normalise
+
+ANNOTATION_FILE = "annotation.json"
+_SUFFIXES = JSON_SUFFIXES + TEXT_SUFFIXES + WORKBOOK_SUFFIXES
+
+_BOXES = TypeAdapter(list[Box])
+
+
+class Row(NamedTuple):
+    place: str
+    fields: dict[str, str]
+    fault: str | None = None
+
+
+@dataclass
+class ParsedFiles:
+    rows: list[Row] = field(default_factory=list)
+    fields: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def source_files(sources: Sequence[Path]) -> list[Path]:
+    """A folder stands for its annotation.json, else its files named by split, else its one file."""
+    files = []
+    for source in sources:
+        if not source.is_dir():
+            files.append(source)
+            continue
+        held = sorted(file for file in source.iterdir() if file.suffix.lower() in _SUFFIXES)
+        held = [file for file in held if not file.name.startswith((".", "~$"))]
+        by_split = [file for file in held if _split_in_name(file)]
+        # Tables beside such JSON files are taken for copies of them.
+        by_split = [file for file in by_split if file.suffix.lower() == ".json"] or by_split
+        chosen = [file for file in held if file.name == ANNOTATION_FILE] or by_split
+        if not chosen and len(held) != 1:
+            raise InputError(f"{source} holds {len(held)} tables or JSON files. Name the file.")
+        files += chosen or held
+    return files
+
+
+def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
+    parsed = ParsedFiles()
+    unused: dict[str, None] = {}
+    for path in files:
+        if path.suffix.lower() not in _SUFFIXES:
+            raise InputError(f"Cannot import {path}. Name a JSON, .jsonl, CSV, TSV or Excel file.")
+        if path.suffix.lower() in JSON_SUFFIXES:
+            table = read_json(path, encoding)
+        else:
+            table = read_table(path, spec.locate, encoding)
+        if not table.lines:
+            raise InputError(f"{path} has no records. Check that it is the right file.")
+        try:
+            columns = spec.locate(table.headers)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        rows = [row for line in table.lines for row in _rows(line, columns)]
+
+        # A lone test.csv may be a trial of the tool. DeepEyeNet's names always mean a split.
+        split = _split_in_name(path) if files[1:] or "deepeyenet" in path.name.lower() else None
+        for row in rows if split else ():
+            row.fields["split"] = row.fields.get("split") or str(split)
+        if split and not files[1:]:
+            parsed.warnings.append(
+                f"{path.name} holds the {split} split alone. Name its folder to import all three."
+            )
+        used = {key for column in columns.values() for key in column.column}
+        unused |= dict.fromkeys(key for key in table.headers if key and key not in used)
+        parsed.rows += rows
+        parsed.fields |= {name for name, _ in columns}
+    if unused:
+        parsed.warnings.append(f"Not imported: the column(s) {', '.join(unused)}.")
+    return parsed
+
+
+def _split_in_name(path: Path) -> Split | None:
+    splits = {split_named(word) for word in re.split(r"[\W_]+", path.stem)} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _rows(line: Line, columns: Columns) -> Iterator[Row]:
+    texts = {key: column.extract(line.cells) for key, column in columns.items()}
+    shared = {name: text for (name, eye), text in texts.items() if eye is None}
+    if line.fault or len(shared) == len(texts):
+        yield Row(line.place, shared, line.fault)
+        return
+    own = {eye: {name: t for (name, side), t in texts.items() if side == eye} for eye in EYES}
+
+    if "image" not in shared:  # a row per patient
+        eyes = [eye for eye in EYES if any(own[eye].values())]
+        # With no id at all, an image's name keeps the row's two eyes in one split.
+        names = [*map(shared.get, ("patient_id", "id", "number")), own["left"].get("image")]
+        patient = next(filter(None, names), own["right"].get("image", ""))
+        for eye in eyes:
+            fields = shared | own[eye] | {"eye": eye}
+            if row_id := shared.get("id"):
+                fields["id"] = f"{row_id}-{eye}"
+                fields["number"] = shared.get("number") or row_id
+            fields["patient_id"] = patient
+            yield Row(f"{line.place}, {eye} eye", fields)
+        if not eyes:
+            yield Row(line.place, shared, "it has nothing for either eye. Fill one in.")
+        return
+    try:
+        if stated := parse_eye(shared.get("eye", "")):
+            yield Row(line.place, shared | own[stated])
+        else:
+            raise InputError("there are columns for each eye. Give it one, in `eye`.")
+    except InputError as error:
+        yield Row(line.place, shared, str(error))
+
+
+class PendingRecord(NamedTuple):
+    record: Record
+    files: list[Path]
+
+
+class RecordBuilder:
+    def __init__(
+        self, rows: Sequence[Row], spec: Spec, folder: ImageFolder, flow: FlowTable | None
+    ) -> None:
+        self.spec, self.folder, self.flow = spec, folder, flow
+        self.stated_splits: dict[str, Split] = {}
+        for row in rows if spec.split == "stated" else ():
+            if split := split_named(row.fields.get("split", "")):
+                with suppress(InputError):  # that row is rejected in its turn
+                    self.stated_splits[self._patient(row) or ""] = split
+        if flow:
+            flow.restore_zeros(key for row in rows for key in self._keys(row))
+
+    def _keys(self, row: Row) -> list[str]:
+        """What a flow table may call it."""
+        keys = [normalise(row.fields.get(field, "")) for field in ("id", "number", "patient_id")]
+        if name := self.spec.eye_from_name and paper_name(row):
+            keys = [key for key in keys if key != name.number.lstrip("0")]
+            keys += [name.number, str(name.of_eye)]
+        return keys
+
+    def build(self, row: Row) -> PendingRecord:
+        if row.fault:
+            raise InputError(row.fault)
+        fields = defaultdict(str, row.fields)
+        names = _image_names(row)
+        if not 1 <= len(names) <= MAX_IMAGES:
+            raise InputError(f"it names {len(names)} images. A record has 1 to {MAX_IMAGES}.")
+        files = [self.folder.find(name) for name in names]
+        report = parse_report(fields["report"])
+        keywords = parse_keywords(_items(fields["keywords"]))
+        if not report and not keywords:
+            raise InputError("it has neither a report nor keywords. Fill one in.")
+
+        record_id, number = parse_id(fields["id"]), parse_id(fields["number"])
+        patient, eye = self._patient(row), parse_eye(fields["eye"])
+        if name := self.spec.eye_from_name and paper_name(row):
+            if eye not in (None, name.eye):
+                raise InputError(f"its eye is {eye}, but {name} names the other. Correct either.")
+            eye, number = name.eye, number or name.number
+            if record_id.lstrip("0") in ("", name.number.lstrip("0")):  # both eyes have that id
+                record_id = str(name)
+        record_id = record_id or normalise(files[0].relative_to(self.folder.root).as_posix())
+
+        flow = parse_readings({name: fields[name] for name in FLOW_FIELDS})
+        check_flow(flow or {})
+        if joined := self.flow and self.flow.flow_of(record_id, number, patient or "", eye):
+            if flow not in (None, joined):
+                raise InputError("its blood flow differs from the flow table's. Keep one.")
+            flow = joined
+        record = Record(
+            id=record_id,
+            patient_id=patient,
+            eye=eye,
+            images=[],
+            report=report,
+            keywords=keywords,
+            blood_flow=flow,
+            boxes=_boxes(fields["lesion_boxes"], len(files)),
+            split=self._split(fields["split"], patient, record_id),
+        )
+        return PendingRecord(record, files)
+
+    def _patient(self, row: Row) -> str | None:
+        """An examination's number stands in for a missing id, which keeps its eyes together."""
+        name = self.spec.eye_from_name and paper_name(row)
+        number = row.fields.get("number") or (name.number if name else "")
+        return parse_patient(row.fields.get("patient_id", "")) or parse_patient(number)
+
+    def _split(self, stated: str, patient: str | None, record_id: str) -> Split:
+        seed, shares = self.spec.split_seed, self.spec.split_shares
+        if self.spec.split == "random":
+            return random_split(record_id, seed, shares)
+        if stated and self.spec.split == "stated":
+            return parse_split(stated)
+        if patient and patient in self.stated_splits:
+            return self.stated_splits[patient]
+        return split_of(patient or record_id, seed, shares)
+
+
+def paper_name(row: Row) -> PaperName | None:
+    """That of its first image, if all its images are of one eye."""
+    names = [PaperName.of(PureWindowsPath(normalise(name)).stem) for name in _image_names(row)]
+    eyes = {name and (name.number, name.eye) for name in names}
+    return names[0] if len(eyes) == 1 else None
+
+
+def _image_names(row: Row) -> list[str]:
+    # A comma may be part of a name, so it separates only after a file's suffix.
+    text = re.sub(r"(\.[A-Za-z]{3,4})\s*[,，、]", r"\1\n", _items(row.fields.get("image", "")))
+    return [name.strip() for name in re.split("[\n;；|]", text) if name.strip()]
+
+
+def _items(cell: str) -> str:
+    """pandas writes a list into a cell as ['a', 'b']."""
+    if re.fullmatch(r"""\[(?:['"].{0,20000}['"])?\]""", cell):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return "\n".join(ast.literal_eval(cell))
+    return cell
+
+
+def _boxes(text: str, images: int) -> list[Box]:
+    with suppress(ValidationError):
+        boxes = _BOXES.validate_json(text or "[]")
+        if all(
+            0 <= box["image"] < images
+            and 0 <= box["left"] < box["right"] <= MAX_PIXELS
+            and 0 <= box["top"] < box["bottom"] <= MAX_PIXELS
+            for box in boxes
+        ):
+            return boxes
+    raise InputError(
+        "its lesion_boxes are not a list of {image, finding, left, top, right, bottom} "
+        "on its images. Correct them."
+    )

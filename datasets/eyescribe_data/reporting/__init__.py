@@ -1,0 +1,1 @@
+"""A dataset for people to read: exports, statistics and pages."""

@@ -1,0 +1,32 @@
+"""HTML pages, whose text the browser draws, and a font for drawing Chinese into pictures."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+_CHINESE_FONTS = ("wqy", "notosanscjk", "sourcehansans", "msyh", "simhei", "pingfang", "stheiti")
+
+
+def render(template: Path, /, **values: Any) -> bytes:
+    """The template may extend `base.html`. Values are escaped."""
+    templates = Environment(
+        loader=FileSystemLoader([template.parent, TEMPLATES]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    return templates.get_template(template.name).render(values).encode(errors="replace")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    path.write_bytes(render(TEMPLATES / template, **values))
+
+
+def chinese_font() -> str | None:
+    from matplotlib import font_manager  # slow to import, and pages do not need it
+
+    files = sorted(font_manager.findSystemFonts())
+    return next((file for name in _CHINESE_FONTS for file in files if name in file.lower()), None)

@@ -1,0 +1,139 @@
+"""What paper 2's table 2 and its figures say, for any dataset."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.record import FLOW_FIELDS, Split
+from eyescribe_data.store import Dataset
+
+BINS = 16
+COMMON_FINDINGS = 15
+
+
+@dataclass(frozen=True)
+class Distribution:
+    count: int
+    minimum: float
+    median: float
+    mean: float
+    maximum: float
+    edges: list[float]
+    counts: list[int]
+    """Of the values from one edge up to, but without, the next."""
+
+    @classmethod
+    def of(cls, values: Sequence[float], resolution: float) -> "Distribution":
+        """Bins are whole multiples of `resolution`, or rounded values would fill them unevenly."""
+        steps = np.floor(np.array(values) / resolution + 1e-6).astype(int)
+        width = math.ceil((np.ptp(steps) + 1) / BINS)
+        counts = np.bincount((steps - steps.min()) // width)
+        edges = ((steps.min() + width * np.arange(len(counts) + 1)) * resolution).round(6)
+        middle, mean = float(np.median(values)), float(np.mean(values))
+        return cls(
+            len(values), min(values), middle, mean, max(values), edges.tolist(), counts.tolist()
+        )
+
+    def bins(self) -> list[tuple[str, int]]:
+        names = (f"{low:g} to under {high:g}" for low, high in pairwise(self.edges))
+        return list(zip(names, self.counts, strict=True))
+
+    def sparkline(self) -> str:
+        return "".join(" ▁▂▃▄▅▆▇█"[math.ceil(8 * n / max(self.counts))] for n in self.counts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistics:
+    dataset: str
+    language: str
+    records: int
+    splits: dict[Split, int]
+    patients: int
+    without_patient: int
+    eyes: dict[str, int]
+    """Records of each side."""
+    reports: int
+    distinct_reports: int
+    tokenisation: str
+    tokens: int
+    vocabulary: int
+    report_tokens: Distribution | None
+    test_reports_in_train: int
+    test_share_in_train: float | None
+    """Compared as tokens, so case and spacing do not count."""
+    findings_from: str
+    findings: dict[str, int]
+    """Records with each, commonest first."""
+    blood_flow: dict[str, Distribution]
+
+    def common_findings(self) -> list[tuple[str, int]]:
+        return list(self.findings.items())[:COMMON_FINDINGS]
+
+    def summary(self) -> list[tuple[str, str]]:
+        splits = ", ".join(f"{count:,} {split}" for split, count in self.splits.items())
+        unnamed = f", and {self.without_patient:,} records without an id"
+        rows = [
+            ("Records", f"{self.records:,} ({splits})"),
+            ("Patients", f"{self.patients:,}" + unnamed * bool(self.without_patient)),
+            ("Eyes", ", ".join(f"{count:,} {side}" for side, count in self.eyes.items())),
+            ("Reports", f"{self.reports:,} ({self.distinct_reports:,} different)"),
+        ]
+        if lengths := self.report_tokens:
+            spread = f"{lengths.mean:.1f} on average, {lengths.minimum} to {lengths.maximum}"
+            rows += [
+                ("Tokens", f"{self.tokens:,} ({self.vocabulary:,} different)"),
+                ("Tokens in a report", spread),
+                ("Tokenisation", self.tokenisation),
+            ]
+        if self.test_share_in_train is not None:
+            share = f"{self.test_reports_in_train:,} ({self.test_share_in_train:.1%})"
+            rows.append(("Test reports that occur in training", share))
+        return rows
+
+
+def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
+    """Findings are the records' keywords. Without any, or if it is named, a lexicon finds them."""
+    manifest, origin = dataset.manifest, "keywords"
+    if lexicon or not any(entry.keywords for entry in dataset.entries):
+        dataset = replace(dataset, lexicon=load_lexicon(lexicon))
+        origin = f"lexicon {lexicon}" if lexicon else "built-in, model-labelled lexicons"
+    entries, tokenizer = dataset.entries, manifest.tokenizer
+    tokens = {text: tuple(tokenizer.split(text)) for text in {e.report for e in entries}}
+    reports = [(entry.split, tokens[entry.report]) for entry in entries if entry.report]
+    trained = {report for split, report in reports if split == "train"}
+    seen = [report in trained for split, report in reports if split == "test"]
+    lengths = [len(report) for _, report in reports]
+    eyes = Counter(entry.eye or "unstated" for entry in entries)
+    flows = {
+        field: [value for e in entries if e.flow and (value := e.flow[field]) is not None]
+        for field in FLOW_FIELDS
+    }
+    return Statistics(
+        dataset=manifest.label,
+        language=manifest.language,
+        records=len(entries),
+        splits=manifest.splits,
+        patients=len({entry.patient_id for entry in entries} - {None}),
+        without_patient=sum(entry.patient_id is None for entry in entries),
+        eyes={side: eyes[side] for side in ("left", "right", "unstated")},
+        reports=len(reports),
+        distinct_reports=len({report for _, report in reports}),
+        tokenisation=tokenizer.description,
+        tokens=sum(lengths),
+        vocabulary=len({token for report in tokens.values() for token in report}),
+        report_tokens=Distribution.of(lengths, 1) if lengths else None,
+        test_reports_in_train=sum(seen),
+        test_share_in_train=sum(seen) / len(seen) if seen else None,
+        findings_from=origin,
+        findings=dict(Counter(k for entry in entries for k in entry.keywords).most_common()),
+        blood_flow={
+            field: Distribution.of(values, 0.01 if field.endswith("ri") else 0.1)
+            for field, values in flows.items()
+            if values
+        },
+    )
