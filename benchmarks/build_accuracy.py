@@ -8,9 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from eyescribe.cluster.environment import guard_this_process
-from eyescribe.cluster.file_work import FileWork
-from eyescribe.settings import Settings
+from eyescribe.cluster.pool import FileWork
+from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data import DatasetStore
 from eyescribe_data.building.deidentify import Pseudonyms
 from eyescribe_data.building.run import Options, build_dataset

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from commands import copy_of, scratch_home, timed_epochs
 
-from eyescribe.cluster.sizing import DRIVER_CPUS, LOADER_CPUS, Placement
+from eyescribe.cluster.placement import DRIVER_CPUS, LOADER_CPUS, Placement
 from eyescribe.recipes.loading import load_recipe
-from eyescribe.training.job import Job
+from eyescribe.training.batches import Schedule
+from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.prepare import prepare
-from eyescribe.training.schedule import Schedule
 from eyescribe.training.tasks import ReportTask
 from eyescribe_data.batches import batched
 from eyescribe_models.step import TrainableModel, update
@@ -25,38 +25,38 @@ from eyescribe_models.step import TrainableModel, update
 RECIPE = "cmn-cpu"
 
 
-def bare_epochs(job: Job, threads: int) -> list[float]:
+def bare_epochs(plan: TrainingPlan, threads: int) -> list[float]:
     torch.set_num_threads(threads)
-    torch.manual_seed(job.recipe.train.seed)
+    torch.manual_seed(plan.recipe.train.seed)
     task, schedule, settings = (
-        ReportTask(job, torch.device("cpu")),
-        Schedule(job, 0, 1),
-        job.recipe.optimizer,
+        ReportTask(plan, torch.device("cpu")),
+        Schedule(plan, 0, 1),
+        plan.recipe.optimizer,
     )
     rows = schedule.rows(1)
-    features = dict(zip(rows, map(torch.tensor, job.inputs.read(rows, threads)), strict=True))
-    loss, size, seconds = TrainableModel(task.model), job.recipe.decoding.batch_size, []
+    features = dict(zip(rows, map(torch.tensor, plan.inputs.read(rows, threads)), strict=True))
+    loss, size, seconds = TrainableModel(task.model), plan.recipe.decoding.batch_size, []
     optimizer = torch.optim.Adam(loss.parameters(), betas=settings.betas, fused=True)
-    for epoch in range(1, job.recipe.train.epochs + 1):
+    for epoch in range(1, plan.recipe.train.epochs + 1):
         started = time.perf_counter()
         optimizer.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (epoch - 1)
         loss.train()
         for step in schedule.steps(epoch):
-            examples = [job.training[n] for n in step.records]
+            examples = [plan.training[n] for n in step.records]
             summed = loss([features[e.row] for e in examples], [e.target for e in examples])
             update(summed / step.global_terms, optimizer, settings.clip_value)
         loss.eval()
         answers = []
-        for entries in batched(job.validation, size):
+        for entries in batched(plan.validation, size):
             answers += task.answer(entries, [features[entry.row] for entry in entries])
         task.judge(answers)
         seconds.append(time.perf_counter() - started)
     return seconds[1:]
 
 
-def padding(job: Job) -> dict[str, float]:
+def padding(plan: TrainingPlan) -> dict[str, float]:
     """The shares of an epoch's positions that have no target."""
-    task, schedule = ReportTask(job, torch.device("cpu")), Schedule(job, 0, 1)
+    task, schedule = ReportTask(plan, torch.device("cpu")), Schedule(plan, 0, 1)
     layer, positions = task.model.get_submodule("decoder.0"), {"layers": 0, "attention": 0}
 
     def count(_: object, inputs: tuple) -> None:
@@ -67,8 +67,8 @@ def padding(job: Job) -> dict[str, float]:
     layer.register_forward_pre_hook(count)
     with torch.inference_mode():
         for step in schedule.steps(1):
-            blank = [torch.zeros(1, 1, job.card.channels)] * len(step.records)
-            TrainableModel(task.model)(blank, [job.training[n].target for n in step.records])
+            blank = [torch.zeros(1, 1, plan.metadata.channels)] * len(step.records)
+            TrainableModel(task.model)(blank, [plan.training[n].target for n in step.records])
     return {name: 1 - int(np.sum(schedule.terms)) / total for name, total in positions.items()}
 
 
@@ -85,10 +85,10 @@ def main() -> None:
             cpus = f"scaling.cpus_per_worker={threads - LOADER_CPUS - DRIVER_CPUS}"
             flags = f"--data={dataset.manifest.name}", f"--set={epochs}", f"--set={cpus}"
             on_ray, _ = timed_epochs(settings, RECIPE, *flags)
-            job = prepare(
-                load_recipe(RECIPE, [epochs]), dataset, settings.storage, Placement(1, threads, 0)
+            plan = prepare(
+                load_recipe(RECIPE, [epochs]), dataset, settings, Placement(1, threads, 0)
             )
-            ray_s, bare_s = statistics.fmean(on_ray), statistics.fmean(bare_epochs(job, threads))
+            ray_s, bare_s = statistics.fmean(on_ray), statistics.fmean(bare_epochs(plan, threads))
             figures = {
                 "threads": threads,
                 "ray_s": ray_s,
@@ -96,7 +96,7 @@ def main() -> None:
                 "ratio": ray_s / bare_s,
             }
             print(json.dumps(figures), flush=True)
-        print(json.dumps({"padding": padding(job)}))
+        print(json.dumps({"padding": padding(plan)}))
 
 
 if __name__ == "__main__":

@@ -23,10 +23,10 @@ import torch
 from commands import scratch_home, start
 
 from eyescribe import Predictor
-from eyescribe.bundle import CARD, ENCODER, GENERATOR, Card, TrainingData
-from eyescribe.cluster.servers import free_port
+from eyescribe.cluster.local import free_port
+from eyescribe.inference.bundle import ENCODER, GENERATOR, METADATA, BundleMetadata, TrainingData
+from eyescribe.inference.predictor import Writer
 from eyescribe.recipes.loading import load_recipe
-from eyescribe.writer import Writer
 from eyescribe_data import phantoms
 from eyescribe_data.images import decode
 from eyescribe_models.encoder import ImageEncoder
@@ -43,7 +43,7 @@ PROCESSES = {"proxy": "ProxyActor", "gateway": ":gateway", "replica": ":models"}
 def write_bundle(folder: Path) -> None:
     torch.manual_seed(0)
     recipe = load_recipe("cmn", ["encoder.name=resnet18", "text.max_length=60"])
-    card = Card(
+    metadata = BundleMetadata(
         recipe=recipe,
         dataset=TrainingData(name="random", version=1, fingerprint="", synthetic=True),
         channels=512,
@@ -51,11 +51,11 @@ def write_bundle(folder: Path) -> None:
         dictionary=[],
         vocabulary=[f"word{n}" for n in range(756)],
     )
-    generator = Writer(card).model
+    generator = Writer(metadata).model
     generator.get_parameter("classify.bias").data[EOS] = -1e4
     (folder / GENERATOR).write_bytes(dump_weights(generator))
     (folder / ENCODER).write_bytes(dump_weights(ImageEncoder("resnet18", 224)))
-    (folder / CARD).write_text(card.model_dump_json())
+    (folder / METADATA).write_text(metadata.model_dump_json())
 
 
 def scan() -> bytes:

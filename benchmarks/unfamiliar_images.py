@@ -7,9 +7,9 @@ import sys
 
 import numpy as np
 
-from eyescribe.corpus import sample
-from eyescribe.encoder import encode, image_means
-from eyescribe.outliers import PROFILED_RECORDS, ImageProfile
+from eyescribe.data.datasets import sample
+from eyescribe.data.encoding import encode, image_means
+from eyescribe.inference.warnings import PROFILED_RECORDS, ImageProfile
 from eyescribe.settings import Settings
 from eyescribe_data.images import to_pixels
 from eyescribe_data.store import Dataset
@@ -31,7 +31,9 @@ def main(encoder_name: str, *names: str) -> None:
     tests = {name: means(encoder, data, "test", TEST_RECORDS) for name, data in datasets.items()}
     for name, dataset in datasets.items():
         profile = ImageProfile.of(means(encoder, dataset, "train", PROFILED_RECORDS))
-        counts = (f"{other} {len(profile.outliers(x))}/{len(x)}" for other, x in tests.items())
+        counts = (
+            f"{other} {len(profile.out_of_distribution(x))}/{len(x)}" for other, x in tests.items()
+        )
         print(f"Trained on {name}: {', '.join(counts)}")
 
 

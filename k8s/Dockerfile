@@ -30,7 +30,7 @@ RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision
 
 FROM ${DEVICE}
 ARG PIP_INDEX_URL
-# The same as in eyescribe.cluster.environment, for processes that KubeRay starts.
+# The same as in eyescribe.settings, for processes that KubeRay starts.
 ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
     MLFLOW_DISABLE_TELEMETRY=true \
@@ -56,7 +56,7 @@ RUN mkdir -p "$HF_HOME" \
     && chown -R eyescribe: "$HF_HOME" "$HOME"
 ENV HF_HUB_OFFLINE=1
 
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY datasets datasets
 COPY models models
 COPY platform platform

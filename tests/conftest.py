@@ -6,11 +6,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from eyescribe.cluster.environment import guard_this_process
-from eyescribe.garbage import collect_less
+from eyescribe.settings import guard_this_process, tune_gc
 
 guard_this_process()
-collect_less()
+tune_gc()
 for users_own in (
     "EYESCRIBE_STORAGE",
     "MLFLOW_TRACKING_URI",

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -21,7 +22,9 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_IMAGES = 32
-"""Of one record."""
+"""The most that one record may have."""
+
+AnyImage = bytes | str | os.PathLike[str] | Image.Image | np.ndarray
 
 
 def open_image(path: Path) -> tuple[bytes, Image.Image]:
@@ -37,6 +40,40 @@ def open_image(path: Path) -> tuple[bytes, Image.Image]:
         raise InputError(f"cannot read image {path}: {error.strerror}. Check the path.") from None
     image = decode(content, name)
     return encode(image) if is_dicom(content) else content, image
+
+
+def as_file(image: AnyImage) -> bytes:
+    """The content of an image file that shows it. An array is (row, column[, colour])."""
+    if isinstance(image, bytes):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return read_image(Path(image))
+    if isinstance(image, np.ndarray):
+        image = _from_array(image)
+    if not isinstance(image, Image.Image):
+        raise InputError(
+            f"{type(image).__name__} is no image. Give a path, bytes, a Pillow image or an array."
+        )
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large("the image")
+    return encode(_as_rgb(ImageOps.exif_transpose(image)))
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
+        raise InputError(
+            f"An array of shape {array.shape} is no image. Give (row, column), or (row, column, "
+            "colour) in RGB order, and several images as a list."
+        )
+    if array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
+        array = (255 * array).round().astype(np.uint8)
+    if array.dtype != np.uint8 and (array.dtype, array.ndim) != (np.uint16, 2):
+        raise InputError(
+            f"The brightness of this {array.dtype} array is unclear. Give uint8, grey uint16, or "
+            "floating-point values from 0 to 1."
+        )
+    return Image.fromarray(array)
 
 
 def read_image(path: Path) -> bytes:

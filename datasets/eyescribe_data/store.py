@@ -33,6 +33,8 @@ from eyescribe_data.text import Language, Tokenizer
 
 SHARD_ROWS = 128
 ABANDONED_S = 24 * 3600
+_FIRST_COLUMNS = {"id", "patient_id", "eye", "images", "report", "keywords", "blood_flow", "boxes"}
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _FOLDER = re.compile("[0-9a-f]{12}")
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -132,7 +134,7 @@ class Dataset:
         return self._having(split, "a report", lambda entry: entry.report)
 
     def labelled(self, split: Split) -> list[Entry]:
-        """Likewise those that have keywords."""
+        """The split's records that have keywords, by id. There must be some."""
         return self._having(split, "keywords", lambda entry: entry.keywords)
 
     def _having(self, split: Split, what: str, has: Callable[[Entry], object]) -> list[Entry]:
@@ -298,7 +300,9 @@ def _write_records(shards: Shards, records: Iterable[Record], seed: str) -> tupl
                 raise InputError(f"Two records have the id {row['id']}. Give each its own.")
             splits[row["id"]] = row["split"]
             images = [hashlib.sha256(image).hexdigest() for image in row["images"]]
-            digest.update(json.dumps(row | {"images": images}, sort_keys=True).encode())
+            # An empty column that a later release added must not change a fingerprint.
+            stated = {k: v for k, v in row.items() if k in _FIRST_COLUMNS or v not in _EMPTY}
+            digest.update(json.dumps(stated | {"images": images}, sort_keys=True).encode())
         shards.write(shard, pa.Table.from_pylist(rows, SCHEMA))
     if not splits:
         raise InputError("There are no records to store.")

@@ -4,13 +4,29 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eyescribe.predictor import Predictor
+    from eyescribe.api.importing import import_data
+    from eyescribe.api.models import Predictor, compare, evaluate, promote
+    from eyescribe.api.training import train, tune
+    from eyescribe_data import InputError
 
-__all__ = ["Predictor"]
+__all__ = [
+    "InputError", "Predictor", "compare", "evaluate", "import_data", "promote", "train", "tune",
+]  # fmt: skip
+
+_MODULES = {
+    "InputError": "eyescribe_data",
+    "import_data": "eyescribe.api.importing",
+    **dict.fromkeys(("train", "tune"), "eyescribe.api.training"),
+    **dict.fromkeys(("Predictor", "compare", "evaluate", "promote"), "eyescribe.api.models"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that the command line starts without torch.
-    if name == "Predictor":
-        return resolve_name("eyescribe.predictor:Predictor")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Each name is imported at its first use, so that `eyescribe --help` loads nothing heavy.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return resolve_name(f"{_MODULES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,9 @@
-"""Where EyeScribe keeps things, from the environment."""
+"""Where EyeScribe keeps things, and how each of its processes is set up."""
 
+import atexit
+import gc
 import os
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +11,20 @@ from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.storage import Location
 
 _SQLITE = "sqlite:///"
+
+NO_TELEMETRY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # a head posts once even when off
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+# Only a default: on EC2, that service is how a machine gets its S3 credentials.
+_NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
+
+ALLOCATIONS_PER_COLLECTION = 100_000
+
+PACKAGES = ("eyescribe", "eyescribe_data", "eyescribe_models")
 
 
 @dataclass(frozen=True)
@@ -56,3 +73,40 @@ class Settings:
     @property
     def tracks_over_http(self) -> bool:
         return self.tracking_uri.startswith(("http://", "https://"))
+
+
+def guard_this_process() -> None:
+    """Keeps Ray, MLflow and the AWS SDK from calling the outside, in child processes too.
+
+    Call it before they are imported.
+    """
+    os.environ.update(NO_TELEMETRY)
+    os.environ.update(_NO_METADATA | os.environ)
+    # A site's proxy must not be handed requests that are meant for this machine.
+    direct = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
+    hosts = ",".join(dict.fromkeys(filter(None, [*direct, "127.0.0.1", "localhost"])))
+    os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+
+
+def tune_gc() -> None:
+    """Collects garbage less often, for a process that is about to import torch, Ray or MLflow.
+
+    Walking their objects, during the imports and again at exit, is otherwise a third of the time
+    that such a process needs to start and end.
+    """
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
+
+def package_folders() -> list[Path]:
+    from importlib.util import find_spec  # importing the models would load torch
+
+    return [Path(spec.origin or "").parent for name in PACKAGES if (spec := find_spec(name))]
+
+
+def listening(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=5).close()
+    except OSError:
+        return False
+    return True

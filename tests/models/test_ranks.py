@@ -25,7 +25,7 @@ CHANNELS, CLASSES, IMAGE_SIZE, RATE = 96, 12, 32, 0.1
 LENGTHS = [[9, 1, 7, 2, 8], [6, 1, 9, 3], [4]]
 
 
-class Case(NamedTuple):
+class Setup(NamedTuple):
     model: str
     fine_tuned: bool = False
     micro_batch: int | None = None
@@ -33,11 +33,11 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "whole": Case("cmn"),
-    "clipped": Case("r2gen", clip_value=0.02),
+    "whole": Setup("cmn"),
+    "clipped": Setup("r2gen", clip_value=0.02),
     # Of the first step's five records, one rank makes two micro-batches and the other one.
-    "accumulated": Case("cmn", micro_batch=2),
-    "fine-tuned": Case("base", fine_tuned=True, micro_batch=2),
+    "accumulated": Setup("cmn", micro_batch=2),
+    "fine-tuned": Setup("base", fine_tuned=True, micro_batch=2),
 }
 
 

@@ -7,26 +7,23 @@ from tempfile import mkdtemp
 import pytest
 import torch
 
-from eyescribe.bundle import (
-    CARD,
+from eyescribe.evaluation.batch import Reader
+from eyescribe.inference.bundle import (
     ENCODER,
     GENERATOR,
     KEYWORD_PREDICTOR,
-    Card,
+    METADATA,
+    BundleMetadata,
     FlowStatistics,
-    KnownKeywords,
     TrainingData,
 )
-from eyescribe.evaluation.reading import Reader
-from eyescribe.predictor import Model
+from eyescribe.inference.predictor import Model, Tagger, Vocabulary, Writer
 from eyescribe.recipes.loading import load_recipe
+from eyescribe.registry.models import Registry
+from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
-from eyescribe.tagger import Tagger
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import OUTCOME_TAG, Outcome
-from eyescribe.tracking.registry import Registry
-from eyescribe.vocabulary import Vocabulary
-from eyescribe.writer import Writer
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.batches import in_this_process
 from eyescribe_data.phantoms.reports import DICTIONARY
@@ -59,7 +56,7 @@ class Lab:
         torch.manual_seed(0)
         encoder = ImageEncoder("test_resnet", 96)
         split = self.eyes.manifest.tokenizer.split
-        card = Card(
+        metadata = BundleMetadata(
             recipe=recipe,
             dataset=TrainingData.of(self.eyes.manifest),
             channels=encoder.backbone.num_features,
@@ -73,18 +70,18 @@ class Lab:
         )
         modules = {ENCODER: encoder}
         if recipe.traits.writes:
-            writer = Writer(card)
+            writer = Writer(metadata)
             modules[GENERATOR], classes = writer.model, writer.vocabulary.ids
-        if card.keywords:
-            modules[KEYWORD_PREDICTOR] = Tagger(card).model
+        if metadata.keywords:
+            modules[KEYWORD_PREDICTOR] = Tagger(metadata).model
         if not recipe.traits.writes:
-            classes = {phrase: n for n, phrase in enumerate(card.keywords.phrases)}
+            classes = {phrase: n for n, phrase in enumerate(metadata.keywords.phrases)}
         if says:
-            modules[card.files[1]].classify.bias.data[classes[says]] = 100
+            modules[metadata.files[1]].classify.bias.data[classes[says]] = 100
         folder.mkdir(exist_ok=True)
         for name, module in modules.items():
             (folder / name).write_bytes(dump_weights(module))
-        (folder / CARD).write_text(card.model_dump_json(), encoding="utf-8")
+        (folder / METADATA).write_text(metadata.model_dump_json(), encoding="utf-8")
         return folder
 
 

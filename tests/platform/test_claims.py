@@ -5,14 +5,14 @@ from itertools import count
 
 import pytest
 
-from eyescribe.bundle import read_card
-from eyescribe.cluster.sizing import Placement
+from eyescribe.cluster.placement import Placement
+from eyescribe.comparison.run import finished_run
+from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import flatten, vary
-from eyescribe.tracking.finished import finished_run
 from eyescribe.tracking.layout import Outcome
-from eyescribe.tracking.runs import Run
-from eyescribe.training.job import Best, Epoch, Job, Validation
-from eyescribe.training.resuming import Unfinished, claim
+from eyescribe.training.mlflow_runs import Run
+from eyescribe.training.plan import Best, Epoch, Job, Validation
+from eyescribe.training.resume import Unfinished, claim
 from eyescribe_data.errors import InputError
 
 FASTER = {"optimizer.learning_rate": 0.1}
@@ -22,13 +22,13 @@ SEEDS = count()
 @pytest.fixture
 def recipe(lab, tmp_path):
     """Its name and seed set it apart from those of the other tests."""
-    card = read_card(lab.bundle(tmp_path, "cmn-cpu"))
-    return vary(card.recipe, {"name": tmp_path.name, "train.seed": next(SEEDS)})
+    metadata = read_metadata(lab.bundle(tmp_path, "cmn-cpu"))
+    return vary(metadata.recipe, {"name": tmp_path.name, "train.seed": next(SEEDS)})
 
 
 @pytest.fixture
 def start(lab, shelf, recipe, tmp_path):
-    blank = Job(read_card(tmp_path), None, shelf.settings.storage, Placement(1, 1, 0))
+    blank = Job(read_metadata(tmp_path), None, shelf.settings.storage, Placement(1, 1, 0))
 
     @contextmanager
     def start(changes=None, unfinished=Unfinished.RESUME):

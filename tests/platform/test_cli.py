@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from eyescribe.bundle import CARD, Card, TrainingData
+from eyescribe.inference.bundle import METADATA, BundleMetadata, TrainingData
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +20,11 @@ def folder(tmp_path_factory):
     (folder / "t.csv").write_text("image,report,split\na.png,Clear.,train\nbroken.png,Hazy.,val\n")
     (folder / "bundle").mkdir()
     data = TrainingData(name="eyes", version=1, fingerprint="", synthetic=False)
-    card = Card(recipe={}, dataset=data, channels=1, language="en", dictionary=[], vocabulary=[])
-    (folder / "bundle" / CARD).write_text(card.model_dump_json())
-    for name in card.files:
+    metadata = BundleMetadata(
+        recipe={}, dataset=data, channels=1, language="en", dictionary=[], vocabulary=[]
+    )
+    (folder / "bundle" / METADATA).write_text(metadata.model_dump_json())
+    for name in metadata.files:
         (folder / "bundle" / name).touch()
     return folder
 

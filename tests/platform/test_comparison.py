@@ -9,8 +9,8 @@ from eyescribe.comparison import formats
 from eyescribe.comparison.judging import Answered, judge
 from eyescribe.comparison.page import lengths, page
 from eyescribe.comparison.plan import Contender, TablePlan, check, origins_of, plan, table_names
-from eyescribe.evaluation.answers import collect
-from eyescribe.evaluation.options import Options
+from eyescribe.evaluation.batch import collect
+from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe_data import InputError
 
 NAME = "=50% <b>a_b|c</b> & d"
@@ -30,7 +30,7 @@ def judged(lab):
         Contender("F", (fusion,)),
         Contender("F", (fusion,), "own"),
     ]
-    options = Options.of(lab.eyes, "test", meteor=False)
+    options = ScoringOptions.of(lab.eyes, "test", meteor=False)
     return judge([TablePlan("T", "", rows)], answered, lab.eyes, options)
 
 

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from eyescribe.bundle import Card, TrainingData
-from eyescribe.caveats import model_warnings
-from eyescribe.corpus import for_model, for_training
+from eyescribe.data.datasets import for_training
+from eyescribe.inference.bundle import BundleMetadata, TrainingData, for_model
+from eyescribe.inference.warnings import model_warnings
 from eyescribe.recipes.loading import load_recipe
 from eyescribe_data import DatasetStore, InputError, Record
 
@@ -59,13 +59,13 @@ def test_a_random_split_has_its_shares_and_follows_the_model_to_its_own_data(add
     assert Counter(entry.split for entry in trained) == pytest.approx(shares, abs=30)
 
     data = TrainingData.of(dataset.manifest)
-    card = Card(
+    metadata = BundleMetadata(
         recipe=recipe, dataset=data, channels=1, language="en", dictionary=[], vocabulary=[]
     )
-    assert for_model(add("renamed", count=1000), card).entries == trained
-    assert for_model(add(count=1100), card).entries[:1000] == trained
-    assert {entry.split for entry in for_model(add("other", count=99), card).entries} == {
+    assert for_model(add("renamed", count=1000), metadata).entries == trained
+    assert for_model(add(count=1100), metadata).entries[:1000] == trained
+    assert {entry.split for entry in for_model(add("other", count=99), metadata).entries} == {
         "train",
         "val",
     }
-    assert "may share patients" in model_warnings(card)[0]
+    assert "may share patients" in model_warnings(metadata)[0]

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from eyescribe.bundle import read_card
-from eyescribe.references import ModelSource
+from eyescribe.inference.bundle import read_metadata
+from eyescribe.registry.references import ModelSource
 from eyescribe.serving.corrections import RECORDS, Correction, save
 from eyescribe.serving.releases import Served
 from eyescribe_data import DatasetStore, InputError
@@ -16,7 +16,7 @@ from eyescribe_data.importers.run import import_files, spec_for
 
 @pytest.fixture
 def saved(lab, tmp_path):
-    served = Served(ModelSource("eyes", "2", ""), read_card(lab.bundle(tmp_path, "cmn-cpu")))
+    served = Served(ModelSource("eyes", "2", ""), read_metadata(lab.bundle(tmp_path, "cmn-cpu")))
     return lambda correction: save(str(tmp_path), served, correction, 10**6)
 
 

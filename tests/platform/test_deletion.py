@@ -1,13 +1,13 @@
 from pathlib import Path
 
-from eyescribe import deletion
-from eyescribe.features import FeatureCache, Grid
+from eyescribe.data.features import FeatureCache, Grid
+from eyescribe.registry.models import Registry
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import CONTINUES_TAG
-from eyescribe.tracking.lineage import trained_on
-from eyescribe.tracking.registry import Registry
-from eyescribe.training.workspace import Workspace
+from eyescribe.training import deletion
+from eyescribe.training.deletion import trained_on
+from eyescribe.training.resume import Workspace
 from eyescribe_data import Record
 
 
@@ -22,7 +22,7 @@ def test_a_deletion_takes_one_versions_caches_and_names_its_models(tmp_path, mon
         cache = FeatureCache.of(settings.storage, dataset, "encoder")
         cache.complete(Grid(patches=1, channels=1))
         workspace = Workspace(settings.storage / "runs" / run_id)
-        workspace.write_ledger(run_id, {})
+        workspace.write_run(run_id, {})
         return dataset, run_id, [dataset.shards.folder, cache.shards.folder, workspace.folder]
 
     doomed, run_id, its_files = trained("eyes", "Clear.", {})

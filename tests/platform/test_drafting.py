@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from eyescribe.outliers import ImageProfile
-from eyescribe.predictor import Model
-from eyescribe.references import ModelSource
+from eyescribe.inference.predictor import Model
+from eyescribe.inference.warnings import ImageProfile
+from eyescribe.registry.references import ModelSource
 from eyescribe.serving.drafting import draft
-from eyescribe.serving.orders import Order
+from eyescribe.serving.messages import DraftRequest
 from eyescribe.serving.replica import answer_all
 from eyescribe_data.fields import parse_flow
 from eyescribe_data.images import to_pixels
@@ -23,19 +23,19 @@ def models(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def order(lab):
-    return Order(ModelSource("eyes", "7", ""), to_pixels(lab.records[0].images, 96))
+def request(lab):
+    return DraftRequest(ModelSource("eyes", "7", ""), to_pixels(lab.records[0].images, 96))
 
 
-def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models, order):
+def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models, request):
     many = to_pixels([record.images[0] for record in lab.records], 96)
-    orders = [
-        order,
-        replace(order, keywords=["视网膜脱离"], explain=True),
-        replace(order, threshold=0, keywords_only=True),
-        replace(order, pixels=many, flow=lab.records[0].blood_flow),
+    requests = [
+        request,
+        replace(request, keywords=["视网膜脱离"], explain=True),
+        replace(request, threshold=0, keywords_only=True),
+        replace(request, pixels=many, flow=lab.records[0].blood_flow),
     ]
-    batch = [(model, each) for each in orders for model in models.values()]
+    batch = [(model, each) for each in requests for model in models.values()]
     left_out = {"predicted_keywords", "explanation"}  # their last digits may differ
     for (model, each), (reply, size) in zip(batch, answer_all(batch), strict=True):
         [alone] = draft(model, [each])
@@ -43,25 +43,25 @@ def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models,
         assert (size, reply.report is None) == (4, each.keywords_only)
 
 
-def test_a_request_that_fails_in_the_model_fails_alone(models, order):
-    orders = [order, replace(order, pixels=np.zeros((1, 96, 96, 2), np.uint8)), order]
-    first, failure, last = answer_all([(models["fusion"], each) for each in orders])
+def test_a_request_that_fails_in_the_model_fails_alone(models, request):
+    requests = [request, replace(request, pixels=np.zeros((1, 96, 96, 2), np.uint8)), request]
+    first, failure, last = answer_all([(models["fusion"], each) for each in requests])
     assert isinstance(failure, RuntimeError)
-    assert first.report == last.report == draft(models["fusion"], [order])[0]
+    assert first.report == last.report == draft(models["fusion"], [request])[0]
 
 
-def test_the_threshold_cuts_a_list_of_falling_probabilities(models, order):
+def test_the_threshold_cuts_a_list_of_falling_probabilities(models, request):
     model = models["fusion"]
-    every, usual, none = draft(model, [replace(order, threshold=t) for t in (0, None, 1)])
+    every, usual, none = draft(model, [replace(request, threshold=t) for t in (0, None, 1)])
     chances = [each.probability for each in every.predicted_keywords]
-    assert (len(chances), chances) == (len(model.card.keywords.phrases), sorted(chances)[::-1])
+    assert (len(chances), chances) == (len(model.metadata.keywords.phrases), sorted(chances)[::-1])
     assert [reply.threshold for reply in (every, usual, none)] == [0, 0.5, 1]
     assert none.keywords == [every.predicted_keywords[0].keyword]
 
 
-def test_an_explanation_places_each_word_in_the_report(models, order):
-    [reply] = draft(models["fusion"], [replace(order, explain=True)])
-    tokens, words = models["fusion"].card.tokenizer.split, reply.explanation.words
+def test_an_explanation_places_each_word_in_the_report(models, request):
+    [reply] = draft(models["fusion"], [replace(request, explain=True)])
+    tokens, words = models["fusion"].metadata.tokenizer.split, reply.explanation.words
     assert words
     for word in words:
         assert tokens(reply.report[word.start :][: len(word.word)]) == [word.word]
@@ -82,8 +82,8 @@ def test_an_explanation_places_each_word_in_the_report(models, order):
         ),
     ],
 )
-def test_what_a_request_lacks_is_said(models, order, name, keywords, flow, expected):
-    asked = replace(order, keywords=keywords, flow=parse_flow(flow), explain=True)
+def test_what_a_request_lacks_is_said(models, request, name, keywords, flow, expected):
+    asked = replace(request, keywords=keywords, flow=parse_flow(flow), explain=True)
     [reply] = draft(models[name], [asked])
     assert {caveat.code: caveat.items for caveat in reply.caveats} == expected
     assert len(reply.warnings) == len(expected)
@@ -93,5 +93,8 @@ def test_one_stray_training_image_does_not_make_its_kind_familiar():
     chance = np.random.default_rng(0)
     scans, photograph = chance.normal(1, 0.2, (400, 64)), np.arange(64.0)[None] % 2
     profile = ImageProfile.of(np.vstack([scans[:255], photograph]))
-    assert profile.outliers(np.vstack([scans[255:260], photograph, np.zeros(64)])) == [6, 7]
-    assert len(profile.outliers(scans[255:])) <= 2
+    assert profile.out_of_distribution(np.vstack([scans[255:260], photograph, np.zeros(64)])) == [
+        6,
+        7,
+    ]
+    assert len(profile.out_of_distribution(scans[255:])) <= 2

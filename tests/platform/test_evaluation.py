@@ -2,18 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from eyescribe.corpus import for_model
-from eyescribe.evaluation import checks
-from eyescribe.evaluation.options import Options
-from eyescribe.evaluation.run import as_decoded, evaluate
-from eyescribe.objective import Objective
+from eyescribe.evaluation.controls import against_controls, collapse, seen_in_training
+from eyescribe.evaluation.evaluate import as_decoded, evaluate
+from eyescribe.inference.bundle import for_model
 from eyescribe.scoring.bootstrap import Bootstrap, mean_tally
+from eyescribe.scoring.objective import Objective
 from eyescribe.scoring.overlap import Pair
+from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe_data import DatasetStore
 
 
 def run(lab, reader, split="test", **options):
-    chosen = Options.of(reader.dataset, split, meteor=False)
+    chosen = ScoringOptions.of(reader.dataset, split, meteor=False)
     return evaluate(reader, lab.store, chosen, **options)
 
 
@@ -36,16 +36,16 @@ def test_only_a_clear_gain_escapes_the_warnings():
 
     def warnings(gain):
         model, control = (bootstrap.estimate(mean_tally("b", v)) for v in (noise + gain, 0 * noise))
-        return checks.against_controls(Objective("b", "B", "report"), model, control, control)
+        return against_controls(Objective("b", "B", "report"), model, control, control)
 
     assert warnings(1) == []
     assert "does not clearly beat one constant" in warnings(0.1)[0]
 
 
 def test_few_reports_are_no_collapse_where_the_true_ones_are_few():
-    assert checks.collapse([Pair(f"{n % 3}", (f"{n % 4}",)) for n in range(100)]) == []
-    assert checks.collapse([Pair(f"{n % 30}", (f"{n}",)) for n in range(100)]) == []
-    assert checks.collapse([Pair(f"{n % 3}", (f"{n}",)) for n in range(100)])
+    assert collapse([Pair(f"{n % 3}", (f"{n % 4}",)) for n in range(100)]) == []
+    assert collapse([Pair(f"{n % 30}", (f"{n}",)) for n in range(100)]) == []
+    assert collapse([Pair(f"{n % 3}", (f"{n}",)) for n in range(100)])
 
 
 def test_references_are_whole_whatever_the_models_length_unless_asked(lab):
@@ -55,7 +55,9 @@ def test_references_are_whole_whatever_the_models_length_unless_asked(lab):
     decoded = run(lab, short, decoded_references=True)
     assert decoded.rows["constant"]["bleu4"] != run(lab, short).rows["constant"]["bleu4"]
     assert "decoded from ids" in decoded.tokens
-    assert as_decoded(["玻璃体罕见" + "。" * 30], short.model.card) == ["玻璃体<unk>" + "。" * 18]
+    assert as_decoded(["玻璃体罕见" + "。" * 30], short.model.metadata) == [
+        "玻璃体<unk>" + "。" * 18
+    ]
 
 
 def test_patients_from_training_are_found_in_another_dataset(lab, tmp_path):
@@ -65,14 +67,14 @@ def test_patients_from_training_are_found_in_another_dataset(lab, tmp_path):
     [warning] = (w for w in run(lab, reader).warnings if "trained on" in w)
     assert warning.startswith("1 of the 17 records, first second-visit")
 
-    card, entries = reader.model.card, reader.dataset.reported("test")
-    [warning] = checks.seen_in_training(card, reader.dataset, entries, DatasetStore(tmp_path))
+    metadata, entries = reader.model.metadata, reader.dataset.reported("test")
+    [warning] = seen_in_training(metadata, reader.dataset, entries, DatasetStore(tmp_path))
     assert "eyes@1, which is not stored here" in warning
 
 
 def test_a_split_drawn_by_record_is_caught_sharing_patients(lab):
     reader = lab.reader("cmn-cpu", "split.random=true", "split.shares=[0.4,0.2,0.4]")
-    reader = replace(reader, dataset=for_model(lab.eyes, reader.model.card))
+    reader = replace(reader, dataset=for_model(lab.eyes, reader.model.metadata))
     assert any("patients that the model trained on" in w for w in run(lab, reader).warnings)
 
 

@@ -4,9 +4,8 @@ from PIL import Image
 
 from eyescribe.explanation.attention import explain
 from eyescribe.explanation.figure import draw
-from eyescribe.explanation.measures import measure
-from eyescribe.explanation.pointing import naming, outcomes, target_of
-from eyescribe.predictor import Query
+from eyescribe.explanation.measures import measure, naming, outcomes, target_of
+from eyescribe.inference.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Box

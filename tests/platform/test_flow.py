@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from eyescribe.bundle import Card, FlowStatistics, TrainingData
+from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
+from eyescribe.inference.predictor import Vocabulary, Writer
 from eyescribe.recipes.loading import load_recipe
-from eyescribe.vocabulary import Vocabulary
-from eyescribe.writer import Writer
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.phantoms.cases import Finding, draw_patient
 from eyescribe_data.phantoms.reports import report_of
@@ -35,7 +34,7 @@ def test_the_finding_that_only_flow_shows_needs_flow(flow, low, high):
     features = [torch.tensor([[[f in case.findings for f in visible]]]) for case in cases]
     reports = [split(report_of(case, "en")) for case in cases]
     small = ["model.width=32", "model.layers=1", "model.feedforward=64", f"model.flow={flow}"]
-    card = Card(
+    metadata = BundleMetadata(
         recipe=load_recipe("base-cpu", small),
         dataset=TrainingData(name="cases", version=1, fingerprint="", synthetic=True),
         channels=len(visible),
@@ -45,7 +44,7 @@ def test_the_finding_that_only_flow_shows_needs_flow(flow, low, high):
         flow=FlowStatistics.of([cases[n].blood_flow for n in training]) if flow else None,
     )
     torch.manual_seed(0)
-    writer = Writer(card)
+    writer = Writer(metadata)
     cues = [writer.cues([], case.blood_flow) for case in cases]
     targets = [writer.vocabulary.encode(report, 99) for report in reports]
     optimizer = torch.optim.Adam(writer.model.parameters(), 5e-3, fused=True)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from eyescribe.bundle import KnownKeywords
+from eyescribe.inference.predictor import Vocabulary
 from eyescribe.recipes.schema import Keywords
-from eyescribe.scoring.keywords import score_keywords, select
-from eyescribe.training.noise import corrupt
-from eyescribe.vocabulary import Vocabulary
+from eyescribe.scoring.keywords import KnownKeywords, score_keywords, select
+from eyescribe.training.tasks import corrupt
 from eyescribe_models.inputs import SEP, UNK
 
 KNOWN = KnownKeywords(phrases=["a", "b", "c"], counts=[150, 50, 49], records=200, lexicon=None)

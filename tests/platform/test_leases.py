@@ -6,10 +6,9 @@ from dataclasses import replace
 import pytest
 from mlflow import MlflowClient
 
-from eyescribe.leases import Leases
 from eyescribe.settings import Settings
 from eyescribe.tracking.layout import LEASE_TAG, OUTCOME_TAG
-from eyescribe.tracking.recovery import close_abandoned_runs
+from eyescribe.tracking.leases import Leases, close_abandoned_runs
 
 HOLDER = """
 import sys

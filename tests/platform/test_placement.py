@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyescribe.cluster.sizing import arithmetic, fit, shrink
+from eyescribe.cluster.placement import arithmetic, fit, shrink
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.recipes.schema import Scaling
 from eyescribe_data.errors import InputError

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from eyescribe.bundle import CARD, GENERATOR
-from eyescribe.promotion import find_candidate, promote, roll_back
-from eyescribe.references import find_model
+from eyescribe.inference.bundle import GENERATOR, METADATA
+from eyescribe.registry.promotion import find_candidate, promote, roll_back
+from eyescribe.registry.references import find_model
 from eyescribe.tracking.layout import Outcome
 from eyescribe_data import InputError
 
@@ -42,10 +42,10 @@ def moves(shelf, name):
 def test_only_a_candidate_that_is_no_worse_is_promoted(shelf):
     for recipe in (HALF, PERFECT, PERFECT, HALF):
         shelf.register("gate", *recipe)
-    move, contest = promoted(shelf, "gate@2")
+    move, gate = promoted(shelf, "gate@2")
     assert (move.previous, champion(shelf, "gate")) == ("1", "2")
     expected = {"candidate": 1, "champion": 1 / 2.71828, "constant": 0}  # the brevity penalty
-    assert contest.scores == pytest.approx(expected, abs=1e-3)
+    assert gate.scores == pytest.approx(expected, abs=1e-3)
     assert promoted(shelf, "gate@3")[1].gain.value == 0
     with pytest.raises(InputError, match=r"worse than the champion: .* 0\.3679 against 1\.0000"):
         promoted(shelf, "gate")
@@ -85,8 +85,10 @@ def test_a_damaged_candidate_is_refused_and_a_damaged_champion_needs_force(shelf
 
 def test_without_its_data_a_candidate_needs_other_data(shelf):
     shelf.register("orphan")
-    card = shelf.register("orphan") / CARD
-    card.write_bytes(card.read_bytes().replace(shelf.lab.eyes.manifest.fingerprint.encode(), b"0"))
+    metadata = shelf.register("orphan") / METADATA
+    metadata.write_bytes(
+        metadata.read_bytes().replace(shelf.lab.eyes.manifest.fingerprint.encode(), b"0")
+    )
     with pytest.raises(InputError, match=r"eyes@1, which it trained on, is not stored.* --data"):
         promoted(shelf, "orphan", data=None)
     assert promoted(shelf, "orphan")[0].dataset == "drill@1"
@@ -104,9 +106,9 @@ def test_a_run_is_registered_only_once_it_has_passed(shelf):
 def test_a_keyword_predictor_is_judged_by_its_keywords(shelf, rare):
     shelf.register("tagger", "keyword-predictor-cpu", says=None)
     shelf.register("tagger", "keyword-predictor-cpu", says=rare)
-    _, contest = promoted(shelf, "tagger")
-    assert contest.metric == "micro_f1"
-    assert contest.scores["candidate"] > 0.4 > contest.scores["champion"]
+    _, gate = promoted(shelf, "tagger")
+    assert gate.metric == "micro_f1"
+    assert gate.scores["candidate"] > 0.4 > gate.scores["champion"]
     shelf.register("tagger")
     with pytest.raises(InputError, match="makes reports in zh, and the champion keywords"):
         promoted(shelf, "tagger")

@@ -1,7 +1,13 @@
 import pytest
 
-from eyescribe.recipes.continuing import check_continues
-from eyescribe.recipes.loading import RECIPES, SWEEPS, flatten, load_recipe, preset_names
+from eyescribe.recipes.loading import (
+    RECIPES,
+    SWEEPS,
+    check_continues,
+    flatten,
+    load_recipe,
+    preset_names,
+)
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import load_sweep
 from eyescribe_data import InputError

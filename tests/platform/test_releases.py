@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from eyescribe.bundle import GENERATOR
-from eyescribe.predictor import Model
+from eyescribe.inference.bundle import GENERATOR
+from eyescribe.inference.predictor import Model
 from eyescribe.serving.options import Service
 from eyescribe.serving.releases import Releases
 
@@ -13,7 +13,7 @@ from eyescribe.serving.releases import Releases
 @pytest.fixture
 def started(shelf):
     async def load(source):
-        return Model(source.fetch(shelf.settings), "cpu").card
+        return Model(source.fetch(shelf.settings), "cpu").metadata
 
     def start(*models):
         releases = Releases(shelf.settings, Service(models=models), load)

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from eyescribe.inference.predictor import Vocabulary
 from eyescribe.recipes.loading import load_recipe, vary
-from eyescribe.training.job import Example
-from eyescribe.training.schedule import Schedule
-from eyescribe.vocabulary import Vocabulary
+from eyescribe.training.batches import Schedule
+from eyescribe.training.plan import Example
 from eyescribe_models.inputs import BOS, EOS, UNK
 
 RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
@@ -14,27 +14,27 @@ RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
 
 @given(st.lists(st.integers(2, 30), min_size=1, max_size=60), st.integers(1, 17), st.integers(1, 7))
 def test_any_number_of_workers_shares_the_same_batches(lengths, validation, workers):
-    job = SimpleNamespace(
+    plan = SimpleNamespace(
         recipe=RECIPE,
         training=[Example(row, [], terms) for row, terms in enumerate(lengths)],
         validation=[SimpleNamespace(row=100 + n) for n in range(validation)],
     )
-    alone = Schedule(job, 0, 1).steps(epoch=3)
+    alone = Schedule(plan, 0, 1).steps(epoch=3)
     assert sorted(n for step in alone for n in step.records) == list(range(len(lengths)))
 
-    ranks = [Schedule(job, rank, workers) for rank in range(workers)]
+    ranks = [Schedule(plan, rank, workers) for rank in range(workers)]
     for whole, *parts in zip(alone, *(rank.steps(epoch=3) for rank in ranks), strict=True):
         assert sorted(n for p in parts if not p.idle for n in p.records) == sorted(whole.records)
         assert all(p.records and p.global_terms == whole.global_terms for p in parts)
     seen = [row for rank in ranks for batch in rank.validation for row in batch]
-    assert sorted(seen) == [entry.row for entry in job.validation]
+    assert sorted(seen) == [entry.row for entry in plan.validation]
 
 
 def test_batches_change_with_the_seed_and_the_epoch():
     def steps(seed=0, epoch=1):
         recipe = vary(RECIPE, {"train.seed": seed})
-        job = SimpleNamespace(recipe=recipe, training=[Example(0, [], 1)] * 50, validation=[])
-        return Schedule(job, 0, 1).steps(epoch)
+        plan = SimpleNamespace(recipe=recipe, training=[Example(0, [], 1)] * 50, validation=[])
+        return Schedule(plan, 0, 1).steps(epoch)
 
     assert steps(seed=1) != steps() == steps() != steps(epoch=2)
 

@@ -8,10 +8,9 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
 from eyescribe.scoring.bootstrap import Bootstrap, holm, mean_tally
-from eyescribe.scoring.labels import number
+from eyescribe.scoring.display import number
 from eyescribe.scoring.overlap import characters, overlap, score, tokenised
-from eyescribe.scoring.scorer import Scorer, Tokens, Truth
-from eyescribe.scoring.text_files import read_parallel
+from eyescribe.scoring.scorer import Scorer, Tokens, Truth, read_parallel
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.text import Tokenizer

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from eyescribe.study.creation import design_study, parts_for
-from eyescribe.study.design import in_one_style
-from eyescribe.study.store import Studies
+from eyescribe.study.store import Studies, in_one_style
 from eyescribe.study.summary import coincidences, ordinal_alpha, summarise
 from eyescribe_data import InputError
 from eyescribe_data.storage import Location
@@ -15,7 +14,7 @@ from eyescribe_data.text import Tokenizer
 @pytest.fixture
 def study(lab, tmp_path):
     reader = lab.reader("keyword-fusion-cpu", says="玻璃体")
-    parts, entries = parts_for(reader.model.card, None), lab.eyes.reported("test")
+    parts, entries = parts_for(reader.model.metadata, None), lab.eyes.reported("test")
     design = design_study("s", "m", reader, entries, parts, 0, lab.store)
     return Studies(Location.of(tmp_path)).add(design)
 
@@ -69,7 +68,7 @@ def test_the_summary_pairs_ratings_and_keeps_the_parts_apart(study):
 def test_a_study_is_never_replaced_and_needs_keywords_for_interpretability(lab, study, tmp_path):
     with pytest.raises(InputError, match="a study s already"):
         Studies(Location.of(tmp_path)).add(study.design)
-    card = lab.reader("cmn-cpu").model.card
-    assert parts_for(card, None) == ("quality",)
+    metadata = lab.reader("cmn-cpu").model.metadata
+    assert parts_for(metadata, None) == ("quality",)
     with pytest.raises(InputError, match="Name a model that reads some"):
-        parts_for(card, "interpretability")
+        parts_for(metadata, "interpretability")

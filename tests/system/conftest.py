@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from ray.util.state import list_actors, list_placement_groups
 
-from eyescribe.cluster.servers import free_port
+from eyescribe.cluster.local import free_port
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.phantoms.reports import DICTIONARY
 from eyescribe_data.reporting.pages import chinese_font

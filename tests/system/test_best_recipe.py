@@ -9,7 +9,7 @@ import pytest
 import safetensors.torch
 
 from eyescribe import Predictor
-from eyescribe.bundle import read_card
+from eyescribe.inference.bundle import read_metadata
 
 SMALL = ["encoder={name: test_vit, pretrained: false, frozen: true, image_size: 64}"]
 SMALL += ["encoder.stages=[1,3]", "encoder.grid=2", "train.batch_size=6", "train.epochs=6"]
@@ -54,10 +54,10 @@ def test_the_average_survives_an_interruption(site, best):
 def test_without_reports_it_learns_the_keywords(site):
     dataset = site.add("unreported", lambda record: replace(record, report=None))
     result = site.json(*COMMAND, "--data", "unreported")
-    card = read_card(Path(result["model"]))
-    assert card.recipe.model.name == "keyword-spotter"
+    metadata = read_metadata(Path(result["model"]))
+    assert metadata.recipe.model.name == "keyword-spotter"
     loss = site.curve(result["run_id"], "train_loss")
     assert loss[-1] < loss[0]
     prediction = Predictor(result["model"]).predict(next(dataset.records()).images)
     assert prediction.report is None
-    assert {*prediction.keywords} <= {*card.keywords.phrases}
+    assert {*prediction.keywords} <= {*metadata.keywords.phrases}

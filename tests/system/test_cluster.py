@@ -46,7 +46,7 @@ def test_the_head_has_a_private_home_and_the_users_paths(site):
 
 def test_the_guards_do_not_rely_on_the_callers_environment(tmp_path, monkeypatch):
     """Only the environment is built here. No process ever starts without the guards."""
-    from eyescribe.cluster.environment import head_environment
+    from eyescribe.cluster.local import head_environment
     from eyescribe.settings import Settings
 
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})

@@ -11,10 +11,10 @@ import yaml
 from playwright.sync_api import expect
 
 from eyescribe import Predictor
-from eyescribe.bundle import GENERATOR
-from eyescribe.cluster.servers import free_port, mlflow_server
+from eyescribe.cluster.local import free_port, mlflow_server
+from eyescribe.inference.bundle import GENERATOR
+from eyescribe.registry.models import Registry
 from eyescribe.settings import Settings
-from eyescribe.tracking.registry import Registry
 from eyescribe_data.storage import Location
 
 TOKEN = "a-token-for-this-test"

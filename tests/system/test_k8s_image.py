@@ -12,9 +12,9 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from eyescribe.cluster.environment import NO_TELEMETRY, head_environment
+from eyescribe.cluster.local import head_environment
 from eyescribe.recipes.loading import RECIPES, load_recipe, preset_names
-from eyescribe.settings import Settings
+from eyescribe.settings import NO_TELEMETRY, Settings
 
 
 @pytest.fixture(scope="module")

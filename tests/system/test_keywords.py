@@ -11,7 +11,7 @@ import safetensors.torch
 from PIL import Image
 
 from eyescribe import Predictor
-from eyescribe.bundle import read_card
+from eyescribe.inference.bundle import read_metadata
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +30,11 @@ def test_every_pair_of_layers_and_threshold_is_a_run_though_two_models_trained(s
     assert len({run.data.tags["eyescribe.scores_of"] for run in pairs.values()}) == 2
 
     bleu4 = {pair: run.data.metrics["best_val_bleu4"] for pair, run in pairs.items()}
-    card = read_card(Path(fused["model"]))
+    metadata = read_metadata(Path(fused["model"]))
     assert len(set(bleu4.values())) > 2
-    assert bleu4[str(card.recipe.model.layers), card.keywords.threshold] == max(bleu4.values())
+    assert bleu4[str(metadata.recipe.model.layers), metadata.keywords.threshold] == max(
+        bleu4.values()
+    )
     assert fused["val"]["bleu4"] == max(bleu4.values())
 
 
@@ -51,7 +53,7 @@ def test_the_predictor_is_trained_once_and_plotted(site, fused, runs, tmp_path):
 
 
 def test_word_vectors_start_the_embedding_and_their_share_is_reported(fused):
-    words = read_card(Path(fused["model"])).vocabulary
+    words = read_metadata(Path(fused["model"])).vocabulary
     assert fused["word_vector_share"] == 1 / len(words)
     weights = safetensors.torch.load_file(Path(fused["model"], "generator.safetensors"))
     assert weights["words.embedding.weight"][4 + words.index("玻璃体")].min() > 2

@@ -18,7 +18,7 @@ from pydicom.dataset import FileMetaDataset
 from ray.serve._private.constants import RAY_SERVE_QUEUE_LENGTH_CACHE_TIMEOUT_S
 
 from eyescribe import Predictor
-from eyescribe.cluster.servers import free_port
+from eyescribe.cluster.local import free_port
 from eyescribe_data.images import decode, encode
 
 QUEUE = 12

@@ -9,7 +9,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from eyescribe.cluster.servers import free_port
+from eyescribe.cluster.local import free_port
 from eyescribe.study.store import Studies
 from eyescribe_data.storage import Location
 

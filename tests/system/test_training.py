@@ -12,7 +12,7 @@ import pytest
 import safetensors.torch
 
 from eyescribe import Predictor
-from eyescribe.bundle import read_card
+from eyescribe.inference.bundle import read_metadata
 
 
 def test_a_run_is_recorded_in_full(site, eyes, trained):
@@ -83,9 +83,9 @@ def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(site, tr
     ]
     flags = "--data", "fleeting", "--init", "tiny@champion", *(f"--set={s}" for s in settings)
     result = site.json("train", site.recipe("tiny"), *flags)
-    card = read_card(Path(result["model"]))
-    assert result["inherited_share"] == pytest.approx(1 - 1 / len(card.vocabulary))
-    assert [data.name for data in card.earlier_datasets] == ["eyes"]
+    metadata = read_metadata(Path(result["model"]))
+    assert result["inherited_share"] == pytest.approx(1 - 1 / len(metadata.vocabulary))
+    assert [data.name for data in metadata.earlier_datasets] == ["eyes"]
     continued, fresh = (site.curve(run["run_id"], "train_loss")[0] for run in (result, trained))
     assert continued < fresh / 2
     assert [file.path for file in site.mlflow.list_artifacts(result["run_id"])] == ["model"]

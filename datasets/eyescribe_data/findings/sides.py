@@ -14,8 +14,8 @@ Sides = frozenset[Eye]
 BOTH: Sides = frozenset(EYES)
 
 _WORDINGS = {
-    "both": r"[双两]侧?眼|双侧|左[、及和]?右眼|右[、及和]?左眼|左眼[、及和]右眼|右眼[、及和]左眼|\(双\)"
-    r"|\b(?:both eyes|each eye|either eye|(?:left and right|right and left) eyes)\b",
+    "both": r"[双两]侧?眼|双侧|左[、及和]?右眼|右[、及和]?左眼|左眼[、及和]右眼|右眼[、及和]左眼"
+    r"|\(双\)|\b(?:both eyes|each eye|either eye|(?:left and right|right and left) eyes)\b",
     "left": r"左侧?眼|\bleft eye\b",
     "right": r"右侧?眼|\bright eye\b",
 }

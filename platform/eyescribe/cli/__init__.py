@@ -1,27 +1,12 @@
 """The `eyescribe` command. Each command imports what it needs, so that `--help` is quick."""
 
-import logging
 import signal
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from eyescribe.cli import (
-    comparing,
-    dataset,
-    demo,
-    doctor,
-    explaining,
-    importing,
-    inference,
-    recipes,
-    releasing,
-    scoring,
-    services,
-    studying,
-    training,
-)
-from eyescribe.garbage import collect_less
+from eyescribe.cli import datasets, demo, predicting, scoring, services, studying, training
 
 app = typer.Typer(
     help="Train, compare and serve models that write ophthalmic reports.",
@@ -31,33 +16,43 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(services.up)
-app.command()(doctor.doctor)
-app.command("import")(importing.import_data)
-app.add_typer(dataset.app, name="dataset")
-dataset.app.command()(importing.build)
-app.command()(recipes.recipes)
+app.command()(services.doctor)
+app.command("import")(datasets.import_data)
+app.add_typer(datasets.app, name="dataset")
+datasets.app.command()(datasets.build)
+app.command()(training.recipes)
 app.command()(training.train)
 app.command()(training.tune)
 app.command()(scoring.evaluate)
 app.command()(scoring.score)
-app.command()(inference.predict)
-app.command()(comparing.compare)
-app.command()(explaining.explain)
+app.command()(predicting.predict)
+app.command()(scoring.compare)
+app.command()(predicting.explain)
 app.add_typer(studying.app, name="study")
 app.command()(services.serve)
 app.command()(services.deploy)
-app.command()(releasing.promote)
-app.command()(releasing.rollback)
+app.command()(services.promote)
+app.command()(services.rollback)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"eyescribe {version('eyescribe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Typer takes the options that come before a command from this signature."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    collect_less()
-    handler = logging.StreamHandler()
-    for package in ("eyescribe", "eyescribe_data"):
-        logger = logging.getLogger(package)
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
     # Both unwind the stack, which closes runs and stops servers.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

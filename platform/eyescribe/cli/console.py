@@ -4,19 +4,18 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
-if TYPE_CHECKING:
-    from rich.table import Table
+from eyescribe.scoring.display import Part, Result, print_parts
 
+if TYPE_CHECKING:
     from eyescribe.settings import Settings
 
 USAGE_ERROR = 2
-PIPE_WIDTH = 120
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[str, typer.Option("--data", help="A dataset: NAME or NAME@VERSION.")]
@@ -25,6 +24,13 @@ Model = Annotated[
 ]
 Split = Annotated[
     Literal["train", "val", "test"], typer.Option(help="Choose on val; score test once.")
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")
+]
+LexiconName = Annotated[
+    str | None,
+    typer.Option("--lexicon", help="fundus, ultrasound or a .yaml file. By default the first two."),
 ]
 Workers = Annotated[
     int | None,
@@ -36,29 +42,30 @@ class Output:
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self.stream, self.as_json = stream, as_json
 
-    def show(self, value: Mapping[str, Any], *readable: Any) -> None:
+    def show(self, value: Mapping[str, Any], *readable: Part) -> None:
         """The result: `value` under --json, else `readable`. Its warnings go to stderr."""
-        from rich.console import Console
-
         if self.as_json:
             print(json.dumps(value, ensure_ascii=False), file=self.stream)
         else:
-            width = None if self.stream.isatty() else PIPE_WIDTH
-            plain = Console(file=self.stream, width=width, markup=False, emoji=False)
-            for part in readable:
-                plain.print(part, highlight=False, soft_wrap=isinstance(part, str))
+            print_parts(readable, self.stream)
         self.stream.flush()
         for warning in value.get("warnings", ()):
             print(f"Warning: {warning}", file=sys.stderr)
+
+    def show_result(self, result: Result) -> None:
+        self.show(result.as_json(), *result.parts())
 
 
 @contextmanager
 def command(as_json: bool = False) -> Iterator[Output]:
     """Standard output is kept for the result. Ray's banners, which no setting hides, go."""
-    from eyescribe.cluster.environment import guard_this_process
+    from eyescribe.api.calls import show_progress
+    from eyescribe.settings import guard_this_process, tune_gc
     from eyescribe_data.errors import InputError
 
+    tune_gc()
     guard_this_process()
+    show_progress()
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as stream, redirect_stdout(io.StringIO()):
         os.dup2(2, 1)  # for native code
         try:
@@ -69,20 +76,7 @@ def command(as_json: bool = False) -> Iterator[Output]:
 
 
 def open_settings() -> "Settings":
-    """Every command that uses the storage first clears up after one that was killed."""
-    from eyescribe.settings import Settings
-    from eyescribe.tracking.recovery import close_abandoned_runs
+    """As the API opens them, but imported only when a command runs."""
+    from eyescribe.api import calls
 
-    settings = Settings.from_environment()
-    close_abandoned_runs(settings)
-    return settings
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
-    from rich import box
-    from rich.table import Column, Table
-
-    result = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
-    for row in rows:
-        result.add_row(*(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row))
-    return result
+    return calls.open_settings()

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, Output, command, open_settings, table
-from eyescribe.cli.inference import open_reader
-from eyescribe.cli.scoring import show_evaluation
+import eyescribe
+from eyescribe.cli.console import (
+    AsJson,
+    Output,
+    command,
+    open_settings,
+)
 from eyescribe.cli.services import MLFLOW_PORT, SERVE_PORT, curl_example, wait_for_interrupt
-from eyescribe.cli.training import open_for_training, sweep_and_register
+from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
     from eyescribe.settings import Settings
@@ -32,10 +36,11 @@ def demo(
     with command(as_json) as output, ExitStack() as stack:
         import requests
 
-        from eyescribe.cluster.connection import connect
-        from eyescribe.cluster.servers import HOST, free_port
+        from eyescribe.api.training import open_for_training, sweep_and_register
+        from eyescribe.cluster.connect import connect
+        from eyescribe.cluster.local import HOST, free_port
         from eyescribe.recipes.sweep import load_sweep
-        from eyescribe.references import find_bundle
+        from eyescribe.registry.references import default_name
 
         settings, sweep = open_settings(), load_sweep("demo")
         # Under --json, standard output gets one value, at the end.
@@ -47,21 +52,19 @@ def demo(
             mlflow_url = _mlflow_page(settings, stack)
         dataset = generated.result()
         log.info("Follow the sweep at %s", mlflow_url)
-        from eyescribe.training.resuming import Unfinished
+        from eyescribe.training.resume import Unfinished
 
-        name = sweep_and_register(sweep, dataset, settings, Unfinished.KEEP, None, steps)
+        swept = sweep_and_register(sweep, dataset, settings, Unfinished.KEEP, None)
+        steps.show_result(swept)
+        name, bundle = default_name(data, sweep.recipe.name), swept.model
 
-        from eyescribe.evaluation.options import Options
-        from eyescribe.evaluation.run import evaluate
         from eyescribe.serving.access import TOKEN_VARIABLE
-        from eyescribe.serving.deployment import serving
+        from eyescribe.serving.application import serving
         from eyescribe.serving.options import Service
 
         candidate = f"{name}@candidate"
-        bundle = find_bundle(candidate, settings)
-        reader = open_reader(bundle, dataset, settings)
-        evaluation = evaluate(reader, settings.datasets, Options.of(dataset, "test"))
-        show_evaluation(evaluation, steps)
+        evaluation = eyescribe.evaluate(candidate, data)
+        steps.show_result(evaluation)
 
         service = Service(models=(candidate,))
         url = stack.enter_context(serving(service, HOST, free_port(SERVE_PORT))).url
@@ -78,7 +81,7 @@ def demo(
         sample = {"generated": response.json()["report"], "true": entry.report}
         output.show(
             {
-                "model": str(bundle),
+                "model": bundle,
                 "synthetic": True,
                 "rows": evaluation.rows,
                 "sample": sample,
@@ -86,7 +89,7 @@ def demo(
                 "url": url,
             },
             f"The endpoint's report for the first test scan, {entry.id}:",
-            table(["Generated", "True"], [list(sample.values())]),
+            TextTable(["Generated", "True"], [list(sample.values())]),
             f"MLflow:   {mlflow_url}",
             f"Page:     {url}",
             curl_example(url, name, str(scan)),
@@ -97,8 +100,7 @@ def demo(
 
 def _mlflow_page(settings: "Settings", stack: ExitStack) -> str:
     """The address of a server that shows our runs, which is started if there is none."""
-    from eyescribe.cluster.servers import HOST, free_port, mlflow_server
-    from eyescribe.cluster.up import running
+    from eyescribe.cluster.local import HOST, free_port, mlflow_server, running
     from eyescribe.tracking.client import open_client
 
     if settings.tracks_over_http:

@@ -1,4 +1,4 @@
-"""`up`, `serve` and `deploy`: the commands that start servers."""
+"""The commands that run a site: `up`, `doctor`, `serve`, `deploy`, `promote` and `rollback`."""
 
 import logging
 import os
@@ -6,17 +6,28 @@ import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 
-from eyescribe.cli.console import AsJson, Output, command, open_settings
+import eyescribe
+from eyescribe.cli.console import (
+    USAGE_ERROR,
+    AsJson,
+    Output,
+    Workers,
+    command,
+    open_settings,
+)
+from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
-    from eyescribe.cluster.servers import Server
-    from eyescribe.serving.deployment import Deployed
+    from eyescribe.cluster.local import Server
+    from eyescribe.serving.application import Deployed
+
 
 MLFLOW_PORT, SERVE_PORT = 5000, 8000
 
@@ -30,6 +41,7 @@ ServiceSettings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Such as batch_size, max_replicas or gpus."),
 ]
+
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +53,7 @@ def up(
 ) -> None:
     """Run a local Ray head and an MLflow server, until Ctrl-C."""
     with command(as_json) as output:
-        from eyescribe.cluster import up as local
+        from eyescribe.cluster import local
 
         settings = open_settings()
         log.info("Starting MLflow and Ray")
@@ -65,8 +77,8 @@ def serve(
 ) -> None:
     """Run the page and the HTTP API with Ray Serve, until Ctrl-C."""
     with command(as_json) as output:
-        from eyescribe.cluster.connection import connect
-        from eyescribe.cluster.servers import require_free
+        from eyescribe.cluster.connect import connect
+        from eyescribe.cluster.local import require_free
         from eyescribe.serving.preflight import bundles_of, checked_service
 
         settings = open_settings()
@@ -74,7 +86,7 @@ def serve(
         require_free(port, "--port")
         bundles_of(service, settings)
         with connect(settings):
-            from eyescribe.serving.deployment import serving
+            from eyescribe.serving.application import serving
 
             with serving(service, host, port) as deployed:
                 _show(deployed, output)
@@ -92,7 +104,7 @@ def deploy(
 ) -> None:
     """Like `serve`, but on a running cluster, where the service outlives this command."""
     with command(as_json) as output:
-        from eyescribe.cluster.connection import connect, require_cluster
+        from eyescribe.cluster.connect import connect, require_cluster
         from eyescribe.serving.preflight import bundles_of, checked_service
 
         settings = open_settings()
@@ -100,17 +112,17 @@ def deploy(
         if not stop:
             service = checked_service(models or (), host, corrections, assignments or ())
             for bundle in bundles_of(service, settings):
-                from eyescribe.predictor import Model
+                from eyescribe.inference.predictor import Model
 
                 Model(bundle, "cpu")  # a damaged one must not replace a service that works
         with connect(settings):
-            from eyescribe.serving import deployment
+            from eyescribe.serving import application
 
             if stop:
-                stopped = deployment.stop()
+                stopped = application.stop()
                 output.show({"stopped": stopped}, "Stopped." if stopped else "It was not running.")
             else:
-                _show(deployment.deploy(service, host, port), output)
+                _show(application.deploy(service, host, port), output)
 
 
 def _show(deployed: "Deployed", output: Output) -> None:
@@ -136,3 +148,71 @@ def wait_for_interrupt(servers: Sequence["Server"] = ()) -> None:
             for server in servers:
                 server.check()
     log.info("Stopping")
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check that every node reaches the storage and MLflow, as training does before it starts."""
+    with command(as_json) as output:
+        from eyescribe.cluster.connect import connect
+        from eyescribe.cluster.placement import live_nodes, nodes_at_most
+        from eyescribe.recipes.schema import Scaling
+
+        settings = open_settings()
+        settings.storage.require()
+        with connect(settings):
+            from eyescribe.cluster.doctor import inspect_nodes, problems_of
+
+            reports = inspect_nodes(settings, gpus=True)
+            nodes = nodes_at_most(Scaling()) or live_nodes()
+        cpus, gpus = (sum(node.get(key, 0) for node in nodes) for key in ("CPU", "GPU"))
+        problems = problems_of(reports)
+        rows = [[r.address, r.cpus, r.gpus, "no" if r.problems else "yes"] for r in reports]
+        output.show(
+            {
+                "ready": not problems,
+                "nodes": [asdict(report) for report in reports],
+                "capacity": {"nodes": len(nodes), "cpus": cpus, "gpus": gpus},
+            },
+            TextTable(["Node", "CPUs", "GPUs", "Ready"], rows),
+            f"At most {len(nodes)} node(s), {cpus:g} CPUs and {gpus:g} GPUs.",
+            *(problems or [f"Every node reaches MLflow and {settings.storage}."]),
+        )
+        if problems:
+            raise typer.Exit(USAGE_ERROR)
+
+
+def promote(
+    model: Annotated[
+        str, typer.Argument(help="NAME for its @candidate, NAME@ALIAS, NAME@VERSION or a run id.")
+    ],
+    data: Annotated[
+        str | None, typer.Option(help="Whose val split to score; by default the model's own.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="For a run id: the registered name.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Whatever the scores. This is recorded.")
+    ] = False,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a model @champion, if it beats a constant report and is no worse than the champion."""
+    with command(as_json) as output:
+        output.show_result(
+            eyescribe.promote(model, data=data, name=name, force=force, workers=workers)
+        )
+
+
+def rollback(
+    name: Annotated[str, typer.Argument(help="A registered model.")], as_json: AsJson = False
+) -> None:
+    """Give @champion back to the version that had it before the last promotion."""
+    with command(as_json) as output:
+        from eyescribe.registry.models import Registry
+        from eyescribe.registry.promotion import roll_back
+
+        name = name.removesuffix("@champion")
+        move = roll_back(Registry(open_settings()), name)
+        output.show(
+            {"name": name} | move.model_dump(include={"version", "previous"}),
+            f"Version {move.version} of {name} is its @champion again, after {move.previous}.",
+        )

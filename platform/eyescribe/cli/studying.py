@@ -7,10 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, open_settings, table
-from eyescribe.cli.inference import open_reader
+from eyescribe.cli.console import (
+    AsJson,
+    Data,
+    Model,
+    Split,
+    Workers,
+    command,
+    open_settings,
+)
 from eyescribe.cli.services import Port
-from eyescribe.scoring.labels import number, with_interval
+from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
     from eyescribe.study.summary import PartSummary
@@ -36,23 +43,23 @@ def create(
 ) -> None:
     """Sample cases and write their reports."""
     with command(as_json) as output:
-        from eyescribe.bundle import read_card
-        from eyescribe.corpus import for_scoring, sample
-        from eyescribe.references import find_model
+        from eyescribe.data.datasets import open_dataset, sample
+        from eyescribe.inference.bundle import for_scoring, read_metadata
+        from eyescribe.registry.references import find_model
         from eyescribe.study.store import Studies
-        from eyescribe.synthetic import open_dataset
 
         settings = open_settings()
         studies = Studies(settings.storage)
         studies.check_free(name)
         dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
         bundle = source.fetch(settings)
-        card = read_card(bundle)
-        dataset = for_scoring(dataset, card, split)
+        metadata = read_metadata(bundle)
+        dataset = for_scoring(dataset, metadata, split)
 
+        from eyescribe.evaluation.batch import open_reader
         from eyescribe.study.creation import design_study, parts_for
 
-        parts, entries = parts_for(card, only), sample(dataset.reported(split), cases, seed)
+        parts, entries = parts_for(metadata, only), sample(dataset.reported(split), cases, seed)
         reader = open_reader(bundle, dataset, settings, workers)
         label = f"{source.name} version {source.version}" if source.version else model
         design = design_study(name, label, reader, entries, parts, seed, settings.datasets)
@@ -148,7 +155,7 @@ def summary(
         )
 
 
-def _readable(part: str, one: "PartSummary") -> list[object]:
+def _readable(part: str, one: "PartSummary") -> list[Part]:
     if not one.raters:
         return [f"{part.title()}: no ratings yet."]
     names = [condition.replace("_", " ") for condition in one.conditions]
@@ -164,8 +171,8 @@ def _readable(part: str, one: "PartSummary") -> list[object]:
         for name, rater in one.raters.items()
     ]
     return [
-        table([part.title(), "Ratings", "Mean", "p"], lines),
-        table(["Rater", "Rated", *names], raters),
+        TextTable([part.title(), "Ratings", "Mean", "p"], lines),
+        TextTable(["Rater", "Rated", *names], raters),
         "Agreement, Krippendorff's ordinal α: "
         + with_interval(agreement.value, agreement.interval),
     ]
@@ -185,4 +192,4 @@ def list_studies(as_json: AsJson = False) -> None:
                 | {"raters": len({rating.rater for rating in ratings}), "ratings": len(ratings)}
             )
         header = ["Study", "Model", "Cases", "Raters", "Ratings"]
-        output.show({"studies": rows}, table(header, [[*row.values()] for row in rows]))
+        output.show({"studies": rows}, TextTable(header, [[*row.values()] for row in rows]))

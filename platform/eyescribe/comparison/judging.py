@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from eyescribe.caveats import model_warnings
 from eyescribe.comparison.plan import Contender, Origin, TablePlan
 from eyescribe.comparison.results import Comparison, Line, Seed, Table, cells, pooled
-from eyescribe.evaluation import checks
-from eyescribe.evaluation.answers import Answers
-from eyescribe.evaluation.controls import best_constant
-from eyescribe.evaluation.options import Options
-from eyescribe.evaluation.reading import Reading
-from eyescribe.objective import objective_of
+from eyescribe.evaluation.batch import Answers, Reading
+from eyescribe.evaluation.controls import (
+    DERIVED,
+    against_controls,
+    best_constant,
+    collapse,
+)
+from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.bootstrap import Estimates, holm
+from eyescribe.scoring.objective import objective_of
 from eyescribe.scoring.overlap import distinct
-from eyescribe.scoring.scorer import Scored
+from eyescribe.scoring.scorer import Scored, ScoringOptions
 from eyescribe_data.store import Dataset, Entry
 from eyescribe_data.text import strictest
 
@@ -52,12 +54,12 @@ def judge(
     tables: Sequence[TablePlan],
     answered: Mapping[Origin, Answered],
     dataset: Dataset,
-    options: Options,
+    options: ScoringOptions,
 ) -> Judged:
     models = list(answered.values())
     entries = models[0].answers.model.entries
     # A model that never learned punctuation must not lose points for that.
-    keep = strictest(model.answers.card.recipe.text.keep for model in models)
+    keep = strictest(model.answers.metadata.recipe.text.keep for model in models)
     scorer = options.scorer(dataset, keep, entries)
     constant = (best_constant(dataset, scorer.tokens.split),) * len(entries)
 
@@ -69,9 +71,9 @@ def judge(
         _table(plan, table, scored, baseline) for plan, table in zip(tables, entrants, strict=True)
     ]
 
-    warnings = [warning for model in models for warning in model_warnings(model.answers.card)]
+    warnings = [warning for model in models for warning in model_warnings(model.answers.metadata)]
     if any("(derived keywords)" in row.name for table in finished for row in table.rows):
-        warnings.append(checks.DERIVED)
+        warnings.append(DERIVED)
     manifest = dataset.manifest
     comparison = Comparison(
         dataset=manifest.reference,
@@ -110,8 +112,8 @@ def _entrants(
 def _entrant(contender: Contender, models: list[Answered]) -> _Entrant:
     name, first = contender.name, models[0].answers
     own = contender.keywords == "own" and bool(first.model.from_own_keywords)
-    if first.card.keywords:
-        name += f" ({first.card.keywords.origin if own else 'predicted'} keywords)"
+    if first.metadata.keywords:
+        name += f" ({first.metadata.keywords.origin if own else 'predicted'} keywords)"
 
     def texts(reading: Reading) -> Reports:
         return tuple(reading.from_own_keywords if own else reading.reports)
@@ -156,9 +158,9 @@ def _line(
         return line
     models = [model for model in entrant.models if model]
     shuffled = pooled([scored[reports] for reports in entrant.shuffled])
-    objective = objective_of(models[0].answers.card.recipe)
-    warnings = checks.against_controls(objective, mean, constant, shuffled)
-    warnings += [warning for seed in seeds for warning in checks.collapse(seed.pairs)]
+    objective = objective_of(models[0].answers.metadata.recipe)
+    warnings = against_controls(objective, mean, constant, shuffled)
+    warnings += [warning for seed in seeds for warning in collapse(seed.pairs)]
     warnings += [warning for model in models for warning in model.warnings]
     return replace(
         line, shuffled_bleu4=shuffled["bleu4"].value, warnings=[*dict.fromkeys(warnings)]
@@ -167,7 +169,7 @@ def _line(
 
 def _seed(model: Answered | None, scored: Scored) -> Seed:
     return Seed(
-        seed=model.answers.card.recipe.train.seed if model else None,
+        seed=model.answers.metadata.recipe.train.seed if model else None,
         run_id=model.run_id if model else None,
         model=str(model.bundle) if model else None,
         scores=scored.row,

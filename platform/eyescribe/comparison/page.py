@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eyescribe.comparison.grids import grids, method, warnings_of
+from eyescribe.comparison.formats import grids, method, warnings_of
 from eyescribe.comparison.judging import Judged
 from eyescribe.comparison.results import Table
-from eyescribe.scoring.clinical import FindingScores, Match
-from eyescribe.scoring.labels import bounds, number
+from eyescribe.scoring.display import bounds, number
+from eyescribe.scoring.findings import FindingScores, Match
 from eyescribe.scoring.scorer import Scored
 from eyescribe_data.images import preview
 from eyescribe_data.reporting.pages import render
@@ -33,7 +33,7 @@ class Lengths(NamedTuple):
         return max(max(counts) for counts in (self.true, *self.generated.values()))
 
 
-class Case(NamedTuple):
+class Example(NamedTuple):
     entry: Entry
     generated: str
     rouge_l: float
@@ -89,12 +89,12 @@ def _by_finding(table: Table) -> list[tuple[FindingScores, list[FindingScores | 
     return [(first, [model.get(first.finding) for model in models]) for first in ordered]
 
 
-def _cases(scored: Scored, entries: Sequence[Entry], dataset: Dataset) -> dict[str, list[Case]]:
-    def case(n: int) -> Case:
+def _cases(scored: Scored, entries: Sequence[Entry], dataset: Dataset) -> dict[str, list[Example]]:
+    def case(n: int) -> Example:
         [images] = dataset.shards.take("images", [entries[n].row])
         encoded = [base64.b64encode(preview(image, PIXELS)).decode() for image in images[:IMAGES]]
         match = scored.clinical.matches[n]
-        return Case(entries[n], scored.reports[n], scored.rouge_l[n], match, encoded)
+        return Example(entries[n], scored.reports[n], scored.rouge_l[n], match, encoded)
 
     def first_few(ranked: list[int]) -> list[int]:
         """One for each true report, or the best would all be the commonest normal one."""

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from eyescribe.bundle import read_card
-from eyescribe.corpus import for_scoring, for_training
-from eyescribe.recipes.loading import RECIPES, load_recipe, preset_names, vary
+from eyescribe.data.datasets import for_training
+from eyescribe.inference.bundle import for_scoring, read_metadata
+from eyescribe.recipes.loading import RECIPES, Overrides, load_recipe, preset_names, vary
 from eyescribe.recipes.schema import Recipe
-from eyescribe.references import RUN_ID, find_bundle
+from eyescribe.registry.references import RUN_ID, find_bundle
 from eyescribe.settings import Settings
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
@@ -76,12 +76,12 @@ def load_table(reference: str) -> TableFile:
 
 
 def plan(
-    items: Sequence[str], assignments: Sequence[str], seeds: str, settings: Settings
+    items: Sequence[str], overrides: Overrides, seeds: str | Sequence[int], settings: Settings
 ) -> list[TablePlan]:
     """A table for each that is named, and one more for the loose recipes and models."""
 
     def seeded(reference: str, own: dict[str, Any]) -> tuple[Origin, ...]:
-        recipe = vary(load_recipe(reference, assignments), own)
+        recipe = vary(load_recipe(reference, overrides), own)
         return tuple(vary(recipe, {"train.seed": n}) for n in _seeds(seeds, recipe.train.seed))
 
     tables, loose = [], []
@@ -104,14 +104,15 @@ def plan(
     return tables + ([TablePlan("Comparison", "", loose)] if loose else [])
 
 
-def _seeds(text: str, first: int) -> Sequence[int]:
-    """A count, or a list."""
-    if re.fullmatch(r"\d{1,9}(,\d{1,9})*", listed := text.replace(" ", "")):
-        numbers = [*map(int, listed.split(","))]
+def _seeds(asked: str | Sequence[int], first: int) -> Sequence[int]:
+    """A list, or as text a count or a list."""
+    seeds: Sequence[int] = [] if isinstance(asked, str) else [*dict.fromkeys(asked)]
+    if isinstance(asked, str) and re.fullmatch(r"\d{1,9}(,\d{1,9})*", asked.replace(" ", "")):
+        numbers = [*map(int, asked.replace(" ", "").split(","))]
         seeds = [*dict.fromkeys(numbers)] if numbers[1:] else range(first, first + numbers[0])
-        if 1 <= len(seeds) <= MAX_SEEDS:
-            return seeds
-    raise InputError(f"--seeds takes a count up to {MAX_SEEDS}, or a list such as 1,5,9.")
+    if not 1 <= len(seeds) <= MAX_SEEDS:
+        raise InputError(f"--seeds takes a count up to {MAX_SEEDS}, or a list such as 1,5,9.")
+    return seeds
 
 
 def origins_of(tables: Sequence[TablePlan]) -> list[Origin]:
@@ -124,8 +125,8 @@ def check(tables: Sequence[TablePlan], dataset: Dataset, split: Split) -> None:
     views: dict[Origin, Dataset] = {}
     for origin in origins_of(tables):
         if isinstance(origin, Path):
-            card = read_card(origin)
-            recipe, views[origin] = card.recipe, for_scoring(dataset, card, split)
+            metadata = read_metadata(origin)
+            recipe, views[origin] = metadata.recipe, for_scoring(dataset, metadata, split)
         else:
             recipe, views[origin] = origin, for_training(dataset, origin)
         if not recipe.traits.writes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from eyescribe.scoring.bootstrap import Difference, Estimate, Estimates, Interval
-from eyescribe.scoring.clinical import FindingScores, Invention, Miss
+from eyescribe.scoring.findings import FindingScores, Invention, Miss
 from eyescribe.scoring.scorer import Row, Scored
 from eyescribe_data.record import Split
 from eyescribe_data.text import Language

@@ -1,36 +1,58 @@
 """Training what is missing, scoring all of it, and writing the results."""
 
 import logging
-from collections.abc import Sequence
+import re
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from eyescribe.cluster.model_work import spread_reader
+from mlflow.entities import Metric
+
 from eyescribe.comparison import formats
 from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
-from eyescribe.corpus import for_model, for_training, with_splits_of
-from eyescribe.evaluation.answers import collect
-from eyescribe.evaluation.checks import seen_in_training
-from eyescribe.evaluation.options import Options
-from eyescribe.predictor import Model
+from eyescribe.data.datasets import for_training
+from eyescribe.evaluation.batch import collect, open_reader
+from eyescribe.evaluation.controls import seen_in_training
+from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
+from eyescribe.recipes.loading import changed_settings, deciding_settings
+from eyescribe.recipes.schema import Recipe
+from eyescribe.registry.models import Registry
+from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
-from eyescribe.tracking.comparisons import log_comparison
+from eyescribe.tracking.client import every_result
 from eyescribe.tracking.experiment import Experiment
-from eyescribe.tracking.finished import finished_run
-from eyescribe.tracking.registry import Registry
-from eyescribe.training.resuming import Unfinished
-from eyescribe.training.single import train_once
+from eyescribe.tracking.layout import (
+    CHANGED_TAG,
+    CONTINUES_TAG,
+    FINGERPRINT_TAG,
+    LEASE_TAG,
+    OUTCOME_TAG,
+    PARENT_TAG,
+    WINNER_TAG,
+    Outcome,
+)
+from eyescribe.tracking.leases import Leases
+from eyescribe.training.resume import Unfinished
+from eyescribe.training.run import train_once
 from eyescribe_data.store import Dataset
+
+LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1")
+NAME_CHARACTERS = 200
 
 log = logging.getLogger(__name__)
 
 
-def compare(
+def run_comparison(
     tables: Sequence[TablePlan],
     dataset: Dataset,
-    options: Options,
+    options: ScoringOptions,
     settings: Settings,
     workers: int | None,
     out: Path,
@@ -41,26 +63,28 @@ def compare(
     subjects = {table.contenders[-1].origins[0] for table in tables}
     answered = {}
     for origin, (run_id, bundle) in bundles.items():
-        model = Model(bundle, "cpu")
-        reader = spread_reader(model, for_model(dataset, model.card), settings, workers)
+        metadata = read_metadata(bundle)
+        reader = open_reader(bundle, for_model(dataset, metadata), settings, workers)
         answers = collect(reader, options.split, retrieval=origin in subjects)
-        leaks = seen_in_training(model.card, dataset, answers.model.entries, settings.datasets)
+        leaks = seen_in_training(metadata, dataset, answers.model.entries, settings.datasets)
         answered[origin] = Answered(run_id, bundle, answers, leaks)
 
-    cards = [model.answers.card for model in answered.values()]
-    judged = judge(tables, answered, with_splits_of(dataset, cards[0]), options)
+    used = [model.answers.metadata for model in answered.values()]
+    judged = judge(tables, answered, with_splits_of(dataset, used[0]), options)
     files = _files(judged, dataset)
     for name, content in files.items():
         (out / name).write_bytes(content)
     # A run that is reused may have been trained with another setting than is asked for now.
     asked = [origin for origin in bundles if not isinstance(origin, Path)]
-    if not all(recipe.tracking.samples for recipe in asked + [card.recipe for card in cards]):
+    if not all(
+        recipe.tracking.samples for recipe in asked + [metadata.recipe for metadata in used]
+    ):
         files["report.html"] = page(judged, None)
     return judged.comparison, log_comparison(settings, dataset, judged.comparison, files)
 
 
 def _bundle(origin: Origin, dataset: Dataset, settings: Settings) -> tuple[str | None, Path]:
-    """With its run."""
+    """The run and the folder of a model, which is trained first if need be."""
     if isinstance(origin, Path):
         return None, origin
     dataset, registry = for_training(dataset, origin), Registry(settings)
@@ -78,3 +102,65 @@ def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
         "results.tex": formats.latex(judged.comparison).encode(),
         "report.html": page(judged, dataset),
     }
+
+
+def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> str | None:
+    """The latest run with the same settings, records and keywords, that started from nothing."""
+    dataset = experiment.dataset
+    wanted, defaults = deciding_settings(recipe), deciding_settings(Recipe())
+    query = (
+        f"tags.`{FINGERPRINT_TAG}` = '{dataset.manifest.fingerprint}' "
+        f"and tags.`{OUTCOME_TAG}` = '{Outcome.COMPLETED}'"
+    )
+    for run in every_result(partial(experiment.client.search_runs, [experiment.id], query)):
+        of_another_kind = run.data.tags.keys() & {CONTINUES_TAG, PARENT_TAG, WINNER_TAG}
+        resumed = {
+            tag.removeprefix(CHANGED_TAG): value
+            for tag, value in run.data.tags.items()
+            if tag.startswith(CHANGED_TAG)
+        }
+        if of_another_kind or changed_settings(wanted, run.data.params | resumed, defaults):
+            continue
+        if dataset.lexicon:  # its file may have been edited since
+            known = read_metadata(registry.bundle_of(run.info.run_id)).keywords
+            if (
+                replace(dataset, lexicon=known.lexicon if known else None).entries
+                != dataset.entries
+            ):
+                continue
+        return run.info.run_id
+    return None
+
+
+def log_comparison(
+    settings: Settings, dataset: Dataset, comparison: Comparison, files: Mapping[str, bytes]
+) -> str:
+    """Returns the run's id."""
+    experiment, split = Experiment(settings, dataset), comparison.split
+    params = {"split": split, "tables": "; ".join(table.title for table in comparison.tables)}
+    lease = f"comparison-{uuid.uuid4().hex}"
+    tags = {"eyescribe.tokens": comparison.tokens, LEASE_TAG: lease}
+    values = {
+        f"{_metric_name(row.name)}/{split}_{key}": cell.value
+        for table in comparison.tables
+        for row in table.rows
+        for key, cell in row.scores.items()
+        if key in LOGGED and cell.value is not None
+    }
+    client, now, status = experiment.client, int(time.time() * 1000), "FAILED"
+    with Leases(settings).hold(lease), tempfile.TemporaryDirectory() as folder:
+        run_id = experiment.new_run(f"comparison on {split}", params, tags, "evaluation")
+        try:
+            client.log_batch(run_id, [Metric(key, value, now, 0) for key, value in values.items()])
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            client.log_artifacts(run_id, folder)
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run_id, status)
+    return run_id
+
+
+def _metric_name(row: str) -> str:
+    """In the characters that MLflow allows."""
+    return re.sub(r"\W+", "-", row).strip("-")[-NAME_CHARACTERS:] or "row"

@@ -1,16 +1,26 @@
-"""Reports that need no generator. A model is worth only what it scores above them."""
+"""Answers that need no model, and warnings for a score that does not clearly beat them."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
-from eyescribe.scoring.overlap import Tokenize
-from eyescribe_data.store import Dataset
+from eyescribe.data.datasets import scored
+from eyescribe.inference.bundle import BundleMetadata, with_splits_of
+from eyescribe.scoring.bootstrap import Difference, Estimates
+from eyescribe.scoring.keywords import score_keywords, shares
+from eyescribe.scoring.objective import Objective, objective_of
+from eyescribe.scoring.overlap import Pair, Tokenize, score
+from eyescribe_data import DatasetStore
+from eyescribe_data.store import Dataset, Entry
 
-ORDERS = range(1, 5)
+NGRAM_ORDERS = range(1, 5)
 QUERY_BLOCK = 512
+
+MOST, FEW, TIMES_FEWER = 0.9, 10, 3
+DERIVED = "Derived keywords come from the true report, so rows that are given them are inflated."
 
 
 def best_constant(dataset: Dataset, split: Tokenize) -> str:
@@ -18,11 +28,32 @@ def best_constant(dataset: Dataset, split: Tokenize) -> str:
     return constant_report(training, validation, split)
 
 
+def constant_score(
+    dataset: Dataset, metadata: BundleMetadata, split: Tokenize | None = None
+) -> float:
+    """What the best answer that ignores the record scores on validation, by the model's objective.
+
+    Reports are scored in the model's own tokens, unless `split` gives others.
+    """
+    recipe, known = metadata.recipe, metadata.keywords
+    objective, entries = objective_of(recipe), scored(dataset, recipe, "val")
+    if recipe.traits.writes:
+        split = split or metadata.tokenizer.split
+        reports = [best_constant(dataset, split)] * len(entries)
+        return objective.of(score(reports, [[entry.report] for entry in entries], split))
+    assert known
+    true, thresholds = [entry.keywords for entry in entries], recipe.keywords.thresholds
+    curve = score_keywords(shares(len(true), known), true, known, thresholds)
+    return max(map(objective.of, curve.values()))
+
+
 def constant_report(training: Sequence[str], validation: Sequence[str], split: Tokenize) -> str:
     """The training report with the best corpus BLEU-4 when given for every validation record."""
     # Clipped matches add up over references, so one count of them serves every candidate.
     references = [split(report) for report in validation]
-    holders = Counter(gram for tokens in references for n in ORDERS for gram in _grams(tokens, n))
+    holders = Counter(
+        gram for tokens in references for n in NGRAM_ORDERS for gram in _grams(tokens, n)
+    )
     mean_length = sum(map(len, references)) / len(references)
 
     def log_bleu4(report: str) -> float:
@@ -30,7 +61,7 @@ def constant_report(training: Sequence[str], validation: Sequence[str], split: T
         log_precisions = [
             math.log(sum(holders[gram] for gram in _grams(tokens, n)) + 1e-15)
             - math.log(len(references) * max(len(tokens) - n + 1, 0) + 1e-9)
-            for n in ORDERS
+            for n in NGRAM_ORDERS
         ]
         return sum(log_precisions) / 4 + min(0, 1 - mean_length / max(len(tokens), 1))
 
@@ -54,3 +85,65 @@ def derangement(count: int) -> list[int]:
     """A fixed shuffle that leaves nothing in its place, if there are two or more."""
     order = np.random.default_rng(0).permutation(count)
     return np.roll(order, 1)[order.argsort()].tolist()
+
+
+def against_controls(
+    objective: Objective, model: Estimates, constant: Estimates, shuffled: Estimates
+) -> list[str]:
+    gain, from_images = (model[objective.key].minus(c[objective.key]) for c in (constant, shuffled))
+    warnings = []
+    if not gain.clearly_positive:
+        beats = "clearly beat" if (gain.value or 0) > 0 else "beat"
+        warnings.append(f"The model does not {beats} {objective.constant} {_by(objective, gain)}.")
+    if not from_images.clearly_positive:
+        warnings.append(
+            "The model may ignore its images: it does not clearly beat itself with shuffled ones "
+            f"{_by(objective, from_images)}."
+        )
+    return warnings
+
+
+def _by(objective: Objective, gap: Difference) -> str:
+    interval = ", 95% interval {:+.3f} to {:+.3f}".format(*gap.interval) if gap.interval else ""
+    return f"({objective.label} {gap.value:+.3f}{interval})"
+
+
+def collapse(pairs: Sequence[Pair]) -> list[str]:
+    """True reports repeat too, so they are the yardstick."""
+    written = _covering([pair.hypothesis for pair in pairs])
+    true = _covering([pair.references[0] for pair in pairs])
+    if written > min(FEW, true / TIMES_FEWER):
+        return []
+    return [
+        f"The model's reports have collapsed: {written} cover {MOST:.0%} of the records, "
+        f"where it takes {true} true ones."
+    ]
+
+
+def _covering(texts: Sequence[str]) -> int:
+    covered = accumulate(count for _, count in Counter(texts).most_common())
+    return next(n for n, count in enumerate(covered, 1) if count >= MOST * len(texts))
+
+
+def seen_in_training(
+    metadata: BundleMetadata, dataset: Dataset, entries: Sequence[Entry], store: DatasetStore
+) -> list[str]:
+    """A bundle holds no patient ids, so they are looked up in the datasets that it names."""
+    warnings = []
+    for data in dict.fromkeys([*metadata.earlier_datasets, metadata.dataset]):
+        label = data.reference
+        if not (source := data.among([dataset, *store.every_version(data.name)])):
+            warnings.append(
+                f"The model trained on {label}, which is not stored here, so it is unknown "
+                "whether it has seen these patients."
+            )
+            continue
+        trained = {
+            e.patient for e in with_splits_of(source, metadata).entries if e.split == "train"
+        }
+        if seen := [entry for entry in entries if entry.patient in trained]:
+            warnings.append(
+                f"{len(seen)} of the {len(entries)} records, first {seen[0].id}, are of patients "
+                f"that the model trained on in {label}, going by their ids. That inflates scores."
+            )
+    return warnings

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from eyescribe.explanation.words import Explanation, Word
-from eyescribe.predictor import Inference, Model, Query
-from eyescribe.writer import Writer
+from eyescribe.inference.predictor import Inference, Model, Query, Writer
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import ARTERIES
 from eyescribe_models.attribution import AttentionMaps
@@ -20,7 +19,7 @@ DIGITS = 5
 
 
 @dataclass(frozen=True)
-class Case:
+class RecordInputs:
     """One record as a generator reads it."""
 
     writer: Writer
@@ -29,7 +28,7 @@ class Case:
     images: int
 
     @classmethod
-    def of(cls, model: Model, query: Query, keywords: Sequence[str]) -> "Case":
+    def of(cls, model: Model, query: Query, keywords: Sequence[str]) -> "RecordInputs":
         """`keywords` are those that its report was written from."""
         if not (writer := model.writer):
             raise InputError("A keyword predictor attends to nothing. Name a model that writes.")
@@ -44,7 +43,7 @@ class Case:
         attended = self.writer.model.attended(self.source, self.tokens(ids))
         if all(part is None for part in attended):
             raise InputError(
-                f"{self.writer.card.recipe.model.name} reads one summary of its source and "
+                f"{self.writer.metadata.recipe.model.name} reads one summary of its source and "
                 "attends to nothing. Name a model that attends, such as cmn."
             )
         return AttentionMaps(*(None if part is None else part[:-1] for part in attended))
@@ -59,13 +58,17 @@ class Case:
 def explain(model: Model, query: Query, inference: Inference) -> Explanation:
     """Of the report that `model.infer` wrote."""
     prediction, ids = inference.prediction, inference.ids
-    case = Case.of(model, query, prediction.keywords)
-    writer = case.writer
-    attended, words, tokens = case.attended(ids), writer.vocabulary.decode(ids), case.tokens(ids)
-    every = writer.model(case.source, tokens)[0].softmax(dim=-1)
+    inputs = RecordInputs.of(model, query, prediction.keywords)
+    writer = inputs.writer
+    attended, words, tokens = (
+        inputs.attended(ids),
+        writer.vocabulary.decode(ids),
+        inputs.tokens(ids),
+    )
+    every = writer.model(inputs.source, tokens)[0].softmax(dim=-1)
 
-    grids = None if attended.patches is None else case.as_grid(attended.patches).round(DIGITS)
-    phrases = {} if attended.keywords is None else _by_phrase(attended.keywords, case)
+    grids = None if attended.patches is None else inputs.as_grid(attended.patches).round(DIGITS)
+    phrases = {} if attended.keywords is None else _by_phrase(attended.keywords, inputs)
     arteries = {}
     if attended.arteries is not None:
         arteries = dict(zip(ARTERIES, attended.arteries.T, strict=True))
@@ -75,14 +78,14 @@ def explain(model: Model, query: Query, inference: Inference) -> Explanation:
 
     return Explanation(
         report=prediction.text,
-        keywords=case.keywords,
+        keywords=inputs.keywords,
         keyword_source=prediction.keyword_source,
         keyword_weights=at(phrases, slice(None)),
         artery_weights=at(arteries, slice(None)),
         words=[
             Word(
                 word=word,
-                start=len(writer.card.tokenizer.join(words[: n + 1])) - len(word),
+                start=len(writer.metadata.tokenizer.join(words[: n + 1])) - len(word),
                 probability=round(float(every[n, ids[n]]), DIGITS),
                 patches=None if grids is None else grids[n].tolist(),
                 keywords=at(phrases, n),
@@ -93,11 +96,11 @@ def explain(model: Model, query: Query, inference: Inference) -> Explanation:
     )
 
 
-def _by_phrase(weights: Tensor, case: Case) -> dict[str, Tensor]:
+def _by_phrase(weights: Tensor, inputs: RecordInputs) -> dict[str, Tensor]:
     """Each phrase's tokens together. The separators between phrases keep their share."""
     phrases, start = {}, 0
-    for phrase in case.keywords:
-        length = len(case.writer.card.tokenizer.split(phrase))
+    for phrase in inputs.keywords:
+        length = len(inputs.writer.metadata.tokenizer.split(phrase))
         phrases[phrase] = weights[:, start : start + length].sum(dim=1)
         start += length + 1 if length else 0
     return phrases

@@ -14,13 +14,19 @@ from eyescribe_data.errors import InputError, nearest
 RECIPES = Path(__file__).parent / "presets"
 SWEEPS = Path(__file__).parent / "sweeps"
 
+# These change no weight's meaning. Layers that the two switches add start afresh.
+_FREE = {"dropout", "feature_dropout", "flow_dropout", "top_k", "keywords", "flow"}
+
+Overrides = Mapping[str, Any] | Sequence[str]
+"""Values by dotted key, or the KEY=VALUE texts of `--set`."""
+
 
 def preset_names(folder: Path) -> list[str]:
     return sorted(file.stem for file in folder.glob("*.yaml"))
 
 
-def load_recipe(reference: str, assignments: Sequence[str] = ()) -> Recipe:
-    content = override(read_content(reference, RECIPES), parse_assignments(assignments))
+def load_recipe(reference: str, overrides: Overrides = ()) -> Recipe:
+    content = override(read_content(reference, RECIPES), parse_overrides(overrides))
     return parse(Recipe, content, f"Recipe {reference}")
 
 
@@ -43,9 +49,11 @@ def read_content(reference: str, presets: Path) -> dict[str, Any]:
     return {"name": path.stem} | content
 
 
-def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return {k: str(v) if isinstance(v, Path) else v for k, v in overrides.items()}
     values = {}
-    for assignment in assignments:
+    for assignment in overrides:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment} needs a value, as in --set train.epochs=5.")
@@ -80,6 +88,23 @@ def flatten(recipe: Recipe) -> dict[str, Any]:
     }
 
 
+def deciding_settings(recipe: Recipe) -> dict[str, str]:
+    """The settings that decide what is learned, as text, which is how runs store them."""
+    flat = flatten(recipe)
+    return {k: str(v) for k, v in flat.items() if not k.startswith(("scaling.", "tracking."))}
+
+
+def changed_settings(
+    wanted: Mapping[str, str], stored: Mapping[str, str], defaults: Mapping[str, str]
+) -> dict[str, str | None]:
+    """The stored values that differ from the wanted ones.
+
+    A key that is not stored was added by a later release, so the stored run had its default.
+    """
+    had = {key: stored.get(key, defaults.get(key)) for key in wanted}
+    return {key: value for key, value in had.items() if value != wanted[key]}
+
+
 def _preset(name: str, folder: Path) -> Path:
     if name not in preset_names(folder):
         kind = "sweep" if folder == SWEEPS else "recipe"
@@ -88,3 +113,22 @@ def _preset(name: str, folder: Path) -> Path:
             "A file's name must end in .yaml."
         )
     return folder / f"{name}.yaml"
+
+
+def check_continues(recipe: Recipe, earlier: Recipe) -> None:
+    """Refuses a recipe that cannot start from the weights of the earlier one."""
+    new, old = flatten(recipe), flatten(earlier)
+    fixed = {f"encoder.{k}": old[f"encoder.{k}"] for k in ("name", "image_size", "stages", "grid")}
+    if recipe.traits.writes and earlier.traits.writes:
+        keys = (f"model.{name}" for name in vars(recipe.model) if name not in _FREE)
+        fixed |= {key: old[key] for key in keys}
+    if recipe.has_keywords and earlier.has_keywords:
+        section = "predictor" if recipe.traits.writes else "model"
+        theirs = earlier.for_keywords().model
+        fixed |= {f"{section}.name": theirs.name, f"{section}.feedforward": theirs.feedforward}
+    if differing := {key: value for key, value in fixed.items() if new[key] != value}:
+        settings = (f"--set {k}={'null' if v is None else v}" for k, v in differing.items())
+        raise InputError(
+            f"--init names a model of another shape. Train its recipe ({earlier.name}), "
+            f"or add {' '.join(settings)}."
+        )

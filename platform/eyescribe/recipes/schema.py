@@ -103,7 +103,7 @@ class Keywords(Section):
         return self
 
 
-class Predictor(Section):
+class KeywordPredictorSettings(Section):
     name: str = "keyword-predictor"
     """The keyword predictor that is trained before a generator."""
     feedforward: PositiveInt = 1024
@@ -176,7 +176,7 @@ class Decoding(Section):
 class Capacity(Section):
     nodes: PositiveInt
     cpus: PositiveFloat
-    """Of each."""
+    """The CPUs of each node."""
     gpus: NonNegativeInt = 0
 
 
@@ -222,7 +222,7 @@ class Recipe(Document):
     split: Split = Split()
     text: Text = Text()
     keywords: Keywords = Keywords()
-    predictor: Predictor = Predictor()
+    predictor: KeywordPredictorSettings = KeywordPredictorSettings()
     optimizer: Optimizer = Optimizer()
     train: Train = Train()
     decoding: Decoding = Decoding()

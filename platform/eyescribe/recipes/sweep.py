@@ -1,20 +1,63 @@
-"""A sweep, checked before any trial starts."""
+"""A sweep: a recipe with a search space, checked before any trial starts."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any
+from typing import Annotated, Any, Self
 
-from eyescribe.recipes.loading import SWEEPS, override, parse_assignments, read_content, vary
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from eyescribe.recipes.loading import (
+    SWEEPS,
+    Overrides,
+    override,
+    parse_overrides,
+    read_content,
+    vary,
+)
 from eyescribe.recipes.schema import Recipe
-from eyescribe.recipes.search import Range, Search, SweepFile
-from eyescribe_data.documents import parse
+from eyescribe_data.documents import Section, parse
 from eyescribe_data.errors import InputError
 
 # Trials share the features, the vocabulary, the keyword predictor and the cluster.
 SWEEPABLE = ("model.", "optimizer.", "train.", "decoding.", "keywords.drop", "keywords.swap")
 MAX_COMBINATIONS = 10_000
+
+
+class Range(Section):
+    low: int | float
+    high: int | float
+    """Included. Two whole numbers give whole numbers."""
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+class Search(Section):
+    space: dict[str, Annotated[list[object], Field(min_length=1)] | Range]
+    """By recipe key: a list of values, or `{low, high, log}`."""
+    grid: bool = False
+    """Try every combination, instead of letting Optuna choose."""
+    trials: PositiveInt = 8
+    """How many Optuna tries."""
+    max_concurrent: PositiveInt | None = None
+    """By default as many as the cluster fits."""
+    early_stopping: bool = True
+    """Let ASHA stop trials that lag."""
+    grace_epochs: PositiveInt = 4
+    """The first epoch at which it may."""
+    reduction_factor: float = Field(default=2, gt=1)
+    """One trial in this many goes on at each comparison."""
+    seed: NonNegativeInt = 0
+    """Seeds Optuna."""
+
+
+class SweepFile(Recipe):
+    sweep: Search
 
 
 @dataclass(frozen=True)
@@ -40,10 +83,10 @@ class Sweep:
         ]
 
 
-def load_sweep(reference: str, assignments: Sequence[str] = ()) -> Sweep:
-    """A key that `assignments` fix leaves the search space."""
+def load_sweep(reference: str, overrides: Overrides = ()) -> Sweep:
+    """A key that `overrides` fix leaves the search space."""
     origin = f"Sweep {reference}"
-    fixed = parse_assignments(assignments)
+    fixed = parse_overrides(overrides)
     file = parse(SweepFile, override(read_content(reference, SWEEPS), fixed), origin)
     space = {key: values for key, values in file.sweep.space.items() if key not in fixed}
     recipe = Recipe.model_validate(file.model_dump(exclude={"sweep"}))

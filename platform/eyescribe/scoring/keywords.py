@@ -1,15 +1,41 @@
-"""Predicted keywords against true ones."""
+"""A trained model as a folder that needs no dataset and no network."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from eyescribe.bundle import KnownKeywords
 from eyescribe.scoring.bootstrap import Tally
+from eyescribe_data.documents import Section
+from eyescribe_data.findings.lexicon import Lexicon
 
 FREQUENT = 50
 """Training records. A rarer keyword has a handful of test cases, and its AUROC is noise."""
+
+
+class KnownKeywords(Section):
+    phrases: list[str]
+    """What the predictor's outputs stand for."""
+    counts: list[int]
+    """Of training records with each phrase."""
+    records: int
+    threshold: float = 0.5
+    """τ: the best of the recipe's on validation."""
+    lexicon: Lexicon | None
+    """That derived them from the reports. None if they were experts'."""
+
+    @classmethod
+    def of(cls, training: Sequence[Sequence[str]], lexicon: Lexicon | None) -> "KnownKeywords":
+        counts = Counter(phrase for keywords in training for phrase in set(keywords))
+        phrases = sorted(counts)
+        ordered = [counts[phrase] for phrase in phrases]
+        return cls(phrases=phrases, counts=ordered, records=len(training), lexicon=lexicon)
+
+    @property
+    def origin(self) -> Literal["expert", "derived"]:
+        return "derived" if self.lexicon else "expert"
 
 
 class KeywordScores(TypedDict):

@@ -1,22 +1,29 @@
-"""Every score of several sets of reports for the same records."""
+"""Every score of several sets of reports for the same records, from a dataset or text files."""
 
+import io
 import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, few_patients
-from eyescribe.scoring.clinical import Clinical, ClinicalScorer
+from eyescribe.scoring.findings import Clinical, ClinicalScorer
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
 from eyescribe_data.batches import with_progress
-from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.text import Language, Tokenizer
+from eyescribe_data.documents import read_text
+from eyescribe_data.errors import InputError
+from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
+from eyescribe_data.record import Split
+from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.text import Keep, Language, Tokenizer
 
 Key = TypeVar("Key", bound=Hashable)
 Row = dict[str, float | None]
+
 log = logging.getLogger(__name__)
 
 
@@ -140,3 +147,72 @@ class Scorer:
         return Scored(
             reports, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
         )
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    split: Split
+    lexicon: Lexicon
+    meteor: bool = True
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, split: Split, lexicon: str | None = None, meteor: bool = True
+    ) -> "ScoringOptions":
+        """A lexicon that cannot be used is refused now, and not after the predictions."""
+        loaded = load_lexicon(lexicon)
+        loaded.reader(dataset.manifest.language)
+        return cls(split, loaded, meteor)
+
+    def scorer(
+        self, dataset: Dataset, keep: Keep, entries: Sequence[Entry], references: Sequence[str] = ()
+    ) -> Scorer:
+        """In the dataset's words, so that models that keep the same characters are scored alike."""
+        tokenizer = replace(dataset.manifest.tokenizer, keep=keep)
+        reports = [entry.report for entry in entries]
+        truth = Truth(
+            ids=[entry.id for entry in entries],
+            patients=[entry.patient for entry in entries],
+            reports=reports,
+            references=[[text] for text in references or reports],
+        )
+        language, words = tokenizer.language, Tokens.words(tokenizer)
+        characters = Tokens.characters_of(tokenizer) if language == "zh" else None
+        scorer = Scorer(truth, language, self.lexicon, words, characters, self.meteor)
+        if keep != "all" and scorer.clinical.applies:
+            scorer.warnings.append(
+                f"With text.keep={keep} a report has no punctuation, so a denial reaches to its "
+                "end and signs are lost. Its finding scores are too low."
+            )
+        if unknown := sum(not entry.patient_id for entry in entries):
+            scorer.warnings.append(
+                f"{unknown} record(s) have no patient id and count as a patient each, so "
+                "intervals may be too narrow."
+            )
+        if self.split == "train":
+            scorer.warnings.append(
+                "These are training records, and retrieval finds each one itself."
+            )
+        return scorer
+
+
+def read_parallel(
+    hypotheses: Path, references: Sequence[Path]
+) -> tuple[list[str], list[list[str]]]:
+    """Files of one report a line. A hypothesis may be empty, and so may all but one reference."""
+    paths = [hypotheses, *references]
+    # Not str.splitlines, which also cuts at characters that a report may hold.
+    files = [[line.strip() for line in io.StringIO(read_text(p), newline=None)] for p in paths]
+    count = max((n for lines in files for n, line in enumerate(lines, 1) if line), default=0)
+    if not count:
+        raise InputError(f"{hypotheses} and its references are empty. Put one report on each line.")
+    for path, lines in zip(paths, files, strict=True):
+        if len(lines) < count:
+            raise InputError(
+                f"{path} has {len(lines)} lines and another file has {count}. "
+                "Each needs one line for every record."
+            )
+    true = [[lines[n] for lines in files[1:] if lines[n]] for n in range(count)]
+    if [] in true:
+        raise InputError(f"Line {true.index([]) + 1} has no reference. Fill it in or remove it.")
+    return files[0][:count], true

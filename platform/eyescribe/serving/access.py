@@ -1,20 +1,36 @@
-"""Who may use the service: whoever has its token, or without one, this machine alone."""
+"""Who may use the service, and what is settled before a request's body is read.
 
+Whoever has its token may use it. Without a token, it answers this machine alone.
+"""
+
+import asyncio
 import hashlib
 import hmac
 import ipaddress
+import json
 import os
 import re
+import time
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from eyescribe.serving.metrics import Metrics
+from eyescribe.serving.options import Service
 from eyescribe_data.errors import InputError
 
 TOKEN_VARIABLE = "EYESCRIBE_SERVE_TOKEN"
 MIN_TOKEN_CHARACTERS = 16
+
+OPEN = re.compile(r"/(healthz|docs|openapi\.json|(page|static-offline-docs)/.*)?")
+"""What needs no token. Any other path does."""
+RETRY_AFTER_S = 2
+FORM_BYTES = 256 * 1024
+"""For the fields and boundaries beside the images."""
 
 
 @dataclass(frozen=True)
@@ -73,3 +89,74 @@ def _is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def unavailable(reason: str) -> HTTPException:
+    return HTTPException(503, f"{reason} Try again shortly.", {"Retry-After": str(RETRY_AFTER_S)})
+
+
+def refusal(error: HTTPException) -> Response:
+    """In ASCII, since it may quote input that is not valid Unicode."""
+    content = json.dumps({"detail": error.detail})
+    return Response(content, error.status_code, error.headers, "application/json")
+
+
+class Admission:
+    """ASGI middleware."""
+
+    def __init__(self, app: ASGIApp, service: Service, access: Access, metrics: Metrics) -> None:
+        self.app, self.service, self.access, self.metrics = app, service, access, metrics
+        self.under_way = 0
+        metrics.under_way.set_function(lambda: self.under_way)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        started, status = time.perf_counter(), 500
+
+        async def send_unstored(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+            await send(message)
+
+        try:
+            await self._admit(scope, receive, send_unstored)
+        except HTTPException as error:
+            await refusal(error)(scope, receive, send_unstored)
+        except asyncio.CancelledError:
+            status = 499  # the client has left
+            raise
+        finally:
+            self.metrics.count_request(scope["path"], status, time.perf_counter() - started)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, received = Headers(scope=scope), 0
+        if not OPEN.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))):
+            self.access.check(headers)
+        if scope["method"] != "POST":
+            await self.app(scope, receive, send)
+            return
+        self._check_size(int(headers.get("content-length", 0)))
+        if self.under_way >= self.service.queue:
+            raise unavailable("The queue is full.")
+
+        async def receive_counted() -> Message:  # a chunked upload states no length
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check_size(received)
+            return message
+
+        self.under_way += 1
+        try:
+            await self.app(scope, receive_counted, send)
+        finally:
+            self.under_way -= 1
+
+    def _check_size(self, size: int) -> None:
+        most = self.service.upload_mib
+        if size > (most << 20) + FORM_BYTES:
+            raise HTTPException(413, f"The request is larger than {most} MiB. Reduce the images.")

@@ -1,18 +1,45 @@
-"""The Ray Serve application. Config files name `eyescribe.serving.application:build`."""
+"""The Ray Serve application, and starting and stopping it on the connected cluster.
 
-from typing import Any
+Config files name `eyescribe.serving.application:build`.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import ray
+from fastapi import FastAPI
 from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
 
-from eyescribe.cluster.code import shipped
-from eyescribe.cluster.placement import this_node
-from eyescribe.serving.access import Access
-from eyescribe.serving.admission import RETRY_AFTER_S
-from eyescribe.serving.gateway import Gateway
+from eyescribe.cluster.connect import shipped
+from eyescribe.cluster.local import HOST, require_free
+from eyescribe.cluster.placement import live_nodes, nodes_at_most, this_node
+from eyescribe.cluster.ray_internals import serve_address
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.recipes.schema import Scaling
+from eyescribe.registry.references import ModelSource
+from eyescribe.serving.access import RETRY_AFTER_S, Access, unavailable
+from eyescribe.serving.corrections import prepare_folder
+from eyescribe.serving.messages import DraftRequest, Report
+from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
+from eyescribe.serving.releases import Releases
 from eyescribe.serving.replica import Replica
-from eyescribe.settings import Settings
+from eyescribe.serving.routes import build_api
+from eyescribe.settings import Settings, guard_this_process
+from eyescribe_data.errors import InputError
+
+ATTEMPTS = 2
+"""Not more: if a request is what kills a replica, it would kill them all."""
+LOAD_TIMEOUT_S = 600
+# MLflow would retry for minutes, and the next poll is a retry anyway.
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
 
 SPARE_REQUESTS = 64
 """Beyond the queue, so that health checks, the page and refusals never wait for a model."""
@@ -22,6 +49,57 @@ _BOTH: dict[str, Any] = {
     "health_check_period_s": 2,  # also how soon a dead replica is replaced
     "logging_config": {"enable_access_log": False},
 }
+
+APPLICATION = "eyescribe"
+REQUEST_MARGIN_S = 600
+"""For the upload. Without an end, stalled ones would fill the queue."""
+
+log = logging.getLogger(__name__)
+
+
+class Gateway:
+    """The deployment that speaks HTTP. It decodes images and follows the registry."""
+
+    async def __init__(  # type: ignore[misc]
+        self, settings: Settings, service: Service, access: Access, replicas: DeploymentHandle
+    ) -> None:
+        guard_this_process()
+        os.environ.update(_IMPATIENT)
+        # A config file chooses the address, and by default that is every interface.
+        address = serve_address()
+        assert address
+        access.check_host(address[0])
+        if service.corrections:
+            prepare_folder(service.corrections)
+        self.service, self.access, self.replicas = service, access, replicas
+        self.metrics, self.releases = Metrics(), Releases(settings, service, self._load)
+        await self.releases.start()
+        self.following = asyncio.create_task(self.releases.follow())
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return build_api(self.service, self.access, self.releases, self.metrics, self._ask)
+
+    async def status(self) -> tuple[list[str], dict[str, str]]:
+        """The served names, and problems by reference."""
+        return sorted(self.releases.by_name), self.releases.problems
+
+    async def _load(self, source: ModelSource) -> BundleMetadata:
+        """On one replica first, which is all that a broken version can harm."""
+        async with asyncio.timeout(LOAD_TIMEOUT_S):
+            metadata = await self.replicas.load.remote(source)
+            with suppress(RayServeException):  # a replica that misses this loads it on demand
+                await self.replicas.broadcast("load", source).results_async(return_exceptions=True)
+        return metadata
+
+    async def _ask(self, request: DraftRequest) -> Report:
+        with suppress(TimeoutError, RayServeException):
+            async with asyncio.timeout(self.service.wait_seconds):
+                for _ in range(ATTEMPTS):
+                    with suppress(RayActorError):
+                        report, batch_size = await self.replicas.answer.remote(request)
+                        self.metrics.count_draft(report, batch_size)
+                        return report
+        raise unavailable("No replica answered.")
 
 
 def build(service: Service) -> serve.Application:
@@ -67,3 +145,69 @@ def build(service: Service) -> serve.Application:
     )
     access = Access.from_environment()
     return gateway.bind(settings, service, access, replicas.bind(settings, service))
+
+
+class Deployed(NamedTuple):
+    url: str
+    models: list[str]
+    warnings: list[str]
+
+
+def deploy(service: Service, host: str, port: int) -> Deployed:
+    """In place of an earlier deployment, if there is one."""
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
+    _check_fit(service)
+    if address := serve_address():
+        if address != (host, port):
+            raise InputError(
+                f"Ray Serve already listens on {address[0]}:{address[1]} here. Pass that --host "
+                "and --port, or first run `eyescribe deploy --stop`."
+            )
+    else:
+        require_free(port, "--port")
+    log.info("Starting Ray Serve")
+    timeout = service.wait_seconds + REQUEST_MARGIN_S
+    serve.start(http_options={"host": host, "port": port, "request_timeout_s": timeout})
+    gateway = serve.run(build(service), name=APPLICATION)
+    models, problems = gateway.status.remote().result()
+    if len(models) < max(1, len(service.models)):
+        raise InputError(" ".join(problems.values()))
+    shown = HOST if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return Deployed(f"http://{shown}:{port}", models, list(problems.values()))
+
+
+def stop() -> bool:
+    """Whether it was running. Serve goes on if it has other applications."""
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
+    applications = set(serve.status().applications)
+    if applications <= {APPLICATION}:
+        serve.shutdown()
+    else:
+        serve.delete(APPLICATION)
+    return APPLICATION in applications
+
+
+@contextmanager
+def serving(service: Service, host: str, port: int) -> Iterator[Deployed]:
+    """Runs the service for one `with` block."""
+    if serve.status().applications:
+        raise InputError(
+            "This cluster already runs Ray Serve. Stop the other `eyescribe serve`, "
+            "or run `eyescribe deploy --stop`."
+        )
+    try:
+        yield deploy(service, host, port)
+    finally:
+        stop()
+
+
+def _check_fit(service: Service) -> None:
+    """Refuses replicas that the cluster cannot hold, for which Serve would wait for ever."""
+    nodes = nodes_at_most(Scaling()) or live_nodes()
+    for key, each in (("CPU", service.cpus), ("GPU", service.gpus)):
+        have = [node.get(key, 0) for node in nodes]
+        if each and sum(int(amount / each + 1e-9) for amount in have) < service.min_replicas:
+            raise InputError(
+                f"{service.min_replicas} replica(s) of {each:g} {key}s do not fit the cluster's "
+                f"{sum(have):g}. Lower {key.lower()}s or min_replicas, or add nodes."
+            )

@@ -72,7 +72,7 @@ def save(folder: str, served: Served, correction: Correction, most_pixels: int) 
         (home / file).write(content)
     with home.lock():
         if not (home / SPEC_FILE).exists():
-            spec = Spec(language=served.card.language, dictionary=served.card.dictionary)
+            spec = Spec(language=served.metadata.language, dictionary=served.metadata.dictionary)
             stated = spec.model_dump(
                 mode="json", include={"format_version", "language", "dictionary"}
             )

@@ -4,8 +4,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from eyescribe.serving.messages import Report
 from eyescribe.serving.releases import Releases
-from eyescribe.serving.replies import Report
 
 ROUTES = ("reports", "keywords", "corrections", "previews", "models", "metrics", "healthz")
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)

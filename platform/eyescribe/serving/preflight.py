@@ -4,9 +4,9 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-from eyescribe.bundle import read_card
-from eyescribe.recipes.loading import parse_assignments
-from eyescribe.references import check_distinct, find_model
+from eyescribe.inference.bundle import read_metadata
+from eyescribe.recipes.loading import Overrides, parse_overrides
+from eyescribe.registry.references import check_distinct, find_model
 from eyescribe.serving.access import Access
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.options import Service
@@ -17,7 +17,7 @@ from eyescribe_data.errors import InputError
 
 
 def checked_service(
-    models: Sequence[str], host: str, corrections: Path | None, assignments: Sequence[str]
+    models: Sequence[str], host: str, corrections: Path | None, overrides: Overrides
 ) -> Service:
     """With absolute paths: replicas have another working folder."""
     Access.from_environment().check_host(host)
@@ -27,7 +27,7 @@ def checked_service(
     except OSError as error:
         raise InputError(f"Cannot listen on {host}: {error.strerror}. Check --host.") from None
     values = {"models": models, "corrections": corrections and str(corrections)}
-    service = parse(Service, values | parse_assignments(assignments), "--set")
+    service = parse(Service, values | parse_overrides(overrides), "--set")
     named = [
         str(Path(model).resolve()) if Path(model).is_dir() else model for model in service.models
     ]
@@ -40,7 +40,7 @@ def checked_service(
 def bundles_of(service: Service, settings: Settings) -> list[Path]:
     """Of the models that were named. There must be some, or else a champion."""
     if not service.models:
-        from eyescribe.tracking.registry import Registry
+        from eyescribe.registry.models import Registry
 
         if not any(CHAMPION in aliases for aliases in Registry(settings).aliases().values()):
             raise InputError("No model has a @champion yet. Run `eyescribe tune`, or name a MODEL.")
@@ -48,5 +48,5 @@ def bundles_of(service: Service, settings: Settings) -> list[Path]:
     check_distinct(sources)
     bundles = [source.fetch(settings) for source in sources]
     for bundle in bundles:
-        read_card(bundle)
+        read_metadata(bundle)
     return bundles

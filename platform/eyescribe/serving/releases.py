@@ -1,19 +1,23 @@
-"""Which version of each model is served. It changes only to one that has loaded and answered."""
+"""What a service last had, for a restart while MLflow is down or a champion is broken."""
 
 import asyncio
+import hashlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from eyescribe.bundle import Card
-from eyescribe.references import ModelSource, check_distinct, find_model
-from eyescribe.serving.last_served import LastServed
+from pydantic import Field
+
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.registry.references import ModelSource, check_distinct, find_model
 from eyescribe.serving.options import Service
 from eyescribe.settings import Settings
 from eyescribe.tracking.layout import CHAMPION
+from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError
+from eyescribe_data.storage import Location
 
 RETRY_S = 30
 """Before a version that failed is tried again."""
@@ -22,16 +26,39 @@ REGISTRY = "The registry"
 log = logging.getLogger("ray.serve")
 
 
+class LastServed(Document):
+    """What a service last had, for a restart while MLflow is down or a champion is broken."""
+
+    sources: dict[str, ModelSource] = Field(default_factory=dict)
+    """By the reference that led to each."""
+
+    @classmethod
+    def read(cls, settings: Settings, service: Service) -> "LastServed":
+        file = _last_served_file(settings, service)
+        return parse_json(cls, file.read(), str(file)) if file.exists() else cls()
+
+    def write(self, settings: Settings, service: Service) -> None:
+        _last_served_file(settings, service).write(self.model_dump_json().encode())
+
+
+def _last_served_file(settings: Settings, service: Service) -> Location:
+    key = hashlib.sha256(repr((settings.tracking_uri, sorted(service.models))).encode())
+    return settings.storage / "serving" / f"{key.hexdigest()[:16]}.json"
+
+
 class Served(NamedTuple):
     source: ModelSource
-    card: Card
+    metadata: BundleMetadata
 
 
 class Releases:
     """A reference, such as NAME@champion, has a target, such as NAME@3."""
 
     def __init__(
-        self, settings: Settings, service: Service, load: Callable[[ModelSource], Awaitable[Card]]
+        self,
+        settings: Settings,
+        service: Service,
+        load: Callable[[ModelSource], Awaitable[BundleMetadata]],
     ) -> None:
         self.settings, self.service, self.load = settings, service, load
         self.problems: dict[str, str] = {}
@@ -56,7 +83,7 @@ class Releases:
             self._remember()
 
     async def follow(self) -> None:
-        """For ever."""
+        """Polls the registry until the service ends."""
         while True:
             await asyncio.sleep(self.service.poll_seconds)
             await self.refresh()
@@ -82,7 +109,7 @@ class Releases:
             await self._move(reference, target)
 
     def _with_aliases(self, fixed: dict[str, str]) -> dict[str, str]:
-        from eyescribe.tracking.registry import Registry  # a folder needs no MLflow
+        from eyescribe.registry.models import Registry  # a folder needs no MLflow
 
         targets = {
             f"{name}@{alias}": f"{name}@{version}"
@@ -109,9 +136,9 @@ class Releases:
             self.problems.pop(reference, None)
 
     async def _adopt(self, reference: str, source: ModelSource) -> None:
-        card = await self.load(source)
+        metadata = await self.load(source)
         check_distinct([source, *(s.source for r, s in self._served.items() if r != reference)])
-        self._served[reference] = Served(source, card)
+        self._served[reference] = Served(source, metadata)
         log.info("Serving %s, version %s", source.name, source.version)
 
     def _remember(self) -> None:

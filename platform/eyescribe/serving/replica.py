@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from ray import serve
 
-from eyescribe.bundle import Card
-from eyescribe.cluster.environment import guard_this_process
-from eyescribe.garbage import collect_less
-from eyescribe.references import ModelSource
-from eyescribe.serving.last_served import LastServed
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.registry.references import ModelSource
+from eyescribe.serving.messages import DraftRequest, Report
 from eyescribe.serving.options import Service
-from eyescribe.serving.orders import Order
-from eyescribe.serving.replies import Report
-from eyescribe.settings import Settings
+from eyescribe.serving.releases import LastServed
+from eyescribe.settings import Settings, guard_this_process, tune_gc
 from eyescribe_data.errors import InputError
 
 if TYPE_CHECKING:
-    from eyescribe.predictor import Model
+    from eyescribe.inference.predictor import Model
 
 VERSIONS_KEPT = 2
 """Of one name: during a release, requests for both are under way."""
@@ -37,7 +34,7 @@ class Answered(NamedTuple):
 class Replica:
     async def __init__(self, settings: Settings, service: Service) -> None:  # type: ignore[misc]
         guard_this_process()
-        collect_less()
+        tune_gc()
         import torch  # here, since whoever deploys this class has no use for it
 
         torch.set_num_threads(max(1, int(service.cpus)))
@@ -52,11 +49,11 @@ class Replica:
         known = LastServed.read(settings, service).sources.values()
         await asyncio.gather(*map(self.load, known), return_exceptions=True)
 
-    async def load(self, source: ModelSource) -> Card:
-        return (await self._model(source)).card
+    async def load(self, source: ModelSource) -> BundleMetadata:
+        return (await self._model(source)).metadata
 
-    async def answer(self, order: Order) -> Answered:
-        outcome = await self._batched((await self._model(order.source), order))
+    async def answer(self, request: DraftRequest) -> Answered:
+        outcome = await self._batched((await self._model(request.source), request))
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -79,36 +76,38 @@ class Replica:
         """A model counts as loaded once it has answered, which also spares the first request."""
         import torch
 
-        from eyescribe.predictor import Model
+        from eyescribe.inference.predictor import Model
         from eyescribe.serving.drafting import draft
 
         if self.device == "cuda" and not torch.cuda.is_available():
             raise InputError("torch cannot use this replica's GPU. Install its CUDA build.")
         model = Model(source.fetch(self.settings), self.device)
-        size = model.card.recipe.encoder.image_size
-        draft(model, [Order(source, np.zeros((1, size, size, 3), np.uint8))])
+        size = model.metadata.recipe.encoder.image_size
+        draft(model, [DraftRequest(source, np.zeros((1, size, size, 3), np.uint8))])
         return model
 
     @serve.batch(max_batch_size=1)  # until the constructor sets it
-    async def _batched(self, batch: list[tuple["Model", Order]]) -> list[Answered | Exception]:
+    async def _batched(
+        self, batch: list[tuple["Model", DraftRequest]]
+    ) -> list[Answered | Exception]:
         return await asyncio.get_running_loop().run_in_executor(self.computing, answer_all, batch)
 
 
-def answer_all(batch: list[tuple["Model", Order]]) -> list[Answered | Exception]:
+def answer_all(batch: list[tuple["Model", DraftRequest]]) -> list[Answered | Exception]:
     """An error is returned, not raised: Serve would give it to every request of the batch."""
     from eyescribe.serving.drafting import draft
 
-    def together(model: "Model", orders: list[Order]) -> list[Answered | Exception]:
+    def together(model: "Model", requests: list[DraftRequest]) -> list[Answered | Exception]:
         try:
-            return [Answered(report, len(orders)) for report in draft(model, orders)]
+            return [Answered(report, len(requests)) for report in draft(model, requests)]
         except Exception as error:
-            if len(orders) == 1:
+            if len(requests) == 1:
                 return [error]
             log.warning("A batch failed with %s, and is answered one by one", type(error).__name__)
-        return [outcome for order in orders for outcome in together(model, [order])]
+        return [outcome for request in requests for outcome in together(model, [request])]
 
     by_model = defaultdict(list)
-    for model, order in batch:
-        by_model[model].append(order)
-    outcomes = {model: iter(together(model, orders)) for model, orders in by_model.items()}
+    for model, request in batch:
+        by_model[model].append(request)
+    outcomes = {model: iter(together(model, requests)) for model, requests in by_model.items()}
     return [next(outcomes[model]) for model, _ in batch]

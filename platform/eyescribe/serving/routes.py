@@ -1,21 +1,53 @@
-"""The routes under /v1."""
+"""The HTTP application: its routes, the page and the form of a refusal. It needs no Ray."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, File, Form, HTTPException, Response, UploadFile
+from fastapi import (
+    APIRouter,
+    Depends,
+    FastAPI,
+    File,
+    Form,
+    Request,
+    Response,
+    UploadFile,
+)
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
 
 from eyescribe.serving import corrections
-from eyescribe.serving.admission import unavailable
+from eyescribe.serving.access import Access, Admission, refusal, unavailable
+from eyescribe.serving.messages import (
+    DraftRequest,
+    Keywords,
+    ModelDetails,
+    Models,
+    Refusal,
+    Report,
+    Saved,
+)
+from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
-from eyescribe.serving.orders import Order
 from eyescribe.serving.releases import Releases, Served
-from eyescribe.serving.replies import Keywords, ModelDetails, Models, Refusal, Report, Saved
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.fields import parse_eye, parse_flow, parse_keywords, parse_patient, parse_report
 from eyescribe_data.images import MAX_IMAGES, preview, to_pixels
+
+PAGE = Path(__file__).with_name("page")
+PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+}
 
 DECODERS = 4
 """Threads. Each may hold an image of the largest size."""
@@ -48,8 +80,60 @@ Threshold = Annotated[
 T = TypeVar("T")
 
 
+def build_api(
+    service: Service,
+    access: Access,
+    releases: Releases,
+    metrics: Metrics,
+    ask: Callable[[DraftRequest], Awaitable[Report]],
+) -> FastAPI:
+    # The offline variant serves /docs from its own files, not from a CDN.
+    api = FastAPIOffline(
+        title="EyeScribe",
+        summary="Draft reports for a clinician to check.",
+        version=version("eyescribe"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    api.add_middleware(Admission, service=service, access=access, metrics=metrics)
+    # Admission checks the token. This gives /docs its Authorize button.
+    described = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
+    api.include_router(build_routes(service, releases, ask), dependencies=described)
+    api.mount("/page", StaticFiles(directory=PAGE))
+
+    @api.get("/", include_in_schema=False)
+    async def home() -> FileResponse:
+        return FileResponse(PAGE / "index.html", headers=PAGE_HEADERS)
+
+    @api.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @api.get("/metrics", include_in_schema=False)
+    async def exposition() -> Response:
+        return Response(metrics.exposition(releases), media_type=CONTENT_TYPE_LATEST)
+
+    @api.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> Response:
+        return refusal(error)
+
+    @api.exception_handler(InputError)
+    async def unusable(_: Request, error: InputError) -> Response:
+        return refusal(HTTPException(422, str(error)))
+
+    @api.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        """FastAPI's own answer is a list that repeats the input."""
+        fault = error.errors()[0]
+        name = fault["loc"][1:2] or fault["loc"]
+        reason = "send a file, as in curl -F image=@scan.jpg" if "image" in name else fault["msg"]
+        return refusal(HTTPException(422, f"{name[0]}: {reason}."))
+
+    return api
+
+
 def build_routes(
-    service: Service, releases: Releases, ask: Callable[[Order], Awaitable[Report]]
+    service: Service, releases: Releases, ask: Callable[[DraftRequest], Awaitable[Report]]
 ) -> APIRouter:
     documented: dict[int | str, dict[str, Any]] = {
         status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()
@@ -71,9 +155,9 @@ def build_routes(
         )
 
     async def draft(served: Served, uploads: list[UploadFile], **fields: Any) -> Report:
-        size = served.card.recipe.encoder.image_size
+        size = served.metadata.recipe.encoder.image_size
         pixels = await with_contents(uploads, lambda images: to_pixels(images, size, most_pixels))
-        return await ask(Order(served.source, pixels, **fields))
+        return await ask(DraftRequest(served.source, pixels, **fields))
 
     @routes.get("/models")
     async def list_models() -> Models:
@@ -99,7 +183,7 @@ def build_routes(
     @routes.post("/models/{name}/keywords")
     async def predict_keywords(name: str, image: Images, threshold: Threshold = None) -> Keywords:
         """Keywords alone, which is quicker than a report."""
-        if not (served := find(name)).card.keywords:
+        if not (served := find(name)).metadata.keywords:
             raise InputError(f"{name} predicts no keywords. Ask it for a report.")
         return await draft(served, image, threshold=threshold, keywords_only=True)
 

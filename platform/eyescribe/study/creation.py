@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from eyescribe.bundle import Card, TrainingData
-from eyescribe.caveats import model_warnings
-from eyescribe.evaluation.checks import seen_in_training
-from eyescribe.evaluation.reading import Pass, Reader
-from eyescribe.study.design import Case, Design, Part, in_one_style, new_secret
+from eyescribe.evaluation.batch import Pass, Reader
+from eyescribe.evaluation.controls import seen_in_training
+from eyescribe.inference.bundle import BundleMetadata, TrainingData
+from eyescribe.inference.warnings import model_warnings
+from eyescribe.study.store import Case, Design, Part, in_one_style, new_secret
 from eyescribe_data import DatasetStore
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import Entry
 from eyescribe_data.text import UNKNOWN
 
 
-def parts_for(card: Card, only: Part | None) -> tuple[Part, ...]:
-    traits = card.recipe.traits
+def parts_for(metadata: BundleMetadata, only: Part | None) -> tuple[Part, ...]:
+    traits = metadata.recipe.traits
     if not traits.writes:
         raise InputError("A keyword predictor writes no reports. Name a model that does.")
     if only == "interpretability" and not traits.reads_keywords:
@@ -33,17 +33,17 @@ def design_study(
     seed: int,
     store: DatasetStore,
 ) -> Design:
-    card, manifest = reader.model.card, reader.dataset.manifest
+    metadata, manifest = reader.model.metadata, reader.dataset.manifest
     [reading] = reader.read([Pass(list(entries))])
-    warnings = model_warnings(card) + seen_in_training(card, reader.dataset, entries, store)
+    warnings = model_warnings(metadata) + seen_in_training(metadata, reader.dataset, entries, store)
     if unknown := sum(UNKNOWN in report for report in reading.reports):
         warnings.append(f"{unknown} generated report(s) are shown without their {UNKNOWN} marks.")
     cases = [
         Case(
             id=entry.id,
             patient=entry.patient,
-            true=in_one_style(entry.report, card.tokenizer),
-            generated=in_one_style(answer.prediction.text, card.tokenizer),
+            true=in_one_style(entry.report, metadata.tokenizer),
+            generated=in_one_style(answer.prediction.text, metadata.tokenizer),
             keywords=answer.prediction.keywords,
         )
         for entry, answer in zip(entries, reading.answers, strict=True)

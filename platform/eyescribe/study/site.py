@@ -8,8 +8,7 @@ from urllib.parse import urlencode
 from fastapi import FastAPI, Form, HTTPException
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
-from eyescribe.study.design import Item
-from eyescribe.study.store import SCALE, Study
+from eyescribe.study.store import SCALE, Item, Study
 from eyescribe_data.images import preview
 from eyescribe_data.reporting.pages import render
 from eyescribe_data.store import Dataset

@@ -16,8 +16,7 @@ from eyescribe.scoring.bootstrap import (
     pooled_tally,
     ratio,
 )
-from eyescribe.study.design import CONDITIONS, Condition, Design, Part
-from eyescribe.study.store import SCALE, Rating
+from eyescribe.study.store import CONDITIONS, SCALE, Condition, Design, Part, Rating
 
 
 @dataclass(frozen=True)

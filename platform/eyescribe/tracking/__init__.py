@@ -1,1 +1,1 @@
-"""Runs and registered models in MLflow."""
+"""Runs in MLflow."""

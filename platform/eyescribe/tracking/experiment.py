@@ -1,17 +1,21 @@
-"""A dataset's MLflow experiment."""
+"""A dataset's MLflow experiment, whose runs record the data and the code that made them."""
 
+import hashlib
 import json
+import shutil
+import subprocess
 from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, cast
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
-from eyescribe.settings import Settings
-from eyescribe.tracking.client import find_run, open_client
+from eyescribe.settings import Settings, package_folders
+from eyescribe.tracking.client import RetryingClient, find_run, open_client
 from eyescribe.tracking.layout import DATASET_TAG, FINGERPRINT_TAG, FORMAT_TAG, FORMAT_VERSION
-from eyescribe.tracking.patience import PatientClient
-from eyescribe.tracking.provenance import code_tags
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import Dataset
 
@@ -19,8 +23,8 @@ from eyescribe_data.store import Dataset
 class Experiment:
     def __init__(self, settings: Settings, dataset: Dataset) -> None:
         open_client(settings)  # a server that is down at the start is refused, not waited for
-        patient = PatientClient(settings.tracking_uri)
-        self.client, self.log_soon = cast(MlflowClient, patient), patient.log_soon
+        retrying = RetryingClient(settings.tracking_uri)
+        self.client, self.log_soon = cast(MlflowClient, retrying), retrying.log_soon
         self.dataset = dataset
         name = dataset.manifest.name
         # A server knows where its artifacts belong.
@@ -65,3 +69,22 @@ class Experiment:
         context = [entities.InputTag("mlflow.data.context", use)]
         self.client.log_inputs(run_id, [entities.DatasetInput(used, context)])
         return run_id
+
+
+@cache
+def code_tags() -> dict[str, str]:
+    """The release with a hash of the source, which also tells uncommitted edits apart."""
+    digest = hashlib.sha256()
+    for folder in package_folders():
+        for file in sorted(folder.rglob("*.py")):
+            digest.update(file.read_bytes())
+    tags = {"eyescribe.code_version": f"{version('eyescribe')}+{digest.hexdigest()[:12]}"}
+    # An installed copy may lie inside someone else's repository, which does not track it.
+    if shutil.which("git") and _git("ls-files", "__init__.py"):
+        tags["mlflow.source.git.commit"] = _git("rev-parse", "HEAD")
+    return tags
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "-C", str(Path(__file__).parent), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()

@@ -7,31 +7,21 @@ from typing import Any
 import mlflow.pyfunc
 import pandas as pd
 
-from eyescribe.bundle import CARD, ENCODER, KEYWORD_PREDICTOR
-from eyescribe.outliers import ImageProfile
-from eyescribe.training.job import IMAGE_PROFILE, Best, Job
 from eyescribe_data.record import FLOW_FIELDS
 
 
-def save_bundle(folder: Path, job: Job, best: Best) -> None:
-    """The bundle's files with MLflow's beside them, so that one folder is both."""
+def start_model_folder(folder: Path) -> None:
+    """Writes MLflow's files. With a bundle's beside them, one folder is both."""
     # EyeScribe itself is not listed: it is installed from source, not from an index.
     needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "timm", "jieba")]
     mlflow.pyfunc.save_model(folder, loader_module=__name__, pip_requirements=needs)
-    images = ImageProfile.model_validate_json((best.folder / IMAGE_PROFILE).read())
-    card = job.card.with_threshold(best.validation.threshold).model_copy(update={"images": images})
-    fixed = {KEYWORD_PREDICTOR: job.keyword_predictor}
-    fixed[ENCODER] = job.encoder_weights if job.recipe.encoder.frozen else None
-    for name in card.files:
-        (folder / name).write_bytes((fixed.get(name) or best.folder / name).read())
-    (folder / CARD).write_text(card.model_dump_json(indent=2), encoding="utf-8")
 
 
 class _Pyfunc:
     def __init__(self, folder: str) -> None:
-        from eyescribe.predictor import Predictor
+        from eyescribe.inference.predictor import Model
 
-        self._predictor = Predictor(folder)
+        self._model = Model(Path(folder))
 
     def predict(self, records: Any, params: dict[str, Any] | None = None) -> list[str]:
         """A table with `image`, and perhaps `keywords` and `oa_psv` … `pca_ri` -> a text a row."""
@@ -40,7 +30,7 @@ class _Pyfunc:
         for row in table.where(table.notna(), None).to_dict("records"):
             keywords = () if row.get("keywords") is None else row["keywords"]
             flow = {name: row.get(name) for name in FLOW_FIELDS}
-            answer = self._predictor.predict(row["image"], keywords=keywords, flow=flow)
+            answer = self._model.predict(row["image"], keywords, flow)
             texts.append(answer.text)
         return texts
 

@@ -1,5 +1,5 @@
-"""Training on Ray.
+"""Training.
 
-`prepare` turns a recipe and a dataset into a `Job`. `launch` runs the job's `loop` on Ray Train
-workers and yields their epochs, to a `single` run or to a trial of a `sweep`.
+`prepare` turns a recipe and a dataset into a `TrainingPlan`. The `loop` carries it out and yields
+epochs: in this process, in a `trial` of `ray_tune`, or on the workers of `ray_train`.
 """

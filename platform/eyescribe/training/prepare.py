@@ -7,23 +7,35 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from eyescribe.bundle import Card, FlowStatistics, KnownKeywords, TrainingData
-from eyescribe.cluster.sizing import Placement
-from eyescribe.evaluation.controls import best_constant
-from eyescribe.predictor import Model
+from eyescribe.cluster.connect import connect, is_connected
+from eyescribe.cluster.placement import Placement, place, usable_cpus
+from eyescribe.cluster.pool import on_actors
+from eyescribe.data.encoding import (
+    ShardEncoder,
+    grid_of,
+    initial_encoder,
+)
+from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
+from eyescribe.evaluation.controls import constant_score
+from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
+from eyescribe.inference.predictor import Model, Vocabulary, Writer
 from eyescribe.recipes.schema import Recipe
-from eyescribe.scoring.keywords import score_keywords, shares
-from eyescribe.scoring.overlap import score
-from eyescribe.training.encoding import grid_of, initial_encoder, stored_inputs
-from eyescribe.training.job import Example, Inheritance, Job
-from eyescribe.vocabulary import Vocabulary
-from eyescribe.writer import Writer
+from eyescribe.scoring.keywords import KnownKeywords
+from eyescribe.settings import Settings
+from eyescribe.training.plan import Example, TrainingPlan, WarmStart
+from eyescribe_data.batches import in_this_process
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset
 from eyescribe_data.text import read_word_vectors
+from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.inputs import FIRST_WORD
 from eyescribe_models.weights import dump_weights, word_width
+
+FEW_SHARDS = 8
+"""The features of this many, about 1,000 records, are computed in this process."""
+MAX_THREADS = 8
+RESTARTS = 2
 
 log = logging.getLogger(__name__)
 
@@ -31,28 +43,30 @@ log = logging.getLogger(__name__)
 def prepare(
     recipe: Recipe,
     dataset: Dataset,
-    storage: Location,
+    settings: Settings,
     placement: Placement,
     init: Path | None = None,
-) -> Job:
+) -> TrainingPlan:
     """`init` is a bundle to continue from."""
     earlier = Model(init, "cpu") if init else None
     encoder = earlier.encoder if earlier else initial_encoder(recipe.encoder)
     grid = grid_of(encoder, recipe.encoder.image_size)
-    card = _card(recipe, dataset, grid.channels, earlier)
-    word_vectors = _word_vectors(card)  # a bad file is refused before the slow features
-    inputs, weights = stored_inputs(encoder, grid, recipe, dataset, storage)
+    metadata = _metadata(recipe, dataset, grid.channels, earlier)
+    word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
+    inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
-    blank = Job(card, inputs, weights, placement)
-    keyword_job = _keyword_job(blank, dataset, earlier) if card.keywords else None
-    if keyword_job and not recipe.traits.writes:
-        return keyword_job
-    return _report_job(
-        replace(blank, word_vectors=word_vectors, first=keyword_job), dataset, earlier
+    blank = TrainingPlan(metadata, inputs, weights, placement)
+    keyword_plan = _keyword_plan(blank, dataset, earlier) if metadata.keywords else None
+    if keyword_plan and not recipe.traits.writes:
+        return keyword_plan
+    return _report_plan(
+        replace(blank, word_vectors=word_vectors, first=keyword_plan), dataset, earlier
     )
 
 
-def _card(recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None) -> Card:
+def _metadata(
+    recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None
+) -> BundleMetadata:
     manifest, traits = dataset.manifest, recipe.traits
     words, keywords, flow = [], None, None
     if recipe.has_keywords:
@@ -70,12 +84,14 @@ def _card(recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None
             )
         if traits.reads_flow:
             flow = FlowStatistics.of([entry.flow for entry in training])
-            if earlier and earlier.card.flow:  # its weights were learned on its own scale
-                flow = flow.under(earlier.card.flow)
-    return Card(
+            if earlier and earlier.metadata.flow:  # its weights were learned on its own scale
+                flow = flow.under(earlier.metadata.flow)
+    return BundleMetadata(
         recipe=recipe,
         dataset=TrainingData.of(manifest),
-        earlier_datasets=(*earlier.card.earlier_datasets, earlier.card.dataset) if earlier else (),
+        earlier_datasets=(*earlier.metadata.earlier_datasets, earlier.metadata.dataset)
+        if earlier
+        else (),
         channels=channels,
         language=manifest.language,
         dictionary=manifest.dictionary,
@@ -85,70 +101,66 @@ def _card(recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None
     )
 
 
-def _word_vectors(card: Card) -> dict[int, np.ndarray]:
-    if not (card.recipe.text.vectors and card.vocabulary):
+def _word_vectors(metadata: BundleMetadata) -> dict[int, np.ndarray]:
+    if not (metadata.recipe.text.vectors and metadata.vocabulary):
         return {}
     with torch.device("meta"):
-        writer = Writer(card)
+        writer = Writer(metadata)
     ids = writer.vocabulary.ids
-    vectors = read_word_vectors(Path(card.recipe.text.vectors), ids, word_width(writer.model))
+    vectors = read_word_vectors(Path(metadata.recipe.text.vectors), ids, word_width(writer.model))
     log.info(
         f"Found vectors for {len(vectors)} of {len(ids)} words ({len(vectors) / len(ids):.0%})"
     )
     return {ids[word]: vector for word, vector in vectors.items()}
 
 
-def _keyword_job(job: Job, dataset: Dataset, earlier: Model | None) -> Job:
-    known, recipe = job.card.keywords, job.recipe.for_keywords()
+def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -> TrainingPlan:
+    known, recipe = plan.metadata.keywords, plan.recipe.for_keywords()
     assert known
     numbers = {phrase: n for n, phrase in enumerate(known.phrases)}
     validation = dataset.labelled("val")
-    true, thresholds = [entry.keywords for entry in validation], recipe.keywords.thresholds
-    constant = score_keywords(shares(len(true), known), true, known, thresholds)
+    metadata = plan.metadata.model_copy(update={"recipe": recipe, "vocabulary": [], "flow": None})
 
-    inheritance = None
+    earlier_weights = None
     if earlier and earlier.tagger:
         old = {phrase: n for n, phrase in enumerate(earlier.tagger.known.phrases)}
         rows = _shared(numbers, old, "keywords")
-        inheritance = Inheritance(
+        earlier_weights = WarmStart(
             dump_weights(earlier.tagger.model), rows, len(rows) / len(numbers)
         )
     return replace(
-        job,
-        card=job.card.model_copy(update={"recipe": recipe, "vocabulary": [], "flow": None}),
+        plan,
+        metadata=metadata,
         training=[
             Example(entry.row, [numbers[phrase] for phrase in entry.keywords], terms=1)
             for entry in dataset.labelled("train")
         ],
         validation=validation,
-        constant=max(scores["micro_f1"] for scores in constant.values()),
-        inheritance=inheritance,
+        constant=constant_score(dataset, metadata),
+        earlier_weights=earlier_weights,
     )
 
 
-def _report_job(job: Job, dataset: Dataset, earlier: Model | None) -> Job:
-    vocabulary, split = Vocabulary(job.card.vocabulary), job.card.tokenizer.split
+def _report_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -> TrainingPlan:
+    vocabulary, split = Vocabulary(plan.metadata.vocabulary), plan.metadata.tokenizer.split
     training, validation = dataset.reported("train"), dataset.reported("val")
-    references = [entry.report for entry in validation]
-    constant = best_constant(dataset, split)
-    constant_scores = score([constant] * len(references), [[text] for text in references], split)
 
-    inheritance = None
+    earlier_weights = None
     if earlier and earlier.writer:
         rows = _shared(vocabulary.ids, earlier.writer.vocabulary.ids, "words")
         share, reserved = len(rows) / len(vocabulary.words), {n: n for n in range(FIRST_WORD)}
-        inheritance = Inheritance(dump_weights(earlier.writer.model), reserved | rows, share)
+        earlier_weights = WarmStart(dump_weights(earlier.writer.model), reserved | rows, share)
 
     examples = []
     for entry in training:
-        target = vocabulary.encode(split(entry.report), job.recipe.text.max_length)
+        target = vocabulary.encode(split(entry.report), plan.recipe.text.max_length)
         examples.append(Example(entry.row, target, len(target) - 1, entry.keywords, entry.flow))
     return replace(
-        job,
+        plan,
         training=examples,
         validation=validation,
-        constant=constant_scores["bleu4"],
-        inheritance=inheritance,
+        constant=constant_score(dataset, plan.metadata),
+        earlier_weights=earlier_weights,
     )
 
 
@@ -156,3 +168,55 @@ def _shared(new: dict[str, int], old: dict[str, int], kind: str) -> dict[int, in
     rows = {number: old[name] for name, number in new.items() if name in old}
     log.info(f"The earlier model knows {len(rows)} of the {len(new)} {kind}")
     return rows
+
+
+def _stored_inputs(
+    encoder: ImageEncoder,
+    grid: Grid,
+    recipe: Recipe,
+    dataset: Dataset,
+    settings: Settings,
+    placement: Placement,
+) -> tuple[CachedFeatures | Pixels, Location]:
+    """What workers read, and where they find the encoder: only this process may download."""
+    fingerprint, size = encoder.fingerprint(), recipe.encoder.image_size
+    weights = settings.storage / "encoders" / f"{fingerprint}.safetensors"
+    if not weights.exists():
+        weights.write(dump_weights(encoder))
+    if not recipe.encoder.frozen:
+        return Pixels(dataset.shards, size), weights
+    cache = FeatureCache.of(settings.storage, dataset, fingerprint)
+    if not cache.grid():
+        threads, gpu = min(usable_cpus(), MAX_THREADS), placement.gpus > 0
+        work = ShardEncoder(encoder, size, dataset.shards, cache.shards, threads, gpu)
+        _fill_cache(work, dataset, recipe, settings)
+        cache.complete(grid)
+    return CachedFeatures(cache, grid), weights
+
+
+def _fill_cache(work: ShardEncoder, dataset: Dataset, recipe: Recipe, settings: Settings) -> None:
+    """Shards that an interrupted command finished are kept."""
+    task = f"Computing {recipe.encoder.name} features of {dataset.manifest.records} records"
+
+    def missing() -> list[list[int]]:
+        return [[n] for n in range(dataset.shard_count) if not work.features.file(n).exists()]
+
+    # A cluster's GPUs are Ray's to give out, and this process may be on a node without any.
+    if len(missing()) <= FEW_SHARDS and not (work.gpu and is_connected()):
+        list(in_this_process(work, missing(), task))
+        return
+    with connect(settings):
+        from ray.exceptions import ObjectLostError, RayActorError
+
+        for restarts_left in reversed(range(RESTARTS + 1)):
+            if not (shards := missing()):
+                return
+            pool = place(recipe.scaling.model_copy(update={"workers": 1}), len(shards))
+            each = replace(work, threads=pool.threads, gpu=pool.gpus > 0)
+            resources = {"num_cpus": pool.cpus, "num_gpus": pool.gpus}
+            try:
+                list(on_actors(each, shards, task, pool.concurrent, **resources))
+            except (RayActorError, ObjectLostError):
+                if not restarts_left:
+                    raise
+                log.warning("A worker was lost. Going on with the shards that are left.")

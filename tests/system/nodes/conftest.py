@@ -19,7 +19,8 @@ import pytest
 import requests
 from mlflow import MlflowClient
 
-from eyescribe.cluster.servers import free_port, listening
+from eyescribe.cluster.local import free_port
+from eyescribe.settings import listening
 
 BIN = Path(sys.executable).parent
 BRIDGE, SUBNET = "eyescribe0", "10.77.0"
@@ -190,7 +191,9 @@ class Machine:
 @pytest.fixture(scope="module")
 def machines(tmp_path_factory, site_at, unavailable):
     """Boots machines on a bridge of their own."""
-    cabled = [name for name, card in psutil.net_if_stats().items() if card.isup and name != "lo"]
+    cabled = [
+        name for name, metadata in psutil.net_if_stats().items() if metadata.isup and name != "lo"
+    ]
     if sys.platform != "linux" or os.geteuid() or cabled:
         unavailable("several nodes need root, in a network namespace that has only loopback")
     with ExitStack() as stack:

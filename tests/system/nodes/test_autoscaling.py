@@ -8,7 +8,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
     FAKE_HEAD_NODE_TYPE,
 )
 
-from eyescribe.cluster.environment import LOOPBACK
+from eyescribe.cluster.local import LOOPBACK
 
 pytestmark = pytest.mark.timeout(900)
 CONFIG = {

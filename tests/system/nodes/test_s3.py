@@ -5,9 +5,9 @@ from threading import Barrier
 
 import pytest
 
-from eyescribe.cluster.servers import free_port
-from eyescribe.leases import Leases
+from eyescribe.cluster.local import free_port
 from eyescribe.settings import Settings
+from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.storage import Location
 

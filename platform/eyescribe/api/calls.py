@@ -1,0 +1,53 @@
+"""What every function of the API does first."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from eyescribe.settings import Settings, guard_this_process
+from eyescribe.tracking.leases import close_abandoned_runs
+from eyescribe_data.errors import InputError
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def open_settings() -> Settings:
+    """Whatever uses the storage first clears up after a command that was killed."""
+    guard_this_process()
+    show_progress()
+    settings = Settings.from_environment()
+    close_abandoned_runs(settings)
+    return settings
+
+
+def show_progress() -> None:
+    """On standard error, unless the program has set up logging for itself."""
+    for package in ("eyescribe", "eyescribe_data"):
+        logger = logging.getLogger(package)
+        if not logger.hasHandlers():
+            logger.addHandler(logging.StreamHandler())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+
+
+def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Holds a function's arguments to their annotations, as the command line holds its flags."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*positional: Arguments.args, **named: Arguments.kwargs) -> Returned:
+        given = signature.bind(*positional, **named)
+        for name, value in given.arguments.items():
+            kind: TypeAdapter[object] = TypeAdapter(signature.parameters[name].annotation)
+            try:
+                given.arguments[name] = kind.validate_python(value)
+            except ValidationError as error:
+                raise InputError(f"{name}: {error.errors()[0]['msg']}.") from None
+        return function(*given.args, **given.kwargs)
+
+    return call

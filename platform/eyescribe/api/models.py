@@ -1,0 +1,193 @@
+"""What is done with trained models: `Predictor`, `evaluate`, `compare` and `promote`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import PositiveInt
+
+from eyescribe.api.calls import checked, open_settings
+from eyescribe.cluster.connect import connect, has_cluster
+from eyescribe.comparison.formats import digest, method, warnings_of
+from eyescribe.comparison.plan import check, plan
+from eyescribe.comparison.results import Comparison
+from eyescribe.data.datasets import open_dataset
+from eyescribe.evaluation.results import Evaluation
+from eyescribe.inference.bundle import for_scoring, read_metadata
+from eyescribe.recipes.loading import Overrides
+from eyescribe.registry.references import find_bundle
+from eyescribe.scoring.bootstrap import Difference
+from eyescribe.scoring.display import SCORE_NAMES, Part, Result, TextTable, number, with_interval
+from eyescribe.scoring.scorer import ScoringOptions
+from eyescribe_data.errors import InputError
+from eyescribe_data.images import AnyImage
+from eyescribe_data.record import Split
+
+if TYPE_CHECKING:
+    from eyescribe.inference.predictor import Prediction
+
+
+class Predictor:
+    """Writes reports with a model, by default on the GPU if there is one.
+
+    `model` is a bundle folder, a run id, NAME@ALIAS or NAME@VERSION.
+    """
+
+    def __init__(self, model: str | Path, *, device: str | None = None) -> None:
+        # A folder needs no home, storage or MLflow.
+        folder = Path(model) if Path(model).is_dir() else find_bundle(str(model), open_settings())
+        from eyescribe.inference.predictor import Model
+
+        self._model = Model(folder, device)
+
+    def predict(
+        self,
+        images: AnyImage | Sequence[AnyImage],
+        *,
+        keywords: str | Sequence[str] = (),
+        flow: Mapping[str, float | None] | None = None,
+    ) -> "Prediction":
+        """For one record. Each image is a path, a file's bytes, a Pillow image or an array.
+
+        Without `keywords`, a model that reads them predicts them. `flow` has any of `oa_psv` …
+        `pca_ri`.
+        """
+        return self._model.predict(images, keywords, flow)
+
+
+@checked
+def evaluate(
+    model: str | Path,
+    data: str,
+    *,
+    split: Split = "test",
+    lexicon: str | Path | None = None,
+    references: Literal["whole", "decoded"] = "whole",
+    meteor: bool = True,
+    workers: PositiveInt | None = None,
+) -> Evaluation:
+    """Score a model beside a constant report, retrieval and shuffled images."""
+    settings = open_settings()
+    dataset, folder = open_dataset(settings.datasets, data), find_bundle(str(model), settings)
+    dataset = for_scoring(dataset, read_metadata(folder), split)
+    options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
+    from eyescribe.evaluation.batch import open_reader
+    from eyescribe.evaluation.evaluate import score_model
+
+    reader = open_reader(folder, dataset, settings, workers)
+    return score_model(reader, settings.datasets, options, references == "decoded")
+
+
+@dataclass(frozen=True, repr=False)
+class ComparisonResult(Result, Comparison):
+    run_id: str
+    path: str
+    """The folder of report.html, results.md, results.csv and results.tex."""
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = [method(self)]
+        for table in self.tables:
+            heading = f"{table.title}, in {self.tokens}. The gap is in BLEU-4, to {table.subject}."
+            parts += [heading, TextTable(*digest(table))]
+        files = f"{Path(self.path, 'report.html')}, with results.md, .csv and .tex"
+        return [*parts, f"Report: {files}. MLflow run: {self.run_id}"]
+
+
+@checked
+def compare(
+    items: str | Path | Sequence[str | Path],
+    data: str,
+    *,
+    out: str | Path = "comparison",
+    seeds: int | str | Sequence[int] = 1,
+    overrides: Overrides | None = None,
+    split: Split = "test",
+    lexicon: str | Path | None = None,
+    meteor: bool = True,
+    workers: PositiveInt | None = None,
+) -> ComparisonResult:
+    """Train what is missing of these tables, recipes and models, and score them side by side.
+
+    `seeds` is how many to train each recipe with, or a list of them. The same call resumes.
+    """
+    settings, folder = open_settings(), Path(out)
+    named = [str(items)] if isinstance(items, str | Path) else [*map(str, items)]
+    if not named:
+        raise InputError("There is nothing to compare. Name tables, recipes or models.")
+    tables = plan(named, overrides or (), str(seeds) if isinstance(seeds, int) else seeds, settings)
+    dataset = open_dataset(settings.datasets, data)
+    options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
+    check(tables, dataset, split)
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write in {folder}. Name a folder of yours with --out.")
+    with connect(settings) if has_cluster(settings) else nullcontext():  # once for all its runs
+        from eyescribe.comparison.run import run_comparison
+
+        comparison, run_id = run_comparison(tables, dataset, options, settings, workers, folder)
+    of_rows = dict.fromkeys(w for table in comparison.tables for w in warnings_of(table))
+    fields: dict[str, Any] = vars(comparison) | {"warnings": [*comparison.warnings, *of_rows]}
+    return ComparisonResult(**fields, run_id=run_id, path=str(folder.resolve()))
+
+
+@dataclass(frozen=True, repr=False)
+class PromotionResult(Result):
+    name: str
+    version: str
+    previous: str | None
+    """The version that was champion before."""
+    forced: bool
+    dataset: str | None
+    records: int
+    metric: str | None
+    scores: dict[str, float]
+    """On validation, for `candidate`, `champion` and `constant`."""
+    gain: Difference | None
+    objections: list[str]
+    """What `force` overruled."""
+    warnings: list[str]
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = []
+        if self.metric:
+            rows = [[role, number(score)] for role, score in self.scores.items()]
+            if gain := self.gain:
+                rows.append(["gain (95% interval)", with_interval(gain.value, gain.interval, "+")])
+            parts.append(f"{self.dataset}, {self.records} validation records")
+            parts.append(TextTable(["", SCORE_NAMES[self.metric]], rows))
+        parts.append(f"Version {self.version} of {self.name} is its @champion.")
+        if self.previous:
+            parts.append(f"Back to version {self.previous}: eyescribe rollback {self.name}")
+        return parts
+
+
+@checked
+def promote(
+    model: str,
+    *,
+    data: str | None = None,
+    name: str | None = None,
+    force: bool = False,
+    workers: PositiveInt | None = None,
+) -> PromotionResult:
+    """Make a model @champion, if it beats a constant report and is no worse than the champion.
+
+    `model` is NAME for its @candidate, NAME@ALIAS, NAME@VERSION or a run id.
+    """
+    settings = open_settings()
+    from eyescribe.registry import promotion
+    from eyescribe.registry.models import Registry
+
+    registry = Registry(settings)
+    candidate = promotion.find_candidate(registry, model, name)
+    move, gate = promotion.promote(registry, candidate, data, force, workers)
+    overruled = [f"Overruled by --force: {objection}" for objection in gate.objections]
+    return PromotionResult(
+        name=candidate.name,
+        **move.model_dump(include={"version", "previous", "forced"}),
+        **vars(replace(gate, warnings=overruled + gate.warnings)),
+    )

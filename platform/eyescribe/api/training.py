@@ -1,0 +1,219 @@
+"""`train` and `tune`."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from eyescribe.api.calls import checked, open_settings
+from eyescribe.cluster.connect import connect
+from eyescribe.data.datasets import DEFAULT_DATASET, for_training, open_dataset, scored
+from eyescribe.inference.bundle import read_metadata
+from eyescribe.inference.warnings import model_warnings
+from eyescribe.recipes.loading import Overrides, check_continues, flatten, load_recipe
+from eyescribe.recipes.schema import Recipe
+from eyescribe.recipes.sweep import Sweep, load_sweep
+from eyescribe.registry.references import default_name, find_bundle
+from eyescribe.scoring.display import Part, Result, TextTable
+from eyescribe.scoring.objective import BLEU4, MICRO_F1, OBJECTIVES
+from eyescribe.settings import Settings
+from eyescribe.training.plan import Figures
+from eyescribe.training.resume import Unfinished
+from eyescribe_data.store import Dataset, check_name
+
+if TYPE_CHECKING:
+    from eyescribe.training.mlflow_runs import TrainingRun
+
+log = logging.getLogger(__name__)
+
+
+class Registered(TypedDict):
+    name: str
+    version: str
+    aliases: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedModel(Result):
+    """What `train` and `tune` both say of the model that they deliver."""
+
+    model: str
+    """The bundle's folder. Anything that takes a model takes this."""
+    best_epoch: int
+    objective: str
+    """The key in `val` by which that epoch was chosen."""
+    val: Figures
+    """Validation scores, from predicted keywords if the model reads keywords."""
+    val_expert_keywords: Figures | None
+    val_derived_keywords: Figures | None
+    constant_val_bleu4: float | None
+    constant_val_micro_f1: float | None
+    threshold: float | None
+    inherited_share: float | None
+    word_vector_share: float | None
+    registered: Registered | None
+    warnings: list[str]
+
+    def parts(self) -> list[Part]:
+        objective, how = OBJECTIVES[self.objective], ""
+        if self.threshold is not None:
+            how = " with predicted keywords" * (objective is BLEU4) + f" at τ {self.threshold}"
+        constant = self.constant_val_bleu4 or self.constant_val_micro_f1 or 0
+        lines: list[Part] = [
+            f"Validation {objective.label}{how}: {objective.of(self.val):.3f} at epoch "
+            f"{self.best_epoch} ({objective.constant}: {constant:.3f})"
+        ]
+        aided = {"expert": self.val_expert_keywords, "derived": self.val_derived_keywords}
+        lines += [f"With {k} keywords: {objective.of(own):.3f}" for k, own in aided.items() if own]
+        lines.append(f"Bundle: {self.model}")
+        if entry := self.registered:
+            aliases = " and @".join(entry["aliases"])
+            lines.append(f"Registered: {entry['name']} version {entry['version']}, as @{aliases}")
+        return lines
+
+
+@dataclass(frozen=True, repr=False)
+class TrainingResult(TrainedModel):
+    run_id: str
+    resumed_from_epoch: int | None
+
+    def parts(self) -> list[Part]:
+        return [f"Run: {self.run_id}", *super().parts()]
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult(TrainedModel):
+    run_id: str
+    trials: list[dict[str, Any]]
+    """Each has its run_id, name, params, outcome, epochs and best validation score."""
+    winner: str
+    """The run id of the best trial."""
+
+    def parts(self) -> list[Part]:
+        columns = {"outcome": "Outcome", "epochs": "Epochs"}
+        columns |= {} if self.threshold is None else {"threshold": "τ"}
+        columns[f"val_{self.objective}"] = f"Val {OBJECTIVES[self.objective].label}"
+        keys = [key.rpartition(".")[2] for key in self.trials[0]["params"]]
+        rows = [[t["name"], *t["params"].values(), *map(t.get, columns)] for t in self.trials]
+        [winner] = (trial["name"] for trial in self.trials if trial["run_id"] == self.winner)
+        table = TextTable(["", *keys, *columns.values()], rows)
+        return [table, f"Winner: {winner} of sweep {self.run_id}", *super().parts()]
+
+
+@checked
+def train(
+    recipe: str | Path,
+    data: str,
+    *,
+    init: str | Path | None = None,
+    overrides: Overrides | None = None,
+    name: str | None = None,
+    fresh: bool = False,
+) -> TrainingResult:
+    """Train one model, and keep its best epoch on validation. The same call resumes it.
+
+    `init` is a model to continue from, and `name` registers the result. `fresh` gives up an
+    unfinished run instead of resuming it.
+    """
+    settings, loaded = open_settings(), load_recipe(str(recipe), overrides or ())
+    if loaded.without_reports and not _has_reports(settings, data):
+        log.info(f"{data} has no reports, so {loaded.without_reports} is trained.")
+        loaded = load_recipe(loaded.without_reports, overrides or ())
+    dataset = open_for_training(settings, data, loaded, name)
+    earlier = None if init is None else find_bundle(str(init), settings)
+    if earlier:
+        check_continues(loaded, read_metadata(earlier).recipe)
+    from eyescribe.training.run import train_once
+
+    unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
+    run = train_once(loaded, dataset, settings, unfinished, earlier)
+    delivered = vars(_deliver(run, settings, name))
+    return TrainingResult(**delivered, run_id=run.id, resumed_from_epoch=run.resumed_from_epoch)
+
+
+@checked
+def tune(
+    sweep: str | Path,
+    data: str | None = None,
+    *,
+    overrides: Overrides | None = None,
+    name: str | None = None,
+    fresh: bool = False,
+) -> SweepResult:
+    """Run a sweep on Ray Tune, and register its winner, by default as DATASET-SWEEP."""
+    settings, loaded = open_settings(), load_sweep(str(sweep), overrides or ())
+    if data is None:
+        log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT_DATASET)
+        data = DEFAULT_DATASET
+    dataset = open_for_training(settings, data, loaded.recipe, name)
+    unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
+    return sweep_and_register(loaded, dataset, settings, unfinished, name)
+
+
+def _has_reports(settings: Settings, data: str) -> bool:
+    return any(entry.report for entry in open_dataset(settings.datasets, data).entries)
+
+
+def open_for_training(settings: Settings, data: str, recipe: Recipe, name: str | None) -> Dataset:
+    """Refuses everything that can be refused before torch is loaded or a cluster is started."""
+    if name is not None:
+        check_name(name)
+    dataset = for_training(open_dataset(settings.datasets, data), recipe)
+    training, validation = (len(scored(dataset, recipe, split)) for split in ("train", "val"))
+    derived = ", with keywords derived from the reports" if dataset.lexicon else ""
+    log.info(f"{dataset.manifest.label}: {training} training, {validation} validation{derived}")
+    return dataset
+
+
+def sweep_and_register(
+    sweep: Sweep, dataset: Dataset, settings: Settings, unfinished: Unfinished, name: str | None
+) -> SweepResult:
+    with connect(settings):
+        from eyescribe.training.ray_tune import run_sweep
+
+        finished = run_sweep(sweep, dataset, settings, unfinished)
+    trials = []
+    for run in finished.trials:
+        best = run.best.validation if run.epochs else None
+        trial: dict[str, Any] = {
+            "run_id": run.id,
+            "name": run.name,
+            "params": {key: flatten(run.plan.recipe)[key] for key in sweep.search.space},
+            "outcome": str(run.outcome),
+            "epochs": len(run.epochs),
+            f"val_{run.plan.objective.key}": run.score if best else None,
+        }
+        trial |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
+        trials.append(trial)
+    name = name or default_name(dataset.manifest.name, sweep.recipe.name)
+    delivered = vars(_deliver(finished.winner, settings, name))
+    return SweepResult(
+        **delivered, run_id=finished.run_id, trials=trials, winner=finished.winner.id
+    )
+
+
+def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> TrainedModel:
+    """Describes a finished run's model, after registering it if it has a name."""
+    from eyescribe.registry.models import Registry
+
+    registry, plan, validation = Registry(settings, run.client), run.plan, run.best.validation
+    warnings, registered = run.warnings() + model_warnings(plan.metadata), None
+    if name:  # before the download, which does not wait for a server that is down
+        version, aliases = registry.register(name, run.id, warnings)
+        registered = Registered(name=name, version=version, aliases=aliases)
+    origin = plan.metadata.keywords.origin if plan.metadata.keywords else None
+    return TrainedModel(
+        model=str(registry.bundle_of(run.id)),
+        best_epoch=run.best.epoch,
+        objective=plan.objective.key,
+        val=validation.scores,
+        val_expert_keywords=validation.with_own_keywords if origin == "expert" else None,
+        val_derived_keywords=validation.with_own_keywords if origin == "derived" else None,
+        constant_val_bleu4=plan.constant if plan.objective is BLEU4 else None,
+        constant_val_micro_f1=plan.constant if plan.objective is MICRO_F1 else None,
+        threshold=validation.threshold,
+        inherited_share=plan.coverage.get("inherited_share"),
+        word_vector_share=plan.coverage.get("word_vector_share"),
+        registered=registered,
+        warnings=warnings,
+    )

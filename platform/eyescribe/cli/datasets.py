@@ -1,0 +1,306 @@
+"""`import`, and `dataset` with its subcommands."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import eyescribe
+from eyescribe.cli.console import (
+    AsJson,
+    command,
+    open_settings,
+)
+from eyescribe.scoring.display import TextTable
+
+if TYPE_CHECKING:
+    from eyescribe_data.reporting.statistics import Statistics
+    from eyescribe_data.store import Dataset
+
+
+Name = Annotated[str, typer.Option(help="The dataset to add a version to.")]
+Language = Annotated[
+    Literal["en", "zh"] | None, typer.Option(help="By default, that of the reports.")
+]
+Dictionary = Annotated[Path | None, typer.Option(help="Chinese terms, one a line.")]
+Encoding = Annotated[str, typer.Option(help="Of text files, such as gbk.")]
+FileWorkers = Annotated[
+    int | None, typer.Option(min=1, help="Ray Data workers; 1 needs no Ray. By default by size.")
+]
+
+app = typer.Typer(help="Build, inspect, export and delete datasets.", no_args_is_help=True)
+
+Reference = Annotated[str, typer.Argument(help="NAME or NAME@VERSION.", metavar="DATASET")]
+BAR_CELLS = 30
+
+
+def import_data(
+    source: Annotated[
+        list[Path], typer.Argument(help="JSON, JSON Lines, CSV, TSV or Excel, or their folder.")
+    ],
+    name: Name,
+    images: Annotated[Path | None, typer.Option(help="Image folder; by default SOURCE's.")] = None,
+    flow: Annotated[
+        Path | None, typer.Option(help="A blood-flow table, by ultrasound number.")
+    ] = None,
+    spec: Annotated[Path | None, typer.Option(help="YAML that maps other headers.")] = None,
+    language: Language = None,
+    dictionary: Dictionary = None,
+    encoding: Encoding = "utf-8",
+    eye_from_name: Annotated[
+        bool | None, typer.Option(help="NUMBER_1.jpg is a left eye, and NUMBER_2.jpg a right.")
+    ] = None,
+    split: Annotated[
+        Literal["stated", "patient", "random"] | None,
+        typer.Option(
+            help="stated (the default): as the file says, else by patient. patient: always by "
+            "patient. random: by record, as in the papers."
+        ),
+    ] = None,
+    split_seed: Annotated[int | None, typer.Option(help="By default 0.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Store nothing if a row is bad.")
+    ] = False,
+    rejects: Annotated[Path | None, typer.Option(help="List bad rows in this .csv.")] = None,
+    workers: FileWorkers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn your files into a dataset version."""
+    with command(as_json) as output:
+        result = eyescribe.import_data(
+            source,
+            name,
+            images=images,
+            flow=flow,
+            spec=spec,
+            language=language,
+            dictionary=dictionary,
+            encoding=encoding,
+            eye_from_name=eye_from_name,
+            split=split,
+            split_seed=split_seed,
+            strict=strict,
+            rejects=rejects,
+            workers=workers,
+        )
+        output.show_result(result)
+
+
+def build(
+    raw: Annotated[Path, typer.Argument(help="A folder of scanner frames and reports.")],
+    name: Name,
+    review: Annotated[
+        Path | None, typer.Option(help="For the page and your corrections; by default NAME-review.")
+    ] = None,
+    boxes: Annotated[Path | None, typer.Option(help="A table of crops to use instead.")] = None,
+    abbreviations: Annotated[
+        Path | None, typer.Option(help="By default abbreviations.yaml in the review folder.")
+    ] = None,
+    per: Annotated[Literal["image", "eye"], typer.Option(help="What makes a record.")] = "image",
+    key: Annotated[
+        Path | None, typer.Option(help="The pseudonyms' secret; by default one in EYESCRIBE_HOME.")
+    ] = None,
+    language: Language = None,
+    dictionary: Dictionary = None,
+    encoding: Encoding = "utf-8",
+    split: Annotated[
+        Literal["patient", "random"], typer.Option(help="random: by record, as in the paper.")
+    ] = "patient",
+    split_seed: Annotated[int, typer.Option()] = 0,
+    workers: FileWorkers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Screen, crop, read and de-identify a hospital's raw ultrasound export."""
+    with command(as_json) as output:
+        from eyescribe.cluster.pool import FileWork
+        from eyescribe_data.building.deidentify import Pseudonyms
+        from eyescribe_data.building.run import Options, build_dataset
+        from eyescribe_data.text import read_dictionary
+
+        settings = open_settings()
+        options = Options(
+            review=review or Path(f"{name}-review"),
+            pseudonyms=Pseudonyms.load(key) if key else Pseudonyms.kept_in(settings.home),
+            boxes=boxes,
+            abbreviations=abbreviations,
+            per=per,
+            language=language,
+            dictionary=read_dictionary(dictionary) if dictionary else (),
+            encoding=encoding,
+            split=split,
+            split_seed=split_seed,
+        )
+        built = build_dataset(settings.datasets, raw, name, options, FileWork(settings, workers))
+        value, summary = described(built.dataset)
+        counts = built.counts
+        output.show(
+            value | counts | {"review": str(built.page), "warnings": built.warnings},
+            f"{summary}, {counts['held']} items held for review, {counts['excluded']} excluded",
+            f"Review: {built.page}",
+        )
+
+
+def described(dataset: "Dataset") -> tuple[dict[str, Any], str]:
+    """A new version, for --json and for reading."""
+    from eyescribe.api.importing import DatasetVersion
+
+    version = DatasetVersion.of(dataset)
+    return asdict(version), version.summary()
+
+
+@app.command("list")
+def list_datasets(as_json: AsJson = False) -> None:
+    """List every version of every dataset."""
+    with command(as_json) as output:
+        store = open_settings().datasets
+        manifests = [d.manifest for name in store.names() for d in store.every_version(name)]
+        shown = {"name", "version", "fingerprint", "language", "synthetic", "splits"}
+        output.show(
+            {"datasets": [manifest.model_dump(include=shown) for manifest in manifests]},
+            TextTable(
+                ["Dataset", "Language", "Train", "Val", "Test", "Fingerprint"],
+                [[m.label, m.language, *m.splits.values(), m.fingerprint] for m in manifests],
+            ),
+        )
+
+
+@app.command()
+def stats(
+    reference: Reference,
+    out: Annotated[Path | None, typer.Option(help="Also write this .html page.")] = None,
+    lexicon: Annotated[
+        str | None, typer.Option(help="Count this lexicon's findings instead of keywords.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count patients, eyes, tokens, findings, report lengths and blood flow."""
+    with command(as_json) as output:
+        from dataclasses import asdict
+
+        from eyescribe.data.datasets import open_dataset
+        from eyescribe_data.reporting.pages import write_page
+        from eyescribe_data.reporting.statistics import describe
+        from eyescribe_data.spreadsheets import check_destination
+
+        if out:
+            check_destination(out, (".html",))
+        found = describe(open_dataset(open_settings().datasets, reference), lexicon)
+        if out:
+            write_page(out, "statistics.html", statistics=found)
+        page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with plots."
+        output.show(asdict(found) | {"page": out and str(out)}, *_tables(found), page)
+
+
+def _tables(found: "Statistics") -> list[Any]:
+    def bar(count: int, most: int) -> str:
+        return "█" * round(BAR_CELLS * count / most)
+
+    tables = [TextTable([found.dataset, ""], found.summary())]
+    if common := found.common_findings():
+        rows = [[n, c, f"{c / found.records:.1%}", bar(c, common[0][1])] for n, c in common]
+        tables.append(TextTable([f"Finding ({found.findings_from})", "Records", "Share", ""], rows))
+    if lengths := found.report_tokens:
+        rows = [[name, count, bar(count, max(lengths.counts))] for name, count in lengths.bins()]
+        tables.append(TextTable(["Tokens in a report", "Reports", ""], rows))
+    if found.blood_flow:
+        rows = [
+            [name, d.count, d.minimum, d.median, d.mean, d.maximum, d.sparkline()]
+            for name, d in found.blood_flow.items()
+        ]
+        tables.append(
+            TextTable(["Blood flow", "Records", "Min", "Median", "Mean", "Max", ""], rows)
+        )
+    return tables
+
+
+@app.command()
+def export(
+    reference: Reference,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write annotation.json, the images and a blood-flow table, which `import` reads back."""
+    with command(as_json) as output:
+        from eyescribe.data.datasets import open_dataset
+        from eyescribe_data.reporting.export import export
+
+        dataset = open_dataset(open_settings().datasets, reference)
+        export(dataset, out)
+        value, summary = described(dataset)
+        output.show(value | {"path": str(out.resolve())}, summary, f"Exported to {out}")
+
+
+@app.command()
+def withdraw(
+    name: Annotated[str, typer.Argument(help="A dataset.")],
+    patient: Annotated[list[str], typer.Option(help="A patient id; may be repeated.")],
+    as_json: AsJson = False,
+) -> None:
+    """Add a version without a patient, and keep them out of later ones."""
+    with command(as_json) as output:
+        from eyescribe_data.withdrawal import withdraw
+
+        done = withdraw(open_settings().datasets, name, patient)
+        value, summary = described(done.dataset)
+        reminder = (
+            f"Their records are still in {', '.join(done.still_in)}. "
+            "`eyescribe dataset delete` removes a version."
+        )
+        output.show(
+            value | {"removed": done.removed, "still_in": done.still_in, "warnings": [reminder]},
+            f"{summary}, {done.removed} removed",
+        )
+
+
+@app.command()
+def delete(
+    reference: Annotated[str, typer.Argument(help="NAME@VERSION.", metavar="VERSION")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it affects.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first in a terminal.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a version with its caches for good, and list the models trained on it."""
+    with command(as_json) as output:
+        from eyescribe_data import InputError
+
+        settings = open_settings()
+        dataset = settings.datasets.open(reference)
+        if reference != dataset.manifest.reference:
+            raise InputError(f"Name the version to delete, such as {dataset.manifest.reference}.")
+
+        from eyescribe.training import deletion
+
+        lineage = deletion.trained_on(settings, reference)
+        caches = deletion.caches_of(settings, dataset, lineage.runs)
+        if not dry_run:
+            if sys.stdin.isatty() and not yes:
+                print(f"Delete {reference} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+                if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                    raise InputError("Nothing was deleted.")
+            deletion.delete(settings, dataset, caches)
+
+        models = {
+            model["run_id"]: " @".join([f"{model['name']} v{model['version']}", *model["aliases"]])
+            for model in lineage.models
+        }
+        rows = [[run, name, models.get(run, "")] for run, name in lineage.runs.items()]
+        kept = (
+            f"{len(rows)} run(s) learned from {reference}. Their models and sample reports stay "
+            "in MLflow until you delete them there and run `mlflow gc`."
+        )
+        output.show(
+            {
+                "dataset": reference,
+                "deleted": not dry_run,
+                "caches": list(map(str, caches)),
+                "runs": list(lineage.runs),
+                "models": lineage.models,
+                "warnings": [kept] if rows else [],
+            },
+            f"{'Would delete' if dry_run else 'Deleted'} {reference} and {len(caches)} cache(s)",
+            TextTable(["Trained on it", "Run", "Registered as"], rows)
+            if rows
+            else "No run used it.",
+        )

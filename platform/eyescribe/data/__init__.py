@@ -1,0 +1,1 @@
+"""Datasets and image features, as training and evaluation read them."""

@@ -1,0 +1,121 @@
+"""The image encoder: loading it, and computing features with it."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import timm
+import torch
+from torch import Tensor
+
+from eyescribe.data.features import COLUMN, Grid
+from eyescribe.recipes.schema import Encoder
+from eyescribe_data.batches import batched
+from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.images import to_pixels
+from eyescribe_data.storage import Shards
+from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.layers import whole_float32
+
+IMAGES_A_PASS = 32
+"""This bounds the encoder's memory, however many images a batch's records have."""
+
+CPU_BATCH, GPU_BATCH = 4, 32
+
+
+def new_encoder(settings: Encoder, pretrained: bool = False) -> ImageEncoder:
+    name, size, weights = settings.name, settings.image_size, settings.weights
+    return ImageEncoder(
+        name,
+        size,
+        pretrained,
+        weights if pretrained else None,
+        stages=settings.stages,
+        grid=settings.grid,
+    )
+
+
+@torch.inference_mode()
+@whole_float32()
+def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) -> list[Tensor]:
+    """A frozen encoder's features are halved in precision, as the cache holds them."""
+    passes = torch.tensor(np.concatenate(pixels)).split(IMAGES_A_PASS)
+    features = torch.cat([encoder(images.to(encoder.mean.device)) for images in passes])
+    return list((features.half() if frozen else features).split([*map(len, pixels)]))
+
+
+def image_means(features: Tensor) -> np.ndarray:
+    """(image, patch, channel) -> (image, channel)."""
+    return features.float().mean(dim=1).cpu().numpy()
+
+
+def initial_encoder(settings: Encoder) -> ImageEncoder:
+    name, size = settings.name, settings.image_size
+    if not timm.is_model(name):
+        hint = nearest(name.partition(".")[0], timm.list_models())
+        raise InputError(f"encoder.name: timm has no model {name}. {hint}")
+    if settings.weights and not Path(settings.weights).is_file():
+        raise InputError(f"encoder.weights: there is no file {settings.weights}. Check the path.")
+    torch.manual_seed(0)  # random weights, too, are the same each time and so can be cached
+    try:
+        encoder = new_encoder(settings, settings.pretrained).eval()
+    except Exception as error:  # timm, the hub and safetensors share no narrower type
+        raise InputError(
+            f"Cannot load the encoder {name} for {size}-pixel images: {str(error)[:300]} "
+            "Without a network, name a file of its weights with --set encoder.weights=FILE."
+        ) from None
+    try:
+        grid_of(encoder, size)
+    except Exception as error:  # each family of models fails in its own way
+        stages = f" from encoder.stages {list(settings.stages)}" if settings.stages else ""
+        raise InputError(
+            f"{name} gives no features{stages} for {size}-pixel images: {str(error)[:300]}"
+        ) from None
+    return encoder
+
+
+@torch.inference_mode()
+def grid_of(encoder: ImageEncoder, size: int) -> Grid:
+    _, patches, channels = encoder(torch.zeros(1, size, size, 3, dtype=torch.uint8)).shape
+    return Grid(patches=patches, channels=channels)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """For one block, since the process may be a user's notebook."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@dataclass(frozen=True)
+class ShardEncoder:
+    """Fills one shard of the feature cache a call, in this process or on a Ray Data actor."""
+
+    encoder: ImageEncoder
+    size: int
+    records: Shards
+    features: Shards
+    threads: int
+    gpu: bool
+
+    def __call__(self, shard: int) -> None:
+        self.encoder.to("cuda" if self.gpu else "cpu").eval()
+        records = self.records.read(shard, ["images"])["images"].to_pylist()
+        batches = batched(records, GPU_BATCH if self.gpu else CPU_BATCH)
+        # Each thread takes whole batches, so the features do not depend on the number of threads.
+        with torch_threads(1), ThreadPoolExecutor(1 if self.gpu else self.threads) as pool:
+            contents = [content for part in pool.map(self._encode, batches) for content in part]
+        self.features.write(shard, pa.table({COLUMN: pa.array(contents, pa.large_binary())}))
+
+    def _encode(self, records: list[list[bytes]]) -> list[bytes]:
+        pixels = [to_pixels(images, self.size) for images in records]
+        # As bytes at once: small tensors kept between large ones fragment the heap.
+        return [one.cpu().numpy().tobytes() for one in encode(self.encoder, pixels, frozen=True)]

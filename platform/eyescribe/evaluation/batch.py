@@ -1,0 +1,185 @@
+"""A model's passes over the stored records of a dataset."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eyescribe.cluster.pool import ModelWork
+from eyescribe.data.datasets import scored
+from eyescribe.data.encoding import torch_threads
+from eyescribe.data.features import FeatureCache
+from eyescribe.evaluation.controls import derangement, nearest_neighbours
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.predictor import Model, Prediction, Query
+from eyescribe.settings import Settings
+from eyescribe_data.batches import Item, Result, Runner, batched
+from eyescribe_data.record import Split
+from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset, Entry
+
+CACHED_BATCHES = 16
+"""This many batches of features that are only averaged cost about as much as one decoded."""
+
+
+class ModelOnData:
+    """A model with the records that it is to read, in a form that any worker can be sent."""
+
+    def __init__(self, model: Model, dataset: Dataset, storage: Location) -> None:
+        # The model is loaded on the CPU: only its worker knows whether it has a GPU.
+        self.model, self.shards = model, dataset.shards
+        self.cache = FeatureCache.of(storage, dataset, model.encoder.fingerprint())
+        self.grid = self.cache.grid()
+
+    def run(self, work: Callable[["ModelOnData", Item], Result], item: Item) -> Result:
+        """Does one item's work, on this process's GPU if it has one."""
+        self.model.move()
+        # The order of a sum depends on the threads, and a near tie between two words on that.
+        with torch_threads(1):
+            return work(self, item)
+
+    def features(self, rows: Sequence[int]) -> list[Tensor]:
+        """From the cache, if training left one for this encoder."""
+        if self.grid:
+            return [torch.tensor(record) for record in self.cache.take(rows, self.grid)]
+        return self.model.features(self.shards.take("images", rows))
+
+
+class Pass(NamedTuple):
+    entries: list[Entry]
+    predict: bool = True
+    """If not, only the mean features are wanted."""
+    own_keywords: bool = False
+    """Also write from each record's expert or derived keywords."""
+
+
+class Answer(NamedTuple):
+    mean: np.ndarray
+    """The mean of the record's features."""
+    prediction: Prediction = Prediction(None)
+    probabilities: np.ndarray | None = None
+    from_own_keywords: str | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    entries: list[Entry]
+    answers: list[Answer]
+
+    @property
+    def reports(self) -> list[str]:
+        return [answer.prediction.text for answer in self.answers]
+
+    @property
+    def from_own_keywords(self) -> list[str]:
+        """Empty unless they were asked for."""
+        return [a.from_own_keywords for a in self.answers if a.from_own_keywords is not None]
+
+    @property
+    def means(self) -> np.ndarray:
+        return np.array([answer.mean for answer in self.answers])
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return np.array([answer.probabilities for answer in self.answers])
+
+
+@dataclass(frozen=True)
+class Reader:
+    model: Model
+    dataset: Dataset
+    storage: Location
+    run: Runner
+
+    def read(self, passes: Sequence[Pass]) -> list[Reading]:
+        """In one job. The batches are fixed, so the number of workers changes nothing."""
+        stored = ModelOnData(self.model, self.dataset, self.storage)
+        size = self.model.metadata.recipe.decoding.batch_size
+        batches = []
+        for whole in passes:
+            parts = [whole._replace(entries=part) for part in batched(whole.entries, size)]
+            batches += batched(parts, CACHED_BATCHES if stored.grid and not whole.predict else 1)
+        task = f"Predicting with {self.model.metadata.recipe.name}"
+        answers = iter(
+            [a for part in self.run(partial(stored.run, _answer), batches, task) for a in part]
+        )
+        return [Reading(whole.entries, [next(answers) for _ in whole.entries]) for whole in passes]
+
+    def uses_own_keywords(self, entries: Sequence[Entry]) -> bool:
+        return self.model.metadata.recipe.traits.reads_keywords and any(e.keywords for e in entries)
+
+    def table(self) -> dict[str, list[str]]:
+        """A row for every record. Reports from predicted and from expert keywords stay apart."""
+        entries = self.dataset.entries
+        expert = self.uses_own_keywords(entries) and not self.dataset.lexicon
+        [reading] = self.read([Pass(entries, own_keywords=expert)])
+        columns = {"id": [e.id for e in entries], "split": [str(e.split) for e in entries]}
+        if self.model.writer:
+            columns |= {"report": reading.reports, "reference": [e.report for e in entries]}
+        if self.model.tagger:
+            origin = self.model.tagger.known.origin
+            predicted = (answer.prediction.keywords for answer in reading.answers)
+            columns["predicted_keywords"] = [", ".join(keywords) for keywords in predicted]
+            columns[f"{origin}_keywords"] = [", ".join(entry.keywords) for entry in entries]
+        if expert:
+            columns["report_from_expert_keywords"] = reading.from_own_keywords
+        return columns
+
+
+def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
+    model, entries = stored.model, batch.entries
+    features = stored.features([entry.row for entry in entries])
+    means = [record.float().mean(dim=(0, 1)).cpu().numpy() for record in features]
+    if not batch.predict:
+        return [Answer(mean) for mean in means]
+
+    queries = [Query(record, entry.flow) for record, entry in zip(features, entries, strict=True)]
+    own: Sequence[str | None] = [None] * len(entries)
+    if batch.own_keywords:
+        aided = [q._replace(keywords=e.keywords) for q, e in zip(queries, entries, strict=True)]
+        own = [inference.prediction.text for inference in model.infer(aided)]
+    return [
+        Answer(mean, inference.prediction, inference.probabilities, report)
+        for mean, inference, report in zip(means, model.infer(queries), own, strict=True)
+    ]
+
+
+def open_reader(
+    bundle: Path, dataset: Dataset, settings: Settings, workers: int | None = None
+) -> Reader:
+    """Its work is spread over the cluster if there is enough of it."""
+    return Reader(Model(bundle, "cpu"), dataset, settings.storage, ModelWork(settings, workers))
+
+
+@dataclass(frozen=True)
+class Answers:
+    metadata: BundleMetadata
+    model: Reading
+    shuffled: Reading
+    """With each record given another's images, but its own flow and keywords."""
+    neighbours: list[Entry]
+    """The nearest training record to each. Empty unless retrieval was asked for."""
+
+
+def collect(reader: Reader, split: Split, *, retrieval: bool = True) -> Answers:
+    metadata = reader.model.metadata
+    entries, training = (scored(reader.dataset, metadata.recipe, name) for name in (split, "train"))
+    own, others = reader.uses_own_keywords(entries), derangement(len(entries))
+    swapped = [e._replace(row=entries[n].row) for e, n in zip(entries, others, strict=True)]
+    images_alone = not (own or metadata.flow)  # then the shuffled answers are the same, reordered
+    model, shuffled, known = reader.read(
+        [
+            Pass(entries, own_keywords=own),
+            Pass([] if images_alone else swapped, own_keywords=own),
+            Pass(training if retrieval else [], predict=False),
+        ]
+    )
+    if images_alone:
+        shuffled = Reading(swapped, [model.answers[n] for n in others])
+    nearest = nearest_neighbours(model.means, known.means) if retrieval else []
+    return Answers(metadata, model, shuffled, [training[n] for n in nearest])

@@ -1,0 +1,125 @@
+"""A bundle's scores on a dataset, beside three controls."""
+
+from eyescribe.evaluation.batch import Answers, Reader, collect
+from eyescribe.evaluation.controls import (
+    DERIVED,
+    against_controls,
+    best_constant,
+    collapse,
+    seen_in_training,
+)
+from eyescribe.evaluation.results import Evaluation
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.predictor import Vocabulary
+from eyescribe.inference.warnings import model_warnings
+from eyescribe.scoring.bootstrap import Bootstrap, Estimates, few_patients
+from eyescribe.scoring.keywords import (
+    KnownKeywords,
+    indicators,
+    keyword_tally,
+    score_keywords,
+    select,
+    shares,
+)
+from eyescribe.scoring.objective import objective_of
+from eyescribe.scoring.scorer import ScoringOptions, intervals_of
+from eyescribe_data import DatasetStore
+from eyescribe_data.store import Dataset
+
+CONTROLS = ("constant", "retrieval", "shuffled_images")
+
+
+def score_model(
+    reader: Reader, store: DatasetStore, options: ScoringOptions, decoded_references: bool = False
+) -> Evaluation:
+    metadata, dataset = reader.model.metadata, reader.dataset
+    answers = collect(reader, options.split)
+    entries = answers.model.entries
+    result = Evaluation(
+        dataset=dataset.manifest.reference,
+        split=options.split,
+        records=len(entries),
+        patients=len({entry.patient for entry in entries}),
+        synthetic=dataset.manifest.synthetic,
+        tokens="whole phrases",
+        keyword_source=answers.model.answers[0].prediction.keyword_source,
+        threshold=metadata.keywords.threshold if metadata.keywords else None,
+        warnings=model_warnings(metadata) + seen_in_training(metadata, dataset, entries, store),
+    )
+    if metadata.recipe.traits.writes:
+        _add_reports(result, answers, dataset, options, decoded_references)
+    if metadata.keywords and any(entry.keywords for entry in entries):
+        _add_keywords(result, answers, metadata.keywords)
+    return result
+
+
+def _add_reports(
+    result: Evaluation, answers: Answers, dataset: Dataset, options: ScoringOptions, decoded: bool
+) -> None:
+    metadata, entries = answers.metadata, answers.model.entries
+    references = as_decoded([entry.report for entry in entries], metadata) if decoded else []
+    scorer = options.scorer(dataset, metadata.recipe.text.keep, entries, references)
+    sets = {"model": answers.model.reports}
+    if metadata.keywords and (own := answers.model.from_own_keywords):
+        sets[f"{metadata.keywords.origin}_keywords"] = own
+    sets |= {
+        "constant": [best_constant(dataset, scorer.tokens.split)] * len(entries),
+        "retrieval": [neighbour.report for neighbour in answers.neighbours],
+        "shuffled_images": answers.shuffled.reports,
+    }
+    rows = scorer.score(sets)
+
+    model = rows["model"]
+    for name, scored in rows.items():
+        result.rows[name], result.intervals[name] = scored.row, intervals_of(scored.estimates)
+        if scored.by_character:
+            result.character_rows[name] = scored.character_row
+            result.character_intervals[name] = intervals_of(scored.by_character)
+    for name in CONTROLS:
+        control = rows[name].estimates
+        result.differences[name] = {k: e.minus(control[k]) for k, e in model.estimates.items()}
+    result.findings, result.invented = model.clinical.findings, model.clinical.invented
+    result.urgent_misses = model.clinical.urgent_misses
+
+    result.tokens = scorer.tokens.description
+    if decoded:
+        result.tokens += ", against references decoded from ids as in R2Gen's code"
+        result.warnings.append("Decoded references are cut and have <unk>, which inflates scores.")
+    result.warnings += _control_warnings(metadata, {k: row.estimates for k, row in rows.items()})
+    result.warnings += collapse(model.pairs) + scorer.warnings
+    result.warnings += [DERIVED] if "derived_keywords" in rows else []
+
+
+def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:
+    """Cut to the model's length, and with <unk> for the words that it does not know."""
+    vocabulary, tokenizer = Vocabulary(metadata.vocabulary), metadata.tokenizer
+    cut = (tokenizer.split(report)[: metadata.recipe.text.max_length] for report in reports)
+    return [tokenizer.join(vocabulary.decode(vocabulary.encode(t, len(t))[1:])) for t in cut]
+
+
+def _add_keywords(result: Evaluation, answers: Answers, known: KnownKeywords) -> None:
+    """On the records that have keywords."""
+    entries, threshold = answers.model.entries, known.threshold
+    labelled = [n for n, entry in enumerate(entries) if entry.keywords]
+    true = [entries[n].keywords for n in labelled]
+    probabilities = {
+        "model": answers.model.probabilities,
+        "constant": shares(len(entries), known),
+        "retrieval": indicators([e.keywords for e in answers.neighbours], known).astype(float),
+        "shuffled_images": answers.shuffled.probabilities,
+    }
+    bootstrap, estimates = Bootstrap([entries[n].patient for n in labelled]), {}
+    for name, every in probabilities.items():
+        values = every[labelled]
+        result.keyword_rows[name] = score_keywords(values, true, known, [threshold])[threshold]
+        estimates[name] = bootstrap.estimate(keyword_tally(select(values, threshold), true, known))
+        result.keyword_intervals[name] = intervals_of(estimates[name])
+    if not answers.metadata.recipe.traits.writes:
+        result.warnings += _control_warnings(answers.metadata, estimates) + few_patients(
+            bootstrap.patients
+        )
+
+
+def _control_warnings(metadata: BundleMetadata, rows: dict[str, Estimates]) -> list[str]:
+    model, constant, shuffled = (rows[name] for name in ("model", "constant", "shuffled_images"))
+    return against_controls(objective_of(metadata.recipe), model, constant, shuffled)

@@ -1,0 +1,155 @@
+"""A trained model as a folder that needs no dataset and no network."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from eyescribe.data.datasets import resplit_for, scored
+from eyescribe.inference.warnings import ImageProfile
+from eyescribe.recipes.schema import Recipe
+from eyescribe.scoring.keywords import KnownKeywords
+from eyescribe_data.documents import Document, Section, parse_json
+from eyescribe_data.errors import InputError
+from eyescribe_data.record import FLOW_FIELDS, Flow, Split
+from eyescribe_data.storage import Location
+from eyescribe_data.store import Dataset, Manifest
+from eyescribe_data.text import Language, Tokenizer
+
+METADATA = "bundle.json"
+GENERATOR = "generator.safetensors"
+KEYWORD_PREDICTOR = "keyword-predictor.safetensors"
+ENCODER = "encoder.safetensors"
+
+MAX_DEVIATIONS = 10
+
+
+class TrainingData(Section):
+    name: str
+    version: int
+    fingerprint: str
+    synthetic: bool
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "TrainingData":
+        return cls(**manifest.model_dump(include=set(cls.model_fields)))
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    def among(self, datasets: Sequence[Dataset]) -> Dataset | None:
+        """The first with the same records, whatever its name and version."""
+        return next((d for d in datasets if d.manifest.fingerprint == self.fingerprint), None)
+
+
+class FlowStatistics(Section):
+    """The mean and deviation of each blood-flow value that the training split has."""
+
+    mean: dict[str, float]
+    deviation: dict[str, float]
+
+    @classmethod
+    def of(cls, training: Sequence[Flow | None]) -> "FlowStatistics":
+        mean, deviation = {}, {}
+        for name in FLOW_FIELDS:
+            if values := [v for flow in training if flow and (v := flow[name]) is not None]:
+                mean[name], deviation[name] = (
+                    statistics.fmean(values),
+                    statistics.pstdev(values) or 1,
+                )
+        return cls(mean=mean, deviation=deviation)
+
+    def under(self, other: "FlowStatistics") -> "FlowStatistics":
+        """The other's statistics, with these for the values that it lacks."""
+        return FlowStatistics(
+            mean=self.mean | other.mean, deviation=self.deviation | other.deviation
+        )
+
+    def standardise(self, flow: Flow | None) -> list[float]:
+        """NaN where unmeasured. Clipped, so that a slip of the pen cannot swamp the image."""
+        values = dict.fromkeys(FLOW_FIELDS, math.nan)
+        for name, value in (flow or {}).items():
+            if value is not None and name in self.mean:
+                standard = (value - self.mean[name]) / self.deviation[name]
+                values[name] = max(-MAX_DEVIATIONS, min(standard, MAX_DEVIATIONS))
+        return list(values.values())
+
+
+class BundleMetadata(Document):
+    """Everything in a bundle but the weights."""
+
+    recipe: Recipe
+    dataset: TrainingData
+    earlier_datasets: tuple[TrainingData, ...] = ()
+    """Those of the models that it continues, oldest first."""
+    channels: int
+    """The number of channels in the encoder's features."""
+    language: Language
+    dictionary: list[str]
+    vocabulary: list[str]
+    keywords: KnownKeywords | None = None
+    flow: FlowStatistics | None = None
+    images: ImageProfile | None = None
+    """Set when training ends, as it depends on the encoder's final weights."""
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.language, tuple(self.dictionary), self.recipe.text.keep)
+
+    @property
+    def files(self) -> list[str]:
+        """The names of the bundle's weight files."""
+        generator = [GENERATOR] if self.recipe.traits.writes else []
+        return [ENCODER, *generator, *([KEYWORD_PREDICTOR] if self.keywords else [])]
+
+    def with_threshold(self, threshold: float | None) -> "BundleMetadata":
+        keywords = self.keywords and self.keywords.model_copy(update={"threshold": threshold})
+        return self.model_copy(update={"keywords": keywords})
+
+
+def read_metadata(folder: Path) -> BundleMetadata:
+    def needed(name: str) -> Path:
+        if not (folder / name).is_file():
+            raise InputError(f"{folder} is not a whole bundle: it has no {name}. Check the path.")
+        return folder / name
+
+    metadata = parse_json(BundleMetadata, needed(METADATA).read_bytes(), str(folder / METADATA))
+    for name in metadata.files:
+        needed(name)
+    return metadata
+
+
+def write_bundle(folder: Path, metadata: BundleMetadata, weights: Mapping[str, Location]) -> None:
+    """`weights` says where each of its files is now. The metadata comes last."""
+    folder.mkdir(exist_ok=True)
+    for name in metadata.files:
+        (folder / name).write_bytes(weights[name].read())
+    (folder / METADATA).write_text(metadata.model_dump_json(indent=2), encoding="utf-8")
+
+
+def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
+    lexicon = metadata.keywords.lexicon if metadata.keywords else None
+    return replace(with_splits_of(dataset, metadata), lexicon=lexicon)
+
+
+def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
+    """A random split holds for the data that it was drawn on, or its test would leak."""
+    manifest, trained_on = dataset.manifest, metadata.dataset
+    if manifest.name == trained_on.name or manifest.fingerprint == trained_on.fingerprint:
+        return resplit_for(dataset, metadata.recipe)
+    return dataset
+
+
+def for_scoring(dataset: Dataset, metadata: BundleMetadata, split: Split) -> Dataset:
+    """Refuses a dataset in another language, or a split with nothing to score."""
+    manifest = dataset.manifest
+    if metadata.language != manifest.language:
+        raise InputError(
+            f"The model's language is {metadata.language} and {manifest.label} is in "
+            f"{manifest.language}. Name a dataset in the model's language."
+        )
+    dataset = for_model(dataset, metadata)
+    scored(dataset, metadata.recipe, split)
+    return dataset

@@ -1,0 +1,1 @@
+"""Registered models: finding one, and moving its @champion."""

@@ -1,0 +1,161 @@
+"""Moving @champion, which a running service follows: forward through the gate, and back.
+
+Every move is stored as a numbered tag of the registered model.
+"""
+
+import getpass
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from eyescribe.inference.bundle import read_metadata
+from eyescribe.registry.models import Registry
+from eyescribe.registry.references import RUN_ID, default_name
+from eyescribe.tracking.client import store_lock
+from eyescribe.tracking.layout import CANDIDATE, CHAMPION, OUTCOME_TAG, Outcome
+from eyescribe_data.documents import Document, parse_json
+from eyescribe_data.errors import InputError
+from eyescribe_data.store import check_name
+
+if TYPE_CHECKING:
+    from eyescribe.registry.gate import GateResult
+
+
+MOVE_TAG, FORCED_TAG = "eyescribe.move.", "eyescribe.forced"
+
+
+class Move(Document):
+    action: Literal["promote", "rollback"]
+    previous: str | None
+    version: str
+    forced: bool = False
+    objections: list[str] = Field(default_factory=list)
+    """What --force overruled."""
+    dataset: str | None = None
+    scores: dict[str, float] = Field(default_factory=dict)
+    user: str = Field(default_factory=getpass.getuser)
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class ChampionHistory:
+    """Hold the store's lock while using one."""
+
+    def __init__(self, registry: Registry, name: str) -> None:
+        self.client, self.name = registry.client, name
+        self.champion = registry.aliases_of(name).get(CHAMPION)
+        tags = self.client.get_registered_model(name).tags
+        self.moves = {
+            int(key.removeprefix(MOVE_TAG)): parse_json(Move, value.encode(), f"{name}'s tag {key}")
+            for key, value in tags.items()
+            if key.startswith(MOVE_TAG)
+        }
+
+    def replaced(self) -> str | None:
+        """The champion before this one. A promotion that was undone no longer counts."""
+        standing: list[Move] = []
+        for _, move in sorted(self.moves.items()):
+            if move.action == "promote":
+                standing.append(move)
+            else:
+                while standing and standing.pop().version != move.previous:
+                    pass
+        return next((m.previous for m in reversed(standing) if m.version == self.champion), None)
+
+    def apply(self, move: Move) -> None:
+        """In an order in which a kill leaves the champion with a promotion that can be undone."""
+        if move.action == "rollback":
+            self.client.set_registered_model_alias(self.name, CHAMPION, move.version)
+        tag = f"{MOVE_TAG}{max(self.moves, default=0) + 1:04}"
+        self.client.set_registered_model_tag(self.name, tag, move.model_dump_json())
+        if move.forced:
+            self.client.set_model_version_tag(self.name, move.version, FORCED_TAG, "true")
+        if move.action == "promote":
+            self.client.set_registered_model_alias(self.name, CHAMPION, move.version)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    version: str | None
+    """None until the run is registered."""
+    run_id: str
+
+
+def find_candidate(registry: Registry, reference: str, name: str | None) -> Candidate:
+    """NAME stands for NAME@candidate. Its run must have finished, even with --force."""
+    version: str | None
+    if RUN_ID.fullmatch(reference):
+        run = registry.run(reference)
+        versions = registry.versions(f"run_id = '{run.info.run_id}'")
+        names = {version.name for version in versions}
+        if not name and len(names) > 1:
+            raise InputError(
+                f"That run is registered as {' and '.join(sorted(names))}. Add --name."
+            )
+        name = name or next(iter(names), None)
+        version = next((str(v.version) for v in versions if v.name == name), None)
+    elif name:
+        raise InputError("--name is for a run id. A registered model keeps its name.")
+    else:
+        found = registry.version(reference if "@" in reference else f"{reference}@{CANDIDATE}")
+        name, version, run = found.name, str(found.version), registry.run(found.run_id or "")
+
+    run_id, outcome = run.info.run_id, run.data.tags.get(OUTCOME_TAG)
+    if run.info.status != "FINISHED" or outcome != Outcome.COMPLETED:
+        raise InputError(
+            f"Run {run_id} is {run.info.status}, and did not finish its training. "
+            "Resume it with the same command, or name another."
+        )
+    if not name:
+        metadata = read_metadata(registry.bundle_of(run_id))
+        name = default_name(metadata.dataset.name, metadata.recipe.name)
+    check_name(name)
+    return Candidate(name, version, run_id)
+
+
+def promote(
+    registry: Registry, candidate: Candidate, data: str | None, force: bool, workers: int | None
+) -> tuple[Move, "GateResult"]:
+    name = candidate.name
+    previous = registry.aliases().get(name, {}).get(CHAMPION)
+    if previous and previous == candidate.version:
+        raise InputError(f"Version {previous} of {name} is its champion already. Name another.")
+    from eyescribe.registry.gate import judge  # a refusal need not wait for torch
+
+    gate = judge(registry, name, candidate.run_id, previous, data, workers)
+    if gate.objections and not force:
+        raise InputError(
+            f"{name} was not promoted. {' '.join(gate.objections)} --force overrules this."
+        )
+    with store_lock(registry.settings):
+        version = candidate.version or registry.add_version(name, candidate.run_id, [])
+        history = ChampionHistory(registry, name)
+        if history.champion != previous:
+            raise InputError(f"The champion of {name} changed meanwhile. Run this again.")
+        move = Move(
+            action="promote",
+            previous=previous,
+            version=version,
+            forced=force,
+            objections=gate.objections,
+            dataset=gate.dataset,
+            scores=gate.scores,
+        )
+        history.apply(move)
+    return move, gate
+
+
+def roll_back(registry: Registry, name: str) -> Move:
+    with store_lock(registry.settings):
+        history = ChampionHistory(registry, name)
+        if not (version := history.replaced()):
+            raise InputError(
+                f"{name} has no promotion to undo. "
+                f"To release another version, run `eyescribe promote {name}@VERSION`."
+            )
+        read_metadata(registry.source_of(f"{name}@{version}").fetch(registry.settings))
+        move = Move(action="rollback", previous=history.champion, version=version)
+        history.apply(move)
+    return move

@@ -1,0 +1,110 @@
+"""What the gateway sends a replica, and what the API answers. Replies are its OpenAPI schema."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from eyescribe.explanation.words import Explanation
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.warnings import Caveat
+from eyescribe.registry.references import ModelSource
+from eyescribe_data.record import Flow
+from eyescribe_data.text import Language
+
+
+@dataclass(frozen=True, repr=False)  # so that no log line can show one
+class DraftRequest:
+    source: ModelSource
+    """The gateway chooses the version, so all replicas change to a new one at the same moment."""
+    pixels: np.ndarray
+    keywords: list[str] = field(default_factory=list)
+    flow: Flow | None = None
+    threshold: float | None = None
+    explain: bool = False
+    keywords_only: bool = False
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Refusal(_Reply):
+    detail: str
+    """The cause, and what to do about it."""
+
+
+class ModelInfo(_Reply):
+    name: str
+    version: str | None
+    """In the registry. Null for a bundle folder or a run."""
+    language: Language
+    synthetic: bool
+    """It was trained on synthetic data."""
+
+    @staticmethod
+    def of(source: ModelSource, metadata: BundleMetadata) -> "ModelInfo":
+        language, synthetic = metadata.language, metadata.dataset.synthetic
+        return ModelInfo(
+            name=source.name, version=source.version, language=language, synthetic=synthetic
+        )
+
+
+class ModelDetails(ModelInfo):
+    writes_reports: bool
+    reads_flow: bool
+    known_keywords: list[str]
+    """Those that it can predict. A model that writes reports reads them too."""
+    threshold: float | None
+    """Its own τ."""
+
+    @staticmethod
+    def of(source: ModelSource, metadata: BundleMetadata) -> "ModelDetails":
+        return ModelDetails(
+            **ModelInfo.of(source, metadata).model_dump(),
+            writes_reports=metadata.recipe.traits.writes,
+            reads_flow=metadata.recipe.traits.reads_flow,
+            known_keywords=metadata.keywords.phrases if metadata.keywords else [],
+            threshold=metadata.keywords.threshold if metadata.keywords else None,
+        )
+
+
+class Models(_Reply):
+    models: list[ModelDetails]
+    saves_corrections: bool
+    warnings: list[str]
+    """Why a version is not served, or the registry is not followed."""
+
+
+class PredictedKeyword(_Reply):
+    keyword: str
+    probability: float
+
+
+class Keywords(_Reply):
+    model: ModelInfo
+    draft: Literal[True] = True
+    """A model wrote this, and a clinician must check it."""
+    keywords: list[str]
+    """Those that a report is written from: the request's, or else the predicted ones."""
+    predicted_keywords: list[PredictedKeyword]
+    """Those above τ, and the most probable in any case. In falling order."""
+    threshold: float | None
+    """The τ that was used."""
+    warnings: list[str]
+    caveats: list[Caveat]
+    """The same warnings, as codes."""
+
+
+class Report(Keywords):
+    report: str | None
+    """Null from a keyword predictor."""
+    keyword_source: Literal["expert", "predicted"] | None
+    explanation: Explanation | None
+    """With `explain`."""
+
+
+class Saved(_Reply):
+    id: str
+    """The record's. It follows from the images, so saving them again replaces it."""

@@ -1,0 +1,79 @@
+"""Which records each worker handles at each step, and how they reach it.
+
+Ray Data's own splitter promises no order and drops leftover rows. So every worker derives the
+same global batches from the seed, the epoch and the records, and takes its part of each.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from eyescribe.training.plan import TrainingPlan
+from eyescribe_data.batches import batched
+
+READ_ROWS = 64
+
+Records = Iterator[tuple[int, np.ndarray]]
+"""Dataset rows, each with its features or pixels, in the order of a schedule."""
+
+
+@dataclass(frozen=True)
+class Step:
+    records: list[int]
+    """This worker's records, as indices into the plan's training examples."""
+    idle: bool
+    """The batch has too few records to go round. This worker repeats one, at no weight."""
+    global_terms: int
+    """The number of terms in the whole batch's loss, over all workers."""
+
+
+class Schedule:
+    def __init__(self, plan: TrainingPlan, rank: int, workers: int) -> None:
+        self.rank, self.workers = rank, workers
+        self.train = plan.recipe.train
+        self.training_rows = [example.row for example in plan.training]
+        self.terms = np.array([example.terms for example in plan.training])
+        # Whole batches are dealt out, so that even rounding is the same for any worker count.
+        rows, size = [entry.row for entry in plan.validation], plan.recipe.decoding.batch_size
+        self.validation = batched(rows, size)[rank::workers]
+
+    def steps(self, epoch: int) -> list[Step]:
+        # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
+        # fed such batches learns to ignore its images.
+        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.terms))
+        batches = np.split(order, range(self.train.batch_size, len(order), self.train.batch_size))
+        return [
+            Step(
+                records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),
+                idle=self.rank >= len(batch),
+                global_terms=int(self.terms[batch].sum()),
+            )
+            for batch in batches
+        ]
+
+    def rows(self, epoch: int) -> list[int]:
+        """The dataset rows that this worker needs, in order: training, then validation."""
+        training = [self.training_rows[n] for step in self.steps(epoch) for n in step.records]
+        return training + [row for batch in self.validation for row in batch]
+
+
+def read_ahead(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:
+    """Reads in this process, on a thread that stays one part ahead of training."""
+    parts = (part for epoch in epochs for part in batched(schedule.rows(epoch), READ_ROWS))
+    with ThreadPoolExecutor(1) as reader:
+        reads = ((p, reader.submit(plan.inputs.read, p, plan.placement.threads)) for p in parts)
+        current = next(reads, None)
+        while current:
+            (rows, arrays), current = current, next(reads, None)
+            yield from zip(rows, arrays.result(), strict=True)
+
+
+def take(records: Records, rows: Sequence[int]) -> list[np.ndarray]:
+    """The next records, which must be `rows`: a slip would pair images with wrong reports."""
+    taken = list(islice(records, len(rows)))
+    if [row for row, _ in taken] != list(rows):
+        raise RuntimeError("Records were delivered out of order.")
+    return [array for _, array in taken]

@@ -1,0 +1,135 @@
+"""A training plan, and the epochs that come of it. None of it needs torch to unpickle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eyescribe.cluster.placement import Placement
+from eyescribe.data.features import CachedFeatures, Pixels
+from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata
+from eyescribe.inference.warnings import ImageProfile
+from eyescribe.recipes.schema import Recipe
+from eyescribe.scoring.objective import Objective, objective_of
+from eyescribe_data.documents import Document
+from eyescribe_data.record import Flow
+from eyescribe_data.storage import Location
+from eyescribe_data.store import Entry
+
+PREDICTIONS = "validation.json"
+"""In the best epoch's folder: a table of the validation records' true and generated text."""
+IMAGE_PROFILE = "images.json"
+"""In the best epoch's folder: where the training images lie in the encoder's space."""
+
+Figures = dict[str, Any]
+"""Scores of reports, or of keywords."""
+
+
+class Example(NamedTuple):
+    row: int
+    target: list[int]
+    """A report's token ids, or the numbers of its keywords."""
+    terms: int
+    """The number of terms that it adds to the loss."""
+    keywords: Sequence[str] = ()
+    flow: Flow | None = None
+
+
+class WarmStart(NamedTuple):
+    """An earlier model's weights."""
+
+    weights: bytes
+    rows: dict[int, int]
+    """For each of our words or keywords that the earlier model knows, its number there."""
+    share: float
+    """The share of our words or keywords that it knows."""
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    """All that a worker needs to train one model. It holds nothing of the test split."""
+
+    metadata: BundleMetadata
+    inputs: CachedFeatures | Pixels
+    encoder_weights: Location
+    placement: Placement
+    training: list[Example] = field(default_factory=list)
+    """In order of record id."""
+    validation: list[Entry] = field(default_factory=list)
+    constant: float = 0
+    """What the best constant answer scores on validation."""
+    word_vectors: dict[int, np.ndarray] = field(default_factory=dict)
+    earlier_weights: WarmStart | None = None
+    first: "TrainingPlan | None" = None
+    """The plan of the keyword predictor, which must end before this one starts."""
+    keyword_predictor: Location | None = None
+    """Where that predictor's weights are left."""
+
+    @property
+    def objective(self) -> Objective:
+        return objective_of(self.recipe)
+
+    @property
+    def coverage(self) -> dict[str, float]:
+        """The shares of the vocabulary that do not start at random."""
+        shares = {"inherited_share": self.earlier_weights.share} if self.earlier_weights else {}
+        if self.word_vectors:
+            shares["word_vector_share"] = len(self.word_vectors) / len(self.metadata.vocabulary)
+        return shares
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.metadata.recipe
+
+    def ends_with(self, epoch: "Epoch") -> bool:
+        train = self.recipe.train
+        return epoch.number >= train.epochs or epoch.number - epoch.best.epoch == train.patience
+
+    def bundle_at(self, best: "Best") -> tuple[BundleMetadata, dict[str, Location]]:
+        """The metadata of the best epoch's bundle, and where each of its weight files is."""
+        images = ImageProfile.model_validate_json((best.folder / IMAGE_PROFILE).read())
+        metadata = self.metadata.with_threshold(best.validation.threshold)
+        fixed = {KEYWORD_PREDICTOR: self.keyword_predictor}
+        fixed[ENCODER] = self.encoder_weights if self.recipe.encoder.frozen else None
+        weights = {name: fixed.get(name) or best.folder / name for name in metadata.files}
+        return metadata.model_copy(update={"images": images}), weights
+
+    def with_recipe(self, recipe: Recipe) -> "TrainingPlan":
+        return replace(self, metadata=self.metadata.model_copy(update={"recipe": recipe}))
+
+
+@dataclass(frozen=True)
+class Validation:
+    scores: Figures
+    """With predicted keywords at `threshold`, if the model has keywords."""
+    threshold: float | None = None
+    by_threshold: dict[float, Figures] = field(default_factory=dict)
+    with_own_keywords: Figures | None = None
+    """With each record's expert or derived keywords. Nothing is chosen by these."""
+
+
+@dataclass(frozen=True)
+class Best:
+    """The epoch with the highest validation score so far; of equals, the first."""
+
+    epoch: int
+    validation: Validation
+    folder: Location
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    """Epochs count from 1."""
+    train_loss: float
+    learning_rate: float
+    seconds: float
+    validation: Validation
+    best: Best
+
+
+class History(Document):
+    """Epochs as they are stored."""
+
+    epochs: list[Epoch]

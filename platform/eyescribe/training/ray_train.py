@@ -1,0 +1,264 @@
+"""The training loop on Ray Train's workers, fed by Ray Data, and started again after a loss.
+
+A loader on each worker's node reads the scheduled rows a little ahead of training. Memory is
+therefore the same for any size of dataset, and Ray Data starts once, not once an epoch.
+"""
+
+import asyncio
+import logging
+import os
+import traceback
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray
+from ray.exceptions import RayError
+
+from eyescribe.cluster.placement import place_again, this_node
+from eyescribe.cluster.pool import data_context
+from eyescribe.cluster.ray_internals import found_no_room, require_owner
+from eyescribe.data.features import CachedFeatures, Pixels
+from eyescribe.settings import tune_gc
+from eyescribe.training.batches import READ_ROWS, Records, Schedule
+from eyescribe.training.plan import Epoch, TrainingPlan
+from eyescribe_data.batches import batched
+from eyescribe_data.errors import InputError
+from eyescribe_data.storage import Location
+
+STOP_TIMEOUT_S = 60
+
+HEALTH_CHECK_S = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class Lost(Exception):
+    """A worker was lost, or its node, or its way to the storage."""
+
+
+class Unplaced(Lost):
+    """The workers found no room in the time that Ray Train gives them."""
+
+
+class WorkerError(Exception):
+    """An error in the code itself, which would only come again."""
+
+
+def diagnose(error: Exception, rank: int) -> Exception:
+    """Says whether a worker's error is worth another start. The result unpickles without torch."""
+    from torch.distributed import DistError
+
+    error = getattr(error, "cause", None) or error  # that of a Ray task
+    if isinstance(error, InputError):
+        return InputError(str(error))
+    # On a CPU, torch raises a plain RuntimeError for a peer that is gone.
+    if isinstance(error, RayError | OSError | DistError) or "gloo" in str(error).lower():
+        return Lost(f"Worker {rank}: {error}")
+    return WorkerError(f"Worker {rank} failed.\n{''.join(traceback.format_exception(error))}")
+
+
+RESTARTS = {Lost: 3, Unplaced: 20}
+"""The most in one epoch. Trials that wait for the same room may often take it from each other."""
+
+
+def train_on_cluster(
+    plan: TrainingPlan, folder: Location, finished: int
+) -> Generator[Epoch, None, None]:
+    """The epochs after the `finished` ones. Workers wait while the caller handles each."""
+    losses: Counter[type[Lost]] = Counter()
+    while True:
+        try:
+            with closing(_published(plan, folder)) as published:
+                for epoch in published:
+                    if epoch.number > finished:
+                        finished = epoch.number
+                        losses.clear()
+                        yield epoch
+                        if plan.ends_with(epoch):
+                            return
+            return
+        except Lost as loss:
+            losses[kind := type(loss)] += 1
+            if losses[kind] > RESTARTS[kind]:
+                raise InputError(
+                    f"Workers were lost {losses[kind]} times in epoch {finished + 1}. If they "
+                    f"ran out of memory, lower scaling.micro_batch. The last time: {loss}"
+                ) from None
+            plan = replace(plan, placement=place_again(plan.placement, plan.recipe.scaling))
+            log.warning(f"Starting epoch {finished + 1} again, on {plan.placement}")
+
+
+def _published(plan: TrainingPlan, folder: Location) -> Generator[Epoch, None, None]:
+    # Not in a thread of this process: Ray Train cannot be interrupted there, and a thread that
+    # is inside Ray when Ray shuts down crashes the process.
+    relay: Any = ray.remote(Relay).options(num_cpus=0, label_selector=this_node()).remote()
+    try:
+        outcome, pending = relay.run.remote(fit, plan, folder), relay.take.remote()
+        while ray.wait([pending, outcome])[0] == [pending]:
+            yield ray.get(pending)
+            pending = relay.take.remote()
+        if error := ray.get(outcome):
+            raise error
+    except GeneratorExit:
+        relay.close.remote()
+        ray.wait([outcome], timeout=STOP_TIMEOUT_S)
+        raise
+    finally:
+        ray.kill(relay)  # Ray Train's actors end with their owner
+
+
+class Relay:
+    """An actor that runs a blocking function and hands on what it publishes, in lockstep."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[Any] = asyncio.Queue()
+        self._holding = False
+        self._open = True
+
+    async def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The function's first argument is `give`, in a form that any process can call."""
+        relay = ray.get_runtime_context().current_actor
+        return await asyncio.to_thread(
+            function, lambda value: ray.get(relay.give.remote(value)), *arguments
+        )
+
+    async def give(self, value: Any) -> bool:
+        """Returns once the taker has dealt with the value: whether it wants more."""
+        if self._open:
+            await self._queue.put(value)
+            await self._queue.join()
+        return self._open
+
+    async def take(self) -> Any:
+        if self._holding:
+            self._queue.task_done()
+        self._holding = True
+        return await self._queue.get()
+
+    async def close(self) -> None:
+        """Call instead of taking the next value."""
+        self._open = False
+        for _ in range(1 + self._queue.qsize()):  # a restarted giver may have added one
+            self._queue.task_done()
+
+
+def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) -> Exception | None:
+    """Blocks until training ends, and returns the error that ended it.
+
+    Ray Train restarts nothing here. It would repeat any error, and wait for nodes that are gone.
+    """
+    tune_gc()
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(HEALTH_CHECK_S))
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
+    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
+
+    shipped = ray.put(plan)
+
+    def on_each_worker() -> None:
+        tune_gc()
+        _work(ray.get(shipped), folder, publish)
+
+    workers, placement = plan.placement.workers, plan.placement
+    trainer = _trainer_class(workers)(
+        on_each_worker,
+        scaling_config=ScalingConfig(
+            num_workers=workers,
+            use_gpu=placement.gpus > 0,
+            resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
+        ),
+        run_config=RunConfig(
+            name="ray-train",  # its own notes; the loop stores the checkpoints
+            storage_path=folder.path,
+            storage_filesystem=folder.filesystem,
+            callbacks=[require_owner()],
+            failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
+        ),
+    )
+    try:
+        trainer.fit()
+    except WorkerGroupError as error:
+        # When one rank fails, the others may fail for want of it.
+        failures = list(error.worker_failures.values())
+        own = [failure for failure in failures if isinstance(failure, InputError | WorkerError)]
+        return own[0] if own else Lost(str(failures[0] if failures else error))
+    except ControllerError as error:
+        timed_out = found_no_room(error.controller_failure)
+        return (Unplaced if timed_out else Lost)(str(error.controller_failure))
+    return None
+
+
+def _work(plan: TrainingPlan, folder: Location, publish: Callable[[Epoch], bool]) -> None:
+    """What each worker runs. Rank 0 publishes each epoch, and all stop if the answer is False."""
+    import ray.train
+    import torch
+
+    from eyescribe.training.loop import Context, train
+
+    device = torch.device("cpu")
+    if plan.placement.gpus:
+        from ray.train.torch import get_device
+
+        device = get_device()
+    rank = ray.train.get_context().get_world_rank()
+    context = Context(folder, device, rank, plan.placement.workers, read_with_ray_data)
+    try:
+        for epoch in train(plan, context):
+            if not context.gather(rank == 0 and publish(epoch))[0]:
+                break
+    except Exception as error:
+        raise diagnose(error, rank) from None
+
+
+def _trainer_class(workers: int) -> Any:
+    """One worker needs no process group, and then its controller need not import torch."""
+    if workers == 1:
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+        return DataParallelTrainer
+    from ray.train.torch import TorchTrainer
+
+    return TorchTrainer
+
+
+class Loader:
+    def __init__(self, inputs: CachedFeatures | Pixels, schedule: Schedule, threads: int) -> None:
+        self.inputs, self.schedule, self.threads = inputs, schedule, threads
+
+    def __call__(self, epochs: dict[str, Any]) -> Iterator[pa.Table]:
+        for epoch in epochs["item"]:
+            for part in batched(self.schedule.rows(int(epoch)), READ_ROWS):
+                yield pa.table(
+                    {"row": part, "content": _pack(self.inputs.read(part, self.threads))}
+                )
+
+
+def _pack(arrays: Sequence[np.ndarray]) -> pa.Array:
+    """Their bytes, in one copy. On a CPU, each further copy takes time from training."""
+    offsets = np.cumsum([0, *(array.nbytes for array in arrays)])
+    buffers = None, pa.py_buffer(offsets), pa.py_buffer(np.concatenate(arrays, axis=None))
+    return pa.Array.from_buffers(pa.large_binary(), len(arrays), buffers)
+
+
+def read_with_ray_data(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:
+    """A worker's shard of the data, as one stream over all epochs."""
+    import ray.data
+
+    with data_context():
+        shard = ray.data.from_items(list(epochs), override_num_blocks=len(epochs)).map_batches(
+            Loader,
+            fn_constructor_args=(plan.inputs, schedule, plan.placement.threads),
+            batch_size=None,
+            compute=ray.data.ActorPoolStrategy(size=1, max_tasks_in_flight_per_actor=1),
+            num_cpus=0,  # it runs inside this worker's reservation
+            label_selector=this_node(),
+        )
+    blocks: Iterable[pa.Table] = shard.iter_batches(batch_size=None, batch_format="pyarrow")
+    for block in blocks:
+        for row, content in zip(block["row"].to_pylist(), block["content"], strict=True):
+            yield row, plan.inputs.restore(memoryview(content.as_buffer()))

@@ -1,0 +1,100 @@
+"""One training run from recipe to bundle, in steps that a sweep shares."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from eyescribe.cluster.connect import connect, has_cluster, is_connected
+from eyescribe.cluster.placement import Placement, place, place_on_this_machine
+from eyescribe.inference.bundle import KEYWORD_PREDICTOR
+from eyescribe.recipes.schema import Recipe
+from eyescribe.settings import Settings
+from eyescribe.tracking.experiment import Experiment
+from eyescribe.training.mlflow_runs import Run, TrainingRun, log_threshold_plot
+from eyescribe.training.plan import TrainingPlan
+from eyescribe.training.resume import Unfinished, Workspace, claim, launch
+from eyescribe_data.store import Dataset
+
+RECORDS_A_GPU = 8
+"""With fewer in a step, another GPU would mostly wait for the exchange of gradients."""
+
+log = logging.getLogger(__name__)
+
+
+def train_once(
+    recipe: Recipe,
+    dataset: Dataset,
+    settings: Settings,
+    unfinished: Unfinished,
+    init: Path | None = None,
+) -> TrainingRun:
+    with _room_for_one(recipe, settings) as placement:
+        from eyescribe.training.prepare import prepare  # after the refusals, as it loads torch
+
+        log.info(f"Training on {placement}")
+        experiment = Experiment(settings, dataset)
+        plan = prepare(recipe, dataset, settings, placement, init)
+        with claim(settings, experiment, plan, None, unfinished) as workspace:
+            run = TrainingRun(experiment, workspace, in_workspace(plan, workspace), recipe.name)
+            with run.closing():
+                train_first(run.plan, run)
+                train_to_end(run)
+    return run
+
+
+@contextmanager
+def _room_for_one(recipe: Recipe, settings: Settings) -> Iterator[Placement]:
+    """A single worker with no cluster to use is this process. Any other run is Ray Train's."""
+    if not has_cluster(settings):
+        placement = place_on_this_machine(recipe.scaling, _most_gpus(recipe))
+        if placement.in_process:
+            yield placement
+            return
+    with connect(settings):
+        yield find_room(recipe, 1, settings)
+
+
+def find_room(recipe: Recipe, runs: int, settings: Settings) -> Placement:
+    """On the connected cluster. Its nodes are checked last, as it may have had none before."""
+    from eyescribe.cluster.doctor import require_ready  # it loads Ray
+
+    placement = place(recipe.scaling, runs, _most_gpus(recipe))
+    require_ready(settings, gpus=placement.gpus > 0)
+    return placement
+
+
+def _most_gpus(recipe: Recipe) -> int:
+    return max(1, recipe.train.batch_size // RECORDS_A_GPU)
+
+
+def in_workspace(plan: TrainingPlan, workspace: Workspace) -> TrainingPlan:
+    """Tells a plan where `train_first` will leave its keyword predictor."""
+    return (
+        replace(plan, keyword_predictor=workspace.folder / KEYWORD_PREDICTOR)
+        if plan.first
+        else plan
+    )
+
+
+def train_first(plan: TrainingPlan, parent: Run) -> None:
+    """Trains the keyword predictor, as a child run. All of a sweep's trials share it."""
+    if not (plan.first and plan.keyword_predictor) or plan.keyword_predictor.exists():
+        return
+    workspace = parent.workspace.child("keyword-predictor")
+    # A sweep's driver cannot use a GPU itself, since Ray has given it none.
+    in_process = plan.placement.in_process and not (plan.placement.gpus and is_connected())
+    first = replace(plan.first, placement=replace(plan.placement, in_process=in_process))
+    run = TrainingRun(parent.experiment, workspace, first, "keyword predictor", parent)
+    with run.closing():
+        train_to_end(run)
+    log_threshold_plot(parent.client, parent.id, run.best.validation)
+    plan.keyword_predictor.write((run.best.folder / KEYWORD_PREDICTOR).read())
+
+
+def train_to_end(run: TrainingRun) -> None:
+    if not run.outcome:
+        with closing(launch(run.plan, run.workspace)) as epochs:
+            for epoch in epochs:
+                run.log_epoch(epoch)
