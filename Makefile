@@ -30,7 +30,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest
 
 test-unit: $(INSTALLED)
-	$(BIN)/pytest --ignore tests/system
+	$(BIN)/pytest tests/datasets tests/models tests/platform
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

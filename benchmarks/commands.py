@@ -20,6 +20,7 @@ from eyescribe_data.store import Dataset
 @contextmanager
 def scratch_home() -> Iterator[Settings]:
     """With no cluster, cache or run in it."""
+    os.environ.pop("RAY_ADDRESS", None)
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         yield Settings(home, Location.of(home / "storage"), f"sqlite:///{home}/mlflow.db")
@@ -35,8 +36,7 @@ def copy_of(reference: str, settings: Settings, every: int = 1) -> Dataset:
 
 
 def start(settings: Settings, *arguments: str, stderr: int | None = None) -> psutil.Popen:
-    """The command starts its own cluster, whose processes are then its children."""
-    environment = os.environ | settings.to_environment() | {"RAY_ADDRESS": ""}
+    environment = os.environ | settings.to_environment()
     command = [sys.executable, "-m", "eyescribe", *arguments]
     return psutil.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=environment, text=True)
 
@@ -53,15 +53,16 @@ def progress(settings: Settings, *arguments: str) -> Iterator[tuple[str, psutil.
 
 
 def timed_epochs(settings: Settings, *arguments: str) -> tuple[list[float], list[int]]:
-    """The seconds from each epoch's end to the next's, and MiB of the worker with its loader.
+    """The seconds from each epoch's end to the next's, and MiB of Ray's worker and loader.
 
     So an epoch includes its validation, its checkpoint and its logging, but not the start.
+    Inside `connect`, the command trains on that cluster, and else in its own process.
     """
     ends, memory = [], []
-    for line, process in progress(settings, "train", *arguments):
+    for line, _ in progress(settings, "train", *arguments):
         if " epoch " in line and ": loss " in line:
             ends.append(time.perf_counter())
-            memory.append(_private_mib(process, "RayTrainWorker", "Loader"))
+            memory.append(_private_mib(psutil.Process(), "RayTrainWorker", "Loader"))
     return [later - earlier for earlier, later in pairwise(ends)], memory
 
 

@@ -11,8 +11,9 @@ import time
 
 import numpy as np
 import torch
-from commands import copy_of, scratch_home, timed_epochs
 
+from commands import copy_of, scratch_home, timed_epochs
+from eyescribe.cluster.connect import connect
 from eyescribe.cluster.placement import DRIVER_CPUS, LOADER_CPUS, Placement
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.training.batches import Schedule
@@ -84,13 +85,16 @@ def main() -> None:
         for threads in options.threads:
             cpus = f"scaling.cpus_per_worker={threads - LOADER_CPUS - DRIVER_CPUS}"
             flags = f"--data={dataset.manifest.name}", f"--set={epochs}", f"--set={cpus}"
-            on_ray, _ = timed_epochs(settings, RECIPE, *flags)
+            alone, _ = timed_epochs(settings, RECIPE, *flags)
+            with connect(settings):
+                on_ray, _ = timed_epochs(settings, RECIPE, *flags)
             plan = prepare(
                 load_recipe(RECIPE, [epochs]), dataset, settings, Placement(1, threads, 0)
             )
             ray_s, bare_s = statistics.fmean(on_ray), statistics.fmean(bare_epochs(plan, threads))
             figures = {
                 "threads": threads,
+                "in_process_s": statistics.fmean(alone),
                 "ray_s": ray_s,
                 "bare_s": bare_s,
                 "ratio": ray_s / bare_s,

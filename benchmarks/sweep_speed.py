@@ -1,6 +1,6 @@
 """The `cmn` sweep against its trials one by one, each with its own features and every epoch.
 
-Every command starts in an empty home, with a cluster of its own and all the cores.
+Every command starts in an empty home, with all the cores. Only the sweep needs a cluster.
 """
 
 import argparse
@@ -10,7 +10,6 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from commands import copy_of, progress, scratch_home
-
 from eyescribe.recipes.sweep import load_sweep
 
 SWEEP = "cmn"

@@ -1,4 +1,4 @@
-"""The epoch time and the worker's memory of `cmn-cpu`, at two sizes of a synthetic dataset."""
+"""The epoch time and the worker's memory of `cmn-cpu` on Ray, at two sizes of synthetic data."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import cycle
 
 from commands import scratch_home, timed_epochs
-
+from eyescribe.cluster.connect import connect
 from eyescribe_data import phantoms
 from eyescribe_data.phantoms.reports import DICTIONARY
 
@@ -28,7 +28,8 @@ def main() -> None:
         with scratch_home() as settings:
             settings.datasets.add("scale", records, language="zh", dictionary=DICTIONARY["zh"])
             flags = "--data=scale", f"--set=train.epochs={EPOCHS}"
-            seconds, memory = timed_epochs(settings, "cmn-cpu", *flags)
+            with connect(settings):
+                seconds, memory = timed_epochs(settings, "cmn-cpu", *flags)
         figures = {"records": count, "epoch_s": statistics.fmean(seconds), "worker_mib": memory}
         print(json.dumps(figures), flush=True)
 

@@ -1,12 +1,18 @@
+import json
 import os
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
 from eyescribe.settings import guard_this_process, tune_gc
+from eyescribe_data.reporting.pages import chinese_font
+from harness import SMALLER, Endpoint, Site
 
 guard_this_process()
 tune_gc()
@@ -17,6 +23,7 @@ for users_own in (
     "EYESCRIBE_SERVE_TOKEN",
 ):
     os.environ.pop(users_own, None)
+expect.set_options(timeout=60_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -53,3 +60,80 @@ def program(checkout, unavailable):
 def one_thread():
     """On tensors as small as the tests', a second thread only makes the first wait."""
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def page():
+    if not (shutil.which("chromium") and chinese_font()):
+        pytest.skip("there is no chromium on PATH, or no Chinese font")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+
+@pytest.fixture(scope="session")
+def endpoint_at():
+    return Endpoint
+
+
+@pytest.fixture(scope="session")
+def site_at():
+    return Site
+
+
+@pytest.fixture
+def fresh_site(tmp_path):
+    return Site(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """A machine with no cluster. The models below are trained on it, once for all tests."""
+    return Site(tmp_path_factory.mktemp("desk"))
+
+
+@pytest.fixture(scope="session")
+def eyes(desk):
+    return desk.add("eyes")
+
+
+@pytest.fixture(scope="session")
+def trained(desk, eyes):
+    """A plain run, registered as `tiny`."""
+    return desk.json("train", desk.recipe("tiny"), "--data", "eyes", "--name", "tiny")
+
+
+@pytest.fixture(scope="session")
+def fusion_settings(desk):
+    """Keyword fusion with flow, noisy keywords and one word vector."""
+    (desk.folder / "vectors.txt").write_text("玻璃体" + " 3" * 64, encoding="utf-8")
+    settings = [*SMALLER, "keywords.thresholds=[0.05,0.3,0.9]", "keywords.swap=0.1"]
+    settings += ["predictor.epochs=4", "predictor.batch_size=6"]
+    settings += ["model.embedding_width=64", f"text.vectors={desk.folder / 'vectors.txt'}"]
+    return [*settings, "optimizer.learning_rate=0.004", "train.epochs=30"]  # or it ignores keywords
+
+
+@pytest.fixture(scope="session")
+def fused(desk, eyes, fusion_settings):
+    flags = "--data", "eyes", "--name", "fused", *(f"--set={s}" for s in fusion_settings)
+    return desk.json("train", "keyword-fusion-cpu", *flags)
+
+
+@pytest.fixture(scope="session")
+def remembering(desk, eyes):
+    """A barely trained R2Gen."""
+    settings = (f"--set={setting}" for setting in (*SMALLER, "train.epochs=3"))
+    return desk.json("train", "r2gen-cpu", "--data", "eyes", "--name", "remembering", *settings)
+
+
+@pytest.fixture
+def specimen(checkout):
+    """A machine with all that format 1 stored, in the folder that its files name."""
+    folder = Path("/tmp/eyescribe-specimen")
+    with FileLock(f"{folder}.lock"):
+        shutil.rmtree(folder, ignore_errors=True)
+        with tarfile.open(checkout / "tests/specimens/format-1.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+        site = Site(folder)
+        site.expected = json.loads((folder / "expected.json").read_text())
+        yield site
+        shutil.rmtree(folder)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -119,3 +120,17 @@ def test_hashed_splits_have_their_shares_and_never_change():
     assert [round(counts[s] / 250) for s in ("train", "val", "test")] == [15, 2, 3]
     # Users' stored splits rest on this hash.
     assert "".join(split_of(f"p{n}")[1] for n in range(16)) == "aerarreraerrearr"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaterRecord(Record):
+    device: str | None = None
+    grades: dict = field(default_factory=dict)
+
+
+def test_a_new_column_changes_a_fingerprint_only_where_it_is_filled(store):
+    def fingerprint(kind, **columns):
+        record = kind(id="a", images=[b"pixels"], report="Clear.", split="train", **columns)
+        return store.add("eyes", [record], language="en").manifest.fingerprint
+
+    assert fingerprint(LaterRecord) == fingerprint(Record) != fingerprint(LaterRecord, device="B")

@@ -23,17 +23,17 @@ def models(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def request(lab):
+def plain(lab):
     return DraftRequest(ModelSource("eyes", "7", ""), to_pixels(lab.records[0].images, 96))
 
 
-def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models, request):
+def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models, plain):
     many = to_pixels([record.images[0] for record in lab.records], 96)
     requests = [
-        request,
-        replace(request, keywords=["视网膜脱离"], explain=True),
-        replace(request, threshold=0, keywords_only=True),
-        replace(request, pixels=many, flow=lab.records[0].blood_flow),
+        plain,
+        replace(plain, keywords=["视网膜脱离"], explain=True),
+        replace(plain, threshold=0, keywords_only=True),
+        replace(plain, pixels=many, flow=lab.records[0].blood_flow),
     ]
     batch = [(model, each) for each in requests for model in models.values()]
     left_out = {"predicted_keywords", "explanation"}  # their last digits may differ
@@ -43,24 +43,24 @@ def test_each_request_of_a_mixed_batch_gets_what_it_would_get_alone(lab, models,
         assert (size, reply.report is None) == (4, each.keywords_only)
 
 
-def test_a_request_that_fails_in_the_model_fails_alone(models, request):
-    requests = [request, replace(request, pixels=np.zeros((1, 96, 96, 2), np.uint8)), request]
+def test_a_request_that_fails_in_the_model_fails_alone(models, plain):
+    requests = [plain, replace(plain, pixels=np.zeros((1, 96, 96, 2), np.uint8)), plain]
     first, failure, last = answer_all([(models["fusion"], each) for each in requests])
     assert isinstance(failure, RuntimeError)
-    assert first.report == last.report == draft(models["fusion"], [request])[0]
+    assert first.report == last.report == draft(models["fusion"], [plain])[0]
 
 
-def test_the_threshold_cuts_a_list_of_falling_probabilities(models, request):
+def test_the_threshold_cuts_a_list_of_falling_probabilities(models, plain):
     model = models["fusion"]
-    every, usual, none = draft(model, [replace(request, threshold=t) for t in (0, None, 1)])
+    every, usual, none = draft(model, [replace(plain, threshold=t) for t in (0, None, 1)])
     chances = [each.probability for each in every.predicted_keywords]
     assert (len(chances), chances) == (len(model.metadata.keywords.phrases), sorted(chances)[::-1])
     assert [reply.threshold for reply in (every, usual, none)] == [0, 0.5, 1]
     assert none.keywords == [every.predicted_keywords[0].keyword]
 
 
-def test_an_explanation_places_each_word_in_the_report(models, request):
-    [reply] = draft(models["fusion"], [replace(request, explain=True)])
+def test_an_explanation_places_each_word_in_the_report(models, plain):
+    [reply] = draft(models["fusion"], [replace(plain, explain=True)])
     tokens, words = models["fusion"].metadata.tokenizer.split, reply.explanation.words
     assert words
     for word in words:
@@ -82,8 +82,8 @@ def test_an_explanation_places_each_word_in_the_report(models, request):
         ),
     ],
 )
-def test_what_a_request_lacks_is_said(models, request, name, keywords, flow, expected):
-    asked = replace(request, keywords=keywords, flow=parse_flow(flow), explain=True)
+def test_what_a_request_lacks_is_said(models, plain, name, keywords, flow, expected):
+    asked = replace(plain, keywords=keywords, flow=parse_flow(flow), explain=True)
     [reply] = draft(models[name], [asked])
     assert {caveat.code: caveat.items for caveat in reply.caveats} == expected
     assert len(reply.warnings) == len(expected)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from eyescribe.evaluation.controls import against_controls, collapse, seen_in_training
-from eyescribe.evaluation.evaluate import as_decoded, evaluate
+from eyescribe.evaluation.evaluate import as_decoded, score_model
 from eyescribe.inference.bundle import for_model
 from eyescribe.scoring.bootstrap import Bootstrap, mean_tally
 from eyescribe.scoring.objective import Objective
@@ -14,7 +14,7 @@ from eyescribe_data import DatasetStore
 
 def run(lab, reader, split="test", **options):
     chosen = ScoringOptions.of(reader.dataset, split, meteor=False)
-    return evaluate(reader, lab.store, chosen, **options)
+    return score_model(reader, lab.store, chosen, **options)
 
 
 def test_a_model_that_always_says_the_same_is_flagged_three_ways(lab):

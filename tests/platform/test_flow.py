@@ -53,7 +53,8 @@ def test_the_finding_that_only_flow_shows_needs_flow(flow, low, high):
         update(TrainableModel(writer.model)(*parts), optimizer, clip_value=None)
 
     writer.model.eval()
-    written = writer.write([features[n] for n in held_out], [cues[n] for n in held_out])
+    source = writer.source([features[n] for n in held_out], [cues[n] for n in held_out])
+    written = [*map(writer.text, writer.write_ids(source))]
     find = load_lexicon("ultrasound").finder("en")
     assert sum("Impression:" in report for report in written) == len(written)
     said = np.array([Finding.LOW_FLOW in find(report) for report in written])

@@ -12,7 +12,7 @@ from eyescribe.tracking.leases import Leases, close_abandoned_runs
 
 HOLDER = """
 import sys
-from eyescribe.leases import Leases
+from eyescribe.tracking.leases import Leases
 from eyescribe.settings import Settings
 
 with Leases(Settings.from_environment()).hold("night"):
@@ -57,7 +57,7 @@ def test_a_holder_that_was_taken_for_dead_gives_way(settings, holder, tmp_path, 
     elsewhere = Leases(replace(settings, home=tmp_path / "there"))
     assert elsewhere.is_held("night")
     holder.send_signal(signal.SIGSTOP)
-    monkeypatch.setattr("eyescribe.leases.SILENCE_S", 3)
+    monkeypatch.setattr("eyescribe.tracking.leases.SILENCE_S", 3)
     with elsewhere.hold("night") as taken:
         holder.send_signal(signal.SIGCONT)
         assert (taken, holder.wait(60)) == (True, 1)

@@ -54,7 +54,8 @@ def test_the_guards_do_not_rely_on_the_callers_environment(tmp_path, monkeypatch
     assert environment.items() >= GUARDS.items()
 
 
-def test_everything_listens_on_loopback(site, trained):
+def test_everything_listens_on_loopback(site):
+    assert site.json("doctor")["ready"]
     addresses = set()
     for process in site.family():
         with suppress(psutil.NoSuchProcess):
@@ -80,7 +81,7 @@ def test_up_leaves_no_process_behind(fresh_site, number, status):
 
 
 def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
-    with fresh_site.background("demo") as fresh_site.process:
+    with fresh_site.background("demo", program="eyescribe") as fresh_site.process:
         result = json.loads(fresh_site.process.stdout.readline())
         family = fresh_site.family()
     assert fresh_site.process.returncode == 0

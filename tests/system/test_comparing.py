@@ -1,72 +1,10 @@
-"""`compare`, `explain` and evaluation on Ray Data."""
+"""Evaluation and prediction on Ray Data."""
 
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
-from PIL import Image
-from playwright.sync_api import expect
 
 
-@pytest.fixture(scope="module")
-def compared(site, trained, fused):
-    """Seed 0 of the recipe is trained already, and seed 1 is not."""
-    command = "compare", "fused@champion", site.recipe("tiny"), "--data", "eyes", "--seeds", 2
-    command += "--no-meteor", "--split", "val", "--out", site.folder / "compared", "--workers", 1
-    return command, site.json(*command)
-
-
-def test_compare_trains_only_what_is_missing_and_logs_its_files(site, trained, fused, compared):
-    command, result = compared
-    other, tiny, constant, *_ = result["tables"][0]["rows"]
-    first, second = tiny["seeds"]
-    assert first["scores"]["bleu4"] == pytest.approx(trained["val"]["bleu4"])
-    assert other["scores"]["bleu4"]["value"] == pytest.approx(fused["val"]["bleu4"])
-    assert constant["scores"]["bleu4"]["value"] == pytest.approx(trained["constant_val_bleu4"])
-    assert site.mlflow.get_run(second["run_id"]).data.params["train.seed"] == "1"
-    assert tiny["scores"]["cider"]["sd"] > 0
-
-    run = site.mlflow.get_run(result["run_id"])
-    assert run.info.status == "FINISHED"
-    assert run.data.metrics["tiny/val_bleu4"] == tiny["scores"]["bleu4"]["value"]
-    logged = {artifact.path for artifact in site.mlflow.list_artifacts(result["run_id"])}
-    assert logged == {file.name for file in Path(result["path"]).iterdir()}
-    assert logged == {"report.html", "results.csv", "results.md", "results.tex"}
-
-    before = len(site.runs("eyes"))
-    assert site.json(*command)["tables"] == result["tables"]
-    assert len(site.runs("eyes")) == before + 1
-
-
-def test_cases_stay_out_of_mlflow_when_asked_even_if_the_run_is_reused(site, trained, tmp_path):
-    result = site.json(
-        "compare", site.recipe("tiny"), "--data", "eyes", "--seeds", 1, "--no-meteor",
-        "--split", "val", "--out", tmp_path / "out", "--workers", 1,
-        "--set", "tracking.samples=false",
-    )  # fmt: skip
-    assert result["tables"][0]["rows"][0]["seeds"][0]["run_id"] == trained["run_id"]
-    logged = site.mlflow.download_artifacts(result["run_id"], "report.html", str(tmp_path))
-    assert b"data:image" in Path(result["path"], "report.html").read_bytes()
-    assert b"data:image" not in Path(logged).read_bytes()
-
-
-def test_the_report_needs_no_other_file(compared, page):
-    report, fetched = Path(compared[1]["path"], "report.html").as_uri(), []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.goto(report)
-    expect(page.locator(".controls").first).to_contain_text("Constant report")
-    expect(page.locator(".findings")).to_contain_text("视网膜脱离")
-    assert page.locator(".generated").evaluate_all(
-        "bars => bars.some(bar => bar.clientHeight > 50)"
-    )
-    widths = page.locator(".case img").evaluate_all("all => all.map(image => image.naturalWidth)")
-    assert len(widths) >= 6
-    assert min(widths) > 100
-    assert [url for url in fetched if not url.startswith("data:")] == [report]
-
-
-def test_one_process_and_three_workers_give_the_same(site, fused, tmp_path):
+def test_one_process_and_three_workers_give_the_same(site, trained, fused, tmp_path):
     def both(*command):
         runs = [site.run(*command, "--data", "eyes", "--workers", n, "--json") for n in (1, 3)]
         assert "with 3 Ray Data worker" in runs[1].stderr
@@ -83,7 +21,7 @@ def test_one_process_and_three_workers_give_the_same(site, fused, tmp_path):
 
 def test_workers_cut_chinese_signs_as_the_driver_does(site):
     script = (
-        "from eyescribe.cluster.model_work import ModelWork, Settings\n"
+        "from eyescribe.cluster.pool import ModelWork, Settings\n"
         "from eyescribe_data.text import Tokenizer\n"
         "texts = [['动度(+)'], ['动度（＋）'], ['动度(-)']]\n"
         "run = ModelWork(Settings.from_environment(), 2)\n"
@@ -91,18 +29,3 @@ def test_workers_cut_chinese_signs_as_the_driver_does(site):
         "assert cut == [['动度', '(+)'], ['动度', '(+)'], ['动度', '(-)']], cut"
     )
     subprocess.run([sys.executable, "-c", script], env=site.environment, check=True, timeout=300)
-
-
-def test_explain_shows_the_predicted_report_and_measures_it(site, eyes, fused, tmp_path):
-    record = eyes.reported("val")[0].id
-    flags = fused["model"], "--data", "eyes"
-    one = site.json("explain", *flags, "--id", record, "--out", tmp_path / "maps.png")
-    written = {row[0]: row[2] for row in site.samples(fused["winner"])}
-    assert one["report"] == written[record]
-    assert list(one["keyword_weights"]) == one["keywords"] != []
-    assert list(one["artery_weights"]) == ["oa", "cra", "pca"]
-    assert Image.open(one["figure"]).height > 500
-
-    measures = site.json("explain", *flags, "--split", "val")
-    assert measures["masking"]["all_words"]["count"] > 13 * 5
-    assert 0 < measures["pointing"]["random_patch"]["control"]["value"] < 0.5

@@ -14,8 +14,6 @@ from eyescribe import Predictor
 from eyescribe.cluster.local import free_port, mlflow_server
 from eyescribe.inference.bundle import GENERATOR
 from eyescribe.registry.models import Registry
-from eyescribe.settings import Settings
-from eyescribe_data.storage import Location
 
 TOKEN = "a-token-for-this-test"
 CLIENTS, MOST_EACH = 6, 3000
@@ -23,12 +21,11 @@ GATEWAY, REPLICA = "ray::ServeReplica:eyescribe:gateway", "ray::ServeReplica:eye
 
 
 @pytest.fixture(scope="module")
-def registry(site, trained, remembering, fused):
+def registry(site, desk, trained, remembering, fused):
     """`ward` has a barely trained champion and a better candidate."""
-    storage = Location.of(site.home / "storage")
-    registry = Registry(Settings(site.home, storage, f"sqlite:///{site.home}/mlflow.db"))
+    registry = Registry(desk.settings)
     for result in (remembering, fused):
-        registry.register("ward", result["winner"], [])
+        registry.register("ward", result["run_id"], [])
     yield registry
     registry.client.delete_registered_model("ward")
 

@@ -37,7 +37,9 @@ def test_it_is_sent_what_it_copies_and_copies_the_whole_package(instructions, ch
     assert [path for path in copied if not any(s.is_relative_to(path) for s in sent)] == []
     project = tomllib.loads((checkout / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    for needed in (checkout / path for path in (*packages, project["project"]["readme"])):
+    for needed in (
+        checkout / path for path in (*packages, project["project"]["readme"], "LICENSE")
+    ):
         assert needed in sent
         assert any(needed.is_relative_to(path) for path in copied)
 

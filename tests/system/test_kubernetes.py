@@ -252,13 +252,13 @@ def test_a_sweep_starts_as_a_copy_with_the_users_flags_and_only_once(applied):
 HEAD = """
 import json, os, pathlib
 from ray.autoscaler._private.kuberay import node_provider
-from eyescribe.cluster import capacity
+from eyescribe.cluster import placement
 from eyescribe.recipes.schema import Scaling
 
 # In place of the files that Kubernetes mounts in a pod.
-node_provider.IN_CLUSTER_TOKEN_PATH, capacity.POD_NAMESPACE = "token", pathlib.Path("namespace")
+node_provider.IN_CLUSTER_TOKEN_PATH, placement.POD_NAMESPACE = "token", pathlib.Path("namespace")
 for os.environ["RAY_CLUSTER_NAME"] in ("eyescribe", "absent"):
-    print(json.dumps(capacity.nodes_at_most(Scaling())))
+    print(json.dumps(placement.nodes_at_most(Scaling())))
 """
 
 

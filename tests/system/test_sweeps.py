@@ -2,10 +2,11 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from subprocess import PIPE
 
 import pytest
-from mlflow import MlflowClient
 
+ASHA = {"grid": True, "grace_epochs": 4, "reduction_factor": 4, "max_concurrent": 1}
 BRIEF = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
 BRIEF += ["encoder.pretrained=false", "encoder.image_size=32"]
 
@@ -17,6 +18,35 @@ def children(site, dataset):
     runs.remove(parent)
     assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {parent.info.run_id}
     return parent, sorted(runs, key=lambda run: run.info.run_name)
+
+
+@pytest.fixture(scope="module")
+def battered(site):
+    """Four trials in Tune's own actors, in turn. An actor is killed, and later the command."""
+    site.add("battered")
+    rates = [0.005, 1e-6, 1e-7, 1e30]  # one learns, two lag, and one diverges
+    recipe = site.recipe("grid", sweep=ASHA | {"space": {"optimizer.learning_rate": rates}})
+    command = "tune", recipe, "--data", "battered"
+    with site.background(*command, stderr=PIPE) as process:
+        site.read_until(process, "trial-1 epoch 2/")
+        [actor] = site.titled("ray::Trial")
+        assert not site.titled("ray::RayTrainWorker")
+        actor.kill()
+        assert "trial-1 was lost" in site.read_until(process, "trial-3 epoch 1/")
+        process.kill()
+    site.until(site.holds_nothing, 60)
+    return site.json(*command)
+
+
+def test_trials_of_three_workers_train_alike_and_are_stopped_cleanly(site, trained):
+    search = ASHA | {"space": {"optimizer.learning_rate": [0.005, 1e-7]}}
+    result = site.json(
+        "tune", site.recipe("three", sweep=search, scaling={"workers": 3}), "--data", "eyes"
+    )
+    ends = [(trial["outcome"], trial["epochs"]) for trial in result["trials"]]
+    assert ends == [("completed", 12), ("stopped_early", 4)]
+    site.assert_trained_alike(result["winner"], trained["run_id"])
+    site.until(site.holds_nothing, 60)
 
 
 def test_kills_leave_one_parent_and_one_child_a_trial(site, battered, trained, checkout):
@@ -103,8 +133,8 @@ WRITER = """
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import Outcome
-from eyescribe.tracking.runs import Run
-from eyescribe.training.workspace import Workspace
+from eyescribe.training.mlflow_runs import Run
+from eyescribe.training.resume import Workspace
 import os, sys
 
 settings = Settings.from_environment()
@@ -132,6 +162,16 @@ def test_eight_runs_that_start_together_on_an_empty_store_lose_nothing(fresh_sit
         writer.stdin.close()
     assert [writer.wait(240) for writer in writers] == [0] * 8
 
-    fresh_site.mlflow = MlflowClient(f"sqlite:///{fresh_site.home}/mlflow.db")
     curves = [fresh_site.curve(run.info.run_id, "loss") for run in fresh_site.runs("eyes")]
     assert curves == [list(range(1, 26))] * 8
+
+
+def test_a_sweep_that_format_1_left_unfinished_resumes(specimen):
+    before = {run.info.run_name: run for run in specimen.runs("eyes")}
+    result = specimen.json("tune", "swept.yaml", "--data", "eyes")
+    assert result["run_id"] == before["swept sweep"].info.run_id
+    ends = [(trial["run_id"], trial["outcome"], trial["epochs"]) for trial in result["trials"]]
+    assert ends == [(before[f"trial-{n}"].info.run_id, "completed", 20) for n in (1, 2)]
+    assert result["trials"][1]["val_bleu4"] == pytest.approx(
+        specimen.expected["whole"]["val"]["bleu4"]
+    )

@@ -105,7 +105,7 @@ def import_files(
 
     batches, shard_rows = plan([built.files for built in pending.values()])
     texts = (" ".join([d.record.report or "", *d.record.keywords]) for d in pending.values())
-    with closing(run(load, batches, f"ParsedFiles the images of {len(pending)} records")) as loaded:
+    with closing(run(load, batches, f"Reading the images of {len(pending)} records")) as loaded:
         dataset = store.add(
             name,
             tally.records(pending, loaded),

@@ -1,7 +1,7 @@
 """`train` and `tune`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -37,6 +37,8 @@ class Registered(TypedDict):
 class TrainedModel(Result):
     """What `train` and `tune` both say of the model that they deliver."""
 
+    run_id: str
+    """The MLflow run of the training, or of the whole sweep."""
     model: str
     """The bundle's folder. Anything that takes a model takes this."""
     best_epoch: int
@@ -74,7 +76,6 @@ class TrainedModel(Result):
 
 @dataclass(frozen=True, repr=False)
 class TrainingResult(TrainedModel):
-    run_id: str
     resumed_from_epoch: int | None
 
     def parts(self) -> list[Part]:
@@ -83,7 +84,6 @@ class TrainingResult(TrainedModel):
 
 @dataclass(frozen=True, repr=False)
 class SweepResult(TrainedModel):
-    run_id: str
     trials: list[dict[str, Any]]
     """Each has its run_id, name, params, outcome, epochs and best validation score."""
     winner: str
@@ -128,7 +128,7 @@ def train(
     unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
     run = train_once(loaded, dataset, settings, unfinished, earlier)
     delivered = vars(_deliver(run, settings, name))
-    return TrainingResult(**delivered, run_id=run.id, resumed_from_epoch=run.resumed_from_epoch)
+    return TrainingResult(**delivered, resumed_from_epoch=run.resumed_from_epoch)
 
 
 @checked
@@ -186,10 +186,8 @@ def sweep_and_register(
         trial |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
         trials.append(trial)
     name = name or default_name(dataset.manifest.name, sweep.recipe.name)
-    delivered = vars(_deliver(finished.winner, settings, name))
-    return SweepResult(
-        **delivered, run_id=finished.run_id, trials=trials, winner=finished.winner.id
-    )
+    delivered = vars(replace(_deliver(finished.winner, settings, name), run_id=finished.run_id))
+    return SweepResult(**delivered, trials=trials, winner=finished.winner.id)
 
 
 def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> TrainedModel:
@@ -203,6 +201,7 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         registered = Registered(name=name, version=version, aliases=aliases)
     origin = plan.metadata.keywords.origin if plan.metadata.keywords else None
     return TrainedModel(
+        run_id=run.id,
         model=str(registry.bundle_of(run.id)),
         best_epoch=run.best.epoch,
         objective=plan.objective.key,

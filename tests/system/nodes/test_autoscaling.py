@@ -76,8 +76,11 @@ def test_the_default_asks_for_gpus_and_never_settles_for_cpus(cloud):
 
 
 def test_a_sweep_is_sized_for_the_largest_cluster(cloud):
+    """Its encoder is fine-tuned, so Ray Data brings the workers pixels."""
     search = {"grid": True, "space": {"model.layers": [1, 2]}}
-    recipe = cloud.recipe("wide", sweep=search, train={"epochs": 1})
+    recipe = cloud.recipe(
+        "wide", sweep=search, train={"epochs": 1}, encoder={"image_size": 32, "frozen": False}
+    )
     done = cloud.run("tune", recipe, "--data", "eyes", "--set=scaling.gpus_per_worker=0")
     assert done.returncode == 0, done.stderr
     assert "Running 2 trials, 2 at a time" in done.stderr

@@ -7,6 +7,7 @@ from subprocess import PIPE
 import boto3
 import pytest
 
+from eyescribe.tracking.experiment import code_tags
 from eyescribe_data.reporting.export import export
 
 pytestmark = pytest.mark.timeout(1200)
@@ -27,9 +28,10 @@ def records(hospital, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def on_both(hospital, records):
-    site = hospital.head.site
-    return site.json("train", site.recipe("tiny"), *SETTINGS)
+def undisturbed(desk, eyes):
+    """The loss curve of the same recipe in one process, with nothing in its way."""
+    run = desk.json("train", desk.recipe("calm"), "--data", "eyes", f"--set=train.epochs={EPOCHS}")
+    return desk.curve(run["run_id"], "train_loss")
 
 
 def test_the_doctor_finds_both_nodes_ready(hospital):
@@ -66,45 +68,29 @@ def test_the_doctor_names_the_node_that_cannot_reach_mlflow(hospital):
     assert "cannot use MLflow" in problem
 
 
-def test_two_workers_train_with_everything_on_s3(hospital, on_both):
-    loss = hospital.head.site.curve(on_both["run_id"], "train_loss")
-    assert len(loss) == EPOCHS
-    assert loss[-1] < loss[0] / 2
-    variables = hospital.variables
-    s3 = boto3.client(
-        "s3",
-        variables["AWS_DEFAULT_REGION"],
-        endpoint_url=variables["AWS_ENDPOINT_URL"],
-        aws_access_key_id=variables["AWS_ACCESS_KEY_ID"],
-        aws_secret_access_key=variables["AWS_SECRET_ACCESS_KEY"],
-    )
-    keys = [o["Key"] for o in s3.list_objects_v2(Bucket="hospital")["Contents"] if o["Size"]]
-    assert any(key.startswith("eyescribe/features/eyes/") for key in keys)
-    assert any(key.endswith(f"{on_both['run_id']}/artifacts/model/bundle.json") for key in keys)
-    assert not any(key.startswith(("eyescribe/runs/", "eyescribe/leases/")) for key in keys)
-
-
 FAULT = """
 
-def fail_on_one_node(self, rows, take=Feed.take):
+def fail_on_one_node(self, epoch, records, train=Worker.train_epoch):
+    import ray
+
     if ray.util.get_node_ip_address() == "{address}":
         raise ZeroDivisionError("from the code that was sent")
-    return take(self, rows)
+    return train(self, epoch, records)
 
 
-Feed.take = fail_on_one_node
+Worker.train_epoch = fail_on_one_node
 """
 
 
 def test_sent_code_runs_on_the_other_node_and_its_error_ends_the_job(
-    hospital, on_both, checkout, tmp_path
+    hospital, records, checkout, tmp_path
 ):
     """The other rank waits for this one's gradients, and would for half an hour."""
     site = hospital.head.site
     for folder in ("jobs", "platform", "datasets", "models"):
         shutil.copytree(checkout / folder, tmp_path / folder)
-    with (tmp_path / "platform/eyescribe/training/feed.py").open("a") as feed:
-        feed.write(FAULT.format(address=hospital.worker.address))
+    with (tmp_path / "platform/eyescribe/training/loop.py").open("a") as loop:
+        loop.write(FAULT.format(address=hospital.worker.address))
     shutil.copy(site.recipe("faulty"), tmp_path)
     done = site.run(
         "job", "submit", "--address", site.addresses["dashboard"], "--working-dir", ".", "--",
@@ -116,18 +102,20 @@ def test_sent_code_runs_on_the_other_node_and_its_error_ends_the_job(
     runs = {run.info.run_name: run for run in site.runs("eyes")}
     assert runs["faulty"].info.status == "FAILED"
     assert "from the code that was sent" in runs["faulty"].data.tags["eyescribe.error"]
-    assert len({run.data.tags["eyescribe.code_version"] for run in runs.values()}) == 2
+    assert (
+        runs["faulty"].data.tags["eyescribe.code_version"] != code_tags()["eyescribe.code_version"]
+    )
 
 
 @pytest.fixture(scope="module")
-def night(hospital, on_both):
-    """Trial 1 loses MLflow. Trial 2 loses a node, and then its driver. Trial 3 is too large.
+def night(hospital, records):
+    """Trial 1 loses MLflow. Trial 2 loses a node, and then its driver.
 
     A new node takes the sweep up, with one worker.
     """
     head, site = hospital.head, hospital.head.site
     search = {"grid": True, "early_stopping": False, "max_concurrent": 1}
-    search["space"] = {"model.feedforward": [48, 32, 10**12]}
+    search["space"] = {"model.feedforward": [48, 32]}
     command = "tune", site.recipe("night", sweep=search), *SETTINGS
     with site.background(*command, stderr=PIPE) as driver:
         site.read_until(driver, "trial-1 epoch 1/")
@@ -152,7 +140,6 @@ def test_the_night_ends_in_one_finished_sweep_with_the_right_runs(hospital, nigh
         ("night sweep", "FINISHED"),
         ("trial-1", "FINISHED"),
         ("trial-2", "FINISHED"),
-        ("trial-3", "FAILED"),
     ]
     after = {run.info.run_name: run for run in runs}
     assert before["trial-2"].info.status == "RUNNING"
@@ -160,7 +147,26 @@ def test_the_night_ends_in_one_finished_sweep_with_the_right_runs(hospital, nigh
     assert after["trial-2"].info.run_id == before["trial-2"].info.run_id
     assert after["trial-1"].info.end_time == before["trial-1"].info.end_time
     assert after["trial-2"].data.tags["eyescribe.resumed_with.scaling.workers"] == "1"
-    assert after["trial-3"].data.tags["eyescribe.error"].startswith("Out of memory.")
+
+
+def test_two_workers_train_with_everything_on_s3(hospital, night):
+    on_both = night["result"]["trials"][0]
+    loss = hospital.head.site.curve(on_both["run_id"], "train_loss")
+    assert len(loss) == EPOCHS
+    assert loss[-1] < loss[0] / 2
+    variables = hospital.variables
+    s3 = boto3.client(
+        "s3",
+        variables["AWS_DEFAULT_REGION"],
+        endpoint_url=variables["AWS_ENDPOINT_URL"],
+        aws_access_key_id=variables["AWS_ACCESS_KEY_ID"],
+        aws_secret_access_key=variables["AWS_SECRET_ACCESS_KEY"],
+    )
+    keys = [o["Key"] for o in s3.list_objects_v2(Bucket="hospital")["Contents"] if o["Size"]]
+    assert any(key.startswith("eyescribe/features/eyes/") for key in keys)
+    assert any(key.endswith(f"{on_both['run_id']}/artifacts/model/bundle.json") for key in keys)
+    lease = night["before"]["night sweep"].data.tags["eyescribe.lease"]
+    assert not any(key.startswith((f"eyescribe/runs/{lease}", "eyescribe/leases/")) for key in keys)
 
 
 def test_training_goes_on_without_mlflow_and_loses_no_metric(hospital, night):
@@ -169,9 +175,8 @@ def test_training_goes_on_without_mlflow_and_loses_no_metric(hospital, night):
     assert len(hospital.head.site.curve(first, "val_bleu4")) == EPOCHS
 
 
-def test_a_lost_node_and_driver_do_not_change_what_is_learned(hospital, night, on_both):
+def test_a_lost_node_and_driver_do_not_change_what_is_learned(hospital, night, undisturbed):
     site, second = hospital.head.site, night["result"]["trials"][1]["run_id"]
-    undisturbed = site.curve(on_both["run_id"], "train_loss")
     assert site.curve(second, "train_loss") == pytest.approx(undisturbed, rel=1e-3)
 
 

@@ -18,19 +18,19 @@ SCORES = {"true": 5, "generated": 3, "without_keywords": 2, "with_keywords": 4}
 
 
 @pytest.fixture(scope="module")
-def design(site, fused):
-    created = site.json("study", "create", "first", fused["model"], "--data", "eyes", "--cases", 3)
+def design(desk, fused):
+    created = desk.json("study", "create", "first", fused["model"], "--data", "eyes", "--cases", 3)
     assert (created["parts"], created["items"]) == (["quality", "interpretability"], 12)
-    return Studies(Location.of(site.home / "storage")).open("first").design
+    return Studies(Location.of(desk.home / "storage")).open("first").design
 
 
 @contextmanager
-def served(site):
-    with site.background("study", "serve", "first", "--port", free_port()) as process:
+def served(desk):
+    with desk.background("study", "serve", "first", "--port", free_port()) as process:
         yield json.loads(process.stdout.readline())["url"], process
 
 
-def test_two_raters_complete_a_study_across_a_kill(site, design, page, tmp_path):
+def test_two_raters_complete_a_study_across_a_kill(desk, design, page, tmp_path):
     items, skeletons = {item.token: item for item in design.items()}, set()
 
     def enter(url, name):
@@ -55,11 +55,11 @@ def test_two_raters_complete_a_study_across_a_kill(site, design, page, tmp_path)
             with page.expect_navigation():
                 page.keyboard.press("Enter")
 
-    with served(site) as (url, process):
+    with served(desk) as (url, process):
         enter(url, RATER)
         rate(4)
         process.kill()
-    with served(site) as (url, _):
+    with served(desk) as (url, _):
         enter(url, f" {RATER.upper()} ")
         expect(page.get_by_text(f"5 of 6, rated by {RATER}")).to_be_visible()
         rate(8)
@@ -68,22 +68,22 @@ def test_two_raters_complete_a_study_across_a_kill(site, design, page, tmp_path)
         rate(12, harsher=1)
     assert len(skeletons) == 1
 
-    summary = site.json("study", "summary", "first", "--out", tmp_path / "ratings.csv")
+    summary = desk.json("study", "summary", "first", "--out", tmp_path / "ratings.csv")
     quality, interpretability = summary["quality"], summary["interpretability"]
     assert [one["mean"] for one in quality["conditions"].values()] == [4.5, 2.5]
     assert (quality["difference"]["value"], interpretability["difference"]["value"]) == (-2, 2)
     assert 0 < quality["agreement"]["value"] < 1
     with (tmp_path / "ratings.csv").open(encoding="utf-8-sig") as file:
         assert [row["rater"] for row in csv.DictReader(file)] == [f"'{RATER}"] * 12 + ["乙"] * 12
-    assert "generated minus true" in site.run("study", "summary", "first").stdout
-    assert site.json("study", "list")["studies"][0]["ratings"] == 24
+    assert "generated minus true" in desk.run("study", "summary", "first").stdout
+    assert desk.json("study", "list")["studies"][0]["ratings"] == 24
 
 
-def test_only_the_next_item_can_be_seen_or_rated_and_only_once(site, fused):
-    site.json("study", "create", "second", fused["model"], "--data", "eyes", "--cases", 1)
-    study = Studies(Location.of(site.home / "storage")).open("second")
+def test_only_the_next_item_can_be_seen_or_rated_and_only_once(desk, fused):
+    desk.json("study", "create", "second", fused["model"], "--data", "eyes", "--cases", 1)
+    study = Studies(Location.of(desk.home / "storage")).open("second")
     first, *_, last = study.design.order_for("c")
-    with site.background("study", "serve", "second", "--port", free_port()) as process:
+    with desk.background("study", "serve", "second", "--port", free_port()) as process:
         url = json.loads(process.stdout.readline())["url"]
 
         def rate(item, score):

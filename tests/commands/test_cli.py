@@ -1,9 +1,7 @@
 """What the command line does before it needs a cluster."""
 
 import json
-import os
-import subprocess
-import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,14 +28,9 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def eyescribe(folder):
-    environment = os.environ | {"EYESCRIBE_HOME": str(folder / "home")}
-
-    def run(line, *python):
-        command = [sys.executable, *python, "-m", "eyescribe", *line.split()]
-        return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
-
-    return run
+def eyescribe(folder, site_at):
+    site = site_at(folder)
+    return lambda line, **options: site.run(*line.split(), **options)
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +120,12 @@ def test_a_dataset_is_exported_described_and_deleted(eyescribe, imported):
 
 
 def test_help_loads_nothing_heavy(eyescribe):
-    done = eyescribe("--help", "-X", "importtime")
+    done = eyescribe("--help", program="eyescribe", PYTHONPROFILEIMPORTTIME="1")
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"torch", "ray", "mlflow", "pyarrow"}
+
+
+def test_the_version_is_the_projects(eyescribe, checkout):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    assert eyescribe("--version").stdout == f"eyescribe {project['version']}\n"

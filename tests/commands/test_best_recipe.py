@@ -3,7 +3,6 @@
 import signal
 from dataclasses import replace
 from pathlib import Path
-from subprocess import PIPE
 
 import pytest
 import safetensors.torch
@@ -18,18 +17,18 @@ COMMAND = ["train", "best-cpu", *(f"--set={setting}" for setting in SMALL)]
 
 
 @pytest.fixture(scope="module")
-def dataset(site):
-    return site.add("best")
+def dataset(desk):
+    return desk.add("best")
 
 
 @pytest.fixture(scope="module")
-def best(site, dataset):
-    return site.json(*COMMAND, "--data", "best")
+def best(desk, dataset):
+    return desk.json(*COMMAND, "--data", "best")
 
 
-def test_the_bundle_repeats_validation_record_by_record(site, dataset, best):
+def test_the_bundle_repeats_validation_record_by_record(desk, dataset, best):
     predictor, images = Predictor(best["model"]), {r.id: r.images for r in dataset.records()}
-    validated = {record_id: text for record_id, _, text in site.samples(best["run_id"])}
+    validated = {record_id: text for record_id, _, text in desk.samples(best["run_id"])}
     assert len(set(validated.values())) > 1
     # Alone, a record is rounded otherwise, which can tip one of its hundreds of draws.
     same = [predictor.predict(images[n]).report == text for n, text in validated.items()]
@@ -39,24 +38,20 @@ def test_the_bundle_repeats_validation_record_by_record(site, dataset, best):
     assert weights["standardise.mean"].count_nonzero() == 2 * 64
 
 
-def test_the_average_survives_an_interruption(site, best):
-    with site.background(*COMMAND, "--data", "best", stderr=PIPE) as process:
-        site.read_until(process, " epoch 1/")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(90) == 130
-    site.until(site.holds_nothing, 60)
-    resumed = site.json(*COMMAND, "--data", "best")
+def test_the_average_survives_an_interruption(desk, best):
+    assert desk.interrupt([*COMMAND, "--data", "best"], " epoch 1/", signal.SIGINT) == 130
+    resumed = desk.json(*COMMAND, "--data", "best")
     assert resumed["resumed_from_epoch"] < resumed["best_epoch"]
     files = [Path(run["model"], "generator.safetensors").read_bytes() for run in (resumed, best)]
     assert files[0] == files[1]
 
 
-def test_without_reports_it_learns_the_keywords(site):
-    dataset = site.add("unreported", lambda record: replace(record, report=None))
-    result = site.json(*COMMAND, "--data", "unreported")
+def test_without_reports_it_learns_the_keywords(desk):
+    dataset = desk.add("unreported", lambda record: replace(record, report=None))
+    result = desk.json(*COMMAND, "--data", "unreported")
     metadata = read_metadata(Path(result["model"]))
     assert metadata.recipe.model.name == "keyword-spotter"
-    loss = site.curve(result["run_id"], "train_loss")
+    loss = desk.curve(result["run_id"], "train_loss")
     assert loss[-1] < loss[0]
     prediction = Predictor(result["model"]).predict(next(dataset.records()).images)
     assert prediction.report is None

@@ -1,4 +1,4 @@
-"""Which workspace a command gets. tests/system/test_resuming.py does the same with real runs."""
+"""Which workspace a command gets. tests/commands/test_resuming.py does the same with real runs."""
 
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -11,7 +11,7 @@ from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import flatten, vary
 from eyescribe.tracking.layout import Outcome
 from eyescribe.training.mlflow_runs import Run
-from eyescribe.training.plan import Best, Epoch, Job, Validation
+from eyescribe.training.plan import Best, Epoch, TrainingPlan, Validation
 from eyescribe.training.resume import Unfinished, claim
 from eyescribe_data.errors import InputError
 
@@ -28,13 +28,13 @@ def recipe(lab, tmp_path):
 
 @pytest.fixture
 def start(lab, shelf, recipe, tmp_path):
-    blank = Job(read_metadata(tmp_path), None, shelf.settings.storage, Placement(1, 1, 0))
+    blank = TrainingPlan(read_metadata(tmp_path), None, shelf.settings.storage, Placement(1, 1, 0))
 
     @contextmanager
     def start(changes=None, unfinished=Unfinished.RESUME):
-        job = blank.with_recipe(vary(recipe, changes or {}))
-        with claim(shelf.settings, shelf.experiment, job, None, unfinished) as workspace:
-            run = Run(shelf.experiment, workspace, "run", flatten(job.recipe), {})
+        plan = blank.with_recipe(vary(recipe, changes or {}))
+        with claim(shelf.settings, shelf.experiment, plan, None, unfinished) as workspace:
+            run = Run(shelf.experiment, workspace, "run", flatten(plan.recipe), {})
             with run.closing():
                 yield run
 
@@ -94,3 +94,42 @@ def test_a_run_that_was_given_more_epochs_stands_for_that_many(start, shelf, rec
     assert run.outcome is Outcome.COMPLETED
     assert finished_run(shelf.experiment, vary(recipe, longer), shelf.registry) == run.id
     assert finished_run(shelf.experiment, recipe, shelf.registry) is None
+
+
+@pytest.fixture
+def older_release(monkeypatch):
+    """Inside it, recipes lack a key, as they did before a release added it."""
+
+    @contextmanager
+    def without(key):
+        def fewer(recipe, every=flatten):
+            return {name: value for name, value in every(recipe).items() if name != key}
+
+        with monkeypatch.context() as patch:
+            patch.setattr("eyescribe.recipes.loading.flatten", fewer)
+            patch.setitem(globals(), "flatten", fewer)
+            yield
+
+    return without
+
+
+def test_a_new_key_with_its_default_does_not_block_resuming(start, older_release, shelf):
+    with older_release("optimizer.averaging"):
+        stopped = stop(start)
+    assert "optimizer.averaging" not in stopped.workspace.spec().facts
+    refusal = pytest.raises(InputError, match=r"averaging was 0\.0 and is 0\.9")
+    with refusal, start({"optimizer.averaging": 0.9}):
+        pass
+    assert stop(start).id == stopped.id
+    with start() as run:
+        assert (run.id, len(run.workspace.epochs())) == (stopped.id, 3)
+    assert not [tag for tag in shelf.client.get_run(run.id).data.tags if "resumed_with" in tag]
+
+
+def test_a_new_key_with_its_default_does_not_retrain(start, older_release, shelf, recipe):
+    with older_release("optimizer.averaging"), start() as run:
+        pass
+    assert "optimizer.averaging" not in shelf.client.get_run(run.id).data.params
+    assert finished_run(shelf.experiment, recipe, shelf.registry) == run.id
+    averaged = vary(recipe, {"optimizer.averaging": 0.9})
+    assert finished_run(shelf.experiment, averaged, shelf.registry) is None
