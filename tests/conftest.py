@@ -115,7 +115,7 @@ def fusion_settings(desk):
 @pytest.fixture(scope="session")
 def fused(desk, eyes, fusion_settings):
     flags = "--data", "eyes", "--name", "fused", *(f"--set={s}" for s in fusion_settings)
-    return desk.json("train", "keyword-fusion-cpu", *flags)
+    return desk.json("train", "keyword-fusion-cpu", *flags, "--set=model.layers=1")
 
 
 @pytest.fixture(scope="session")
@@ -126,7 +126,7 @@ def remembering(desk, eyes):
 
 
 @pytest.fixture
-def specimen(checkout):
+def specimen(checkout, monkeypatch):
     """A machine with all that format 1 stored, in the folder that its files name."""
     folder = Path("/tmp/eyescribe-specimen")
     with FileLock(f"{folder}.lock"):
@@ -134,6 +134,8 @@ def specimen(checkout):
         with tarfile.open(checkout / "tests/specimens/format-1.tar.xz") as archive:
             archive.extractall(folder, filter="data")
         site = Site(folder)
+        # Or MLflow in this process would keep the last test's deleted database open.
+        monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         site.expected = json.loads((folder / "expected.json").read_text())
         yield site
         shutil.rmtree(folder)

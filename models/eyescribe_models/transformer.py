@@ -100,7 +100,7 @@ class TransformerDecoding:
         self.beams = 1
 
     def logits(self, tokens: Tensor, layout: Layout, cache: KVCache | None = None) -> Tensor:
-        """For whole texts, or one token after those in `cache`: (row, length) -> (position, class)."""
+        """Whole texts, or one token after those in `cache`: (row, length) -> (position, class)."""
         model, memory = self.model, None
         words = model.embed(tokens)
         words = words + positions(words, cache.length - 1 if cache else 0)

@@ -15,7 +15,12 @@ from eyescribe_models import ModelConfig
 ROOT = Path(__file__).parents[2]
 RELEASED = [ROOT / "tests/specimens/manual-1.md"]
 PAGES = [*RELEASED, ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PLACEHOLDERS = {"MODEL": "ward@champion", "NAME": "ward", "RECORD": "synthetic-00002", "K": "a"}
+PLACEHOLDERS = {
+    "MODEL": "ward@champion",
+    "NAME": "ward",
+    "RECORD": "synthetic-00002-left",
+    "K": "a",
+}
 PLACEHOLDERS |= {"F": ",,,4.5,,,,,", "FILE": "fundus", "FOLDER/clinic-cmn": "corrections/ward"}
 BRIEF = ["encoder={name: test_resnet, weights: encoder.safetensors, image_size: 64, frozen: true}"]
 BRIEF += ["train.epochs=1", "predictor.epochs=1", "text.max_length=8", "text.min_count=1"]
