@@ -27,7 +27,7 @@ demo: $(INSTALLED)
 	$(BIN)/eyescribe demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest tests/datasets tests/models tests/platform

@@ -8,11 +8,11 @@ from itertools import cycle
 from pathlib import Path
 
 import psutil
-from commands import scratch_home, start
 
+from commands import scratch_home, start
 from eyescribe.settings import Settings
 from eyescribe_data import phantoms
-from eyescribe_data.spreadsheets import to_csv
+from eyescribe_data.documents import to_csv
 
 PHANTOMS = 200
 

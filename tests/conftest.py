@@ -23,9 +23,19 @@ for users_own in (
     "EYESCRIBE_SERVE_TOKEN",
 ):
     os.environ.pop(users_own, None)
+# Idle threads would otherwise spin, and take the other lane's core.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 expect.set_options(timeout=60_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` runs two lanes side by side, since tests of clusters spend much time waiting."""
+    for item in items:
+        shares_the_cluster = item.path.parent.name == "system"
+        item.add_marker(pytest.mark.xdist_group("cluster" if shares_the_cluster else "rest"))
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,26 @@
-"""Reading the files that a user names, and strict, versioned YAML and JSON documents."""
+"""The files that users name and get: text, tables, and strict, versioned YAML and JSON documents.
 
+A table is written as Parquet, or as CSV that a spreadsheet opens safely.
+"""
+
+import csv
+import io
 import json
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from eyescribe_data.errors import InputError, nearest
+
+# Apostrophes count, so that `unguarded` can tell the writer's from the text's own.
+_FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -95,3 +107,33 @@ def described_keys(kind: type[Document]) -> dict[str, str]:
             yield from below(child, [*path, name])
 
     return dict(below(schema, []))
+
+
+def unguarded(cell: str) -> str:
+    """A cell as it was before `to_csv`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> bytes:
+    """A cell that would run as a formula gets a leading apostrophe. The BOM tells Excel UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def check_destination(path: Path, suffixes: Sequence[str] = (".csv", ".parquet")) -> None:
+    """Call before the long work whose result goes there."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {path}. Name a {' or '.join(suffixes)} file.")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}. Name a file in a folder that you can write to.")
+
+
+def write_table(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
+    if path.suffix.lower() == ".csv":
+        path.write_bytes(to_csv(list(columns), zip(*columns.values(), strict=True)))
+    else:
+        pq.write_table(pa.table(columns), path)

@@ -206,7 +206,7 @@ def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -
 
 
 def _brightness(file: "Dataset") -> np.ndarray:
-    """From 0 to 1."""
+    """The brightness with which a viewer shows each pixel, from 0 to 1."""
     from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
     stored, kind = file.pixel_array, file.PhotometricInterpretation  # YBR arrives as RGB

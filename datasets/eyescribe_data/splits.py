@@ -8,7 +8,7 @@ from typing import Literal
 from eyescribe_data.record import Record, Split
 
 Shares = tuple[float, float, float]
-"""Of train, val and test."""
+"""The shares of train, val and test."""
 SHARES: Shares = (0.75, 0.10, 0.15)
 Splitting = Literal["stated", "patient", "random"]
 """As the file says, else by patient; by patient whatever it says; by record, as in the papers."""

@@ -185,7 +185,7 @@ class Shards:
 
 
 def endpoint() -> str | None:
-    """None means Amazon's."""
+    """The address of the S3 store, or None for Amazon's."""
     return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
 
 

@@ -43,13 +43,13 @@ class Manifest(Document):
     name: str
     version: int
     fingerprint: str
-    """Of the records, the language, the dictionary and `synthetic`."""
+    """A hash of the records, the language, the dictionary and `synthetic`."""
     language: Language
     dictionary: list[str]
     synthetic: bool
     splits: dict[Split, int]
     folder: str
-    """Of the shards, beside this manifest."""
+    """The folder of the shards, beside this manifest."""
     shard_rows: int
 
     @property

@@ -34,7 +34,7 @@ class Withdrawn(Document):
 class Withdrawal:
     dataset: Dataset
     removed: int
-    """Records."""
+    """The number of records that were taken out."""
     still_in: list[str]
     """The older versions that hold these patients."""
 

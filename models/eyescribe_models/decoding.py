@@ -30,7 +30,7 @@ class Decoding(Protocol):
 
 class Found(NamedTuple):
     texts: list[list[int]]
-    """Without BOS and EOS."""
+    """Each record's token ids, without BOS and EOS."""
     scores: list[float]
 
 

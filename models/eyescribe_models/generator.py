@@ -21,7 +21,7 @@ class Learner(nn.Module, ABC):
     """
 
     standardise: Standardise | None
-    """To be fitted before training."""
+    """If a model has this layer, it is fitted to the features before training."""
 
     def __init__(self) -> None:
         super().__init__()

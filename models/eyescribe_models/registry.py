@@ -13,7 +13,7 @@ class _Entry(NamedTuple):
     # Named rather than imported, so that a recipe can be checked without loading torch.
     path: str
     keywords: bool = False
-    """It always reads them."""
+    """Whether it always reads keywords."""
     switches: tuple[str, ...] = ()
     """Those of the config's `keywords` and `flow` that it has."""
     writes: bool = True

@@ -7,12 +7,11 @@ import pytest
 from PIL import Image
 
 from eyescribe_data import InputError
+from eyescribe_data.documents import to_csv
 from eyescribe_data.fields import parse_flow
-from eyescribe_data.importers.images import plan
-from eyescribe_data.importers.run import import_files
+from eyescribe_data.importers.run import import_files, plan
 from eyescribe_data.importers.spec import Spec, load_spec
 from eyescribe_data.reporting.statistics import describe
-from eyescribe_data.spreadsheets import to_csv
 from eyescribe_data.text import read_dictionary
 
 CLEAN = """\

@@ -27,7 +27,7 @@ def alive(processes):
     return living
 
 
-def test_the_head_has_a_private_home_and_the_users_paths(site):
+def test_the_head_has_a_private_home_and_the_users_paths(site, desk):
     [head] = site.titled("gcs_server --log_dir")
     environment = head.environ()
     assert environment.items() >= GUARDS.items()
@@ -40,7 +40,7 @@ def test_the_head_has_a_private_home_and_the_users_paths(site):
     ]:
         assert environment[name] == os.environ.get(name, str(Path.home() / default))
     assert environment["PATH"].split(os.pathsep)[0] == str(Path(sys.executable).parent)
-    assert environment["EYESCRIBE_STORAGE"] == str(site.home / "storage")
+    assert environment["EYESCRIBE_STORAGE"] == str(desk.settings.storage)
     assert environment["MLFLOW_TRACKING_URI"] == site.addresses["mlflow"]
 
 

@@ -4,7 +4,9 @@ import sys
 from dataclasses import replace
 from subprocess import PIPE
 
+import psutil
 import pytest
+from ray.util.state import list_actors
 
 ASHA = {"grid": True, "grace_epochs": 4, "reduction_factor": 4, "max_concurrent": 1}
 BRIEF = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
@@ -29,9 +31,10 @@ def battered(site):
     command = "tune", recipe, "--data", "battered"
     with site.background(*command, stderr=PIPE) as process:
         site.read_until(process, "trial-1 epoch 2/")
-        [actor] = site.titled("ray::Trial")
+        actors = list_actors(site.addresses["dashboard"], filters=[("state", "=", "ALIVE")])
+        [trial] = (actor for actor in actors if "Trainable" in actor.class_name)
         assert not site.titled("ray::RayTrainWorker")
-        actor.kill()
+        psutil.Process(trial.pid).kill()
         assert "trial-1 was lost" in site.read_until(process, "trial-3 epoch 1/")
         process.kill()
     site.until(site.holds_nothing, 60)

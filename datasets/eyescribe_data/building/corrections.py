@@ -12,11 +12,11 @@ from typing import Generic, TypeVar
 
 from eyescribe_data.building.doppler import Measurement
 from eyescribe_data.building.frames import Rectangle
+from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow, parse_readings, parse_report
 from eyescribe_data.importers.readers import ENCODING_REMEDY, read_table
 from eyescribe_data.record import ARTERIES, INDICES
-from eyescribe_data.spreadsheets import to_csv
 
 T = TypeVar("T")
 Cell = str | float | None

@@ -134,7 +134,7 @@ class Pseudonyms:
 
     @classmethod
     def kept_in(cls, folder: Path) -> "Pseudonyms":
-        """With a key that is made at first use."""
+        """Pseudonyms whose key is kept in `folder`, and is made at its first use."""
         path = folder / KEY_FILE
         with FileLock(folder / f"{KEY_FILE}.lock"):
             if not path.exists():

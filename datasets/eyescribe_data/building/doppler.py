@@ -27,7 +27,7 @@ _TO_CM = {"m/s": 100, "mm/s": 0.1}
 
 @dataclass
 class Measurement:
-    """One artery's."""
+    """The blood-flow values of one artery."""
 
     artery: str | None
     values: dict[str, float] = field(default_factory=dict)

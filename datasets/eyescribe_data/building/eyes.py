@@ -33,12 +33,12 @@ class ExaminedEye:
     patient: str
     text: str = ""
     verdict: Verdict = USED
-    """On the text."""
+    """What becomes of this eye's text."""
     readings: list[Measured] = field(default_factory=list)
 
     @property
     def crops(self) -> list[Screened]:
-        """Those that go into the dataset."""
+        """The cropped frames that go into the dataset."""
         return [frame for frame in self.frames if frame.verdict == self.verdict == USED]
 
     @property

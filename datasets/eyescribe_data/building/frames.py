@@ -37,7 +37,7 @@ HEIGHT = 120
 """Of the reduced frame, in whose pixels all lengths here are."""
 RADII = np.arange(14, 44, 0.75)
 MARGIN = 1.07
-"""Takes in the wall."""
+"""The crop is this much larger than the globe, so that it takes in the wall."""
 DEEPEST_WALL = 1.4
 """In radii from the centre: a staphyloma bulges out of the circle, and belongs in the crop."""
 COLOUR_DISTANCE = 50
@@ -68,7 +68,7 @@ def excluded(reason: str) -> Verdict:
 
 class Frame(NamedTuple):
     file: str
-    """From the export's folder."""
+    """Its path, from the export's folder."""
     name: PaperName
     doppler: bool
     """Its name or folder says so. Colour can say so too."""
@@ -147,7 +147,7 @@ class Globe(NamedTuple):
     roundness: float
     """1 where brightness rises outward all round the circle, and about 0 in mere texture."""
     offset: float
-    """From the scan's axis, in radii."""
+    """Its distance from the scan's axis, in radii."""
 
 
 class Scan:

@@ -8,10 +8,10 @@ from eyescribe_data.building import corrections
 from eyescribe_data.building.eyes import ExaminedEye
 from eyescribe_data.building.frames import Status
 from eyescribe_data.building.reports import ABBREVIATIONS
+from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import INDICES
 from eyescribe_data.reporting.pages import write_page
-from eyescribe_data.spreadsheets import to_csv
 
 _MARKER = ".eyescribe-review"
 

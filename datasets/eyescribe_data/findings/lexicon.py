@@ -82,7 +82,7 @@ class Lexicon(Document):
 
 
 def _names(terms: Iterable[Term], language: Language) -> dict[str, str]:
-    """By plain wording."""
+    """The name of each term, by each of its wordings in plain form."""
     every = (term.wordings(language) for term in terms)
     return {plain(wording): wordings[0].lower() for wordings in every for wording in wordings}
 

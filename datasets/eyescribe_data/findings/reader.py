@@ -89,7 +89,7 @@ class Claim(NamedTuple):
 
 
 def unsupported_claims(generated: str, true: str) -> list[Claim]:
-    """Those that the true report does not make."""
+    """A generated report's claims of age, sex or history that the true one does not make."""
     generated, true = plain(generated), plain(true)
     ages = {_years(match) for match in _AGE.finditer(true)}
     claims = [

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from eyescribe_data.documents import read_bytes, read_text
+from eyescribe_data.documents import read_bytes, read_text, unguarded
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import split_named
 from eyescribe_data.importers.spec import flow_field, header_key
-from eyescribe_data.spreadsheets import unguarded
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")

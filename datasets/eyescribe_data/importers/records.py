@@ -26,7 +26,6 @@ from eyescribe_data.fields import (
 )
 from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS
 from eyescribe_data.importers.flow_table import FlowTable
-from eyescribe_data.importers.images import ImageFolder
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
@@ -35,6 +34,7 @@ from eyescribe_data.importers.readers import (
     read_json,
     read_table,
 )
+from eyescribe_data.importers.run import ImageFolder
 from eyescribe_data.importers.spec import Columns, Spec
 from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
 from eyescribe_data.splits import random_split, split_of

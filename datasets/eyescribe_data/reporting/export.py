@@ -12,11 +12,11 @@ import yaml
 from PIL import Image
 
 from eyescribe_data.batches import with_progress
+from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.records import ANNOTATION_FILE
 from eyescribe_data.importers.spec import SPEC_FILE
 from eyescribe_data.record import FLOW_FIELDS, SPLITS
-from eyescribe_data.spreadsheets import to_csv
 from eyescribe_data.store import Dataset
 
 FLOW_FILE = "blood_flow.csv"

@@ -56,7 +56,7 @@ class Statistics:
     patients: int
     without_patient: int
     eyes: dict[str, int]
-    """Records of each side."""
+    """The number of records of each side."""
     reports: int
     distinct_reports: int
     tokenisation: str

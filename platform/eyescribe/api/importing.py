@@ -1,4 +1,4 @@
-"""`import_data`."""
+"""`import_data`, and the description of a dataset version that it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

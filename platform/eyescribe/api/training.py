@@ -1,4 +1,4 @@
-"""`train` and `tune`."""
+"""`train` and `tune`, and the results that they return."""
 
 import logging
 from dataclasses import dataclass, replace

@@ -180,9 +180,9 @@ def stats(
         from dataclasses import asdict
 
         from eyescribe.data.datasets import open_dataset
+        from eyescribe_data.documents import check_destination
         from eyescribe_data.reporting.pages import write_page
         from eyescribe_data.reporting.statistics import describe
-        from eyescribe_data.spreadsheets import check_destination
 
         if out:
             check_destination(out, (".html",))

@@ -83,7 +83,7 @@ def _predict_dataset(model: str, data: str, out: Path, workers: int | None, outp
     from eyescribe.inference.bundle import for_model, read_metadata
     from eyescribe.inference.warnings import model_warnings
     from eyescribe.registry.references import find_bundle
-    from eyescribe_data.spreadsheets import check_destination, write_table
+    from eyescribe_data.documents import check_destination, write_table
 
     check_destination(out)
     settings = open_settings()
@@ -120,11 +120,11 @@ def explain(
         from eyescribe.data.datasets import open_dataset, sample
         from eyescribe.inference.bundle import for_scoring, read_metadata
         from eyescribe.registry.references import find_bundle
+        from eyescribe_data.documents import check_destination
         from eyescribe_data.errors import InputError
         from eyescribe_data.fields import parse_flow, parse_keywords
         from eyescribe_data.findings.lexicon import load_lexicon
         from eyescribe_data.images import read_image
-        from eyescribe_data.spreadsheets import check_destination
 
         one_record = bool(images or record)
         if bool(images) == bool(data) or (record and not data):

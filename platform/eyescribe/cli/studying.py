@@ -132,7 +132,7 @@ def summary(
         from eyescribe.scoring.bootstrap import few_patients
         from eyescribe.study.store import Studies
         from eyescribe.study.summary import summarise
-        from eyescribe_data.spreadsheets import check_destination, to_csv
+        from eyescribe_data.documents import check_destination, to_csv
 
         study = Studies(open_settings().storage).open(name)
         design, ratings = study.design, study.ratings()

@@ -80,7 +80,7 @@ def require_ready(settings: Settings, *, gpus: bool, tracking: bool = True) -> N
 
 
 def problems_of(reports: list[NodeReport]) -> list[str]:
-    """Each once, with the nodes that have it."""
+    """Each problem once, with the nodes that have it."""
     nodes: dict[str, list[str]] = {}
     for report in reports:
         for problem in report.problems:

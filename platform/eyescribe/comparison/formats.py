@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from eyescribe.comparison.results import Cell, Comparison, Line, Table
 from eyescribe.scoring.bootstrap import RESAMPLES, Difference
 from eyescribe.scoring.display import SCORE_NAMES, bounds, number, score_cell
-from eyescribe_data.spreadsheets import to_csv
+from eyescribe_data.documents import to_csv
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
 FINDINGS = ("finding_f1", "finding_f1_any_side")

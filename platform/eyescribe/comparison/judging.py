@@ -44,7 +44,7 @@ class Judged:
 class _Entrant(NamedTuple):
     name: str
     models: Sequence[Answered | None]
-    """For each seed, as are the next two."""
+    """This and the next two lists have an item for each seed."""
     reports: list[Reports]
     shuffled: list[Reports]
     """Empty for a control."""
@@ -93,7 +93,7 @@ def judge(
 def _entrants(
     table: TablePlan, answered: Mapping[Origin, Answered], constant: Reports
 ) -> list[_Entrant]:
-    """Its models, and then the controls."""
+    """A table's models, and then its controls."""
     entrants: list[_Entrant] = []
     for contender in table.contenders:
         entrant = _entrant(contender, [answered[origin] for origin in contender.origins])

@@ -25,7 +25,7 @@ BIN_TOKENS, MAX_BINS = 10, 16
 class Lengths(NamedTuple):
     width: int
     true: list[int]
-    """Reports in each bin."""
+    """The number of true reports in each bin."""
     generated: dict[str, list[int]]
 
     @property

@@ -16,7 +16,7 @@ class Cell:
     value: float | None
     """The mean over seeds."""
     interval: Interval | None
-    """Of that mean, over patients."""
+    """The interval of that mean, from resampling patients."""
     sd: float | None
     """Over seeds. None for one."""
 

@@ -135,7 +135,7 @@ def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> 
 def log_comparison(
     settings: Settings, dataset: Dataset, comparison: Comparison, files: Mapping[str, bytes]
 ) -> str:
-    """Returns the run's id."""
+    """Logs a comparison as an MLflow run, and returns the run's id."""
     experiment, split = Experiment(settings, dataset), comparison.split
     params = {"split": split, "tables": "; ".join(table.title for table in comparison.tables)}
     lease = f"comparison-{uuid.uuid4().hex}"
@@ -162,5 +162,5 @@ def log_comparison(
 
 
 def _metric_name(row: str) -> str:
-    """In the characters that MLflow allows."""
+    """A row's name in the characters that MLflow allows."""
     return re.sub(r"\W+", "-", row).strip("-")[-NAME_CHARACTERS:] or "row"

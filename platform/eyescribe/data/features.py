@@ -41,7 +41,7 @@ class FeatureCache:
 
     @staticmethod
     def folders_of(storage: Location, dataset: Dataset) -> list[Location]:
-        """Its caches for every encoder."""
+        """A dataset's caches, one for each encoder."""
         manifest = dataset.manifest
         home = storage / "features" / manifest.name
         return [home / key for key in home.names() if key.startswith(f"{manifest.fingerprint}-")]

@@ -98,7 +98,7 @@ def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:
 
 
 def _add_keywords(result: Evaluation, answers: Answers, known: KnownKeywords) -> None:
-    """On the records that have keywords."""
+    """Adds the keyword scores, over the records that have keywords."""
     entries, threshold = answers.model.entries, known.threshold
     labelled = [n for n, entry in enumerate(entries) if entry.keywords]
     true = [entries[n].keywords for n in labelled]

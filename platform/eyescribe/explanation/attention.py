@@ -56,7 +56,7 @@ class RecordInputs:
 
 @torch.inference_mode()
 def explain(model: Model, query: Query, inference: Inference) -> Explanation:
-    """Of the report that `model.infer` wrote."""
+    """Explains the report that `model.infer` wrote."""
     prediction, ids = inference.prediction, inference.ids
     inputs = RecordInputs.of(model, query, prediction.keywords)
     writer = inputs.writer

@@ -53,7 +53,7 @@ class Target(NamedTuple):
 @dataclass(frozen=True)
 class Contrast:
     count: int
-    """Of words, or of boxed findings."""
+    """The number of words, or of boxed findings."""
     attended: Summary
     control: Summary
     gain: Difference

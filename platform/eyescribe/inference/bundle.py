@@ -83,7 +83,7 @@ class BundleMetadata(Document):
     recipe: Recipe
     dataset: TrainingData
     earlier_datasets: tuple[TrainingData, ...] = ()
-    """Those of the models that it continues, oldest first."""
+    """The datasets of the models that it continues, oldest first."""
     channels: int
     """The number of channels in the encoder's features."""
     language: Language

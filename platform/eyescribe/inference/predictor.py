@@ -91,7 +91,7 @@ class Writer:
         )
 
     def source(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> Source:
-        """From one (image, patch, channel) tensor a record."""
+        """The generator's input, from one (image, patch, channel) tensor a record."""
         device = next(self.model.parameters()).device
         return Source.join([record.to(device) for record in features], cues)
 
@@ -139,7 +139,7 @@ class Prediction:
     report: str | None
     """None from a keyword predictor."""
     keywords: list[str] = field(default_factory=list)
-    """Those that the report was written from. A model that reads none has none."""
+    """The keywords that the report was written from. A model that reads none has none."""
     keyword_source: Literal["expert", "predicted"] | None = None
 
     @property
@@ -246,7 +246,7 @@ class Model(Heads):
         return modules | ({KEYWORD_PREDICTOR: self.tagger.model} if self.tagger else {})
 
     def move(self, device: str | None = None) -> None:
-        """By default to the GPU if there is one."""
+        """Moves it to a device, by default to the GPU if there is one."""
         for module in self._modules().values():
             module.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
 

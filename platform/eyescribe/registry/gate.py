@@ -26,9 +26,9 @@ class GateResult:
     records: int = 0
     metric: str | None = None
     scores: dict[str, float] = field(default_factory=dict)
-    """Of `candidate`, `champion` and `constant`."""
+    """The validation scores of `candidate`, `champion` and `constant`."""
     gain: Difference | None = None
-    """Over the champion."""
+    """The candidate's score minus the champion's."""
     objections: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

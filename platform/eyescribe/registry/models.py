@@ -59,7 +59,7 @@ class Registry:
         )
 
     def aliases(self) -> dict[str, dict[str, str]]:
-        """Their versions, for each of EyeScribe's models: a registry may hold other teams' too."""
+        """Each alias's version, for EyeScribe's models alone: a registry may hold others too."""
         return {
             model.name: {alias: str(version) for alias, version in model.aliases.items()}
             for model in every_result(self.client.search_registered_models)
@@ -73,7 +73,7 @@ class Registry:
         return known[name]
 
     def version(self, reference: str) -> ModelVersion:
-        """That of NAME@ALIAS or NAME@VERSION."""
+        """The version that NAME@ALIAS or NAME@VERSION names."""
         name, _, label = reference.rpartition("@")
         aliases = self.aliases_of(name)
         if label not in aliases and not label.isdecimal():

@@ -21,7 +21,7 @@ class ModelSource:
 
     name: str
     version: str | None
-    """In the registry, if it came from there."""
+    """Its version in the registry, if it came from there."""
     address: str
     """A folder, or an artifact's URI."""
     copy: str | None = None

@@ -48,7 +48,7 @@ class Summary:
 @dataclass(frozen=True)
 class Difference(Summary):
     p: float | None
-    """Two-sided."""
+    """The two-sided p-value."""
 
     @property
     def clearly_positive(self) -> bool:

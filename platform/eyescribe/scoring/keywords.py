@@ -19,12 +19,12 @@ class KnownKeywords(Section):
     phrases: list[str]
     """What the predictor's outputs stand for."""
     counts: list[int]
-    """Of training records with each phrase."""
+    """The number of training records with each phrase."""
     records: int
     threshold: float = 0.5
     """τ: the best of the recipe's on validation."""
     lexicon: Lexicon | None
-    """That derived them from the reports. None if they were experts'."""
+    """The lexicon that derived them from the reports. None if they were experts'."""
 
     @classmethod
     def of(cls, training: Sequence[Sequence[str]], lexicon: Lexicon | None) -> "KnownKeywords":
@@ -57,7 +57,7 @@ def select(probabilities: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def indicators(keywords: Sequence[Sequence[str]], known: KnownKeywords) -> np.ndarray:
-    """(record, phrase)."""
+    """(record, phrase): whether each record has each known phrase."""
     columns = {phrase: n for n, phrase in enumerate(known.phrases)}
     present = np.zeros((len(keywords), len(columns)), dtype=bool)
     for record, phrases in zip(present, keywords, strict=True):
@@ -76,7 +76,7 @@ def score_keywords(
     known: KnownKeywords,
     thresholds: Sequence[float],
 ) -> dict[float, KeywordScores]:
-    """At each threshold."""
+    """The scores at each threshold."""
     present = indicators(true, known)
     aurocs = {
         n: _auroc(probabilities[:, n], present[:, n])

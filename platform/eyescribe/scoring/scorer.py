@@ -44,12 +44,12 @@ class Tokens(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """Each has an item for each record."""
+    """What reports are scored against. Each field has an item for each record."""
 
     ids: Sequence[str]
     patients: Sequence[Hashable]
     reports: Sequence[str]
-    """Whose findings count."""
+    """The true reports, whose findings count."""
     references: Sequence[Sequence[str]]
     """What overlap is measured against."""
 
@@ -59,7 +59,7 @@ class Scored:
     reports: Sequence[str]
     pairs: list[Pair]
     rouge_l: np.ndarray
-    """Of each record."""
+    """Each record's own ROUGE-L."""
     estimates: Estimates
     by_character: Estimates
     """Empty unless the reports are Chinese."""

@@ -30,7 +30,7 @@ OPEN = re.compile(r"/(healthz|docs|openapi\.json|(page|static-offline-docs)/.*)?
 """What needs no token. Any other path does."""
 RETRY_AFTER_S = 2
 FORM_BYTES = 256 * 1024
-"""For the fields and boundaries beside the images."""
+"""The room for a form's fields and boundaries, beside its images."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def refusal(error: HTTPException) -> Response:
 
 
 class Admission:
-    """ASGI middleware."""
+    """ASGI middleware that checks a request's token, its size, and the room in the queue."""
 
     def __init__(self, app: ASGIApp, service: Service, access: Access, metrics: Metrics) -> None:
         self.app, self.service, self.access, self.metrics = app, service, access, metrics

@@ -18,16 +18,16 @@ class Service(Document):
     queue: PositiveInt = 128
     """Most requests under way. Further ones get 503."""
     wait_seconds: PositiveFloat = 120
-    """So does a request that no replica has answered in this time."""
+    """A request that no replica has answered in this time gets 503 too."""
     min_replicas: PositiveInt = 1
     max_replicas: PositiveInt = 2
     """Replicas are added while each has more than a batch of requests."""
     cpus: NonNegativeFloat = 0
     """Reserved by each replica, and its threads. With 0, an idle service blocks no sweep."""
     gpus: float = Field(default=0, ge=0, le=1)
-    """Of each replica. With 0.25, four share a GPU."""
+    """The GPUs of each replica. With 0.25, four share one."""
     upload_mib: PositiveInt = MAX_BYTES >> 20
-    """Most in one request."""
+    """The largest request, in MiB."""
     megapixels: PositiveInt = 200
     """Most in one request's images together."""
     poll_seconds: PositiveFloat = 5

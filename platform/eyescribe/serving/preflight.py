@@ -19,7 +19,7 @@ from eyescribe_data.errors import InputError
 def checked_service(
     models: Sequence[str], host: str, corrections: Path | None, overrides: Overrides
 ) -> Service:
-    """With absolute paths: replicas have another working folder."""
+    """The service's settings, with absolute paths: replicas have another working folder."""
     Access.from_environment().check_host(host)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -38,7 +38,7 @@ def checked_service(
 
 
 def bundles_of(service: Service, settings: Settings) -> list[Path]:
-    """Of the models that were named. There must be some, or else a champion."""
+    """The folders of the models that were named. There must be some, or else a champion."""
     if not service.models:
         from eyescribe.registry.models import Registry
 

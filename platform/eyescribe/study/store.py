@@ -47,12 +47,12 @@ class Case(Section):
     true: str
     generated: str
     keywords: list[str]
-    """Those that the report was written from."""
+    """The keywords that the report was written from."""
 
 
 @dataclass(frozen=True)
 class Item:
-    """One screen."""
+    """One screen of a study: a report to rate, with its images."""
 
     token: str
     """Its name in the browser. Nothing can be learned from it without the study's secret."""
@@ -127,7 +127,7 @@ class Study:
     design: Design
 
     def rated_by(self, rater: str) -> set[str]:
-        """The items' tokens."""
+        """The tokens of the items that this rater has rated."""
         return {name.removesuffix(".json") for name in self._of(rater).names()}
 
     def add(self, rater: str, item: Item, score: int) -> None:
@@ -142,7 +142,7 @@ class Study:
         (self._of(rater) / f"{item.token}.json").write(rating.model_dump_json().encode())
 
     def ratings(self) -> list[Rating]:
-        """In the order in which they were given."""
+        """Every rating, in the order in which they were given."""
         root = self.folder / "ratings"
         files = (
             root / rater / name

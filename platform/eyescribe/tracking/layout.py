@@ -31,7 +31,7 @@ class Outcome(StrEnum):
 
     @classmethod
     def settled(cls) -> tuple["Outcome", ...]:
-        """Those after which there is nothing to resume."""
+        """The outcomes after which there is nothing to resume."""
         return cls.COMPLETED, cls.STOPPED_EARLY
 
     @property

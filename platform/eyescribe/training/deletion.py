@@ -19,7 +19,7 @@ from eyescribe_data.store import Dataset
 @dataclass(frozen=True)
 class Lineage:
     runs: dict[str, str]
-    """Their names, by id."""
+    """The name of each run, by its id."""
     models: list[dict[str, Any]]
     """The registered versions of those runs."""
 

@@ -297,7 +297,7 @@ def restore_checkpoint(worker: Worker) -> Epoch | None:
 
 
 def _checkpoints(folder: Location) -> list[Location]:
-    """Oldest first."""
+    """The folders of a run's checkpoints, oldest first."""
     numbers = (int(name[6:]) for name in folder.names() if re.fullmatch(r"epoch-\d+", name))
     return [folder / f"epoch-{number}" for number in sorted(numbers)]
 

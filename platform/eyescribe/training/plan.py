@@ -55,7 +55,7 @@ class TrainingPlan:
     encoder_weights: Location
     placement: Placement
     training: list[Example] = field(default_factory=list)
-    """In order of record id."""
+    """The training records, in order of their ids."""
     validation: list[Entry] = field(default_factory=list)
     constant: float = 0
     """What the best constant answer scores on validation."""

@@ -239,7 +239,7 @@ class Loader:
 
 
 def _pack(arrays: Sequence[np.ndarray]) -> pa.Array:
-    """Their bytes, in one copy. On a CPU, each further copy takes time from training."""
+    """The arrays' bytes, in one copy. On a CPU, each further copy takes time from training."""
     offsets = np.cumsum([0, *(array.nbytes for array in arrays)])
     buffers = None, pa.py_buffer(offsets), pa.py_buffer(np.concatenate(arrays, axis=None))
     return pa.Array.from_buffers(pa.large_binary(), len(arrays), buffers)
