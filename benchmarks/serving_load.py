@@ -20,8 +20,8 @@ import numpy as np
 import psutil
 import requests
 import torch
-from commands import scratch_home, start
 
+from commands import scratch_home, start
 from eyescribe import Predictor
 from eyescribe.cluster.local import free_port
 from eyescribe.inference.bundle import ENCODER, GENERATOR, METADATA, BundleMetadata, TrainingData

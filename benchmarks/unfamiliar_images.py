@@ -9,7 +9,7 @@ import numpy as np
 
 from eyescribe.data.datasets import sample
 from eyescribe.data.encoding import encode, image_means
-from eyescribe.inference.warnings import PROFILED_RECORDS, ImageProfile
+from eyescribe.inference.bundle import PROFILED_RECORDS, ImageProfile
 from eyescribe.settings import Settings
 from eyescribe_data.images import to_pixels
 from eyescribe_data.store import Dataset

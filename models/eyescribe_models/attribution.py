@@ -6,15 +6,12 @@ Attention maps are read from the layers with hooks, so the usual path is not slo
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from eyescribe_models.inputs import Source
-
-if TYPE_CHECKING:
-    from eyescribe_models.generator import Generator
 
 MASKS_A_PASS = 16
 
@@ -59,7 +56,7 @@ def mean_over_heads(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries @ keys.mT / keys.shape[-1] ** 0.5).softmax(dim=-1)[0].mean(dim=0)
 
 
-def probabilities(model: "Generator", source: Source, tokens: Tensor, hidden: Tensor) -> Tensor:
+def probabilities(model: nn.Module, source: Source, tokens: Tensor, hidden: Tensor) -> Tensor:
     """One record and (1, length) from BOS on, under each of (mask, patch) -> (mask, length - 1).
 
     A hidden patch is left out as padding is. Zeroing it would show the model an input that it
@@ -76,7 +73,7 @@ def probabilities(model: "Generator", source: Source, tokens: Tensor, hidden: Te
 
 
 def drops(
-    model: "Generator",
+    model: nn.Module,
     source: Source,
     tokens: Tensor,
     attention: Tensor,

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from torch import Tensor, nn
 
@@ -12,10 +12,6 @@ from eyescribe_models.config import ModelConfig
 from eyescribe_models.generator import Generator
 from eyescribe_models.inputs import ARTERIES, PAD, Rows, Source
 from eyescribe_models.layers import ArteryTokens, DecoderLayer, KVCache, Layout, positions
-
-if TYPE_CHECKING:
-    from eyescribe_models.keyword_fusion import Fusion
-    from eyescribe_models.r2gen import RelationalMemory
 
 
 class Inputs(NamedTuple):
@@ -29,8 +25,10 @@ class Transformer(Generator):
     """A subclass says what the decoder attends to, and adds its `decoder` layers."""
 
     decoder: nn.ModuleList
-    relational_memory: "RelationalMemory | None"
-    fusion: "Fusion | None"
+    relational_memory: nn.Module | None
+    """R2Gen's, if the model has one."""
+    fusion: Any
+    """Keyword fusion's block, if the model has one."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()

@@ -16,14 +16,7 @@ from eyescribe_data.images import decode
 from eyescribe_data.phantoms.cases import draw_patient
 from eyescribe_data.reporting.pages import chinese_font
 from eyescribe_data.withdrawal import withdraw
-from raw_export import (
-    FRAME,
-    doppler_frame,
-    iou,
-    scanner_frame,
-    score_build,
-    write_export,
-)
+from raw_export import FRAME, doppler_frame, iou, scanner_frame, score_build, write_export
 
 pytestmark = pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
 KEY = Pseudonyms(b"a key for tests only")

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from eyescribe.inference.bundle import ImageProfile
 from eyescribe.inference.predictor import Model
-from eyescribe.inference.warnings import ImageProfile
 from eyescribe.registry.references import ModelSource
 from eyescribe.serving.drafting import draft
 from eyescribe.serving.messages import DraftRequest

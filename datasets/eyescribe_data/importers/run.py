@@ -1,12 +1,10 @@
 """An import: every row becomes a record with its images, or a reject."""
 
 import logging
-import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from eyescribe_data.batches import Runner, batched, in_this_process
@@ -15,6 +13,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.images import MAX_BYTES, open_image, pixel_digest
 from eyescribe_data.importers.flow_table import FlowTable
 from eyescribe_data.importers.records import (
+    ImageFolder,
     ParsedFiles,
     PendingRecord,
     RecordBuilder,
@@ -39,51 +38,6 @@ MAX_RECORD_BYTES = 4 * MAX_BYTES
 QUOTED_REJECTS = 3
 
 log = logging.getLogger(__name__)
-
-
-class ImageFolder:
-    def __init__(self, path: Path) -> None:
-        if not path.is_dir():
-            raise InputError(f"There is no image folder {path}. Pass the right one with --images.")
-        self.path, self.root = path, path.resolve()
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-
-    def find(self, name: str) -> Path:
-        """Under `root`. As on Windows, either slash will do, and case does not matter."""
-        written = PureWindowsPath(name)
-        readings = [written.parts]
-        if written.drive:  # it is from another machine, so only its end can apply here
-            readings = [written.parts[start:] for start in range(1, len(written.parts))]
-        for parts in readings:
-            with suppress(OSError, ValueError, RuntimeError):  # not a possible file name
-                path = self.root
-                for part in parts:
-                    path = self._child(path, part.replace("\\", "/"))
-                real = path.resolve()
-                if not real.is_relative_to(self.root):
-                    raise InputError(
-                        f"image {name} is not in {self.path}, but outside it. Copy it there, "
-                        "or pass a folder that holds it with --images."
-                    )
-                if real.is_file():
-                    return real
-        raise InputError(
-            f"image {name} is not in {self.path}. Pass the right folder with --images."
-        )
-
-    def _child(self, folder: Path, name: str) -> Path:
-        if os.path.lexists(folder / name) or not folder.resolve().is_relative_to(self.root):
-            return folder / name
-        if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            for entry in folder.iterdir():
-                listing.setdefault(_folded(entry.name), []).append(entry.name)
-        alike = self._listings[folder].get(_folded(name), [])
-        return folder / (alike[0] if len(alike) == 1 else name)
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class Loaded(NamedTuple):

@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import eyescribe
-from eyescribe.cli.console import (
-    AsJson,
-    command,
-    open_settings,
-)
+from eyescribe.cli.console import AsJson, command, open_settings
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:

@@ -10,12 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import eyescribe
-from eyescribe.cli.console import (
-    AsJson,
-    Output,
-    command,
-    open_settings,
-)
+from eyescribe.cli.console import AsJson, Output, command, open_settings
 from eyescribe.cli.services import MLFLOW_PORT, SERVE_PORT, curl_example, wait_for_interrupt
 from eyescribe.scoring.display import TextTable
 

@@ -14,14 +14,7 @@ from urllib.parse import quote
 import typer
 
 import eyescribe
-from eyescribe.cli.console import (
-    USAGE_ERROR,
-    AsJson,
-    Output,
-    Workers,
-    command,
-    open_settings,
-)
+from eyescribe.cli.console import USAGE_ERROR, AsJson, Output, Workers, command, open_settings
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eyescribe.cli.console import (
-    AsJson,
-    Data,
-    Model,
-    Split,
-    Workers,
-    command,
-    open_settings,
-)
+from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, open_settings
 from eyescribe.cli.services import Port
 from eyescribe.scoring.display import Part, TextTable, number, with_interval
 

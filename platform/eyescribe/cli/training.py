@@ -5,12 +5,7 @@ from typing import Annotated
 import typer
 
 import eyescribe
-from eyescribe.cli.console import (
-    AsJson,
-    Assignments,
-    Data,
-    command,
-)
+from eyescribe.cli.console import AsJson, Assignments, Data, command
 from eyescribe.scoring.display import TextTable
 
 Fresh = Annotated[

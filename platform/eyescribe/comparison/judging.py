@@ -9,12 +9,7 @@ from typing import NamedTuple
 from eyescribe.comparison.plan import Contender, Origin, TablePlan
 from eyescribe.comparison.results import Comparison, Line, Seed, Table, cells, pooled
 from eyescribe.evaluation.batch import Answers, Reading
-from eyescribe.evaluation.controls import (
-    DERIVED,
-    against_controls,
-    best_constant,
-    collapse,
-)
+from eyescribe.evaluation.controls import DERIVED, against_controls, best_constant, collapse
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.bootstrap import Estimates, holm
 from eyescribe.scoring.objective import objective_of

@@ -15,9 +15,7 @@ from eyescribe.scoring.display import (
     with_interval,
 )
 from eyescribe.scoring.findings import FindingScores, Invention, Miss
-from eyescribe.scoring.keywords import (
-    KeywordScores,
-)
+from eyescribe.scoring.keywords import KeywordScores
 from eyescribe.scoring.scorer import Row
 from eyescribe_data.record import Split
 

@@ -16,13 +16,7 @@ from eyescribe.evaluation.batch import ModelOnData, Reader
 from eyescribe.explanation.attention import RecordInputs
 from eyescribe.inference.predictor import Query
 from eyescribe.inference.warnings import model_warnings
-from eyescribe.scoring.bootstrap import (
-    Bootstrap,
-    Difference,
-    Summary,
-    few_patients,
-    pooled_tally,
-)
+from eyescribe.scoring.bootstrap import Bootstrap, Difference, Summary, few_patients, pooled_tally
 from eyescribe.scoring.overlap import Tokenize
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import Lexicon

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from eyescribe.data.datasets import resplit_for, scored
-from eyescribe.inference.warnings import ImageProfile
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe_data.documents import Document, Section, parse_json
@@ -17,12 +18,41 @@ from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset, Manifest
 from eyescribe_data.text import Language, Tokenizer
 
+PROFILED_RECORDS = 256
+PERCENTILE, MARGIN = 99, 1.1
+"""The radius is not that of the farthest training image, which may itself be a stray one."""
+DIGITS = 6
+
 METADATA = "bundle.json"
 GENERATOR = "generator.safetensors"
 KEYWORD_PREDICTOR = "keyword-predictor.safetensors"
 ENCODER = "encoder.safetensors"
 
 MAX_DEVIATIONS = 10
+
+
+class ImageProfile(Section):
+    """Where training images lie in the encoder's space. It holds no single image's features."""
+
+    centre: list[float]
+    radius: float
+    """A cosine distance."""
+
+    @classmethod
+    def of(cls, images: np.ndarray) -> "ImageProfile":
+        """From each training image's mean over its patches, (image, channel)."""
+        centre = _unit(_unit(images).mean(axis=0)).round(DIGITS)
+        radius = MARGIN * np.percentile(1 - _unit(images) @ centre, PERCENTILE)
+        return cls(centre=centre.tolist(), radius=float(radius))
+
+    def out_of_distribution(self, images: np.ndarray) -> list[int]:
+        """The numbers, from 1, of the images that lie outside the radius."""
+        return (np.flatnonzero(1 - _unit(images) @ self.centre > self.radius) + 1).tolist()
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors.astype(float) / lengths.clip(min=1e-12)
 
 
 class TrainingData(Section):

@@ -2,16 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-import numpy as np
-
-from eyescribe_data.documents import Section
+from eyescribe.inference.bundle import BundleMetadata
 from eyescribe_data.fields import flow_faults
 from eyescribe_data.record import Flow
-
-if TYPE_CHECKING:
-    from eyescribe.inference.bundle import BundleMetadata
 
 Code = Literal[
     "synthetic_data",
@@ -41,11 +36,6 @@ _TEXTS: dict[Code, str] = {
     "no_attention": "This model attends to nothing, so there is no explanation.",
 }
 
-PROFILED_RECORDS = 256
-PERCENTILE, MARGIN = 99, 1.1
-"""The radius is not that of the farthest training image, which may itself be a stray one."""
-DIGITS = 6
-
 
 @dataclass(frozen=True)
 class Caveat:
@@ -58,11 +48,11 @@ class Caveat:
         return _TEXTS[self.code].format(", ".join(self.items))
 
 
-def model_warnings(metadata: "BundleMetadata") -> list[str]:
+def model_warnings(metadata: BundleMetadata) -> list[str]:
     return [*map(str, of_model(metadata))]
 
 
-def of_model(metadata: "BundleMetadata") -> list[Caveat]:
+def of_model(metadata: BundleMetadata) -> list[Caveat]:
     due: dict[Code, object] = {
         "synthetic_data": metadata.dataset.synthetic,
         "derived_keywords": metadata.keywords and metadata.keywords.lexicon,
@@ -71,12 +61,12 @@ def of_model(metadata: "BundleMetadata") -> list[Caveat]:
     return [Caveat(code) for code, applies in due.items() if applies]
 
 
-def of_images(metadata: "BundleMetadata", unfamiliar: Sequence[int]) -> list[Caveat]:
+def of_images(metadata: BundleMetadata, unfamiliar: Sequence[int]) -> list[Caveat]:
     return of_model(metadata) + _listing("unfamiliar_images", [*map(str, unfamiliar)])
 
 
 def of_record(
-    metadata: "BundleMetadata",
+    metadata: BundleMetadata,
     unfamiliar: Sequence[int],
     keywords: Sequence[str],
     flow: Flow | None,
@@ -88,7 +78,7 @@ def of_record(
     )
 
 
-def _of_keywords(metadata: "BundleMetadata", keywords: Sequence[str]) -> list[Caveat]:
+def _of_keywords(metadata: BundleMetadata, keywords: Sequence[str]) -> list[Caveat]:
     if not (metadata.keywords and metadata.recipe.traits.reads_keywords):
         return [Caveat("unused_keywords")] if keywords else []
     # A phrase from training is unknown too, if a word of it was too rare for the vocabulary.
@@ -101,7 +91,7 @@ def _of_keywords(metadata: "BundleMetadata", keywords: Sequence[str]) -> list[Ca
     return _listing("unknown_keywords", unknown)
 
 
-def _of_flow(metadata: "BundleMetadata", flow: Flow | None) -> list[Caveat]:
+def _of_flow(metadata: BundleMetadata, flow: Flow | None) -> list[Caveat]:
     if not metadata.flow:
         return [Caveat("unused_flow")] if flow else []
     if not flow:
@@ -113,27 +103,3 @@ def _of_flow(metadata: "BundleMetadata", flow: Flow | None) -> list[Caveat]:
 
 def _listing(code: Code, items: Sequence[str]) -> list[Caveat]:
     return [Caveat(code, tuple(items))] if items else []
-
-
-class ImageProfile(Section):
-    """Where training images lie in the encoder's space. It holds no single image's features."""
-
-    centre: list[float]
-    radius: float
-    """A cosine distance."""
-
-    @classmethod
-    def of(cls, images: np.ndarray) -> "ImageProfile":
-        """From each training image's mean over its patches, (image, channel)."""
-        centre = _unit(_unit(images).mean(axis=0)).round(DIGITS)
-        radius = MARGIN * np.percentile(1 - _unit(images) @ centre, PERCENTILE)
-        return cls(centre=centre.tolist(), radius=float(radius))
-
-    def out_of_distribution(self, images: np.ndarray) -> list[int]:
-        """The numbers, from 1, of the images that lie outside the radius."""
-        return (np.flatnonzero(1 - _unit(images) @ self.centre > self.radius) + 1).tolist()
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors.astype(float) / lengths.clip(min=1e-12)

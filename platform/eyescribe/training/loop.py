@@ -18,8 +18,7 @@ import torch
 import torch.distributed as dist
 
 from eyescribe.data.encoding import encode, image_means, new_encoder, torch_threads
-from eyescribe.inference.bundle import ENCODER
-from eyescribe.inference.warnings import PROFILED_RECORDS, ImageProfile
+from eyescribe.inference.bundle import ENCODER, PROFILED_RECORDS, ImageProfile
 from eyescribe.training.batches import Records, Schedule, read_ahead, take
 from eyescribe.training.plan import IMAGE_PROFILE, PREDICTIONS, Best, Epoch, History, TrainingPlan
 from eyescribe.training.tasks import Samples, new_task

@@ -8,8 +8,7 @@ import numpy as np
 
 from eyescribe.cluster.placement import Placement
 from eyescribe.data.features import CachedFeatures, Pixels
-from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata
-from eyescribe.inference.warnings import ImageProfile
+from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata, ImageProfile
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.objective import Objective, objective_of
 from eyescribe_data.documents import Document

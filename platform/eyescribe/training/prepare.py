@@ -10,11 +10,7 @@ import torch
 from eyescribe.cluster.connect import connect, is_connected
 from eyescribe.cluster.placement import Placement, place, usable_cpus
 from eyescribe.cluster.pool import on_actors
-from eyescribe.data.encoding import (
-    ShardEncoder,
-    grid_of,
-    initial_encoder,
-)
+from eyescribe.data.encoding import ShardEncoder, grid_of, initial_encoder
 from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
 from eyescribe.evaluation.controls import constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
