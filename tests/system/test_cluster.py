@@ -1,6 +1,7 @@
 import ipaddress
 import json
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from ray.job_submission import JobSubmissionClient
 
 GUARDS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -68,6 +70,14 @@ def test_everything_listens_on_loopback(site):
 def test_a_second_up_is_refused(site):
     done = site.run("up")
     assert (done.returncode, "already running" in done.stderr) == (2, True)
+
+
+def test_a_job_runs_on_its_own_cluster_though_another_started_later(site, fresh_site, checkout):
+    with fresh_site.up():
+        log = site.submit("doctor", checkout)
+    submission = re.search(r"raysubmit_\w+", log)[0]
+    job = JobSubmissionClient(site.addresses["dashboard"]).get_job_info(submission)
+    assert job.driver_info is not None
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])

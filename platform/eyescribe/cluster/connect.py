@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from eyescribe.cluster.local import HOST, LOOPBACK, free_port, ray_head, running
+from eyescribe.cluster.local import HEAD_VARIABLE, HOST, LOOPBACK, free_port, ray_head, running
 from eyescribe.cluster.ray_internals import await_data_threads, on_loopback
 from eyescribe.settings import Settings, listening, package_folders
 from eyescribe_data.errors import InputError
@@ -36,7 +36,7 @@ def connect(settings: Settings) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        named = os.environ.get("RAY_ADDRESS", "")
+        named = os.environ.get(HEAD_VARIABLE) or os.environ.get("RAY_ADDRESS", "")
         ours, foreign = running(settings), False
         if ours and named in ("", ours.ray, ours.dashboard):
             address = ours.ray

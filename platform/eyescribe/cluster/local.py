@@ -29,6 +29,8 @@ LOOPBACK = {
 }
 
 HOST = "127.0.0.1"
+HEAD_VARIABLE = "EYESCRIBE_OWN_RAY_HEAD"
+"""Tells a job which head runs it. Ray guesses that, and errs if a machine has several."""
 START_TIMEOUT_S = 180
 QUOTED_LOG_LINES = 15
 
@@ -133,6 +135,7 @@ def ray_head(
         environment = head_environment(settings, Path(private))
         # Ray Train's clean-up would otherwise ask whichever head last started on this machine.
         environment["RAY_API_SERVER_ADDRESS"] = f"http://{HOST}:{dashboard_port}"
+        environment[HEAD_VARIABLE] = f"{HOST}:{port}"
         with _running("Ray", command, environment, "Ray runtime started") as server:
             yield server
 
