@@ -30,7 +30,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-unit: $(INSTALLED)
-	$(BIN)/pytest tests/datasets tests/models tests/platform
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/datasets tests/models tests/platform
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
