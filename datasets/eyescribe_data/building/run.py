@@ -117,7 +117,7 @@ def _read(
     # As one list of calls, so that workers start and load the OCR models once.
     calls: list[Callable[[], Any]] = [partial(read_report, export.reports[n]) for n in numbers]
     calls += [partial(screen, _task(frame, export, review)) for frame in export.frames]
-    task = f"Measured {len(numbers)} reports and {len(export.frames)} frames"
+    task = f"Reading {len(numbers)} reports and {len(export.frames)} frames"
     results = list(run(call, batched(calls, BATCH_FILES), task))
     return dict(zip(numbers, results, strict=False)), results[len(numbers) :]
 
