@@ -200,9 +200,10 @@ class Heads:
             cues = [writer.cues(inferences[n].prediction.keywords, queries[n].flow) for n in firsts]
             written = writer.write_ids(writer.source([queries[n].features for n in firsts], cues))
             for group, ids in zip(groups, written, strict=True):
+                report = writer.text(ids)
                 for inference in (inferences[n] for n in group):
                     inference.ids = ids
-                    inference.prediction = replace(inference.prediction, report=writer.text(ids))
+                    inference.prediction = replace(inference.prediction, report=report)
         return inferences
 
     def _with_keywords(self, queries: Sequence[Query]) -> list[Inference]:

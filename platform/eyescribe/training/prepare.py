@@ -198,8 +198,8 @@ def _fill_cache(work: ShardEncoder, dataset: Dataset, recipe: Recipe, settings: 
         return [[n] for n in range(dataset.shard_count) if not work.features.file(n).exists()]
 
     # A cluster's GPUs are Ray's to give out, and this process may be on a node without any.
-    if len(missing()) <= FEW_SHARDS and not (work.gpu and is_connected()):
-        list(in_this_process(work, missing(), task))
+    if len(shards := missing()) <= FEW_SHARDS and not (work.gpu and is_connected()):
+        list(in_this_process(work, shards, task))
         return
     with connect(settings):
         from ray.exceptions import ObjectLostError, RayActorError
