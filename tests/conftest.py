@@ -32,10 +32,10 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs two lanes side by side, since tests of clusters spend much time waiting."""
+    """`make test` runs two lanes of about equal length, each with its own kind of cluster."""
     for item in items:
-        shares_the_cluster = item.path.parent.name == "system"
-        item.add_marker(pytest.mark.xdist_group("cluster" if shares_the_cluster else "rest"))
+        first = item.path.parent.name in ("datasets", "models", "system")
+        item.add_marker(pytest.mark.xdist_group("one-node" if first else "several-nodes"))
 
 
 @pytest.fixture(scope="session")
