@@ -11,8 +11,8 @@ from pathlib import Path
 from eyescribe.cluster.pool import FileWork
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data import DatasetStore
-from eyescribe_data.building.deidentify import Pseudonyms
 from eyescribe_data.building.run import Options, build_dataset
+from eyescribe_data.keys import Keyring
 
 
 def main() -> None:
@@ -30,9 +30,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         truth = write_export(folder / "raw", arguments.patients, arguments.seed)
-        options = Options(review=folder / "review", pseudonyms=Pseudonyms.kept_in(folder))
+        options = Options(review=folder / "review")
+        store = DatasetStore(scratch, Keyring(folder))
         run, start = FileWork(Settings.from_environment()), time.perf_counter()
-        built = build_dataset(DatasetStore(scratch), folder / "raw", "raw", options, run)
+        built = build_dataset(store, folder / "raw", "raw", options, run)
         figures = {"seconds": round(time.perf_counter() - start), **score_build(built, truth)}
     print(json.dumps(figures, indent=2, sort_keys=True))
 

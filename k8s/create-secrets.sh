@@ -25,3 +25,4 @@ create s3 AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
 create postgres password
 create mlflow password session_key
 create serve token
+create pseudonyms key

@@ -44,10 +44,10 @@ def checkout():
 
 
 @pytest.fixture(scope="session")
-def public_data():
+def public_data(unavailable):
     folder = os.environ.get("EYESCRIBE_TEST_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("EYESCRIBE_TEST_DATA does not name the folder of public data sets")
+        unavailable("EYESCRIBE_TEST_DATA does not name the folder of public data sets")
     return Path(folder)
 
 
@@ -72,12 +72,27 @@ def one_thread():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session")
+def font(unavailable):
+    return chinese_font() or unavailable("there is no Chinese font")
+
+
+@pytest.fixture(scope="session")
+def java(unavailable):
+    return shutil.which("java") or unavailable("there is no java on PATH")
+
+
 @pytest.fixture(scope="module")
-def page():
-    if not (shutil.which("chromium") and chinese_font()):
-        pytest.skip("there is no chromium on PATH, or no Chinese font")
+def browser(unavailable, font):
+    chromium = shutil.which("chromium") or unavailable("there is no chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
 
 
 @pytest.fixture(scope="session")
@@ -109,7 +124,7 @@ def eyes(desk):
 @pytest.fixture(scope="session")
 def trained(desk, eyes):
     """A plain run, registered as `tiny`."""
-    return desk.json("train", desk.recipe("tiny"), "--data", "eyes", "--name", "tiny")
+    return desk.champion("tiny", desk.recipe("tiny"), "--data", "eyes")
 
 
 @pytest.fixture(scope="session")
@@ -124,15 +139,15 @@ def fusion_settings(desk):
 
 @pytest.fixture(scope="session")
 def fused(desk, eyes, fusion_settings):
-    flags = "--data", "eyes", "--name", "fused", *(f"--set={s}" for s in fusion_settings)
-    return desk.json("train", "keyword-fusion-cpu", *flags, "--set=model.layers=1")
+    flags = "--data", "eyes", *(f"--set={s}" for s in fusion_settings)
+    return desk.champion("fused", "keyword-fusion-cpu", *flags, "--set=model.layers=1")
 
 
 @pytest.fixture(scope="session")
 def remembering(desk, eyes):
     """A barely trained R2Gen."""
     settings = (f"--set={setting}" for setting in (*SMALLER, "train.epochs=3"))
-    return desk.json("train", "r2gen-cpu", "--data", "eyes", "--name", "remembering", *settings)
+    return desk.champion("remembering", "r2gen-cpu", "--data", "eyes", *settings)
 
 
 @pytest.fixture

@@ -39,13 +39,14 @@ TINY = {
     "model": {"width": 32, "feedforward": 32, "layers": 1, "memory_size": 16, "top_k": 4}
     | {"dropout": 0, "feature_dropout": 0},
     "encoder": {"image_size": 96},
-    "text": {"min_count": 1, "max_length": 30},
+    "text": {"min_count": 1, "max_length": 30, "cut": True},
     "optimizer": {"learning_rate": 0.005, "epsilon": 1e-4, "decay": 0.95},
     "train": {"epochs": 12, "batch_size": 6},
     "decoding": {"beam_width": 2, "batch_size": 4},
 }
 SMALLER = ["model.width=32", "model.feedforward=32", "encoder.image_size=96", "text.min_count=1"]
-SMALLER += ["text.max_length=30", "train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
+SMALLER += ["text.max_length=30", "text.cut=true"]
+SMALLER += ["train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
 """Makes a preset small, with the encoder of `TINY`, whose features are cached."""
 
 
@@ -91,6 +92,12 @@ class Site:
         done = self.run(*arguments, "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+    def champion(self, name, *arguments):
+        """Trains a model and forces it past the gate, for which these datasets are too small."""
+        result = self.json("train", *arguments, "--name", name)
+        self.json("promote", name, "--force")
+        return result
 
     def submit(self, job, checkout, *arguments, settings=(), **variables):
         """Its log."""

@@ -8,7 +8,9 @@ import io
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,26 +19,58 @@ import pyarrow.parquet as pq
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.errors import InputError, nearest, shortened
 
 # Apostrophes count, so that `unguarded` can tell the writer's from the text's own.
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
+_YAML = yaml.CSafeLoader
+
+MAX_FILE_MIB = 128
+"""For a table, a JSON file or any other text that a user names."""
+MAX_YAML_MIB, MAX_YAML_VALUES, MAX_YAML_DEPTH = 1, 100_000, 20
+ENCODING_REMEDY = (
+    "Name its encoding with --encoding. Excel writes gbk on Chinese Windows, cp1252 on English "
+    "Windows, and utf-16 for Unicode Text."
+)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most_mib: int = MAX_FILE_MIB) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read((most_mib << 20) + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(content) > most_mib << 20:
+        raise InputError(f"{path} is larger than the limit of {most_mib} MiB. Split or reduce it.")
+    return content
 
 
-def read_text(path: Path, encoding: str = "utf-8", remedy: str = "Save it as UTF-8.") -> str:
+def read_text(
+    path: Path,
+    encoding: str = "utf-8",
+    remedy: str = "Save it as UTF-8.",
+    most_mib: int = MAX_FILE_MIB,
+) -> str:
     try:
-        return read_bytes(path).decode(encoding).removeprefix("\ufeff")
+        return read_bytes(path, most_mib).decode(encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise InputError(f"{path} is not {encoding} text. {remedy}") from None
     except LookupError:
         raise InputError(f"Unknown encoding {encoding}. Try gbk, utf-16 or cp1252.") from None
+
+
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    """Gives an error the file's name, which that of a full disk lacks."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with writing(path):
+        path.write_bytes(content)
 
 
 class Section(BaseModel):
@@ -54,19 +88,45 @@ D = TypeVar("D", bound=Document)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    content = parse_yaml(read_text(path, most_mib=MAX_YAML_MIB), str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold `key: value` lines.")
     return content
 
 
+def parse_yaml(text: str, origin: str) -> Any:
+    """Its tree is walked before it is built, since an alias can make it endless."""
+    too_much = InputError(
+        f"{origin} has more than {MAX_YAML_VALUES:,} values or {MAX_YAML_DEPTH} levels, or refers "
+        "to itself. Simplify it."
+    )
+    try:
+        depth = 0
+        for number, event in enumerate(yaml.parse(text, _YAML)):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_YAML_DEPTH or number > MAX_YAML_VALUES:
+                raise too_much
+        waiting = [(yaml.compose(text, _YAML), 0)]
+        for node, depth in waiting:
+            if depth > MAX_YAML_DEPTH or len(waiting) > MAX_YAML_VALUES:
+                raise too_much
+            if isinstance(node, yaml.MappingNode):
+                for key, uses in Counter(str(key.value) for key, _ in node.value).items():
+                    if uses > 1:
+                        raise InputError(f"{origin} has the key {shortened(key)} twice. Keep one.")
+                waiting += ((part, depth + 1) for pair in node.value for part in pair)
+            elif isinstance(node, yaml.SequenceNode):
+                waiting += ((item, depth + 1) for item in node.value)
+        return yaml.load(text, _YAML)
+    except (yaml.YAMLError, ValueError) as error:  # such as the date 2020-13-01
+        raise InputError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
 def parse_json(kind: type[D], content: bytes, origin: str) -> D:
     try:
         return parse(kind, dict(json.loads(content)), origin)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise InputError(f"{origin} is damaged. Restore it from a copy.") from None
 
 
@@ -121,7 +181,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) 
     writer.writerow(header)
     for row in rows:
         writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
-    return text.getvalue().encode("utf-8-sig")
+    return text.getvalue().encode("utf-8-sig", "replace")
 
 
 def check_destination(path: Path, suffixes: Sequence[str] = (".csv", ".parquet")) -> None:
@@ -132,8 +192,9 @@ def check_destination(path: Path, suffixes: Sequence[str] = (".csv", ".parquet")
         raise InputError(f"Cannot write {path}. Name a file in a folder that you can write to.")
 
 
-def write_table(path: Path, columns: Mapping[str, Sequence[str]]) -> None:
-    if path.suffix.lower() == ".csv":
-        path.write_bytes(to_csv(list(columns), zip(*columns.values(), strict=True)))
-    else:
-        pq.write_table(pa.table(columns), path)
+def write_table(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    with writing(path):
+        if path.suffix.lower() == ".csv":
+            path.write_bytes(to_csv(list(columns), zip(*columns.values(), strict=True)))
+        else:
+            pq.write_table(pa.table(columns), path)

@@ -6,17 +6,20 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.record import ARTERIES, FLOW_FIELDS, INDICES, Eye, Flow, Split
 from eyescribe_data.text import normalise
 
 MAX_REPORT_CHARACTERS = 20_000
 MAX_KEYWORD_CHARACTERS = 2_000
+MAX_ID_CHARACTERS = 250
 
 EYE_NAMES: dict[Eye, set[str]] = {
-    "left": {"left", "l", "os", "左", "左眼"},
-    "right": {"right", "r", "od", "右", "右眼"},
+    # OI, OE and OG are the left eye in Spanish, Portuguese and French.
+    "left": {"left", "l", "lt", "le", "os", "oi", "oe", "og", "左", "左眼", "左侧"},
+    "right": {"right", "r", "rt", "re", "od", "右", "右眼", "右侧"},
 }
+_BOTH_EYES = {"both", "bilateral", "ou", "be", "ao", "双", "双眼", "双侧"}
 _SPLITS: dict[Split, set[str]] = {
     "train": {"train", "training", "训练", "训练集"},
     "val": {"val", "valid", "validation", "validate", "dev", "验证", "验证集"},
@@ -46,10 +49,13 @@ def _plain(text: str) -> str:
 
 
 def parse_id(text: str) -> str:
+    if len(text) > MAX_ID_CHARACTERS:
+        raise InputError(f"an id exceeds {MAX_ID_CHARACTERS} characters. Shorten it.", "patient")
     if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d\d", text):
         raise InputError(
             f"a spreadsheet has rounded the id {text}. Format that column as text, "
-            "and fill it in again."
+            "and fill it in again.",
+            "patient",
         )
     return normalise(text).strip()
 
@@ -60,12 +66,16 @@ def parse_patient(text: str) -> str | None:
 
 
 def parse_eye(text: str) -> Eye | None:
-    if _plain(text) in {*_UNMEASURED, "both", "ou", "双", "双眼"}:
+    """Also as "Left eye", "O.S." or "左眼(OS)"."""
+    if _plain(text) in _UNMEASURED:
+        return None
+    words = set(re.findall(r"[^\W_]+", _plain(text).replace(".", ""))) - {"eye", "eyes"}
+    if words and words <= _BOTH_EYES:
         return None
     for eye, spellings in EYE_NAMES.items():
-        if _plain(text) in spellings:
+        if words and words <= spellings:
             return eye
-    raise InputError(f"{text!r} is not an eye. Write left, right, OS or OD.")
+    raise InputError(f"{shortened(text)!r} is not an eye. Write left, right, OS or OD.")
 
 
 def split_named(text: str) -> Split | None:
@@ -75,12 +85,14 @@ def split_named(text: str) -> Split | None:
 def parse_split(text: str) -> Split:
     if split := split_named(text):
         return split
-    raise InputError(f"{text!r} is not a split. Write train, val or test.")
+    raise InputError(f"{shortened(text)!r} is not a split. Write train, val or test.")
 
 
 def parse_report(text: str) -> str | None:
     if len(text) > MAX_REPORT_CHARACTERS:
-        raise InputError(f"its report exceeds {MAX_REPORT_CHARACTERS:,} characters. Cut it.")
+        raise InputError(
+            f"its report exceeds {MAX_REPORT_CHARACTERS:,} characters. Cut it.", "long_report"
+        )
     if re.fullmatch(r"#(?:NAME\?|REF!|VALUE!|N/A)", text):
         raise InputError(f"its report is the spreadsheet error {text}. Fill it in again.")
     return text or None
@@ -88,7 +100,10 @@ def parse_report(text: str) -> str | None:
 
 def parse_keywords(text: str) -> list[str]:
     if len(text) > MAX_KEYWORD_CHARACTERS:
-        raise InputError(f"The keywords exceed {MAX_KEYWORD_CHARACTERS:,} characters. Give fewer.")
+        raise InputError(
+            f"The keywords exceed {MAX_KEYWORD_CHARACTERS:,} characters. Give fewer.",
+            "long_keywords",
+        )
     phrases = (" ".join(phrase.split()) for phrase in re.split("[,;、\n]", _plain(text)))
     return list(dict.fromkeys(filter(None, phrases)))
 
@@ -98,7 +113,9 @@ def parse_readings(readings: Mapping[str, str]) -> Flow | None:
     flow: Flow = dict.fromkeys(FLOW_FIELDS)
     for name, text in readings.items():
         if name not in flow:
-            raise InputError(f"Unknown blood-flow value {name}. {nearest(name, FLOW_FIELDS)}")
+            raise InputError(
+                f"Unknown blood-flow value {shortened(name)}. {nearest(name, FLOW_FIELDS)}"
+            )
         if _plain(text) in _UNMEASURED:
             continue
         number = _plain(text) if name.endswith("ri") else _plain(text).removesuffix("cm/s")
@@ -107,7 +124,11 @@ def parse_readings(readings: Mapping[str, str]) -> Flow | None:
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise InputError(f"{name} is {text!r}. Write a number, or leave it empty.")
+            raise InputError(
+                f"{name} is {shortened(text)!r}. Write a number, or leave it empty.",
+                "flow_number",
+                [name],
+            )
         flow[name] = value
     return flow if any(value is not None for value in flow.values()) else None
 
@@ -131,7 +152,26 @@ def parse_flow(text: str) -> Flow | None:
 
 def check_flow(flow: Flow, ri_tolerance: float = RI_TOLERANCE) -> None:
     for artery, fault in flow_faults(flow, ri_tolerance).items():
-        raise InputError(f"{artery}_{fault}. Correct it, or leave it empty.")
+        field = f"{artery}_{fault.split()[0]}"
+        raise InputError(f"{artery}_{fault}. Correct it, or leave it empty.", "flow_value", [field])
+
+
+def usable_flow(readings: Mapping[str, str]) -> tuple[Flow | None, list[str]]:
+    """The values that can be right, and why each of the others is left out."""
+    flow: Flow = dict.fromkeys(FLOW_FIELDS)
+    reasons = []
+    for name, text in readings.items():
+        try:
+            flow[name] = (parse_readings({name: text}) or {}).get(name)
+        except InputError as error:
+            reasons.append(str(error))
+    while True:
+        try:
+            check_flow(flow)
+            return flow if any(value is not None for value in flow.values()) else None, reasons
+        except InputError as error:
+            flow[error.items[0]] = None
+            reasons.append(str(error))
 
 
 def flow_faults(flow: Flow, ri_tolerance: float = RI_TOLERANCE) -> dict[str, str]:

@@ -1,34 +1,37 @@
-"""Image files to the pixels that a viewer would show. No other DICOM tag leaves this module."""
+"""Image files to the pixels that a viewer would show."""
 
 import hashlib
 import io
 import math
 import os
+import struct
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
 
+from eyescribe_data.dicom import dicom_levels, is_dicom, stretched
 from eyescribe_data.errors import InputError
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
+from eyescribe_data.image_tags import strip_tags
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_IMAGES = 32
 """The most that one record may have."""
+SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
+MAX_PAGES = 1000
+_SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _PLANAR = 254, 258, 262, 284
 
 AnyImage = bytes | str | os.PathLike[str] | Image.Image | np.ndarray
 
 
 def open_image(path: Path) -> tuple[bytes, Image.Image]:
-    """The bytes to store, and their pixels. DICOM becomes PNG, as its tags name the patient."""
+    """The bytes to store, which have no tag that could name the patient, and their pixels."""
     name = f"image {path.name}"
     try:
         size = path.stat().st_size
@@ -39,7 +42,18 @@ def open_image(path: Path) -> tuple[bytes, Image.Image]:
     except OSError as error:
         raise InputError(f"cannot read image {path}: {error.strerror}. Check the path.") from None
     image = decode(content, name)
-    return encode(image) if is_dicom(content) else content, image
+    return without_tags(content, image), image
+
+
+def without_tags(content: bytes, shown: Image.Image | None = None) -> bytes:
+    """The same compressed pixels in a bare file. DICOM, or a file that this would alter, is PNG."""
+    with suppress(InputError, LookupError, ValueError, TypeError, struct.error):
+        if not is_dicom(content):
+            if (bare := strip_tags(content, _main_page)) == content:
+                return content
+            if decode(bare).tobytes() == (shown := shown or decode(content)).tobytes():
+                return bare
+    return encode(shown or decode(content))
 
 
 def as_file(image: AnyImage) -> bytes:
@@ -89,22 +103,25 @@ def decode(content: bytes, name: str = "the image") -> Image.Image:
         if pixels > MAX_PIXELS:
             raise _too_large(name)
         if frames > 1:
-            raise InputError(f"{name} has {frames} frames. Export those to use as single images.")
+            remedy = "Export those to use as single images."
+            raise InputError(f"{name} has {frames} frames. {remedy}", "frames", [frames])
 
     if is_dicom(content):
         return Image.fromarray(dicom_levels(content, name, check)).convert("RGB")
     try:
         with warnings.catch_warnings(action="ignore"):
             opened = Image.open(io.BytesIO(content), formats=FORMATS)
-            check(opened.width * opened.height, _pages(opened))
-            return _as_rgb(ImageOps.exif_transpose(opened))
+            frames = _main_page(opened)
+            check(opened.width * opened.height, frames)
+            return _as_rgb(ImageOps.exif_transpose(_at_its_depth(opened, content)))
     except InputError:
         raise
     except Image.DecompressionBombError:
         raise _too_large(name) from None
     except Exception:  # Pillow has no narrower type for a malformed file
         raise InputError(
-            f"{name} is damaged or is not a JPEG, PNG, TIFF, BMP or DICOM file. Export it again."
+            f"{name} is damaged or is not a JPEG, PNG, TIFF, BMP or DICOM file. Export it again.",
+            "damaged",
         ) from None
 
 
@@ -116,21 +133,50 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _pages(image: Image.Image) -> int:
-    """A TIFF's smaller pages are previews of its first, and do not count."""
-    if image.format != "TIFF":
-        return 1
-    sizes = [page.size for page in ImageSequence.Iterator(image)]
-    image.seek(0)
-    return sizes.count(sizes[0])
+def _main_page(image: Image.Image) -> int:
+    """Turns a TIFF to its largest page, and counts the pictures that are not previews of it."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return getattr(image, "n_frames", 1) if image.format == "PNG" else 1
+    pages = islice(ImageSequence.Iterator(image), MAX_PAGES)
+    found = [(page.size, image.tag_v2.get(_SUBFILE_TYPE, 0) & 1) for page in pages]
+    areas = [width * height for (width, height), _ in found]
+    image.seek(main := areas.index(max(areas)))
+    others = (n for n, (_, marked) in enumerate(found) if n != main and not marked)
+    return 1 + sum(areas[n] > areas[main] / 4 for n in others)
+
+
+def _at_its_depth(image: Image.Image, content: bytes) -> Image.Image:
+    """Pillow reads only the upper 8 of 16 bits of colour, and inverts no deep WhiteIsZero TIFF."""
+    tags = getattr(image, "tag_v2", {})
+    if image.mode.startswith(("I", "F")) and tags.get(_PHOTOMETRIC) == 0:
+        grey = 1 - stretched(np.asarray(image))  # Pillow turns a TIFF upright as it loads it
+        return Image.fromarray((255 * grey).round().astype(np.uint8))
+    bits = content[24] if image.format == "PNG" else max(tags.get(_BITS, [8]))
+    if bits != 16 or image.mode not in ("RGB", "RGBA"):
+        return image
+    import imagecodecs
+
+    if image.format == "PNG":
+        values = imagecodecs.png_decode(content)
+    else:
+        values = imagecodecs.tiff_decode(content, index=image.tell())
+        values = np.moveaxis(values, 0, -1) if tags.get(_PLANAR) == 2 else values
+    colours = values[..., :3] if values.shape[-1] > 2 else values[..., :1].repeat(3, axis=-1)
+    # Cameras give 10, 12 or 14 bits, and exporters often leave them unscaled.
+    depth = next(depth for depth in (8, 10, 12, 14, 16) if colours.max() < 2**depth)
+    if depth == 16:
+        return image
+    scaled = Image.fromarray((colours >> depth - 8).astype(np.uint8))
+    scaled.getexif().update(image.getexif())
+    return scaled
 
 
 def _too_heavy(name: str) -> InputError:
-    return InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Reduce it.")
+    return InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Reduce it.", "too_large")
 
 
 def _too_large(name: str) -> InputError:
-    return InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Reduce it.")
+    return InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Reduce it.", "too_large")
 
 
 def encode(image: Image.Image, kind: str = "PNG") -> bytes:
@@ -154,6 +200,14 @@ def pixel_digest(image: Image.Image) -> bytes:
     return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
 
 
+def picture_of(image: bytes | Image.Image) -> str:
+    """A short form of that digest. A file that shows nothing is known by its bytes."""
+    with suppress(InputError):
+        image = decode(image) if isinstance(image, bytes) else image
+    digest = hashlib.sha256(image).digest() if isinstance(image, bytes) else pixel_digest(image)
+    return digest.hex()[:16]
+
+
 def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[Image.Image]:
     """A record's images, one at a time. `most_pixels` is for all together."""
     if not 1 <= len(images) <= MAX_IMAGES:
@@ -162,7 +216,9 @@ def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[
     for number, content in enumerate(images, 1):
         image = decode(content, f"image {number}")
         if (pixels := pixels + image.width * image.height) > most_pixels:
-            raise InputError(f"The images have more than {most_pixels:,} pixels. Send fewer.")
+            raise InputError(
+                f"The images have more than {most_pixels:,} pixels. Send fewer.", "too_large"
+            )
         yield image
 
 
@@ -176,61 +232,3 @@ def to_pixels(images: Sequence[bytes], size: int, most_pixels: float = math.inf)
         for image in decoded(images, most_pixels)
     )
     return np.stack([np.asarray(image) for image in resized])
-
-
-def is_dicom(content: bytes) -> bool:
-    return content[128:132] == b"DICM"
-
-
-def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
-    """uint8 (row, column) or (row, column, RGB). `check` sees the counts of pixels and frames."""
-    import pydicom  # here, because it takes a fifth of a second
-
-    with warnings.catch_warnings(action="ignore"):  # they quote the file's tags
-        try:
-            file = pydicom.dcmread(io.BytesIO(content))
-            check(file.Rows * file.Columns, int(file.get("NumberOfFrames") or 1))
-            syntax = file.file_meta.TransferSyntaxUID
-            if not pydicom.pixels.get_decoder(syntax).is_available:
-                raise InputError(
-                    f"{name} is compressed as {syntax.name}. Run `pip install python-gdcm`, "
-                    "or export it uncompressed."
-                )
-            return (255 * _brightness(file).clip(0, 1)).round().astype(np.uint8)
-        except InputError:
-            raise
-        except Exception:  # pydicom has no narrower type for a malformed file
-            raise InputError(
-                f"{name} is damaged, or is a DICOM file without a picture. Export it again."
-            ) from None
-
-
-def _brightness(file: "Dataset") -> np.ndarray:
-    """The brightness with which a viewer shows each pixel, from 0 to 1."""
-    from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
-
-    stored, kind = file.pixel_array, file.PhotometricInterpretation  # YBR arrives as RGB
-    if kind == "PALETTE COLOR":
-        colours = apply_color_lut(stored, file)[..., :3]
-        return colours / np.float32(np.iinfo(colours.dtype).max)
-    if stored.ndim == 3:
-        return stored / np.float32(2**file.BitsStored - 1)
-
-    values = apply_modality_lut(stored, file)
-    if file.get("VOILUTSequence"):
-        grey = apply_voi(values, file) / (2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1)
-    elif file.get("WindowWidth") and file.get("WindowCenter") is not None:
-        centre, width = (float(np.ravel(file[t].value)[0]) for t in ("WindowCenter", "WindowWidth"))
-        grey = (values - (centre - 0.5)) / max(width - 1, 1e-6) + 0.5
-    elif stored.dtype == np.uint8:
-        grey = stored / np.float32(2**file.BitsStored - 1)
-    else:
-        grey = stretched(values)
-    return 1 - grey if kind == "MONOCHROME1" else grey
-
-
-def stretched(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1. Scanners rarely fill 16 bits, so viewers spread out what is there."""
-    levels = np.nan_to_num(values.astype(np.float32))
-    levels -= levels.min()
-    return levels / (levels.max() or 1)

@@ -35,7 +35,7 @@ class Record:
     patient_id: str | None = None
     eye: Eye | None = None
     images: list[bytes] = field(repr=False)
-    """The files' own bytes, but PNG for DICOM."""
+    """The files without their tags, but PNG for DICOM."""
     report: str | None = field(default=None, repr=False)
     keywords: list[str] = field(default_factory=list)
     blood_flow: Flow | None = None

@@ -33,31 +33,35 @@ def split_of(patient_id: str, seed: int = 0, shares: Shares = SHARES) -> Split:
 
 
 class Leakage:
+    """The patients and pictures that are in more than one split."""
+
     def __init__(self) -> None:
         self._patients: dict[str, set[Split]] = defaultdict(set)
-        self._images: dict[bytes, dict[Split, str]] = defaultdict(dict)
+        self._pictures: dict[str, dict[Split, str]] = defaultdict(dict)
         self._without_patient = 0
 
-    def add(self, record: Record, pixel_digests: Iterable[bytes]) -> None:
+    def add(self, record: Record, pictures: Iterable[str]) -> None:
         if record.patient_id:
             self._patients[record.patient_id].add(record.split)
         else:
             self._without_patient += 1
-        for digest in pixel_digests:
-            self._images[digest].setdefault(record.split, record.id)
+        for picture in pictures:
+            self._pictures[picture].setdefault(record.split, record.id)
 
-    def warnings(self) -> list[str]:
+    def warnings(self, by_record: bool) -> list[str]:
         warnings = []
+        effect = "Scores leave out their validation and test records."
+        effect = "That inflates scores, as in the papers." if by_record else effect
         if patients := [patient for patient, splits in self._patients.items() if len(splits) > 1]:
             warnings.append(
                 f"There are {len(patients)} patient(s) in more than one split, first "
-                f"{patients[0]}, which inflates scores. `--split patient` keeps each in one."
+                f"{patients[0]}. {effect} `--split patient` keeps each in one."
             )
-        if images := [holders for holders in self._images.values() if len(holders) > 1]:
+        if images := [holders for holders in self._pictures.values() if len(holders) > 1]:
             holders = " and ".join(f"{record} ({split})" for split, record in images[0].items())
             warnings.append(
                 f"There are {len(images)} identical image(s) in more than one split, first in "
-                f"{holders}, which inflates scores. Keep one of each."
+                f"{holders}. {effect}"
             )
         if self._without_patient:
             warnings.append(

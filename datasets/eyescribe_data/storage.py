@@ -4,10 +4,11 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from errno import ENOENT
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 from pyarrow import fs
 
+from eyescribe_data.documents import writing
 from eyescribe_data.errors import InputError
 
 _S3 = "s3://"
@@ -24,10 +26,12 @@ _S3 = "s3://"
 # A row group is the least that can be read, so small ones make shuffled reading cheap.
 ROW_GROUP_BYTES = 128 * 1024
 READ_THREADS = 4
+_CHECKSUMS = b"eyescribe.page_checksums"
 
 ATTEMPTS = 9
 """With the SDK's growing pauses, these outlast a store's restart."""
 TIMEOUT_S = 10
+CONFLICT_PAUSE_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,20 +103,33 @@ class Location:
             with self.filesystem.open_output_stream(self.path) as file:
                 file.write(content)
             return
-        target = Path(self.path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}")
-        partial.write_bytes(content)
-        partial.replace(target)
+        with self._partial(content) as partial:
+            partial.replace(self.path)
 
     def create(self, content: bytes) -> bool:
-        """Writes it unless it exists, and says which. In a local folder, hold a lock."""
+        """Writes it unless it exists, and says which. Of several writers, one succeeds."""
         if not self.is_local:
             return create_object(self.bucket, self.path.partition("/")[2], content)
-        if self.exists():
-            return False
-        self.write(content)
+        with self._partial(content) as partial, self._parent.lock(".create.lock"):
+            if self.exists():
+                return False
+            partial.replace(self.path)
         return True
+
+    @property
+    def _parent(self) -> "Location":
+        return Location(self.address.rpartition("/")[0])
+
+    @contextmanager
+    def _partial(self, content: bytes | pa.Buffer) -> Iterator[Path]:
+        partial = Path(self.path).with_name(f".{uuid.uuid4().hex}")
+        with writing(self.path):
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(content)
+                yield partial
+            finally:
+                partial.unlink(missing_ok=True)
 
     def idle_seconds(self) -> float:
         """Since a file in this folder was last written; 0 if it has none."""
@@ -127,9 +144,13 @@ class Location:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path)
 
-    def lock(self) -> AbstractContextManager[object]:
+    def lock(self, name: str = ".lock") -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""
-        return FileLock(Path(self.path, ".lock")) if self.is_local else nullcontext()
+        return FileLock(Path(self.path, name)) if self.is_local else nullcontext()
+
+
+class DamagedShard(InputError):
+    """A shard that is not as it was written."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +159,8 @@ class Shards:
 
     folder: Location
     shard_rows: int
+    remedy: str = field(default="Restore it from a copy.", compare=False)
+    """What to do about a damaged shard."""
 
     def file(self, shard: int) -> Location:
         return self.folder / f"part-{shard:05}.parquet"
@@ -145,8 +168,9 @@ class Shards:
     def write(self, shard: int, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(
-            table,
+            table.replace_schema_metadata({_CHECKSUMS: b"true"}),
             sink,
+            write_page_checksum=True,
             row_group_size=max(1, ROW_GROUP_BYTES * len(table) // table.nbytes),
             compression="none",  # images and features do not compress
             use_dictionary=False,
@@ -154,9 +178,29 @@ class Shards:
         )
         self.file(shard).write(sink.getvalue())
 
+    @contextmanager
+    def _open(self, shard: int) -> Iterator[pq.ParquetFile]:
+        try:
+            with self.file(shard).open() as file:
+                # A row group is one read anyway, so nothing is buffered.
+                yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        except (pa.ArrowException, OSError, LookupError, ValueError) as error:
+            # A store that is down is not damage, and training waits for it to return.
+            if "AWS Error" in str(error) or getattr(error, "errno", None) not in (None, ENOENT):
+                raise
+            raise DamagedShard(f"{self.file(shard)} is damaged or missing. {self.remedy}") from None
+
+    def has_checksums(self, shard: int) -> bool:
+        with self._open(shard) as parquet:
+            return _CHECKSUMS in (parquet.schema_arrow.metadata or {})
+
     def read(self, shard: int, columns: list[str] | None = None) -> pa.Table:
-        with self.file(shard).open() as file:
-            return pq.ParquetFile(file).read(columns)
+        with self._open(shard) as parquet:
+            table = parquet.read(columns)
+            table.validate(full=True)
+            if len(table) != parquet.metadata.num_rows:  # no checksum covers the footer
+                raise ValueError("rows are missing")
+            return table.select(columns) if columns else table
 
     def take(self, column: str, rows: Sequence[int]) -> list[Any]:
         """The values of `column` at `rows`, in that order."""
@@ -169,15 +213,14 @@ class Shards:
             wanted[row // self.shard_rows].append(row)
 
         def from_shard(shard: int) -> dict[int, pa.Scalar]:
-            with self.file(shard).open() as file:
-                parquet = pq.ParquetFile(file, pre_buffer=False)  # a group is one read anyway
+            with self._open(shard) as parquet:
                 size = parquet.metadata.row_group(0).num_rows
                 places = {row: divmod(row % self.shard_rows, size) for row in wanted[shard]}
                 groups = {
                     group: parquet.read_row_group(group, [column], use_threads=False)[column]
                     for group in {group for group, _ in places.values()}
                 }
-            return {row: groups[group][index] for row, (group, index) in places.items()}
+                return {row: groups[group][index] for row, (group, index) in places.items()}
 
         with ThreadPoolExecutor(READ_THREADS) as pool:
             values = {row: v for found in pool.map(from_shard, wanted) for row, v in found.items()}
@@ -233,16 +276,24 @@ def require_bucket(bucket: str) -> None:
 
 
 def create_object(bucket: str, key: str, content: bytes) -> bool:
-    """False if it exists. Of several writers at once, the store lets one succeed."""
+    """False if another writer made it. Each writer's content must be its own."""
     from botocore.exceptions import ClientError
 
-    try:
-        _client(ATTEMPTS).put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
-    except ClientError as error:
-        if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (409, 412):
-            raise
-        return False
-    return True
+    client = _client(ATTEMPTS)
+    for attempt in range(ATTEMPTS):
+        try:
+            client.put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
+            return True
+        except ClientError as error:
+            status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+            if status not in (409, 412):
+                raise
+        if status == 412:
+            # If the reply to our write was lost, the SDK's second try met our own object.
+            with suppress(client.exceptions.NoSuchKey):
+                return client.get_object(Bucket=bucket, Key=key)["Body"].read() == content
+        time.sleep(CONFLICT_PAUSE_S * 2**attempt)  # another write is under way, and may yet fail
+    raise InputError(f"s3://{bucket}/{key} is being written by others. Try again.")
 
 
 def _client(attempts: int) -> Any:

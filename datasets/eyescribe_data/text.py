@@ -13,7 +13,7 @@ from typing import Literal, get_args
 import jieba
 import numpy as np
 
-from eyescribe_data.documents import read_text
+from eyescribe_data.documents import ENCODING_REMEDY, read_text
 from eyescribe_data.errors import InputError
 
 Language = Literal["en", "zh"]
@@ -23,6 +23,10 @@ UNKNOWN = "<unk>"
 
 # Tokens that carry a finding, and that a segmenter would cut: (+), (++), (-), (±), _2DS_, 1.5.
 _SIGN = r"\(\s*[-+±]+\s*\)"
+# As in "detachment: -" or "detachment -ve". It may be a denial, so it is never dropped.
+_BARE_SIGN = re.compile(
+    r"(?:(?<=[\s:])|(?<=[\u4e00-\u9fff]))([-+±]+)(?=[ \t]*(?:[.,;。\n]|$))|\(?(?<!\w)([-+])ve\b\)?"
+)
 _PLACEHOLDER = r"_[A-Za-z0-9]+_"
 _PROTECTED = rf"{_SIGN}|{_PLACEHOLDER}|\d+\.\d+|{UNKNOWN}"
 _ENGLISH = re.compile(rf"{_PROTECTED}|[^\W_]+(?:(?:['-]|(?<=\d)\.(?=\d))[^\W_]+)*|\S")
@@ -53,9 +57,10 @@ def strictest(keeps: Iterable[Keep]) -> Keep:
     return max(keeps, key=get_args(Keep).index)
 
 
-def read_dictionary(path: Path) -> list[str]:
+def read_dictionary(path: Path, encoding: str = "utf-8") -> list[str]:
     """The words of a jieba dictionary: the first field of each line."""
-    return [line.split()[0] for line in read_text(path).splitlines() if line.strip()]
+    lines = read_text(path, encoding, ENCODING_REMEDY).splitlines()
+    return [line.split()[0] for line in lines if line.strip()]
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class Tokenizer:
     dictionary: tuple[str, ...] = ()
     """Chinese terms to keep whole."""
     keep: Keep = "all"
-    """Other characters become spaces."""
+    """Other characters become spaces, but for signs such as (-)."""
 
     @property
     def description(self) -> str:
@@ -76,7 +81,9 @@ class Tokenizer:
     def split(self, text: str) -> list[str]:
         text = unsegmented(normalise(text)) if self.language == "zh" else normalise(text)
         if self.keep != "all":
-            text = _DROPPED[self.keep].sub(" ", text)
+            pieces = re.split(f"({_SIGN})", _BARE_SIGN.sub(r" (\1\2) ", text))
+            pieces[::2] = (_DROPPED[self.keep].sub(" ", piece) for piece in pieces[::2])
+            text = "".join(pieces)
         if self.language == "en":
             tokens = [
                 token if re.fullmatch(_PLACEHOLDER, token) else token.lower()

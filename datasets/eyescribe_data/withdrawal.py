@@ -1,73 +1,78 @@
-"""Taking patients out of a dataset, and keeping them out."""
+"""Taking patients out of every version of a dataset, and keeping them out.
 
-import hashlib
-from collections.abc import Sequence
+They are listed first, which hides them at once. Erasing comes second, and can be repeated.
+"""
+
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError
-from eyescribe_data.record import Record
-from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset, DatasetStore, Entry
-
-FILE = "withdrawn.json"
-
-
-class Withdrawn(Document):
-    """Later imports consult it: the user's own files may still hold these patients."""
-
-    digests: frozenset[str] = frozenset()
-
-    @classmethod
-    def read(cls, home: Location) -> "Withdrawn":
-        file = home / FILE
-        return parse_json(cls, file.read(), str(file)) if file.exists() else cls()
-
-    def covers(self, record: Record | Entry) -> bool:
-        return self.has(_patient(record))
-
-    def has(self, patient: str) -> bool:
-        return _digest(patient) in self.digests
+from eyescribe_data.withdrawn import as_patient, plain_digest
 
 
 @dataclass(frozen=True)
-class Withdrawal:
-    dataset: Dataset
-    removed: int
-    """The number of records that were taken out."""
-    still_in: list[str]
-    """The older versions that hold these patients."""
+class Traces:
+    """How withdrawn patients can be recognised in whatever else was stored about them."""
+
+    patients: frozenset[str]
+    records: frozenset[str]
+    """The ids of their records."""
+    pictures: frozenset[str]
+    """Those of their pictures that are no other patient's too."""
+
+    def are_named_in(self, text: str) -> bool:
+        names = "|".join(map(re.escape, self.patients | self.records))
+        return bool(names and re.search(rf"(?<![^\W_])(?:{names})(?![^\W_])", text))
 
 
-def withdraw(store: DatasetStore, name: str, patients: Sequence[str]) -> Withdrawal:
-    """A new version without `patients`. Every other record keeps its split."""
-    if "@" in name:
-        raise InputError("Patients are withdrawn from the latest version. Leave out the @.")
-    latest = store.open(name)
-    held = {v.manifest.reference: set(map(_patient, v.entries)) for v in store.every_version(name)}
-    for patient in patients:
-        if not any(patient in ids for ids in held.values()):
-            raise InputError(f"No version of {name} has a patient {patient}. Check the id.")
-    removed = sum(_patient(entry) in patients for entry in latest.entries)
-    if removed == latest.manifest.records:
-        raise InputError(f"That would leave {name} empty. Use `eyescribe dataset delete`.")
-
-    with latest.home.lock():
-        digests = Withdrawn.read(latest.home).digests | set(map(_digest, patients))
-        (latest.home / FILE).write(Withdrawn(digests=digests).model_dump_json().encode())
-    withdrawn = Withdrawn(digests=digests)
-    dataset = store.add(
-        name,
-        (record for record in latest.records() if not withdrawn.covers(record)),
-        **latest.manifest.model_dump(include={"language", "dictionary", "synthetic", "shard_rows"}),
-    )
-    still_in = [version for version, ids in held.items() if not ids.isdisjoint(patients)]
-    return Withdrawal(dataset, removed, still_in)
+def patient_of(entry: Entry) -> str:
+    return entry.patient_id or entry.id
 
 
-def _patient(record: Record | Entry) -> str:
-    return record.patient_id or record.id
+def list_as_withdrawn(
+    store: DatasetStore, name: str, patients: Collection[str], known_elsewhere: Collection[str] = ()
+) -> Traces:
+    """Returns the traces of all who are listed but not yet erased, from earlier commands too."""
+    home, patients = store.home(name), set(patients)
+    with home.lock(".withdrawal.lock"):
+        listed = store.withdrawn(name)
+        key = listed.key_among(store.keys, name)
+        versions = [Dataset(home, version.manifest) for version in store.every_version(name)]
+        held = {patient_of(entry) for version in versions for entry in version.entries}
+        for patient in patients - held - set(known_elsewhere):
+            if not listed.has(patient, key):
+                raise InputError(f"No version of {name} has a patient {patient}. Check the id.")
+        gone = patients | {patient for patient in held if listed.has(patient, key)}
+        if all(patient_of(entry) in gone for entry in versions[-1].entries):
+            raise InputError(f"That would leave {name} empty. Use `eyescribe dataset delete`.")
+
+        unerased, records = {}, set()
+        pictures: dict[bool, set[str]] = {True: set(), False: set()}
+        for version in versions:
+            for entry in version.entries:
+                pictures[patient_of(entry) in gone].update(version.pictures[entry.row])
+            if theirs := [entry for entry in version.entries if patient_of(entry) in gone]:
+                unerased[version.manifest.folder] = frozenset(entry.row for entry in theirs)
+                records |= {entry.id for entry in theirs}
+        own = pictures[True] - pictures[False]
+        listed = listed.adding(map(plain_digest, [*gone, *map(as_patient, own)]), key)
+        listed.model_copy(update={"unerased": unerased}).write(home)
+    return Traces(frozenset(gone), frozenset(records), frozenset(own))
 
 
-def _digest(patient: str) -> str:
-    return hashlib.sha256(patient.encode()).hexdigest()
+def erase(store: DatasetStore, name: str, traces: Traces) -> None:
+    """From the shards and the lists of rejects. Each version keeps its number and its splits."""
+    for version in store.every_version(name):
+        if (file := version.rejects_file).exists():
+            header, *lines = file.read().decode().splitlines(keepends=True)
+            kept = (line for line in lines if not traces.are_named_in(line.partition('",')[2]))
+            file.write("".join([header, *kept]).encode())
+        if version.withdrawn:
+            store.erase(version)
+    home = store.home(name)
+    with home.lock(".withdrawal.lock"):
+        listed, folders = store.withdrawn(name), home.names()
+        left = {folder: rows for folder, rows in listed.unerased.items() if folder in folders}
+        listed.model_copy(update={"unerased": left}).write(home)

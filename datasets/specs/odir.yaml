@@ -1,11 +1,11 @@
-# ODIR-2019 (Peking University), in the layout of its Kaggle copy: fundus photographs with
-# diagnostic keywords, and no reports. Import `full_df.csv`.
+# ODIR-2019 (Peking University): fundus photographs with diagnostic keywords, and no reports.
+# Import `full_df.csv` of its Kaggle copy, or the original workbook with --images.
 format_version: 1
 language: en
 images: preprocessed_images
 columns:
-  id: filename
-  image: filename
+  id: {column: filename, optional: true}
+  image: {column: filename, optional: true}
   patient_id: ID
-  eye: {column: filename, pattern: '_(left|right)\.'}
+  eye: {column: filename, pattern: '_(left|right)\.', optional: true}
   keywords: {left: Left-Diagnostic Keywords, right: Right-Diagnostic Keywords}

@@ -40,6 +40,8 @@ spec:
               - {name: MLFLOW_TRACKING_USERNAME, value: eyescribe}
               - name: MLFLOW_TRACKING_PASSWORD
                 valueFrom: {secretKeyRef: {name: mlflow, key: password}}
+              - name: EYESCRIBE_PSEUDONYM_KEY
+                valueFrom: {secretKeyRef: {name: pseudonyms, key: key}}
             ports:
               - {name: gcs-server, containerPort: 6379}
               - {name: dashboard, containerPort: 8265}

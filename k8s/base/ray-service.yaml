@@ -53,6 +53,8 @@ spec:
                 - {name: MLFLOW_TRACKING_USERNAME, value: eyescribe}
                 - name: MLFLOW_TRACKING_PASSWORD
                   valueFrom: {secretKeyRef: {name: mlflow, key: password}}
+                - name: EYESCRIBE_PSEUDONYM_KEY
+                  valueFrom: {secretKeyRef: {name: pseudonyms, key: key}}
                 - name: EYESCRIBE_SERVE_TOKEN
                   valueFrom: {secretKeyRef: {name: serve, key: token}}
               ports:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """The defaults are CMN's published sizes. A model ignores the keys that it has no use for."""
+    """The defaults are CMN's published sizes. Each model reads only some of the keys."""
 
     name: str = "cmn"
     """A registered model."""

@@ -12,10 +12,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from eyescribe_models.inputs import BOS, EOS, PAD, Source
+from eyescribe_models.inputs import BOS, EOS, PAD, UNK, Source
 
 ORDERS = (1, 2, 3, 4)
 LEAVING_AT = 0.8
+NEVER_WRITTEN = [PAD, BOS, UNK]
 
 
 class Decoding(Protocol):
@@ -50,7 +51,7 @@ def beam_search(decoding: Decoding, source: Source, *, width: int, max_length: i
     scores = torch.zeros(count, 1, device=device)  # (record, beam)
     for length in range(1, max_length + 1):
         log_probs = decoding.step(texts[..., -1]).float().log_softmax(dim=-1)
-        log_probs[..., [PAD, BOS]] = -torch.inf
+        log_probs[..., NEVER_WRITTEN] = -torch.inf
         classes = log_probs.shape[-1]
         extensions = (scores[..., None] + log_probs).flatten(1)
         scores, chosen = extensions.topk(min(width, extensions.shape[1]))
@@ -109,7 +110,7 @@ def sample(
     ended = torch.zeros(len(source), count, dtype=torch.bool, device=device)
     for step, draw in enumerate(draws):
         logits = decoding.step(tokens).float()
-        logits[..., [PAD, BOS]] = -torch.inf
+        logits[..., NEVER_WRITTEN] = -torch.inf
         below = logits.softmax(dim=-1).cumsum(dim=-1)  # (record, beam, class)
         beams = below.shape[1]
         wanted = draw.view(beams, -1).repeat(len(records), 1, 1)

@@ -2,14 +2,43 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.weights import dump_weights
+
+
+class WrongWeights(ValueError):
+    """A file of weights that is not for this model."""
+
+
+@contextmanager
+def _whole_file(file: str | None) -> Iterator[None]:
+    """Without a classifier, timm loads whatever fits and keeps quiet, so the loading is watched."""
+
+    def check(model: nn.Module, keys: Any) -> None:
+        # Surplus weights belong to a deeper model only if they lie in a part that this one has.
+        parts = {name.partition(".")[0] for name in model.state_dict()} - {"head"}
+        surplus = [key for key in keys.unexpected_keys if key.partition(".")[0] in parts]
+        missing = [key for key in keys.missing_keys if not key.endswith("num_batches_tracked")]
+        for kind, wrong in (("lacks", missing), ("has a surplus of", surplus)):
+            if wrong:
+                raise WrongWeights(f"{file} {kind} {len(wrong)} weight(s), first {wrong[0]}")
+
+    load = nn.Module.load_state_dict
+
+    def watched(model: nn.Module, *arguments: Any, **options: Any) -> Any:
+        check(model, keys := load(model, *arguments, **options))
+        return keys
+
+    with patch.object(nn.Module, "load_state_dict", watched) if file else nullcontext():
+        yield
 
 
 class ImageEncoder(nn.Module):
@@ -45,7 +74,8 @@ class ImageEncoder(nn.Module):
             options["pretrained_cfg_overlay"] = {"file": weights}
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
-        backbone: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        with _whole_file(weights):
+            backbone: Any = timm.create_model(name, pretrained, num_classes=0, **options)
         self.backbone = backbone
         for statistic in ("mean", "std"):
             values = torch.tensor(backbone.pretrained_cfg[statistic])

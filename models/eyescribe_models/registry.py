@@ -64,6 +64,10 @@ def traits_of(config: ModelConfig) -> Traits:
     return Traits(entry.writes, entry.keywords or config.keywords, config.flow)
 
 
+def module_of(config: ModelConfig) -> str:
+    return f"eyescribe_models.{_MODELS[config.name].path.partition(':')[0]}"
+
+
 def build_model(config: ModelConfig, *, channels: int, classes: int) -> "Learner":
     """A new model that reads patches of `channels` features and predicts ids below `classes`."""
     return resolve_name(f"eyescribe_models.{_MODELS[config.name].path}")(config, channels, classes)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.keys import Keyring, default_home
 from eyescribe_data.storage import Location
 
 _SQLITE = "sqlite:///"
@@ -34,10 +35,12 @@ class Settings:
     home: Path
     storage: Location
     tracking_uri: str
+    own_server: str = ""
+    """The address at which `eyescribe up` shows its jobs this machine's SQLite store."""
 
     @classmethod
     def from_environment(cls) -> "Settings":
-        home = Path(os.environ.get("EYESCRIBE_HOME") or "~/.eyescribe").expanduser().resolve()
+        home = default_home()
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -48,18 +51,19 @@ class Settings:
         if tracking_uri.startswith(_SQLITE):
             tracking_uri = f"{_SQLITE}{Path(tracking_uri.removeprefix(_SQLITE)).resolve()}"
         storage = Location.of(os.environ.get("EYESCRIBE_STORAGE") or home / "storage")
-        return cls(home, storage, tracking_uri)
+        return cls(home, storage, tracking_uri, os.environ.get("EYESCRIBE_OWN_MLFLOW", ""))
 
     def to_environment(self) -> dict[str, str]:
         return {
             "EYESCRIBE_HOME": str(self.home),
             "EYESCRIBE_STORAGE": str(self.storage),
             "MLFLOW_TRACKING_URI": self.tracking_uri,
+            "EYESCRIBE_OWN_MLFLOW": self.own_server,
         }
 
     @property
     def datasets(self) -> DatasetStore:
-        return DatasetStore(str(self.storage))
+        return DatasetStore(str(self.storage), Keyring(self.home))
 
     @property
     def artifacts(self) -> Location:
@@ -69,6 +73,11 @@ class Settings:
     def sqlite_file(self) -> Path | None:
         uri = self.tracking_uri
         return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
+
+    @property
+    def tracks_locally(self) -> bool:
+        """A loopback address alone does not show that: it may be a tunnel to a shared server."""
+        return bool(self.sqlite_file) or self.tracking_uri == self.own_server
 
     @property
     def tracks_over_http(self) -> bool:

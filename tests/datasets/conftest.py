@@ -7,7 +7,8 @@ from eyescribe_data.importers.spec import load_spec
 
 
 @pytest.fixture
-def store(tmp_path):
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("EYESCRIBE_HOME", str(tmp_path))  # where its key is made
     return DatasetStore(tmp_path / "storage")
 
 
@@ -28,11 +29,11 @@ def folder(tmp_path):
 def run(folder, store):
     """Imports `content` as a file beside the images."""
 
-    def run(content, file="reports.csv", spec=None, **options):
+    def run(content, file="reports.csv", spec=None, name="eyes", **options):
         (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
         if spec:
             (folder / "spec.yaml").write_text(spec, encoding="utf-8")
         loaded = load_spec(folder / "spec.yaml" if spec else None)
-        return import_files(store, [folder / file], "eyes", spec=loaded, **options)
+        return import_files(store, [folder / file], name, spec=loaded, **options)
 
     return run

@@ -9,17 +9,13 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from eyescribe_data import DatasetStore, InputError
-from eyescribe_data.building.deidentify import Pseudonyms
 from eyescribe_data.building.frames import Scan
 from eyescribe_data.building.run import Options, build_dataset
 from eyescribe_data.images import decode
 from eyescribe_data.phantoms.cases import draw_patient
-from eyescribe_data.reporting.pages import chinese_font
-from eyescribe_data.withdrawal import withdraw
 from raw_export import FRAME, doppler_frame, iou, scanner_frame, score_build, write_export
 
-pytestmark = pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
-KEY = Pseudonyms(b"a key for tests only")
+pytestmark = pytest.mark.usefixtures("font")
 REPORT = "住院号：555001\n超声提示：双眼玻璃体混浊"
 
 
@@ -30,7 +26,7 @@ def shot(seed, shift=0):
 
 def test_a_synthetic_export_is_built_to_its_truth(tmp_path, store):
     truth = write_export(tmp_path / "raw", patients=4, seed=0)
-    options = Options(review=tmp_path / "review", pseudonyms=KEY)
+    options = Options(review=tmp_path / "review")
     built = build_dataset(store, tmp_path / "raw", "raw", options)
     assert +score_build(built, truth) == {
         "crops good": len(truth.globes),
@@ -61,7 +57,7 @@ def test_the_globe_is_found_whatever_the_frames_size_or_tint():
 
 
 @pytest.fixture(scope="module")
-def small_export(tmp_path_factory):
+def small_export(tmp_path_factory, font):
     """Two visits of one patient, and their review folder, so that OCR runs once."""
     folder = tmp_path_factory.mktemp("small")
     raw = folder / "raw"
@@ -86,18 +82,21 @@ def small_export(tmp_path_factory):
         "0999": REPORT,
     }.items():
         (raw / f"{number}.txt").write_text(text, encoding="utf-8")
-    options = Options(review=folder / "review", pseudonyms=KEY)
-    build_dataset(DatasetStore(folder / "storage"), raw, "raw", options)
+    options = Options(review=folder / "review")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EYESCRIBE_HOME", str(folder))
+        build_dataset(DatasetStore(folder / "storage"), raw, "raw", options)
     return folder
 
 
 @pytest.fixture
 def build(small_export, tmp_path, store):
+    shutil.copy(small_export / "pseudonym.key", tmp_path)
     for part in ("raw", "review"):
         shutil.copytree(small_export / part, tmp_path / part)
 
     def build(**options):
-        defaults = {"review": tmp_path / "review", "pseudonyms": KEY}
+        defaults = {"review": tmp_path / "review"}
         return build_dataset(store, tmp_path / "raw", "raw", Options(**defaults | options))
 
     return build
@@ -130,13 +129,28 @@ def test_records_can_be_one_per_eye(build):
     assert images == {"0012_1": 2, "0012_2": 1, "0345_2": 1}
 
 
-def test_pseudonyms_link_a_patients_visits_and_depend_on_the_key(build, tmp_path):
+def test_pseudonyms_link_a_patients_visits_and_depend_on_the_key(build, tmp_path, store):
     first = build().dataset
     assert len({entry.patient_id for entry in first.entries}) == 1
     assert build().dataset == first
-    other = build(pseudonyms=Pseudonyms.kept_in(tmp_path)).dataset
+    (tmp_path / "pseudonym.key").unlink()
+    options = Options(review=tmp_path / "review")
+    other = build_dataset(store, tmp_path / "raw", "other", options).dataset
     assert not {entry.id for entry in other.entries} & {entry.id for entry in first.entries}
     assert (tmp_path / "pseudonym.key").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("noted", [True, False], ids=["today", "format 1"])
+def test_a_dataset_refuses_another_key(build, tmp_path, store, noted, monkeypatch):
+    first, key = build().dataset, (tmp_path / "pseudonym.key").read_text()
+    (tmp_path / "pseudonym.key").unlink()
+    if not noted:
+        (first.home / "builds.json").delete_file()
+    with pytest.raises(InputError, match=r"another pseudonym key.*--key"):
+        build()
+    assert store.versions("raw") == [1]
+    monkeypatch.setenv("EYESCRIBE_PSEUDONYM_KEY", key)
+    assert build().dataset == first
 
 
 def edit(file, old, new):
@@ -146,7 +160,7 @@ def edit(file, old, new):
     return file.read_bytes()
 
 
-def test_corrections_settle_what_was_held_and_are_never_overwritten(build, tmp_path, store):
+def test_corrections_settle_what_was_held_and_are_never_overwritten(build, tmp_path, site_at):
     review = tmp_path / "review"
     edits = {
         "texts.csv": edit(review / "texts.csv", "'=玻璃体积血。,held", "VH。,use"),
@@ -169,15 +183,24 @@ def test_corrections_settle_what_was_held_and_are_never_overwritten(build, tmp_p
     assert "0345_2" in (review / "texts-2.csv").read_text(encoding="utf-8")
     assert {name: (review / name).read_bytes() for name in edits} == edits
 
-    withdraw(store, "raw", [records["0678_1"].patient_id])
-    assert "0678_1" not in plain_ids(build())
+    site, patient = site_at(tmp_path), records["0678_1"].patient_id
+    site.environment |= {"EYESCRIBE_HOME": str(tmp_path)}
+    site.json("dataset", "withdraw", "raw", "--patient", patient)
+    pictures = len(list(review.rglob("*.jpg")))
+    for _ in ("as withdrawn", "as built again"):
+        texts = [file.read_bytes() for file in review.iterdir() if file.is_file()]
+        assert not any(b"0678" in text or patient.encode() in text for text in texts)
+        assert len(list(review.rglob("*.jpg"))) == pictures == 7
+        assert "0678_1" not in plain_ids(build(boxes=tmp_path / "mine.csv"))
 
 
 def test_without_ocr_typed_reports_are_built_and_pictures_are_held(build, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rapidocr", None)
     (tmp_path / "raw/0345.txt").unlink()
     Image.new("L", (99, 99)).save(tmp_path / "raw/0345_report.png")
-    built = build()
+    with pytest.raises(InputError, match=r"checked for a printed name.*--skip-name-check"):
+        build()
+    built = build(skip_name_check=True)
     assert set(plain_ids(built)) == {"0012_1", "0012_11", "0012_23"}
     assert "`ocr` extra" in (tmp_path / "review/texts-2.csv").read_text(encoding="utf-8")
     assert "No crop was checked" in " ".join(built.warnings)

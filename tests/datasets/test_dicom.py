@@ -1,9 +1,11 @@
 import io
+from functools import partial
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom import Dataset, encaps, uid
+from pydicom import Dataset, dcmread, encaps, uid
 from pydicom.dataset import FileMetaDataset
 
 from eyescribe_data import InputError
@@ -26,6 +28,13 @@ def dicom(pixels, kind="MONOCHROME2", syntax=None, **tags):
     return content.getvalue()
 
 
+def eight_bit_table(kind):
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    table.add_new("LUTData", "OW", (np.arange(4096) // 16).astype(kind).tobytes())
+    return table
+
+
 @pytest.mark.parametrize(
     ("content", "levels"),
     [
@@ -37,29 +46,73 @@ def dicom(pixels, kind="MONOCHROME2", syntax=None, **tags):
             dicom(RAMP, RescaleSlope=1, RescaleIntercept=-2000, WindowCenter=0, WindowWidth=1001),
             [0, 0, 255, 128],
         ),
+        (
+            dicom(np.array([[0, 1, 2, 3]], np.uint16), WindowCenter=2, WindowWidth=4, VOILUTFunction="LINEAR_EXACT"),
+            [0, 64, 128, 191],
+        ),
+        (dicom(RAMP, WindowCenter=1000, WindowWidth=4000, VOILUTFunction="SIGMOID"), [69, 128, 243, 186]),
+        (dicom(RAMP, VOILUTSequence=[eight_bit_table("<u2")]), [0, 62, 250, 125]),
+        (dicom(RAMP, VOILUTSequence=[eight_bit_table("u1")]), [0, 62, 250, 125]),
     ],
-    ids=["8 bits", "16 bits", "inverted", "window", "rescaled"],
+    ids=["8 bits", "16 bits", "inverted", "window", "rescaled", "exact", "sigmoid", "table", "packed"],
 )
 def test_grey_levels_are_those_that_a_viewer_shows(content, levels):
     assert np.asarray(decode(content))[0, :, 0].tolist() == levels
 
 
-def test_a_palette_is_applied():
+@pytest.mark.parametrize(("bits", "unit"), [(16, 257), (16, 1), (8, 1)])
+def test_a_palette_is_applied(bits, unit):
     tags = {}
-    for colour, top in {"Red": 65535, "Green": 32896, "Blue": 0}.items():
-        tags[f"{colour}PaletteColorLookupTableDescriptor"] = [2, 0, 16]
+    for colour, top in {"Red": 255 * unit, "Green": 128 * unit, "Blue": 0}.items():
+        tags[f"{colour}PaletteColorLookupTableDescriptor"] = [2, 0, bits]
         tags[f"{colour}PaletteColorLookupTableData"] = np.array([0, top], "<u2").tobytes()
     image = decode(dicom(np.array([[0, 1]], np.uint8), "PALETTE COLOR", **tags))
     assert np.asarray(image)[0].tolist() == [[0, 0, 0], [255, 128, 0]]
 
 
-def test_a_jpeg_inside_keeps_its_colours():
-    image, jpeg = Image.new("RGB", (16, 16), (200, 80, 30)), io.BytesIO()
-    image.save(jpeg, "JPEG", quality=95)
-    inside = {"PixelData": encaps.encapsulate([jpeg.getvalue()])}
-    inside["PhotometricInterpretation"] = "YBR_FULL_422"
-    content = dicom(np.asarray(image), "RGB", uid.JPEGBaseline8Bit, **inside)
+ORANGE = np.full((16, 16, 3), (200, 80, 30), np.uint8)
+
+
+def inside(stream, kind, syntax=uid.JPEGBaseline8Bit, pixels=ORANGE):
+    tags = {"PixelData": encaps.encapsulate([bytes(stream)]), "PhotometricInterpretation": kind}
+    return dicom(pixels, "RGB" if pixels.ndim == 3 else kind, syntax, **tags)
+
+
+@pytest.mark.parametrize("kind", ["YBR_FULL_422", "RGB"])
+@pytest.mark.parametrize("jfif", [True, False])
+@pytest.mark.parametrize("subsampling", [0, 1])
+def test_a_jpeg_inside_keeps_its_colours_whatever_its_tag(kind, jfif, subsampling):
+    Image.fromarray(ORANGE).save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=subsampling)
+    stream = jpeg.getvalue() if jfif else jpeg.getvalue()[:2] + jpeg.getvalue()[20:]
+    assert decode(inside(stream, kind)).getpixel((8, 8)) == pytest.approx((200, 80, 30), abs=3)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "write"),
+    [
+        (uid.JPEGLosslessSV1, partial(imagecodecs.jpeg8_encode, lossless=True)),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+    ],
+)
+def test_lossless_jpeg_is_read(syntax, write):
+    grey = inside(write(RAMP), "MONOCHROME2", syntax, RAMP)
+    assert np.asarray(decode(grey))[0, :, 0].tolist() == [0, 64, 255, 128]
+    assert np.array_equal(decode(inside(write(ORANGE), "RGB", syntax)), ORANGE)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "YCbCr"])
+def test_pixels_that_were_decompressed_under_their_old_tag_are_read(mode):
+    picture = Image.fromarray(np.pad(ORANGE, [(4, 4), (4, 4), (0, 0)]))
+    content = dicom(np.asarray(picture.convert(mode)), "RGB", PhotometricInterpretation="YBR_FULL_422")
     assert decode(content).getpixel((8, 8)) == pytest.approx((200, 80, 30), abs=3)
+
+
+@pytest.mark.parametrize("implicit", [True, False])
+def test_a_file_without_its_preamble_is_read(implicit):
+    file, bare = dcmread(io.BytesIO(dicom(ORANGE, "RGB"))), io.BytesIO()
+    Dataset(dict(file.items())).save_as(bare, implicit_vr=implicit, little_endian=True)
+    assert b"DICM" not in bare.getvalue()
+    assert np.array_equal(decode(bare.getvalue()), ORANGE)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@ import csv
 import io
 import tempfile
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.documents import to_csv, unguarded
@@ -71,3 +72,14 @@ def test_no_written_cell_is_a_formula_and_each_reads_back(text):
     _, [cell] = csv.reader(io.StringIO(to_csv(["a"], [[text]]).decode("utf-8-sig"), newline=""))
     assert cell[0] not in "=+-@"
     assert unguarded(cell) == text
+
+
+def test_files_get_names_that_any_system_takes_and_no_tags(tmp_path):
+    Image.new("L", (4, 4)).save(file := io.BytesIO(), "JPEG", comment="Synthetic Name")
+    ids = ["CON", "nul.jpg", "a", "A", "a-2", *(f"{'x' * 60}{n}" for n in range(3))]
+    records = [replace(PHANTOM, id=name, images=[file.getvalue()], boxes=[]) for name in ids]
+    round_trip(records, tmp_path, language="en")
+    files = list((tmp_path / "out/images").iterdir())
+    assert len({file.name.lower() for file in files}) == len(ids)
+    assert not any(PureWindowsPath(file.name).is_reserved() for file in files)
+    assert not any(b"Synthetic Name" in file.read_bytes() for file in files)

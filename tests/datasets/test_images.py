@@ -2,9 +2,11 @@ import io
 import random
 from collections import Counter
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from eyescribe_data import InputError
 from eyescribe_data.images import MAX_BYTES, decode, read_image, to_pixels
@@ -88,3 +90,62 @@ def test_a_limit_on_pixels_counts_all_images_together():
     assert len(to_pixels(images, 4, most_pixels=300)) == 3
     with pytest.raises(InputError, match="more than 299 pixels"):
         to_pixels(images, 4, most_pixels=299)
+
+
+def exif(**tags):
+    block = Image.Exif()
+    block.update({0x13B: "Synthetic Name", 0x10E: "Synthetic Name"} | {int(k[1:]): v for k, v in tags.items()})
+    return block
+
+
+def tagged_files():
+    image = Image.merge("RGB", [Image.effect_noise((24, 16), 40 + n) for n in range(3)])
+    text = PngInfo()
+    text.add_text("Author", "Synthetic Name")
+    text.add_itxt("Comment", "Synthetic Name")
+    named = {"comment": "Synthetic Name", "xmp": b"Synthetic Name"}
+    yield saved(image, "JPEG", exif=exif(_274=6), **named) + b"Synthetic Name"
+    yield saved(image, "JPEG", exif=exif(), progressive=True, restart_marker_blocks=1)
+    yield saved(image.convert("CMYK"), "JPEG", **named)
+    yield saved(image, "MPO", save_all=True, append_images=[image], exif=exif())
+    yield saved(image, "PNG", pnginfo=text, exif=exif(_274=3))
+    yield saved(image.quantize(), "PNG", pnginfo=text, transparency=0)
+    for compression in (None, "tiff_lzw", "jpeg"):
+        yield saved(image, "TIFF", compression=compression, artist="Synthetic Name")
+    yield saved(image.quantize(), "TIFF", exif=exif(_274=8))
+    yield saved(Image.fromarray(np.arange(12, dtype=np.uint16).reshape(3, 4)), "TIFF", exif=exif())
+
+
+@pytest.mark.parametrize("content", tagged_files(), ids=lambda content: repr(content[:4]))
+def test_a_file_is_stored_in_its_own_format_with_its_pixels_and_no_tags(content, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    stored = read_image(tmp_path / "file")
+    assert b"Synthetic Name" in content and b"Synthetic Name" not in stored
+    assert stored[:2] == content[:2]
+    assert np.array_equal(decode(stored), decode(content))
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
+def test_a_file_without_tags_is_stored_as_it_is(kind, tmp_path):
+    (tmp_path / "file").write_bytes(content := saved(Image.effect_noise((16, 16), 50), kind))
+    assert read_image(tmp_path / "file") == content
+
+
+@pytest.mark.parametrize("write", [imagecodecs.png_encode, imagecodecs.tiff_encode])
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_colour_of_any_depth_in_sixteen_bits_keeps_its_look(write, bits):
+    colour = np.full((8, 8, 3), (211, 77, 30), np.uint16)
+    assert decode(bytes(write(colour << bits - 8))).getpixel((0, 0)) == (211, 77, 30)
+
+
+def test_a_deep_white_is_zero_tiff_is_inverted():
+    content = imagecodecs.tiff_encode(np.array([[0, 1000, 4000]] * 2, np.uint16), photometric=0)
+    assert np.asarray(decode(bytes(content)))[0, :, 0].tolist() == [255, 191, 0]
+
+
+def test_a_tiffs_picture_may_follow_its_preview(tmp_path):
+    preview, picture = Image.new("L", (2, 2)), Image.new("L", (8, 8), 7)
+    (tmp_path / "file").write_bytes(saved(preview, "TIFF", save_all=True, append_images=[picture]))
+    assert decode(read_image(tmp_path / "file")).getpixel((7, 7)) == (7, 7, 7)
+    with pytest.raises(InputError, match="2 frames"):
+        decode(saved(picture, "TIFF", save_all=True, append_images=[Image.new("L", (8, 7))]))

@@ -70,11 +70,12 @@ def test_a_workbook_is_read_with_its_numbers_as_ids(run):
         + "</table:table-row>"
         for row in cells
     )
-    book = io.BytesIO()
+    book, space = io.BytesIO(), 'xmlns:{0}="urn:oasis:names:tc:opendocument:xmlns:{0}:1.0" '.format
+    spaces = space("table") + space("office")
     with zipfile.ZipFile(book, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+        archive.writestr("content.xml", f"<table:table {spaces}>{rows}</table:table>")
     [record] = run(book.getvalue(), "reports.ods").dataset.records()
     assert (record.id, record.report) == ("17", "Clear.")
 
@@ -127,21 +128,19 @@ def test_a_patient_whom_the_file_splits_is_reported(run):
         ("007,p,left,a.png,Clear.,,train,", "row 2 has the same id"),
         ("9,p,up,a.png,Clear.,,train,", "not an eye"),
         ("9,p,left,a.png,Clear.,,later,", "not a split"),
-        ("9,p,left,a.png,Clear.,,train,fast", "cra_psv is 'fast'"),
-        ("9,p,left,a.png,Clear.,,train,-9", "cra_psv is -9, but a peak velocity"),
         ("9,2.01803E+11,left,a.png,Clear.,,train,", "rounded the id"),
         ("9,p,left,a.png,#NAME?,,train,", "spreadsheet error"),
         ("9,p,left,link.png,Clear.,,train,", "link.png is not in"),
         ("9,p,left,/etc/hostname,Clear.,,train,", "but outside it"),
         ("9,p,left,..\\outside.png,Clear.,,train,", "but outside it"),
-        pytest.param(f"9,p,left,a.png,{'x' * 200_000},,train,", "exceeds 20,000", id="long"),
+        pytest.param(f"9,p,left,a.png,{'x' * 20_001},,train,", "exceeds 20,000", id="long"),
         pytest.param(f"9,p,left,{'a.png;' * 33},Clear.,,train,", "names 33 images", id="many"),
         ("9,p,left,a.png,,,train,", "neither a report nor keywords"),
         ("9,p,left,a.png,Clear, no mass,,train,1", "more cells than the header"),
     ],
 )
 def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
-    imported = run(CLEAN + row)
+    imported = run(CLEAN + row, skip_bad_rows=True)
     assert (imported.dataset.manifest.records, imported.rows) == (2, 3)
     listed = imported.rejects_file.read().decode("utf-8-sig")
     [reject] = csv.DictReader(io.StringIO(listed))
@@ -193,7 +192,7 @@ def test_one_picture_in_two_splits_is_reported_whatever_its_format(run, folder):
     Image.open(folder / "a.png").save(folder / "copy.bmp")
     table = "patient_id,image,report,split\np,a.png,Clear.,train\nq,{},Hazy.,test\n".format
     [warning] = run(table("copy.bmp")).warnings
-    assert "1 identical image(s)" in warning
+    assert "1 identical image(s)" in warning and "Scores leave out" in warning
     assert "a.png (train) and copy.bmp (test)" in warning
     assert run(table("scans/b.png")).warnings == []
 
@@ -263,6 +262,7 @@ def test_a_field_with_a_column_for_each_eye_follows_the_rows_eye(run):
     imported = run(
         "image,eye,L,R\na.png,OS,drusen,glaucoma\nscans/b.png,OD,drusen,glaucoma\nc.png,,x,y\n",
         spec="columns: {keywords: {left: L, right: R}}",
+        skip_bad_rows=True,
     )
     assert [record.keywords for record in imported.dataset.records()] == [["drusen"], ["glaucoma"]]
     assert "row 4: there are columns for each eye" in str(imported.rejects[0])

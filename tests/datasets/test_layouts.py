@@ -34,9 +34,9 @@ def workbook(*sheets):
 
 @pytest.fixture
 def with_flow(run, folder):
-    def with_flow(table, file="flow.csv"):
+    def with_flow(table, file="flow.csv", more=""):
         (folder / file).write_bytes(table if isinstance(table, bytes) else table.encode())
-        return run(PAPER, "annotation.json", spec=f"flow: {file}")
+        return run(PAPER, "annotation.json", spec=f"flow: {file}\n{more}")
 
     return with_flow
 
@@ -60,7 +60,7 @@ def test_deepeyenets_folder_gives_all_three_splits(folder, store):
     }
     for split, content in files.items():
         (folder / f"DeepEyeNet_{split}.json").write_text(json.dumps(content))
-    imported = import_files(store, [folder], "deep", spec=Spec())
+    imported = import_files(store, [folder], "deep", spec=Spec(), skip_bad_rows=True)
     assert {e.id: (e.split, e.keywords, e.report, e.eye) for e in imported.dataset.entries} == {
         "a.png": ("train", ["amd", "geographic atrophy (ga)"], "Drusen.", None),
         "0012_1.png": ("train", [], "Drusen.", None),
@@ -69,13 +69,13 @@ def test_deepeyenets_folder_gives_all_three_splits(folder, store):
     }
     assert [reject.place for reject in imported.rejects] == ["DeepEyeNet_test.json, record 2"]
 
-    alone = import_files(store, [folder / "DeepEyeNet_valid.json"], "deep", spec=Spec())
+    alone = import_files(store, [folder / "DeepEyeNet_valid.json"], "alone", spec=Spec())
     assert alone.dataset.manifest.splits["val"] == 1
     assert "Name its folder" in alone.warnings[0]
 
 
 def test_a_repeated_json_key_is_a_reject_and_not_a_silent_loss(run):
-    imported = run('[{"a.png": {"keywords": "x"}, "a.png": {"keywords": "y"}}]', "d.json")
+    imported = run('[{"a.png": {"keywords": "x"}, "a.png": {"keywords": "y"}}]', "d.json", skip_bad_rows=True)
     assert (imported.rows, imported.dataset.entries[0].keywords) == (2, ["x"])
     assert "same id" in imported.rejects[0].reason
 
@@ -89,7 +89,7 @@ def test_json_lines_lose_only_their_bad_lines(run):
         '{"image": "0012_1.png", "report": NaN}',
         '{"image": "0012_2.png", "report": "\\ud800"}',
     ]
-    imported = run("\r\n".join(lines), "records.jsonl")
+    imported = run("\r\n".join(lines), "records.jsonl", skip_bad_rows=True)
     [entry] = imported.dataset.entries
     assert (entry.report, entry.flow["oa_psv"]) == ("A\u2028B", 31.5)
     assert [reject.place[-6:] for reject in imported.rejects] == [f"line {n}" for n in (2, 4, 5, 6)]
@@ -110,7 +110,7 @@ def test_json_lines_lose_only_their_bad_lines(run):
 def test_a_row_per_patient_gives_a_record_per_eye(run, header, spec):
     rows = "07,a.png,scans/b.png,Hazy.,Clear.,9.5\n08,,0012_2.png,,Mass.,\n"
     rows += "09,,0012_1.png,Lost.,Fine.,\n"
-    imported = run(f"{header}\n{rows}", spec=spec)
+    imported = run(f"{header}\n{rows}", spec=spec, skip_bad_rows=True)
     assert [(e.id, e.patient_id, e.eye, e.report) for e in imported.dataset.entries] == [
         ("07-left", "07", "left", "Hazy."),
         ("07-right", "07", "right", "Clear."),
@@ -141,8 +141,8 @@ def test_a_spec_can_join_description_and_finding(run):
     assert imported.dataset.entries[0].report == "点状回声。\n混浊。"
 
 
-def test_paper_2s_file_names_give_the_eye_and_the_patient(run):
-    imported = run(PAPER, "annotation.json")
+def test_paper_2s_file_names_give_the_eye_and_the_patient(with_flow):
+    imported = with_flow("number,eye,oa_psv\n0012,OS,30\n")
     assert [(e.id, e.patient_id, e.eye) for e in imported.dataset.entries] == [
         ("0012_1", "0012", "left"),
         ("0012_11", "0012", "left"),
@@ -151,8 +151,15 @@ def test_paper_2s_file_names_give_the_eye_and_the_patient(run):
     ]
     assert "--no-eye-from-name" in imported.warnings[0]
     assert "ultrasound number stands in" in imported.warnings[1]
-    plain = run(PAPER, "annotation.json", spec="eye_from_name: false")
-    assert {entry.eye for entry in plain.dataset.entries} == {None}
+
+
+def test_elsewhere_1_and_2_are_eyes_only_when_asked(run):
+    views = json.dumps([{"report": "Clear.", "image_path": [f"0012_{n}.png"]} for n in (1, 2)])
+    imported = run(views, "annotation.json")
+    assert [entry.eye for entry in imported.dataset.entries] == [None, None]
+    assert "pass --eye-from-name" in imported.warnings[0]
+    asked = run(views, "annotation.json", spec="eye_from_name: true")
+    assert [entry.eye for entry in asked.dataset.entries] == ["left", "right"]
 
 
 @pytest.mark.parametrize(
@@ -180,26 +187,35 @@ def test_a_flow_table_is_joined_on_the_ultrasound_number(with_flow, table):
     assert not [warning for warning in imported.warnings if "flow" in warning]
 
 
-def test_flow_rows_that_match_nothing_or_both_eyes_are_reported(with_flow):
-    imported = with_flow("number,oa_psv\n0012,30\n0999,31\n")
+def test_flow_that_names_no_eye_goes_to_both_only_when_asked(with_flow, run):
+    table = "number,oa_psv\n0012,30\n0999,31\n"
+    with pytest.raises(InputError, match=r"flow\.csv, row 2: .*names no eye.*--flow-for-both-eyes"):
+        with_flow(table)
+    with pytest.raises(InputError, match="names no eye"):
+        run("left_image,right_image,report,oa_psv\na.png,scans/b.png,Clear.,30\n")
+    imported = with_flow(table, more="flow_for_both_eyes: true")
     assert len(measured(imported)) == 3
-    assert imported.warnings[2:] == [
-        "1 blood-flow row(s) match no record, first flow.csv, row 3.",
-        "1 blood-flow row(s) name no eye, and were given to both.",
-    ]
+    assert imported.warnings[2:] == ["1 blood-flow row(s) match no record, first flow.csv, row 3."]
+
+
+def test_a_flow_table_that_matches_nothing_is_refused(with_flow):
+    with pytest.raises(InputError, match=r"No row of flow\.csv matches a record"):
+        with_flow("number,oa_psv\n0999,31\n")
 
 
 @pytest.mark.parametrize(
     ("rows", "reason"),
     [
         ("0345,30,10,0.3", "flow.csv, row 2: oa_ri is 0.3, but (PSV - EDV) / PSV is 0.67"),
-        ("0345,30,,\n0345,40,,", "flow.csv, row 3: an earlier row has another oa_psv"),
+        ("0345,30,10,\n0345,40,,", "flow.csv, row 3: an earlier row has another oa_psv"),
     ],
 )
-def test_a_faulty_flow_row_rejects_its_record(with_flow, rows, reason):
-    [reject] = with_flow(f"number,oa_psv,oa_edv,oa_ri\n{rows}\n").rejects
-    assert reject.place == "annotation.json, test record 1"
-    assert reason in reject.reason
+def test_a_faulty_flow_row_loses_only_its_faulty_value(with_flow, rows, reason):
+    imported = with_flow(f"number,oa_psv,oa_edv,oa_ri\n{rows}\n")
+    [dropped] = imported.dropped_values
+    assert (dropped.place, imported.rejects) == ("annotation.json, test record 1", [])
+    assert reason in dropped.reason
+    assert measured(imported)["0345_23"]["oa_edv"] == 10
 
 
 @pytest.mark.parametrize(

@@ -69,5 +69,13 @@ def test_a_dictionary_may_have_a_bom_and_frequencies(tmp_path):
 
 def test_a_tokenizer_can_keep_only_letters():
     text = "62-year-old, PED (+)."
-    assert Tokenizer("en", keep="letters").split(text) == ["year", "old", "ped"]
-    assert Tokenizer("en", keep="alphanumeric").split(text) == ["62", "year", "old", "ped"]
+    assert Tokenizer("en", keep="letters").split(text) == ["year", "old", "ped", "(+)"]
+    assert Tokenizer("en", keep="alphanumeric").split(text) == ["62", "year", "old", "ped", "(+)"]
+
+
+@pytest.mark.parametrize("keep", ["letters", "alphanumeric"])
+@pytest.mark.parametrize("sign", [" (-)", "(－)", " ( - ).", ": -", " -ve", " (-ve),", " −."])
+def test_a_denial_is_never_dropped(keep, sign):
+    assert Tokenizer("en", keep=keep).split(f"Retinal detachment{sign}")[-1] == "(-)"
+    assert Tokenizer("zh", keep=keep).split(f"视网膜脱离{sign}")[-1] == "(-)"
+    assert Tokenizer("en", keep=keep).split("B-scan - mild") == ["b", "scan", "mild"]

@@ -224,7 +224,7 @@ def test_secrets_are_only_referred_to_and_the_script_makes_each(kubernetes, obje
     wanted = {(c["authOptions"]["secretName"], "auth_token") for c in clusters(objects)}
     for container in (c for pod in pods(objects) for c in containers(pod)):
         for variable in container.get("env", []):
-            if re.search("PASSWORD|TOKEN|SECRET", variable["name"]):
+            if re.search("PASSWORD|TOKEN|SECRET|_KEY", variable["name"]):
                 source = variable["valueFrom"]["secretKeyRef"]
                 wanted.add((source["name"], source["key"]))
         for source in container.get("envFrom", []):

@@ -12,10 +12,10 @@ from typing import Generic, TypeVar
 
 from eyescribe_data.building.doppler import Measurement
 from eyescribe_data.building.frames import Rectangle
-from eyescribe_data.documents import to_csv
+from eyescribe_data.documents import ENCODING_REMEDY, to_csv, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow, parse_readings, parse_report
-from eyescribe_data.importers.readers import ENCODING_REMEDY, read_table
+from eyescribe_data.importers.readers import read_table
 from eyescribe_data.record import ARTERIES, INDICES
 
 T = TypeVar("T")
@@ -44,11 +44,7 @@ class Corrections(Generic[T]):
         return self
 
     def read(self, file: Path, encoding: str = "utf-8", remedy: str = ENCODING_REMEDY) -> None:
-        def check(headers: list[str]) -> None:
-            if not set(self.columns) <= set(headers):
-                raise InputError(f"it needs the columns {', '.join(self.columns)}. Add them.")
-
-        table = read_table(file, check, encoding, remedy)
+        table = read_table(file, self._check_header, encoding, remedy)
         for line in table.lines:
             cells = dict.fromkeys(table.headers, "") | line.cells
             key, status = cells[self.columns[0]].replace("\\", "/"), cells.get("status", "use")
@@ -63,6 +59,20 @@ class Corrections(Generic[T]):
             except InputError as error:
                 raise InputError(f"{line.place}: {error}") from None
 
+    def forget(self, review: Path, is_theirs: Callable[[str], bool]) -> None:
+        """Takes the rows of a withdrawn patient out of its files, which nothing else changes."""
+        for file in self._files(review).values():
+            table = read_table(file, self._check_header, remedy="Save it as CSV UTF-8.")
+            kept = [n for n in table.lines if not is_theirs(n.cells.get(self.columns[0], ""))]
+            if kept != table.lines:
+                rows = ([*map(line.cells.get, table.headers)] for line in kept)
+                write_file(file, to_csv(table.headers, rows))
+        self.decided = {key: value for key, value in self.decided.items() if not is_theirs(key)}
+
+    def _check_header(self, headers: list[str]) -> None:
+        if not set(self.columns) <= set(headers):
+            raise InputError(f"it needs the columns {', '.join(self.columns)}. Add them.")
+
     def check_keys(self, known: Iterable[str]) -> list[str]:
         """Warnings: a mistyped name must not pass for a correction."""
         unknown = sorted(self.decided.keys() - set(known))
@@ -73,7 +83,7 @@ class Corrections(Generic[T]):
         if new := [[*cells, "held", why] for cells, why in rows if cells[0] not in self.places]:
             number = max(self._files(review), default=0) + 1
             file = review / f"{self.kind}{f'-{number}' * (number > 1)}.csv"
-            file.write_bytes(to_csv([*self.columns, "status", "reason"], new))
+            write_file(file, to_csv([*self.columns, "status", "reason"], new))
 
 
 def boxes() -> Corrections[Rectangle]:

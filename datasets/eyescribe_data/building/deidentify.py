@@ -1,15 +1,7 @@
-"""Taking a patient's identity out of a report, and giving them a pseudonym. All text is NFKC."""
+"""Taking a patient's identity out of a report. All text is NFKC."""
 
-import hmac
 import re
-import secrets
-from dataclasses import dataclass, field
-from pathlib import Path
-
-from filelock import FileLock
-
-from eyescribe_data.documents import read_bytes
-from eyescribe_data.errors import InputError
+from dataclasses import dataclass
 
 _HAN = r"\u4e00-\u9fff"
 _NUMBERED = {
@@ -64,9 +56,6 @@ _NO_SURNAME = re.compile(
     "|毛[糙细刺]|睫毛|[前后节]段|严重|[裂瞳]孔|健康|[不容]易"
 )
 
-KEY_FILE = "pseudonym.key"
-MIN_KEY_BYTES = 16
-
 
 @dataclass(frozen=True)
 class Identity:
@@ -117,33 +106,3 @@ class Identity:
 
 def _unpadded(name: str) -> str:
     return re.sub(rf"(?<=[{_HAN}]) +", "", name).strip(" ,.")
-
-
-@dataclass(frozen=True)
-class Pseudonyms:
-    """A plain hash would not do: anyone can hash every possible admission number."""
-
-    key: bytes = field(repr=False)
-
-    @classmethod
-    def load(cls, path: Path) -> "Pseudonyms":
-        key = read_bytes(path).strip()
-        if len(key) < MIN_KEY_BYTES:
-            raise InputError(f"The key in {path} is too short. Use {MIN_KEY_BYTES} or more bytes.")
-        return cls(key)
-
-    @classmethod
-    def kept_in(cls, folder: Path) -> "Pseudonyms":
-        """Pseudonyms whose key is kept in `folder`, and is made at its first use."""
-        path = folder / KEY_FILE
-        with FileLock(folder / f"{KEY_FILE}.lock"):
-            if not path.exists():
-                path.touch(mode=0o600)
-                path.write_text(secrets.token_hex(32))
-            return cls.load(path)
-
-    def of(self, kind: str, number: str) -> str:
-        """`kind` keeps an admission number apart from an equal ultrasound number."""
-        digest = hmac.digest(self.key, f"{kind}:{number}".encode(), "sha256")
-        # Letters only, so that no spreadsheet takes it for a number.
-        return "".join(chr(ord("a") + byte % 26) for byte in digest[:14])

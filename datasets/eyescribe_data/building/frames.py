@@ -21,7 +21,7 @@ from eyescribe_data.building import doppler
 from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
-from eyescribe_data.images import encode, open_image, pixel_digest
+from eyescribe_data.images import encode, open_image, picture_of
 from eyescribe_data.record import ARTERIES
 from eyescribe_data.text import normalise
 
@@ -250,9 +250,14 @@ class Screened:
     crop: str | None = None
     """Both are files in the review folder."""
     box: Rectangle | None = None
-    crop_digest: bytes = b""
+    picture: str = ""
     crop_text: str = ""
     measurement: doppler.Measurement | None = None
+
+
+def examination_folder(number: str) -> str:
+    """In the review folder: all that shows one examination, so that it can be erased."""
+    return f"examinations/{hashlib.sha256(number.encode()).hexdigest()[:16]}"
 
 
 @dataclass(frozen=True)
@@ -277,12 +282,14 @@ class Screener:
             self._screen(screened, image)
 
         name = hashlib.sha256(frame.file.encode()).hexdigest()[:16]
+        name = f"{examination_folder(frame.name.number)}/{name}"
+        (self.review / name).parent.mkdir(parents=True, exist_ok=True)
         if screened.box and screened.verdict.status != "excluded":
-            screened.crop = f"pictures/{name}.png"
+            screened.crop = f"{name}.png"
             self._crop(screened, image, automatic=not task.box)
         if screened.box:
             ImageDraw.Draw(image).rectangle(screened.box, None, "yellow", 1 + image.height // 240)
-        screened.preview = f"pictures/{name}.jpg"
+        screened.preview = f"{name}.jpg"
         if not screened.measurement:  # its numbers must stay legible
             image.thumbnail(PREVIEW)
         (self.review / screened.preview).write_bytes(encode(image, "JPEG"))
@@ -322,7 +329,7 @@ class Screener:
 
     def _crop(self, screened: Screened, image: Image.Image, automatic: bool) -> None:
         crop = image.crop(screened.box)
-        screened.crop_digest = pixel_digest(crop)
+        screened.picture = picture_of(crop)
         (self.review / str(screened.crop)).write_bytes(encode(crop))
         lines = self.reader.read(crop) if self.reader else []
         # Speckle is sometimes read as a character or two, but not with confidence.

@@ -15,13 +15,12 @@ from unicodedata import east_asian_width
 from eyescribe_data.building import doppler
 from eyescribe_data.building.deidentify import Identity
 from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader, TextLine
-from eyescribe_data.documents import Document, parse, read_text, read_yaml
+from eyescribe_data.documents import ENCODING_REMEDY, Document, parse, read_text, read_yaml
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS
 from eyescribe_data.findings.lexicon import Wording
 from eyescribe_data.findings.sides import BOTH, REMOVABLE_SIDE, Sides, sides_of
 from eyescribe_data.images import open_image
-from eyescribe_data.importers.readers import ENCODING_REMEDY
 from eyescribe_data.record import EYES, Eye
 from eyescribe_data.text import HAN, Language, normalise
 

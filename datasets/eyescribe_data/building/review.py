@@ -1,19 +1,63 @@
 """The review folder: the page, the tables of what is held, and the list of pseudonyms."""
 
+import logging
+import re
+import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path, PureWindowsPath
 
 from eyescribe_data.building import corrections
 from eyescribe_data.building.eyes import ExaminedEye
-from eyescribe_data.building.frames import Status
+from eyescribe_data.building.frames import Status, examination_folder
 from eyescribe_data.building.reports import ABBREVIATIONS
-from eyescribe_data.documents import to_csv
+from eyescribe_data.documents import Document, parse_json, to_csv, write_file
 from eyescribe_data.errors import InputError
+from eyescribe_data.importers.readers import read_table
 from eyescribe_data.record import INDICES
 from eyescribe_data.reporting.pages import write_page
+from eyescribe_data.storage import Location
 
 _MARKER = ".eyescribe-review"
+PSEUDONYMS, _PSEUDONYM_HEADER = "pseudonyms.csv", ("ultrasound_number", "pseudonym", "patient_id")
+
+log = logging.getLogger(__name__)
+
+
+class Builds(Document):
+    """What a dataset remembers of its builds, in datasets/<name>/builds.json."""
+
+    key: str | None = None
+    """The fingerprint of the key of its pseudonyms."""
+    reviews: frozenset[str] = frozenset()
+    """Their review folders."""
+
+    @classmethod
+    def read(cls, home: Location) -> "Builds":
+        file = home / "builds.json"
+        return parse_json(cls, file.read(), str(file)) if file.exists() else cls()
+
+    def write(self, home: Location) -> None:
+        (home / "builds.json").write(self.model_dump_json().encode())
+
+
+def default_folder(home: Path, name: str) -> Path:
+    """One that format 1 left in the current folder is moved there, with its corrections."""
+    folder, old = home / "reviews" / name, Path(f"{name}-review")
+    if is_review(old) and not folder.exists():
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        shutil.move(old, folder)
+        log.info(f"Moved {old} to {folder}")
+    return folder
+
+
+def is_review(folder: Path) -> bool:
+    return (folder / _MARKER).exists()
+
+
+def _check_pseudonyms(headers: list[str]) -> None:
+    if not set(_PSEUDONYM_HEADER) <= set(headers):
+        raise InputError("its header was changed. Delete the file, and build again.")
 
 
 class Review:
@@ -24,11 +68,11 @@ class Review:
         self.page = self.folder / "review.html"
         self.abbreviations = self.folder / ABBREVIATIONS.name
         try:
-            if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
+            if folder.exists() and any(folder.iterdir()) and not is_review(folder):
                 raise InputError(f"{folder} holds other files. Name a new folder with --review.")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / _MARKER).touch()
-            (folder / "pictures").mkdir(exist_ok=True)
+            folder.chmod(0o700)
         except OSError as error:
             raise InputError(
                 f"Cannot write {folder}: {error.strerror}. Name another folder with --review."
@@ -38,6 +82,34 @@ class Review:
         self.boxes = corrections.boxes().read_folder(folder)
         self.texts = corrections.texts().read_folder(folder)
         self.flows = corrections.flows().read_folder(folder)
+
+    def forget(self, numbers: Collection[str]) -> None:
+        """Erases these examinations. The page goes too, until the next build writes it."""
+
+        def is_theirs(file: str) -> bool:
+            stem = PureWindowsPath(file).name
+            return any(re.match(rf"{re.escape(number)}(?:[_.\s]|$)", stem) for number in numbers)
+
+        for number in numbers:
+            shutil.rmtree(self.folder / examination_folder(number), ignore_errors=True)
+        for table in (self.boxes, self.texts, self.flows):
+            table.forget(self.folder, is_theirs)
+        self._write_pseudonyms(row for row in self._pseudonyms() if row[0] not in numbers)
+        self.page.unlink(missing_ok=True)
+        # Format 1 kept every examination's pictures and readings together.
+        for shared in ("pictures", "ocr"):
+            shutil.rmtree(self.folder / shared, ignore_errors=True)
+
+    def numbers_of(self, patients: Collection[str]) -> set[str]:
+        return {number for number, _, patient in self._pseudonyms() if patient in patients}
+
+    def _pseudonyms(self) -> list[list[str]]:
+        file = self.folder / PSEUDONYMS
+        lines = read_table(file, _check_pseudonyms).lines if file.exists() else []
+        return [[line.cells.get(key, "") for key in _PSEUDONYM_HEADER] for line in lines]
+
+    def _write_pseudonyms(self, rows: Iterable[Sequence[str]]) -> None:
+        write_file(self.folder / PSEUDONYMS, to_csv(_PSEUDONYM_HEADER, rows))
 
     def write(
         self, name: str, export: Path, cases: Sequence[ExaminedEye], unused: Mapping[str, str]
@@ -58,9 +130,10 @@ class Review:
                 for r in readings
             ),
         )
-        names = dict.fromkeys((case.name.number, case.pseudonym, case.patient) for case in cases)
-        header = "ultrasound_number", "pseudonym", "patient_id"
-        (self.folder / "pseudonyms.csv").write_bytes(to_csv(header, names))
+        # Those of an earlier export stay, since a withdrawal finds its examinations by them.
+        names = {row[0]: row for row in self._pseudonyms()}
+        names |= {c.name.number: [c.name.number, c.pseudonym, c.patient] for c in cases}
+        self._write_pseudonyms(names.values())
 
         totals = Counter(status for case in cases for status in _statuses(case))
         counts = {"held": totals["held"], "excluded": totals["excluded"] + len(unused)}

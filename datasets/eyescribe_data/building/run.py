@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from eyescribe_data.batches import Runner, batched, in_this_process
-from eyescribe_data.building.deidentify import Pseudonyms
 from eyescribe_data.building.eyes import BY_HAND, NO_REPORT, ExaminedEye
 from eyescribe_data.building.frames import (
     Frame,
@@ -17,19 +16,20 @@ from eyescribe_data.building.frames import (
     Screened,
     Screener,
     Task,
-    excluded,
+    examination_folder,
     survey,
 )
 from eyescribe_data.building.ocr import INSTALL_OCR, OcrReader, has_ocr
 from eyescribe_data.building.reports import Abbreviations, Report, ReportReader
-from eyescribe_data.building.review import Review
+from eyescribe_data.building.review import Builds, Review
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
+from eyescribe_data.keys import Key, wrong_key
+from eyescribe_data.publishing import Mode, NextVersion, Pictured
 from eyescribe_data.record import Record
 from eyescribe_data.splits import BY_NUMBER, SHARES, Leakage, random_split, split_of
 from eyescribe_data.store import Dataset, DatasetStore
 from eyescribe_data.text import Language, language_of
-from eyescribe_data.withdrawal import Withdrawn
 
 BATCH_FILES = 4
 
@@ -37,7 +37,6 @@ BATCH_FILES = 4
 @dataclass(frozen=True, kw_only=True)
 class Options:
     review: Path
-    pseudonyms: Pseudonyms
     boxes: Path | None = None
     abbreviations: Path | None = None
     per: Literal["image", "eye"] = "image"
@@ -46,6 +45,9 @@ class Options:
     encoding: str = "utf-8"
     split: Literal["patient", "random"] = "patient"
     split_seed: int = 0
+    mode: Mode = None
+    skip_name_check: bool = False
+    """Without OCR, store crops that nothing has checked for printed names."""
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,28 @@ class Built:
 def build_dataset(
     store: DatasetStore, folder: Path, name: str, options: Options, run: Runner = in_this_process
 ) -> Built:
-    withdrawn = Withdrawn.read(store.home(name))
+    if not (has_ocr() or options.skip_name_check):
+        raise InputError(
+            f"Without OCR, no crop can be checked for a printed name. {INSTALL_OCR} Or pass "
+            "--skip-name-check, and look at every crop yourself."
+        )
     export = survey(folder, skip=options.review)
+    version, builds = NextVersion(store, name, options.mode), Builds.read(store.home(name))
+    key = store.keys.matching(builds.key, name) if builds.key else store.keys.first()
+    if store.keys.named and key != store.keys.first():
+        raise wrong_key(name, store.keys)
     review = Review(options.review)
+    builds = builds.model_copy(update={"reviews": builds.reviews | {str(review.folder)}})
+    builds.write(store.home(name))
     if options.boxes:
         review.boxes.read(options.boxes, options.encoding)
-    cases = _cases(export, review, options, *_read(export, review, options, run))
-    for case in cases:
-        if withdrawn.has(case.patient) or withdrawn.has(case.pseudonym):
-            case.verdict = excluded("The patient was withdrawn.")
+    cases = _cases(export, review, key, *_read(export, review, options, run))
+    if version.latest and not builds.key:
+        _check_key(version.latest, cases, store)
     numbers = {case.name.number for case in cases}
+    if withdrawn := {case.name.number for case in cases if _is_withdrawn(case, version)}:
+        cases = [case for case in cases if case.name.number not in withdrawn]
+        review.forget(withdrawn)
     unused = export.unused | {
         page: "It has no frames."
         for number, pages in export.reports.items()
@@ -84,12 +98,13 @@ def build_dataset(
         raise InputError(f"No record could be built; {review.page} says why.{unread}")
 
     leakage = Leakage()
-    dataset = store.add(
-        name,
+    dataset = version.publish(
         (record for case in cases for record in _records(case, review, options, leakage)),
         language=options.language or language_of(case.text for case in cases if case.crops),
         dictionary=options.dictionary,
+        split_by_record=options.split == "random",
     )
+    builds.model_copy(update={"key": key.fingerprint}).write(store.home(name))
     files = [frame.file for frame in export.frames]
     warnings = review.boxes.check_keys([*files, *(Path(file).name for file in files)])
     warnings += review.texts.check_keys(str(case.name) for case in cases)
@@ -97,26 +112,58 @@ def build_dataset(
     if any(case.crops and case.patient == case.pseudonym for case in cases):
         warnings.append(BY_NUMBER)
     if not has_ocr():
-        warnings.append(f"No crop was checked for printed names. {INSTALL_OCR}")
+        warnings.append(f"No crop was checked for printed names. Look at each in {review.page}.")
+    if withdrawn:
+        warnings.append(f"{len(withdrawn)} examination(s) of withdrawn patients were left out.")
     if counts["held"]:
         warnings.append(
             f"{counts['held']} item(s) are left out until you settle them. See {review.page}."
         )
-    return Built(dataset, cases, review.page, counts, warnings + leakage.warnings())
+    warnings += leakage.warnings(options.split == "random")
+    return Built(dataset, cases, review.page, counts, warnings)
+
+
+def _is_withdrawn(case: ExaminedEye, version: NextVersion) -> bool:
+    by_id = any(map(version.is_withdrawn, (case.patient, case.pseudonym)))
+    return by_id or version.shows_withdrawn(frame.picture for frame in case.frames)
+
+
+def _check_key(latest: Dataset, cases: Sequence[ExaminedEye], store: DatasetStore) -> None:
+    """Format 1 noted no key. It was another if the same crops now get other pseudonyms."""
+    earlier = {picture: e.id for e in latest.entries for picture in latest.pictures[e.row]}
+    same = [
+        earlier[frame.picture].startswith(case.pseudonym)
+        for case in cases
+        for frame in case.frames
+        if frame.picture in earlier
+    ]
+    if same and not any(same):
+        raise wrong_key(latest.manifest.name, store.keys)
 
 
 def _read(
     export: RawExport, review: Review, options: Options, run: Runner
 ) -> tuple[dict[str, Report], list[Screened]]:
-    reader = OcrReader(review.folder / "ocr") if has_ocr() else None
-    abbreviations = Abbreviations.load(options.abbreviations or review.abbreviations)
-    read_report = ReportReader(export.folder, reader, options.encoding, abbreviations)
-    screen = Screener(export.folder, review.folder, reader)
+    abbreviations, ocr = (
+        Abbreviations.load(options.abbreviations or review.abbreviations),
+        has_ocr(),
+    )
+
+    def reader(number: str) -> OcrReader | None:
+        return OcrReader(review.folder / examination_folder(number)) if ocr else None
+
+    def read_report(number: str) -> Callable[[], Report]:
+        read = ReportReader(export.folder, reader(number), options.encoding, abbreviations)
+        return partial(read, export.reports[number])
+
+    def screen(frame: Frame) -> Callable[[], Screened]:
+        screener = Screener(export.folder, review.folder, reader(frame.name.number))
+        return partial(screener, _task(frame, export, review))
+
     numbers = sorted({frame.name.number for frame in export.frames} & export.reports.keys())
 
     # As one list of calls, so that workers start and load the OCR models once.
-    calls: list[Callable[[], Any]] = [partial(read_report, export.reports[n]) for n in numbers]
-    calls += [partial(screen, _task(frame, export, review)) for frame in export.frames]
+    calls: list[Callable[[], Any]] = [*map(read_report, numbers), *map(screen, export.frames)]
     task = f"Reading {len(numbers)} reports and {len(export.frames)} frames"
     results = list(run(call, batched(calls, BATCH_FILES), task))
     return dict(zip(numbers, results, strict=False)), results[len(numbers) :]
@@ -136,7 +183,7 @@ def _task(frame: Frame, export: RawExport, review: Review) -> Task:
 def _cases(
     export: RawExport,
     review: Review,
-    options: Options,
+    key: Key,
     reports: dict[str, Report],
     frames: list[Screened],
 ) -> list[ExaminedEye]:
@@ -146,9 +193,9 @@ def _cases(
     cases = []
     for name, own in by_eye.items():
         report = reports.get(name.number)
-        pseudonym = options.pseudonyms.of("examination", name.number)
+        pseudonym = key.pseudonym("examination", name.number)
         admission = report.identity.patient_number if report else None
-        patient = options.pseudonyms.of("patient", admission) if admission else pseudonym
+        patient = key.pseudonym("patient", admission) if admission else pseudonym
         case = ExaminedEye(
             name, own, export.reports.get(name.number, []), report, pseudonym, patient
         )
@@ -162,7 +209,7 @@ def _cases(
 
 def _records(
     case: ExaminedEye, review: Review, options: Options, leakage: Leakage
-) -> Iterator[Record]:
+) -> Iterator[Pictured]:
     groups = [[crop] for crop in case.crops] if options.per == "image" else [case.crops]
     for crops in filter(None, groups):
         name = crops[0].frame.name if options.per == "image" else case.name
@@ -180,5 +227,5 @@ def _records(
             blood_flow=case.flow,
             split=split,
         )
-        leakage.add(record, (crop.crop_digest for crop in crops))
-        yield record
+        leakage.add(record, pictures := [crop.picture for crop in crops])
+        yield record, pictures

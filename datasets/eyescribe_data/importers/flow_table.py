@@ -10,10 +10,9 @@ from eyescribe_data.fields import (
     ARTERY_NAMES,
     INDEX_NAMES,
     PaperName,
-    check_flow,
     parse_eye,
     parse_id,
-    parse_readings,
+    usable_flow,
 )
 from eyescribe_data.importers.readers import Line, read_table
 from eyescribe_data.importers.spec import check_distinct, header_key, named, usual_columns
@@ -38,7 +37,7 @@ class FlowTable:
         self._read_header(table.headers)
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._unused = dict.fromkeys(line.place for line in table.lines)
-        self._has_rows = bool(table.lines)
+        self._rows = len(table.lines)
         self._eyes_given: dict[str, set[Eye | None]] = defaultdict(set)
         for line in table.lines:
             try:
@@ -100,46 +99,66 @@ class FlowTable:
             yield _Entry(line.place, eye, readings, line.fault)
         yield from (_Entry(line.place, e, cells(e), line.fault) for e in EYES if cells(e))
 
-    def flow_of(self, record_id: str, number: str, patient: str, eye: Eye | None) -> Flow | None:
-        """Raises if a row for this record is faulty."""
+    @property
+    def is_by_number(self) -> bool:
+        """Its rows are named as in paper 2: by ultrasound number, perhaps with an eye's digit."""
+        return self._key == "number" or all(map(PaperName.of, self._entries))
+
+    def flow_of(
+        self, record_id: str, number: str, patient: str, eye: Eye | None
+    ) -> tuple[Flow | None, list[str]]:
+        """The record's usable values, and why each of the others is left out."""
         keys = [record_id, str(PaperName(number, eye, "")) if number and eye else "", number]
         for key in [patient] if self._key == "patient_id" else keys:
             entries = self._entries.get(key, [])
             if eye is None and len({entry.eye for entry in entries}) > 1:
-                raise InputError(f"{self.name} has flow for each eye. Give it one, in `eye`.")
+                return None, [f"{self.name} has flow for each eye. Give the record one, in `eye`."]
             if entries := [e for e in entries if e.eye is None or eye in (None, e.eye)]:
                 return self._merged(entries, eye)
-        return None
+        return None, []
 
-    def _merged(self, entries: list[_Entry], eye: Eye | None) -> Flow | None:
-        flow: Flow = dict.fromkeys(FLOW_FIELDS)
+    def _merged(self, entries: list[_Entry], eye: Eye | None) -> tuple[Flow | None, list[str]]:
+        values: dict[str, set[float]] = defaultdict(set)
+        reasons = []
         for entry in entries:
             self._unused.pop(entry.place, None)
-            if entry.eye is None:
+            if entry.eye is None and eye:
                 self._eyes_given[entry.place].add(eye)
-        for entry in entries:
-            try:
-                if entry.fault:
-                    raise InputError(entry.fault)
-                for field, value in (parse_readings(entry.readings) or {}).items():
-                    if value is not None and flow[field] not in (None, value):
-                        raise InputError(f"an earlier row has another {field}. Keep one.")
-                    flow[field] = flow[field] if value is None else value
-                check_flow(flow)
-            except InputError as error:
-                raise InputError(f"{entry.place}: {error}") from None
-        return flow if any(value is not None for value in flow.values()) else None
+            flow, faults = (None, [entry.fault]) if entry.fault else usable_flow(entry.readings)
+            for field, value in (flow or {}).items():
+                if value is not None and values[field] - {value}:
+                    faults.append(f"an earlier row has another {field}. Keep one.")
+                values[field] |= set() if value is None else {value}
+            reasons += [f"{entry.place}: {fault}" for fault in faults]
+        flow, faults = usable_flow({f: str(min(v)) for f, v in values.items() if len(v) == 1})
+        return flow, reasons + [f"{entries[-1].place}: {fault}" for fault in faults]
+
+    def check_use(self, for_both_eyes: bool) -> None:
+        """Call it once every record has asked for its flow."""
+        if self._rows and len(self._unused) == self._rows:
+            raise InputError(
+                f"No row of {self.name} matches a record. Give both files the same `id` or "
+                "`ultrasound_number`, or pass --eye-from-name if images are named NUMBER_1.jpg."
+            )
+        for place, eyes in self._eyes_given.items():
+            if len(eyes) > 1 and not for_both_eyes:
+                raise sideless(place)
 
     def warnings(self) -> list[str]:
-        warnings = [] if self._has_rows else [f"{self.name} has no blood-flow rows."]
+        warnings = [] if self._rows else [f"{self.name} has no blood-flow rows."]
         if self._unused:
             warnings.append(
                 f"{len(self._unused)} blood-flow row(s) match no record, first "
                 f"{next(iter(self._unused))}."
             )
-        if shared := sum(len(eyes) > 1 for eyes in self._eyes_given.values()):
-            warnings.append(f"{shared} blood-flow row(s) name no eye, and were given to both.")
         if self._other_columns:
             columns = ", ".join(self._other_columns)
             warnings.append(f"Not imported from {self.name}: the column(s) {columns}.")
         return warnings
+
+
+def sideless(place: str) -> InputError:
+    return InputError(
+        f"{place}: its blood flow names no eye, and the patient has records of both. Say which eye "
+        "it is of, or pass --flow-for-both-eyes."
+    )

@@ -4,31 +4,37 @@ JSON may have R2Gen's, paper 2's or DeepEyeNet's layout, or a record on each lin
 """
 
 import csv
-import io
 import json
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from python_calamine import CalamineError, CalamineWorkbook
-
-from eyescribe_data.documents import read_bytes, read_text, unguarded
-from eyescribe_data.errors import InputError
+from eyescribe_data.documents import ENCODING_REMEDY, read_text, unguarded
+from eyescribe_data.errors import InputError, shortened
 from eyescribe_data.fields import split_named
 from eyescribe_data.importers.spec import flow_field, header_key
+from eyescribe_data.importers.workbooks import (
+    MAX_CELL_CHARACTERS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    WORKBOOK_SUFFIXES,
+    Row,
+    check_row,
+    long_cell,
+    read_workbook,
+)
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 HEADER_SEARCH_ROWS = 20
-ENCODING_REMEDY = "Name its encoding with --encoding (Excel on Chinese Windows writes gbk)."
+MAX_LINE_CHARACTERS = 10 * MAX_CELL_CHARACTERS
 
 _SURPLUS = "it has more cells than the header. Put quotes round text with commas."
 _PLAIN = str.maketrans("\r\xa0", "\n ", "\0")
 
-Grid = Iterator[list[Any]]
+Grid = Iterator[Row]
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _key = lru_cache(maxsize=256)(header_key)
@@ -55,18 +61,18 @@ def read_table(
 ) -> Table:
     """From the one delimiter or sheet with a header for which `check_header` does not raise."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        grids = _sheets(path)
+        grids = {f"sheet {name}": iter(rows) for name, rows in read_workbook(path).items()}
     else:
-        text = read_text(path, encoding, remedy)
-        grids = {f"delimiter {mark!r}": _delimited(path, text, mark) for mark in ",\t;|，"}
+        text = text_lines(path, encoding, remedy)
+        grids = {f"delimiter {mark!r}": delimited(path, text, mark) for mark in ",\t;|，"}
     found = {}
     fault, widest = InputError("it is empty."), -1
     for name, grid in grids.items():
         try:
-            for number, headers in _header_candidates(grid):
+            for headers in _header_candidates(grid):
                 try:
                     check_header(headers)
-                    found[name] = number, headers
+                    found[name] = headers
                     break
                 except InputError as error:
                     if len(headers) > widest:  # the likeliest to have been meant as the header
@@ -78,9 +84,10 @@ def read_table(
     if len(found) > 1:
         raise InputError(f"{path} has such a table with {' and with '.join(found)}. Keep one.")
 
-    [(name, (header_row, headers))] = found.items()
+    [(name, headers)] = found.items()
     lines = []
-    for number, values in enumerate(grids[name], header_row + 1):
+    for number, values in grids[name]:
+        check_row(f"{path.name}, row {number}", values)
         cells = [unguarded(cell_text(value)) for value in values]
         if any(cells):
             by_header = dict(zip(headers, cells, strict=False))
@@ -89,46 +96,50 @@ def read_table(
     return Table(headers, lines)
 
 
-def _delimited(path: Path, text: str, delimiter: str) -> Grid:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # too long a cell fails its row
+def text_lines(path: Path, encoding: str, remedy: str = ENCODING_REMEDY) -> list[str]:
+    """With their ends. Not str.splitlines, which also cuts at characters that a report may hold."""
+    text = read_text(path, encoding, remedy)
+    if max(text.count("\n"), text.count("\r")) > 2 * MAX_ROWS:
+        raise _too_long(path)
+    lines = re.findall(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text)
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise long_cell(f"{path.name}, line {number}")
+    return lines
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(f"{path} is past the limit of {MAX_ROWS:,} rows. Split it.")
+
+
+def delimited(path: Path, lines: list[str], delimiter: str) -> Grid:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     # Strict, because an unclosed quote would swallow the rows after it.
-    lines = io.StringIO(text, newline="")
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        yield from rows
+        yield from enumerate(rows, 1)
     except csv.Error as error:
         raise InputError(
             f"{path.name}, line {rows.line_num}: {error}. Look for an unmatched quotation mark."
         ) from None
 
 
-def _sheets(path: Path) -> dict[str, Grid]:
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        return {
-            f"sheet {name}": iter(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
-            for name in book.sheet_names
-        }
-    except CalamineError as error:
-        raise InputError(f"Cannot open {path} as a workbook: {error}. Save it again.") from None
-
-
-def _header_candidates(grid: Grid) -> Iterator[tuple[int, list[str]]]:
-    """The first rows, with their numbers: a title may stand above the header."""
+def _header_candidates(grid: Grid) -> Iterator[list[str]]:
+    """The first rows: a title may stand above the header."""
     above: list[str] = []
-    for number, values in zip(range(1, HEADER_SEARCH_ROWS + 1), grid, strict=False):
-        keys = [header_key(cell_text(value)) for value in values]
+    for _, values in islice(grid, HEADER_SEARCH_ROWS):
+        keys = [header_key(shortened(cell_text(value))) for value in values[: MAX_COLUMNS + 1]]
         headers = _stacked(above, keys)
         while headers and not headers[-1]:
             headers.pop()
         if headers:
-            yield number, headers
+            yield headers
         above = keys
 
 
 def _stacked(above: list[str], keys: list[str]) -> list[str]:
     """A header of two rows, with each artery in a merged cell over its three indices."""
-    merged = list(above)
+    merged = above + [""] * (len(keys) - len(above))
     for column in range(1, len(merged)):
         merged[column] = merged[column] or merged[column - 1]
     columns = list(zip_longest(above, merged, keys, fillvalue=""))
@@ -140,6 +151,8 @@ def _stacked(above: list[str], keys: list[str]) -> list[str]:
 def cell_text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(cell_text, value)).strip()
+    if isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS:
+        return value  # it is refused next, so it is not copied
     if value is None or str(value).lower() == "nan":  # as pandas and NumPy write a gap
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -156,11 +169,15 @@ _decode = json.JSONDecoder(object_pairs_hook=_Object).decode
 
 def read_json(path: Path, encoding: str) -> Table:
     text = read_text(path, encoding, ENCODING_REMEDY)
+    if max(text.count("{") // 4, text.count("[") // 4, text.count(",") // 20) > MAX_ROWS:
+        raise _too_long(path)
     try:
         reader = _document if path.suffix.lower() == ".json" else _json_lines
-        lines = list(reader(path, text))
+        lines = list(islice(reader(path, text), MAX_ROWS + 1))
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a list of records.") from None
+    if len(lines) > MAX_ROWS:
+        raise _too_long(path)
     if lines and not any(line.cells for line in lines):
         raise InputError(f"{lines[0].place}: {lines[0].fault or 'it is empty.'}")
     return Table(list(dict.fromkeys(key for line in lines for key in line.cells)), lines)
@@ -199,7 +216,9 @@ def _records(place: str, item: Any) -> Iterator[Line]:
         yield Line(place, {}, "it is not a JSON object. Write each record between { and }.")
     elif item and all(isinstance(value, _Object) for _, value in item):
         for image, record in item:  # DeepEyeNet maps image paths to records
-            yield _line(f"{place} ({image})" if item[1:] else place, [("image", image), *record])
+            yield _line(
+                f"{place} ({shortened(image)})" if item[1:] else place, [("image", image), *record]
+            )
     else:
         yield _line(place, list(item))
 
@@ -207,7 +226,7 @@ def _records(place: str, item: Any) -> Iterator[Line]:
 def _line(place: str, pairs: list[tuple[str, Any]]) -> Line:
     cells: dict[str, str] = {}
     for name, value in pairs:
-        key = _key(name)
+        key = _key(shortened(name))
         if key in cells:
             return Line(place, cells, f"it has {key} twice. Keep one.")
         if key == "lesion_boxes":
@@ -217,6 +236,8 @@ def _line(place: str, pairs: list[tuple[str, Any]]) -> Line:
             cells |= _line(place, [(prefix + inner, item) for inner, item in value]).cells
         else:
             cells[key] = cell_text(_as_dicts(value))
+        if len(cells.get(key, "")) > MAX_CELL_CHARACTERS:
+            raise long_cell(place)
     try:
         "".join([place, *cells, *cells.values()]).encode()
     except UnicodeEncodeError:

@@ -1,11 +1,9 @@
 """Users' files to rows of text by field, and each row to a record that lacks only its images."""
 
 import ast
-import os
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -16,27 +14,28 @@ from pydantic import TypeAdapter, ValidationError
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import (
     PaperName,
-    check_flow,
     parse_eye,
     parse_id,
     parse_keywords,
     parse_patient,
-    parse_readings,
     parse_report,
     parse_split,
     split_named,
+    usable_flow,
 )
 from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS
-from eyescribe_data.importers.flow_table import FlowTable
+from eyescribe_data.importers.flow_table import FlowTable, sideless
+from eyescribe_data.importers.image_folder import ImageFolder
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
-    WORKBOOK_SUFFIXES,
     Line,
+    Table,
     read_json,
     read_table,
 )
-from eyescribe_data.importers.spec import Columns, Spec
+from eyescribe_data.importers.spec import Columns, Spec, check_unused, header_key, holds_text
+from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
 from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
 from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
@@ -58,6 +57,7 @@ class ParsedFiles:
     rows: list[Row] = field(default_factory=list)
     fields: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
+    is_json: bool = False
 
 
 def source_files(sources: Sequence[Path]) -> list[Path]:
@@ -80,7 +80,7 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
 
 
 def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
-    parsed = ParsedFiles()
+    parsed = ParsedFiles(is_json=all(file.suffix.lower() == ".json" for file in files))
     unused: dict[str, None] = {}
     for path in files:
         if path.suffix.lower() not in _SUFFIXES:
@@ -92,10 +92,10 @@ def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
         if not table.lines:
             raise InputError(f"{path} has no records. Check that it is the right file.")
         try:
-            columns = spec.locate(table.headers)
+            columns, others = _columns(table, spec)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        rows = [row for line in table.lines for row in _rows(line, columns)]
+        rows = [row for line in table.lines for row in _rows(line, columns, spec)]
 
         # A lone test.csv may be a trial of the tool. DeepEyeNet's names always mean a split.
         split = _split_in_name(path) if files[1:] or "deepeyenet" in path.name.lower() else None
@@ -105,13 +105,31 @@ def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
             parsed.warnings.append(
                 f"{path.name} holds the {split} split alone. Name its folder to import all three."
             )
-        used = {key for column in columns.values() for key in column.column}
-        unused |= dict.fromkeys(key for key in table.headers if key and key not in used)
+        unused |= dict.fromkeys(others)
         parsed.rows += rows
         parsed.fields |= {name for name, _ in columns}
+    if spec.last_row_counts:
+        parsed.rows = list({row.fields.get("id") or row.place: row for row in parsed.rows}.values())
     if unused:
         parsed.warnings.append(f"Not imported: the column(s) {', '.join(unused)}.")
     return parsed
+
+
+def _columns(table: Table, spec: Spec) -> tuple[Columns, list[str]]:
+    """Each field's columns, and the headers of those that are not imported."""
+
+    def cells(key: str) -> list[str]:
+        return [line.cells.get(key, "") for line in table.lines]
+
+    # A `diagnosis` of numbers is a label, and no part of the report.
+    impressions = (c for (name, _), c in spec.locate(table.headers).items() if name == "impression")
+    labels = {key for c in impressions for key in c.column if not holds_text(cells(key))}
+    columns = spec.locate([key for key in table.headers if key not in labels])
+    used = {key for column in columns.values() for key in column.column}
+    others = [key for key in table.headers if key not in {"", *used, *map(header_key, spec.ignore)}]
+    for key in others:
+        check_unused(key, cells(key), {name for name, _ in columns}, spec)
+    return columns, others
 
 
 def _split_in_name(path: Path) -> Split | None:
@@ -119,7 +137,7 @@ def _split_in_name(path: Path) -> Split | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def _rows(line: Line, columns: Columns) -> Iterator[Row]:
+def _rows(line: Line, columns: Columns, spec: Spec) -> Iterator[Row]:
     texts = {key: column.extract(line.cells) for key, column in columns.items()}
     shared = {name: text for (name, eye), text in texts.items() if eye is None}
     if line.fault or len(shared) == len(texts):
@@ -129,6 +147,8 @@ def _rows(line: Line, columns: Columns) -> Iterator[Row]:
 
     if "image" not in shared:  # a row per patient
         eyes = [eye for eye in EYES if any(own[eye].values())]
+        if eyes[1:] and any(map(shared.get, FLOW_FIELDS)) and not spec.flow_for_both_eyes:
+            raise sideless(line.place)
         # With no id at all, an image's name keeps the row's two eyes in one split.
         names = [*map(shared.get, ("patient_id", "id", "number")), own["left"].get("image")]
         patient = next(filter(None, names), own["right"].get("image", ""))
@@ -151,63 +171,26 @@ def _rows(line: Line, columns: Columns) -> Iterator[Row]:
         yield Row(line.place, shared, str(error))
 
 
-class ImageFolder:
-    """Finds the files that a table names, inside the image folder and nowhere else."""
-
-    def __init__(self, path: Path) -> None:
-        if not path.is_dir():
-            raise InputError(f"There is no image folder {path}. Pass the right one with --images.")
-        self.path, self.root = path, path.resolve()
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-
-    def find(self, name: str) -> Path:
-        """Under `root`. As on Windows, either slash will do, and case does not matter."""
-        written = PureWindowsPath(name)
-        readings = [written.parts]
-        if written.drive:  # it is from another machine, so only its end can apply here
-            readings = [written.parts[start:] for start in range(1, len(written.parts))]
-        for parts in readings:
-            with suppress(OSError, ValueError, RuntimeError):  # not a possible file name
-                path = self.root
-                for part in parts:
-                    path = self._child(path, part.replace("\\", "/"))
-                real = path.resolve()
-                if not real.is_relative_to(self.root):
-                    raise InputError(
-                        f"image {name} is not in {self.path}, but outside it. Copy it there, "
-                        "or pass a folder that holds it with --images."
-                    )
-                if real.is_file():
-                    return real
-        raise InputError(
-            f"image {name} is not in {self.path}. Pass the right folder with --images."
-        )
-
-    def _child(self, folder: Path, name: str) -> Path:
-        if os.path.lexists(folder / name) or not folder.resolve().is_relative_to(self.root):
-            return folder / name
-        if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            for entry in folder.iterdir():
-                listing.setdefault(_folded(entry.name), []).append(entry.name)
-        alike = self._listings[folder].get(_folded(name), [])
-        return folder / (alike[0] if len(alike) == 1 else name)
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
 class PendingRecord(NamedTuple):
     record: Record
     files: list[Path]
+    dropped: list[str]
+    """Why each of its blood-flow values that cannot be right is left out."""
 
 
 class RecordBuilder:
     def __init__(
-        self, rows: Sequence[Row], spec: Spec, folder: ImageFolder, flow: FlowTable | None
+        self,
+        rows: Sequence[Row],
+        spec: Spec,
+        folder: ImageFolder,
+        flow: FlowTable | None,
+        earlier_splits: Mapping[str, Split],
     ) -> None:
+        """`earlier_splits` has those of the patients that these rows are appended to."""
         self.spec, self.folder, self.flow = spec, folder, flow
+        self.earlier_splits = earlier_splits
+        self.keywords_alone = not any(map(_report, rows))
         self.stated_splits: dict[str, Split] = {}
         for row in rows if spec.split == "stated" else ():
             if split := split_named(row.fields.get("split", "")):
@@ -232,9 +215,9 @@ class RecordBuilder:
         if not 1 <= len(names) <= MAX_IMAGES:
             raise InputError(f"it names {len(names)} images. A record has 1 to {MAX_IMAGES}.")
         files = [self.folder.find(name) for name in names]
-        report = parse_report(fields["report"])
+        report = parse_report(_report(row))
         keywords = parse_keywords(_items(fields["keywords"]))
-        if not report and not keywords:
+        if not (report or keywords or self.keywords_alone):  # among labels, none is an answer
             raise InputError("it has neither a report nor keywords. Fill one in.")
 
         record_id, number = parse_id(fields["id"]), parse_id(fields["number"])
@@ -247,12 +230,13 @@ class RecordBuilder:
                 record_id = str(name)
         record_id = record_id or normalise(files[0].relative_to(self.folder.root).as_posix())
 
-        flow = parse_readings({name: fields[name] for name in FLOW_FIELDS})
-        check_flow(flow or {})
-        if joined := self.flow and self.flow.flow_of(record_id, number, patient or "", eye):
-            if flow not in (None, joined):
-                raise InputError("its blood flow differs from the flow table's. Keep one.")
-            flow = joined
+        flow, dropped = usable_flow({name: fields[name] for name in FLOW_FIELDS if fields[name]})
+        if self.flow:
+            joined, faults = self.flow.flow_of(record_id, number, patient or "", eye)
+            if flow and joined and flow != joined:
+                flow = joined = None
+                faults.append("its blood flow differs from the flow table's. Keep one.")
+            flow, dropped = flow or joined, dropped + faults
         record = Record(
             id=record_id,
             patient_id=patient,
@@ -264,7 +248,7 @@ class RecordBuilder:
             boxes=_boxes(fields["lesion_boxes"], len(files)),
             split=self._split(fields["split"], patient, record_id),
         )
-        return PendingRecord(record, files)
+        return PendingRecord(record, files, dropped)
 
     def _patient(self, row: Row) -> str | None:
         """An examination's number stands in for a missing id, which keeps its eyes together."""
@@ -278,9 +262,17 @@ class RecordBuilder:
             return random_split(record_id, seed, shares)
         if stated and self.spec.split == "stated":
             return parse_split(stated)
-        if patient and patient in self.stated_splits:
-            return self.stated_splits[patient]
+        if patient and (
+            known := self.earlier_splits.get(patient) or self.stated_splits.get(patient)
+        ):
+            return known
         return split_of(patient or record_id, seed, shares)
+
+
+def _report(row: Row) -> str:
+    """Its description and then its impression, unless the first holds the second already."""
+    description, impression = row.fields.get("report", ""), row.fields.get("impression", "")
+    return description if impression in description else f"{description}\n{impression}".strip()
 
 
 def paper_name(row: Row) -> PaperName | None:

@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
-from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES
 from eyescribe_data.record import Eye
 from eyescribe_data.splits import SHARES, Shares, Splitting
@@ -18,18 +19,61 @@ from eyescribe_data.text import Language, normalise
 # By field. The first that a file has is taken.
 USUAL_HEADERS = {
     "id": ("id", "uid", "record_id", "image_id"),
-    "patient_id": ("patient_id", "subject_id", "患者编号", "患者id", "病历号"),
+    "patient_id": (
+        *("patient_id", "subject_id", "患者编号", "患者id", "病历号", "mrn", "patient_number"),
+        *("patient_no", "pid", "pt_id", "medical_record_number", "medical_record_no"),
+        *("hospital_number", "hospital_no", "nhs_number", "participant_id", "patient", "subject"),
+        *("病人id", "病人编号", "患者号", "病人号", "病案号", "住院号", "门诊号", "登记号"),
+    ),
     "number": ("ultrasound_number", "ultrasound_no", "ultrasound_id", "超声号", "检查号"),
     "eye": ("eye", "side", "laterality", "眼别"),
-    "image": ("image", "images", "image_path", "image_paths", "图像", "图片"),
-    "report": ("report", "finding", "findings", "clinical_description", "报告"),
-    "keywords": ("keywords", "keyword", "关键词"),
+    "image": (
+        *("image", "images", "image_path", "image_paths", "图像", "图片"),
+        *("image_name", "image_file", "filename", "fundus", "文件名"),
+    ),
+    "report": (
+        *("report", "finding", "findings", "clinical_description", "报告", "report_text"),
+        *("description", "描述", "所见", "检查所见", "超声所见", "影像所见", "超声描述"),
+    ),
+    "impression": (
+        *("impression", "impressions", "conclusion", "conclusions", "diagnosis", "assessment"),
+        *(
+            "超声提示",
+            "超声诊断",
+            "影像诊断",
+            "诊断意见",
+            "检查结论",
+            "印象",
+            "提示",
+            "结论",
+            "诊断",
+        ),
+    ),
+    "keywords": ("keywords", "keyword", "关键词", "diagnostic_keywords"),
     "split": ("split", "划分"),
     "lesion_boxes": ("lesion_boxes",),
     **{f"{a}_{i}": (f"{a}_{i}",) for a in ARTERY_NAMES for i in INDEX_NAMES},
 }
 _OF_THE_ROW = {"id", "patient_id", "number", "eye", "split"}
 Usual = dict[tuple[str, Eye | None], list[str]]
+
+# For the header keys of columns that no field takes.
+_PATIENT = re.compile(
+    r"patient|subject|participant|(?:^|_)(?:mrn|pt|pat|uhid|emr|ehr|nhs|chart|person)(?:_|id|no|$)"
+    r"|(?:hosp\w*|record|admission|case|clinic)_?(?:no|num|id|#)|患者|病人|病[历案例]|住院|门诊|卡号"
+)
+_ABOUT_A_PATIENT = re.compile(
+    r"(?:^|_|patient)(?:age|sex|gender|dob|birth|race|ethnic|history|type|class|date|note|positi)"
+    r"|年龄|性别|出生|类型|来源|病史|日期|时间|科室"
+)
+_NAME = re.compile(r"(?:(?:patient|pt|full)_?)?name|(?:患者|病人)?姓名")
+_REPORT = re.compile(
+    r"impress|conclu|diagnos|finding|report|interpret|opinion|诊断|印象|提示|结论|所见|报告"
+)
+_ABOUT_A_REPORT = re.compile(
+    r"(?:^|_)(?:id|no|number|date|time|by|code|icd\d*|status|type|path|file|doctor|physician)(?:_|$)"
+    r"|referr|reporter|reporting|clinical_diag|临床诊断|日期|时间|医[生师]|状态|[号码人者]$"
+)
 
 SPEC_FILE = "eyescribe-spec.yaml"
 """Beside the imported file, it applies unless another is named."""
@@ -97,6 +141,8 @@ class Column(Section):
     """Several are joined, a line each."""
     pattern: re.Pattern[str] | None = None
     """The field is this expression's first group, and empty where it does not match."""
+    optional: bool = False
+    """In a file without this column, the field is looked for under its usual headers."""
 
     @model_validator(mode="before")
     @classmethod
@@ -138,12 +184,18 @@ Columns = dict[tuple[str, Eye | None], Column]
 class Spec(Document):
     columns: dict[str, Mapped] = Field(default_factory=dict)
     """By field. Fields that are left out are looked for under their usual headers."""
+    ignore: list[str] = Field(default_factory=list)
+    """Columns that are left out on purpose."""
     images: Path = Path()
     """The image folder, from the folder of the imported file."""
     flow: Path | None = None
     """A separate blood-flow table, likewise."""
     eye_from_name: bool | None = None
-    """Whether images are named as in paper 2. By default, told from the names."""
+    """Whether images are named as in paper 2. By default, only in that paper's own layout."""
+    flow_for_both_eyes: bool = False
+    """Blood flow that names no eye belongs to both."""
+    last_row_counts: bool = False
+    """The file is a history, in which a row replaces any earlier one with its id."""
     language: Language | None = None
     dictionary: list[str] = Field(default_factory=list)
     synthetic: bool = False
@@ -168,6 +220,7 @@ class Spec(Document):
     def locate(self, headers: Sequence[str]) -> Columns:
         """Each field's columns among `headers`. Raises if they will not do."""
         found: Columns = {}
+        headers = [key for key in headers if key not in map(header_key, self.ignore)]
         for field, mapped in self.columns.items():
             sides: dict[Eye | None, Column] = (
                 {"left": mapped.left, "right": mapped.right}
@@ -175,23 +228,52 @@ class Spec(Document):
                 else {None: mapped}
             )
             for eye, named in sides.items():
-                for name in named.column:
-                    if header_key(name) not in headers:
-                        raise InputError(
-                            f"there is no column {name}, which the spec names. Correct either."
-                        )
                 keys = tuple(map(header_key, named.column))
-                found[field, eye] = named.model_copy(update={"column": keys})
-        usual = {key: c for key, c in usual_columns(headers).items() if key[0] not in self.columns}
+                if not (lacking := [n for n in named.column if header_key(n) not in headers]):
+                    found[field, eye] = named.model_copy(update={"column": keys})
+                elif not named.optional:
+                    raise InputError(
+                        f"there is no column {lacking[0]}, which the spec names. Correct either."
+                    )
+        # A spec that names the report's columns has named all of them.
+        taken = {field for field, _ in found} | (
+            {"impression"} if "report" in self.columns else set()
+        )
+        usual = {key: c for key, c in usual_columns(headers).items() if key[0] not in taken}
         found |= {key: Column(column=tuple(columns)) for key, columns in usual.items()}
         fields = {field for field, _ in found}
-        if "image" not in fields or not fields & {"report", "keywords"}:
+        if "image" not in fields or not fields & {"report", "impression", "keywords"}:
             raise InputError(
-                "it needs an `image` column, and `report` or `keywords`. "
-                "Correct the header, or map it with --spec."
+                "it needs an `image` column, and `report` or `keywords`, and has "
+                f"{shortened(', '.join(headers), 400)}. Correct the header, or map it with --spec."
             )
         check_distinct(usual, [key for c in found.values() for key in c.column], headers)
         return found
+
+
+def check_unused(key: str, cells: Sequence[str], fields: Collection[str], spec: Spec) -> None:
+    """Refuses to leave out a column that looks like a patient's id or a part of the report."""
+    filled, remedy = [cell for cell in cells if cell], None
+    if _REPORT.search(key):
+        if holds_text(filled) and not (_ABOUT_A_REPORT.search(key) or "report" in spec.columns):
+            remedy = "looks like part of the report. Add it to `report` with --spec"
+    elif "patient_id" in fields:
+        return
+    elif _NAME.fullmatch(key):
+        if len(set(filled)) < len(filled):
+            remedy = "names a patient twice. Give each patient a number in a column `patient_id`"
+    elif filled and _PATIENT.search(key) and not _ABOUT_A_PATIENT.search(key):
+        remedy = "looks like a patient's id. Rename it `patient_id`"
+    if remedy:
+        raise InputError(
+            f"the column {key} would be lost, and it {remedy}, or leave it out with "
+            f"--ignore {shlex.quote(key)}."
+        )
+
+
+def holds_text(cells: Iterable[str]) -> bool:
+    """As opposed to numbers, such as grades or the 0 and 1 of a label."""
+    return any(re.search(r"[^\W\d_]", cell) for cell in cells)
 
 
 def load_spec(path: Path | None) -> Spec:

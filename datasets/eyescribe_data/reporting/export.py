@@ -4,7 +4,7 @@ import io
 import json
 import re
 import tempfile
-from itertools import count
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from PIL import Image
 from eyescribe_data.batches import with_progress
 from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
+from eyescribe_data.images import without_tags
 from eyescribe_data.importers.records import ANNOTATION_FILE
 from eyescribe_data.importers.spec import SPEC_FILE
 from eyescribe_data.record import FLOW_FIELDS, SPLITS
@@ -21,6 +22,8 @@ from eyescribe_data.store import Dataset
 
 FLOW_FILE = "blood_flow.csv"
 _SUFFIXES = {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif"}
+_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(?:com|lpt)[\d¹²³]")
+"""Names that Windows cannot give to a file."""
 
 
 def export(dataset: Dataset, folder: Path) -> None:
@@ -42,10 +45,11 @@ def _write(dataset: Dataset, folder: Path) -> None:
     manifest = dataset.manifest
     groups: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
     flows = []
-    taken: set[str] = set()
+    uses: Counter[str] = Counter()
     for record in with_progress(dataset.records(), f"Exporting {manifest.label}", manifest.records):
-        paths = [f"images/{_file_name(record.id, image, taken)}" for image in record.images]
-        for path, image in zip(paths, record.images, strict=True):
+        images = [*map(without_tags, record.images)]  # format 1 stored them with their tags
+        paths = [f"images/{_file_name(record.id, image, uses)}" for image in images]
+        for path, image in zip(paths, images, strict=True):
             (folder / path).write_bytes(image)
         groups[record.split].append(
             {
@@ -71,12 +75,12 @@ def _write(dataset: Dataset, folder: Path) -> None:
     (folder / SPEC_FILE).write_bytes(yaml.safe_dump(spec, allow_unicode=True, encoding="utf-8"))
 
 
-def _file_name(record_id: str, image: bytes, taken: set[str]) -> str:
+def _file_name(record_id: str, image: bytes, uses: Counter[str]) -> str:
     """An id is the user's text, so it is never used as a path. Windows ignores case."""
     stem = re.sub(r"[^\w-]", "_", re.sub(r"\.[A-Za-z]{3,4}$", "", record_id))[:60]
+    stem = f"_{stem}" if not stem or _DEVICE.fullmatch(stem) else stem
     kind = Image.open(io.BytesIO(image)).format or ""
-    suffix = _SUFFIXES.get(kind, kind.lower())
-    names = (f"{stem}{f'-{n}' * (n > 1)}.{suffix}" for n in count(1))
-    name = next(name for name in names if name.casefold() not in taken)
-    taken.add(name.casefold())
-    return name
+    uses[stem.casefold()] += 1
+    # No stem holds a dot, so a numbered name cannot be another record's.
+    number = f".{n}" if (n := uses[stem.casefold()]) > 1 else ""
+    return f"{stem}{number}.{_SUFFIXES.get(kind, kind.lower())}"

@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from eyescribe_data.documents import write_file
+
 TEMPLATES = Path(__file__).with_name("templates")
 
 _CHINESE_FONTS = ("wqy", "notosanscjk", "sourcehansans", "msyh", "simhei", "pingfang", "stheiti")
@@ -22,7 +24,7 @@ def render(template: Path, /, **values: Any) -> bytes:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    path.write_bytes(render(TEMPLATES / template, **values))
+    write_file(path, render(TEMPLATES / template, **values))
 
 
 def chinese_font() -> str | None:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe.tracking.leases import close_abandoned_runs
-from eyescribe_data.errors import InputError
+from eyescribe_data.errors import InputError, printable
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -25,12 +25,18 @@ def open_settings() -> Settings:
     return settings
 
 
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def show_progress() -> None:
     """On standard error, unless the program has set up logging for itself."""
     for package in ("eyescribe", "eyescribe_data"):
         logger = logging.getLogger(package)
         if not logger.hasHandlers():
-            logger.addHandler(logging.StreamHandler())
+            logger.addHandler(handler := logging.StreamHandler())
+            handler.setFormatter(_Printable())
             logger.setLevel(logging.INFO)
             logger.propagate = False
 

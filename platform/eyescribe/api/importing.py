@@ -11,6 +11,7 @@ from eyescribe.cluster.pool import FileWork
 from eyescribe.scoring.display import Part, Result
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.run import import_files, spec_for
+from eyescribe_data.publishing import mode_of
 from eyescribe_data.record import Split
 from eyescribe_data.splits import Splitting
 from eyescribe_data.store import Dataset
@@ -32,10 +33,11 @@ class DatasetVersion:
 
     @staticmethod
     def of(dataset: Dataset) -> "DatasetVersion":
-        shown = {"name", "version", "fingerprint", "language", "synthetic", "splits"}
+        shown = {"name", "version", "fingerprint", "language", "synthetic"}
         return DatasetVersion(
             **dataset.manifest.model_dump(include=shown),
-            records=dataset.manifest.records,
+            splits=dataset.splits,
+            records=len(dataset.entries),
             with_blood_flow=sum(entry.flow is not None for entry in dataset.entries),
             path=str(dataset.shards.folder),
         )
@@ -51,6 +53,8 @@ class DatasetVersion:
 class ImportResult(Result, DatasetVersion):
     rows: int
     rejected: int
+    dropped_values: int
+    """The blood-flow values that cannot be right, and were left out of their records."""
     rejects_file: str | None
     warnings: list[str]
 
@@ -70,9 +74,14 @@ def import_data(
     dictionary: str | Path | None = None,
     encoding: str = "utf-8",
     eye_from_name: bool | None = None,
+    flow_for_both_eyes: bool = False,
+    ignore: str | Sequence[str] | None = None,
     split: Splitting | None = None,
     split_seed: int | None = None,
+    append: bool = False,
+    replace: bool = False,
     strict: bool = False,
+    skip_bad_rows: bool = False,
     rejects: str | Path | None = None,
     workers: PositiveInt | None = None,
 ) -> ImportResult:
@@ -81,13 +90,15 @@ def import_data(
     if not sources:
         raise InputError("There is nothing to import. Name a table, a JSON file or their folder.")
     settings, base = open_settings(), spec_for(sources, Path(spec) if spec else None)
-    terms = [*base.dictionary, *read_dictionary(Path(dictionary))] if dictionary else None
+    terms = [*base.dictionary, *read_dictionary(Path(dictionary), encoding)] if dictionary else None
     flags = {
         "images": Path(images).absolute() if images else None,
         "flow": Path(flow).absolute() if flow else None,
         "language": language,
         "dictionary": terms,
         "eye_from_name": eye_from_name,
+        "flow_for_both_eyes": flow_for_both_eyes or None,
+        "ignore": [*base.ignore, *([ignore] if isinstance(ignore, str) else ignore or ())],
         "split": split,
         "split_seed": split_seed,
     }
@@ -98,6 +109,8 @@ def import_data(
         spec=base.model_copy(update={k: v for k, v in flags.items() if v is not None}),
         encoding=encoding,
         strict=strict,
+        skip_bad_rows=skip_bad_rows,
+        mode=mode_of(append, replace),
         rejects_file=Path(rejects) if rejects else None,
         run=FileWork(settings, workers),
     )
@@ -105,6 +118,7 @@ def import_data(
         **vars(DatasetVersion.of(imported.dataset)),
         rows=imported.rows,
         rejected=len(imported.rejects),
+        dropped_values=len(imported.dropped_values),
         rejects_file=str(imported.rejects_file) if imported.rejects_file else None,
         warnings=imported.warnings,
     )

@@ -1,8 +1,7 @@
 """What is done with trained models: `Predictor`, `evaluate`, `compare` and `promote`."""
 
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,13 +10,15 @@ from pydantic import PositiveInt
 
 from eyescribe.api.calls import checked, open_settings
 from eyescribe.cluster.connect import connect, has_cluster
+from eyescribe.comparison.destination import Destination
 from eyescribe.comparison.formats import digest, method, warnings_of
-from eyescribe.comparison.plan import check, plan
+from eyescribe.comparison.plan import Origin, check, plan
 from eyescribe.comparison.results import Comparison
 from eyescribe.data.datasets import open_dataset
 from eyescribe.evaluation.results import Evaluation
 from eyescribe.inference.bundle import for_scoring, read_metadata
-from eyescribe.recipes.loading import Overrides
+from eyescribe.recipes.loading import Overrides, deciding_settings
+from eyescribe.recipes.schema import Recipe
 from eyescribe.registry.references import find_bundle
 from eyescribe.scoring.bootstrap import Difference
 from eyescribe.scoring.display import SCORE_NAMES, Part, Result, TextTable, number, with_interval
@@ -49,13 +50,15 @@ class Predictor:
         *,
         keywords: str | Sequence[str] = (),
         flow: Mapping[str, float | None] | None = None,
+        anyway: bool = False,
     ) -> "Prediction":
         """For one record. Each image is a path, a file's bytes, a Pillow image or an array.
 
         Without `keywords`, a model that reads them predicts them. `flow` has any of `oa_psv` …
-        `pca_ri`.
+        `pca_ri`. Without `anyway`, an image that is unlike the training images gets no report,
+        and more images than a training record had are refused.
         """
-        return self._model.predict(images, keywords, flow)
+        return self._model.predict(images, keywords, flow, anyway)
 
 
 @checked
@@ -101,10 +104,10 @@ def compare(
     items: str | Path | Sequence[str | Path],
     data: str,
     *,
-    out: str | Path = "comparison",
+    out: str | Path | None = None,
     seeds: int | str | Sequence[int] = 1,
     overrides: Overrides | None = None,
-    split: Split = "test",
+    split: Split = "val",
     lexicon: str | Path | None = None,
     meteor: bool = True,
     workers: PositiveInt | None = None,
@@ -113,7 +116,7 @@ def compare(
 
     `seeds` is how many to train each recipe with, or a list of them. The same call resumes.
     """
-    settings, folder = open_settings(), Path(out)
+    settings = open_settings()
     named = [str(items)] if isinstance(items, str | Path) else [*map(str, items)]
     if not named:
         raise InputError("There is nothing to compare. Name tables, recipes or models.")
@@ -121,17 +124,25 @@ def compare(
     dataset = open_dataset(settings.datasets, data)
     options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
     check(tables, dataset, split)
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write in {folder}. Name a folder of yours with --out.")
+    rows = [(row.name, [*map(_identity, row.origins)]) for t in tables for row in t.contenders]
+    question = rows, dataset.manifest.fingerprint, split
+    destination = Destination.of(Path(out) if out else None, question)
     with connect(settings) if has_cluster(settings) else nullcontext():  # once for all its runs
         from eyescribe.comparison.run import run_comparison
 
-        comparison, run_id = run_comparison(tables, dataset, options, settings, workers, folder)
+        comparison, run_id = run_comparison(
+            tables, dataset, options, settings, workers, destination
+        )
     of_rows = dict.fromkeys(w for table in comparison.tables for w in warnings_of(table))
     fields: dict[str, Any] = vars(comparison) | {"warnings": [*comparison.warnings, *of_rows]}
-    return ComparisonResult(**fields, run_id=run_id, path=str(folder.resolve()))
+    return ComparisonResult(**fields, run_id=run_id, path=str(destination.folder.resolve()))
+
+
+def _identity(origin: Origin) -> object:
+    """Settings at their defaults are left out, so that a release's new key changes nothing."""
+    if isinstance(origin, Path):
+        return str(origin)
+    return sorted(deciding_settings(origin).items() - deciding_settings(Recipe()).items())
 
 
 @dataclass(frozen=True, repr=False)
@@ -174,7 +185,7 @@ def promote(
     force: bool = False,
     workers: PositiveInt | None = None,
 ) -> PromotionResult:
-    """Make a model @champion, if it beats a constant report and is no worse than the champion.
+    """Make a model @champion, if it clearly beats a constant and is no worse than the champion.
 
     `model` is NAME for its @candidate, NAME@ALIAS, NAME@VERSION or a run id.
     """

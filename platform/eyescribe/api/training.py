@@ -10,7 +10,8 @@ from eyescribe.cluster.connect import connect
 from eyescribe.data.datasets import DEFAULT_DATASET, for_training, open_dataset, scored
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.inference.warnings import model_warnings
-from eyescribe.recipes.loading import Overrides, check_continues, flatten, load_recipe
+from eyescribe.recipes.effect import check_effect, stated_keys
+from eyescribe.recipes.loading import SWEEPS, Overrides, check_continues, flatten, load_recipe
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Sweep, load_sweep
 from eyescribe.registry.references import default_name, find_bundle
@@ -46,6 +47,8 @@ class TrainedModel(Result):
     """The key in `val` by which that epoch was chosen."""
     val: Figures
     """Validation scores, from predicted keywords if the model reads keywords."""
+    val_left_out: int
+    """The validation records whose patient or picture is in the training split too."""
     val_expert_keywords: Figures | None
     val_derived_keywords: Figures | None
     constant_val_bleu4: float | None
@@ -116,18 +119,23 @@ def train(
     unfinished run instead of resuming it.
     """
     settings, loaded = open_settings(), load_recipe(str(recipe), overrides or ())
+    stated = stated_keys(loaded, str(recipe))
     if loaded.without_reports and not _has_reports(settings, data):
         log.info(f"{data} has no reports, so {loaded.without_reports} is trained.")
-        loaded = load_recipe(loaded.without_reports, overrides or ())
+        recipe = loaded.without_reports
+        loaded = load_recipe(recipe, overrides or ())
+        stated = stated_keys(loaded, recipe)
     dataset = open_for_training(settings, data, loaded, name)
     earlier = None if init is None else find_bundle(str(init), settings)
-    if earlier:
-        check_continues(loaded, read_metadata(earlier).recipe)
+    continued = read_metadata(earlier).recipe if earlier else None
+    if continued:
+        check_continues(loaded, continued)
+    check_effect(stated, [loaded], continued)
     from eyescribe.training.run import train_once
 
     unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
-    run = train_once(loaded, dataset, settings, unfinished, earlier)
-    delivered = vars(_deliver(run, settings, name))
+    with train_once(loaded, dataset, settings, unfinished, earlier) as run:
+        delivered = vars(_deliver(run, settings, name))
     return TrainingResult(**delivered, resumed_from_epoch=run.resumed_from_epoch)
 
 
@@ -146,6 +154,8 @@ def tune(
         log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT_DATASET)
         data = DEFAULT_DATASET
     dataset = open_for_training(settings, data, loaded.recipe, name)
+    stated = stated_keys(loaded.recipe, str(sweep), SWEEPS) | loaded.search.space.keys()
+    check_effect(stated, loaded.corners())
     unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
     return sweep_and_register(loaded, dataset, settings, unfinished, name)
 
@@ -171,7 +181,9 @@ def sweep_and_register(
     with connect(settings):
         from eyescribe.training.ray_tune import run_sweep
 
-        finished = run_sweep(sweep, dataset, settings, unfinished)
+        name = name or default_name(dataset.manifest.name, sweep.recipe.name)
+        with run_sweep(sweep, dataset, settings, unfinished) as finished:
+            winner = _deliver(finished.winner, settings, name)
     trials = []
     for run in finished.trials:
         best = run.best.validation if run.epochs else None
@@ -185,19 +197,23 @@ def sweep_and_register(
         }
         trial |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
         trials.append(trial)
-    name = name or default_name(dataset.manifest.name, sweep.recipe.name)
-    delivered = vars(replace(_deliver(finished.winner, settings, name), run_id=finished.run_id))
+    delivered = vars(replace(winner, run_id=finished.run_id))
     return SweepResult(**delivered, trials=trials, winner=finished.winner.id)
 
 
 def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> TrainedModel:
     """Describes a finished run's model, after registering it if it has a name."""
     from eyescribe.registry.models import Registry
+    from eyescribe.registry.promotion import Candidate, promote_first
 
     registry, plan, validation = Registry(settings, run.client), run.plan, run.best.validation
     warnings, registered = run.warnings() + model_warnings(plan.metadata), None
-    if name:  # before the download, which does not wait for a server that is down
-        version, aliases = registry.register(name, run.id, warnings)
+    if name and run.is_deleted:
+        warnings.append(f"Run {run.id} was deleted in MLflow, so it is not registered.")
+    elif name:  # before the download, which does not wait for a server that is down
+        version = registry.register(name, run.id, warnings)
+        warnings += promote_first(registry, Candidate(name, version, run.id))
+        aliases = sorted(alias for alias, of in registry.aliases_of(name).items() if of == version)
         registered = Registered(name=name, version=version, aliases=aliases)
     origin = plan.metadata.keywords.origin if plan.metadata.keywords else None
     return TrainedModel(
@@ -206,6 +222,7 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         best_epoch=run.best.epoch,
         objective=plan.objective.key,
         val=validation.scores,
+        val_left_out=len(run.experiment.dataset.seen),
         val_expert_keywords=validation.with_own_keywords if origin == "expert" else None,
         val_derived_keywords=validation.with_own_keywords if origin == "derived" else None,
         constant_val_bleu4=plan.constant if plan.objective is BLEU4 else None,

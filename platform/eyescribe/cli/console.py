@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
@@ -32,6 +34,7 @@ LexiconName = Annotated[
     str | None,
     typer.Option("--lexicon", help="fundus, ultrasound or a .yaml file. By default the first two."),
 ]
+Encoding = Annotated[str, typer.Option(help="Of text files, such as gbk.")]
 Workers = Annotated[
     int | None,
     typer.Option(min=1, help="Ray Data workers; by default as many as pay. 1 needs no Ray."),
@@ -44,13 +47,15 @@ class Output:
 
     def show(self, value: Mapping[str, Any], *readable: Part) -> None:
         """The result: `value` under --json, else `readable`. Its warnings go to stderr."""
+        from eyescribe_data.errors import printable
+
         if self.as_json:
-            print(json.dumps(value, ensure_ascii=False), file=self.stream)
+            print(printable(json.dumps(value, ensure_ascii=False)), file=self.stream)
         else:
             print_parts(readable, self.stream)
         self.stream.flush()
         for warning in value.get("warnings", ()):
-            print(f"Warning: {warning}", file=sys.stderr)
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
 
     def show_result(self, result: Result) -> None:
         self.show(result.as_json(), *result.parts())
@@ -61,7 +66,7 @@ def command(as_json: bool = False) -> Iterator[Output]:
     """Standard output is kept for the result. Ray's banners, which no setting hides, go."""
     from eyescribe.api.calls import show_progress
     from eyescribe.settings import guard_this_process, tune_gc
-    from eyescribe_data.errors import InputError
+    from eyescribe_data.errors import InputError, printable
 
     tune_gc()
     guard_this_process()
@@ -70,9 +75,27 @@ def command(as_json: bool = False) -> Iterator[Output]:
         os.dup2(2, 1)  # for native code
         try:
             yield Output(stream, as_json)
-        except InputError as error:
-            print(f"Error: {error}", file=sys.stderr)
+        except Exception as error:
+            if not (message := str(error) if isinstance(error, InputError) else _of_disk(error)):
+                raise
+            print(f"Error: {printable(message)}", file=sys.stderr)
             raise typer.Exit(USAGE_ERROR) from None
+
+
+def _of_disk(error: Exception) -> str | None:
+    """A message for a file that could not be written or read, by us or by a library."""
+    full = re.search(
+        "No space left|quota exceeded|disk is full|disk I/O error|File too large", str(error)
+    )
+    file = error.filename if isinstance(error, OSError) else None
+    if full:
+        from eyescribe.settings import Settings
+
+        settings = Settings.from_environment()
+        file = file or (settings.sqlite_file if "sqlite" in str(error) else None)
+        where = file or f"in {settings.storage} or {tempfile.gettempdir()}"
+        return f"Cannot write {where}: the disk is full ({full[0]}). Make room, and run this again."
+    return f"Cannot use {file}: {getattr(error, 'strerror', '')}. Check the path." if file else None
 
 
 def open_settings() -> "Settings":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import eyescribe
-from eyescribe.cli.console import AsJson, command, open_settings
+from eyescribe.cli.console import AsJson, Encoding, command, open_settings
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
@@ -21,7 +21,11 @@ Language = Annotated[
     Literal["en", "zh"] | None, typer.Option(help="By default, that of the reports.")
 ]
 Dictionary = Annotated[Path | None, typer.Option(help="Chinese terms, one a line.")]
-Encoding = Annotated[str, typer.Option(help="Of text files, such as gbk.")]
+Append = Annotated[bool, typer.Option("--append", help="Keep the latest version's records too.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Do without them, however many.")]
+KeyFile = Annotated[
+    Path | None, typer.Option(help="The pseudonyms' secret; by default one in EYESCRIBE_HOME.")
+]
 FileWorkers = Annotated[
     int | None, typer.Option(min=1, help="Ray Data workers; 1 needs no Ray. By default by size.")
 ]
@@ -48,6 +52,12 @@ def import_data(
     eye_from_name: Annotated[
         bool | None, typer.Option(help="NUMBER_1.jpg is a left eye, and NUMBER_2.jpg a right.")
     ] = None,
+    flow_for_both_eyes: Annotated[
+        bool, typer.Option("--flow-for-both-eyes", help="If blood flow names no eye.")
+    ] = False,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out; may be repeated.")
+    ] = None,
     split: Annotated[
         Literal["stated", "patient", "random"] | None,
         typer.Option(
@@ -56,8 +66,13 @@ def import_data(
         ),
     ] = None,
     split_seed: Annotated[int | None, typer.Option(help="By default 0.")] = None,
+    append: Append = False,
+    replace: Replace = False,
     strict: Annotated[
         bool, typer.Option("--strict", help="Store nothing if a row is bad.")
+    ] = False,
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Store the rest even if over 5% are bad.")
     ] = False,
     rejects: Annotated[Path | None, typer.Option(help="List bad rows in this .csv.")] = None,
     workers: FileWorkers = None,
@@ -77,7 +92,12 @@ def import_data(
             eye_from_name=eye_from_name,
             split=split,
             split_seed=split_seed,
+            flow_for_both_eyes=flow_for_both_eyes,
+            ignore=ignore,
+            append=append,
+            replace=replace,
             strict=strict,
+            skip_bad_rows=skip_bad_rows,
             rejects=rejects,
             workers=workers,
         )
@@ -88,16 +108,19 @@ def build(
     raw: Annotated[Path, typer.Argument(help="A folder of scanner frames and reports.")],
     name: Name,
     review: Annotated[
-        Path | None, typer.Option(help="For the page and your corrections; by default NAME-review.")
+        Path | None, typer.Option(help="For the page and your corrections; by default in the home.")
     ] = None,
     boxes: Annotated[Path | None, typer.Option(help="A table of crops to use instead.")] = None,
     abbreviations: Annotated[
         Path | None, typer.Option(help="By default abbreviations.yaml in the review folder.")
     ] = None,
     per: Annotated[Literal["image", "eye"], typer.Option(help="What makes a record.")] = "image",
-    key: Annotated[
-        Path | None, typer.Option(help="The pseudonyms' secret; by default one in EYESCRIBE_HOME.")
-    ] = None,
+    key: KeyFile = None,
+    append: Append = False,
+    replace: Replace = False,
+    skip_name_check: Annotated[
+        bool, typer.Option("--skip-name-check", help="Without OCR, store unchecked crops.")
+    ] = False,
     language: Language = None,
     dictionary: Dictionary = None,
     encoding: Encoding = "utf-8",
@@ -111,24 +134,31 @@ def build(
     """Screen, crop, read and de-identify a hospital's raw ultrasound export."""
     with command(as_json) as output:
         from eyescribe.cluster.pool import FileWork
-        from eyescribe_data.building.deidentify import Pseudonyms
+        from eyescribe_data import DatasetStore
+        from eyescribe_data.building.review import default_folder
         from eyescribe_data.building.run import Options, build_dataset
+        from eyescribe_data.keys import Keyring
+        from eyescribe_data.publishing import mode_of
+        from eyescribe_data.store import check_name
         from eyescribe_data.text import read_dictionary
 
+        check_name(name)
         settings = open_settings()
+        store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
         options = Options(
-            review=review or Path(f"{name}-review"),
-            pseudonyms=Pseudonyms.load(key) if key else Pseudonyms.kept_in(settings.home),
+            review=review or default_folder(settings.home, name),
+            mode=mode_of(append, replace),
+            skip_name_check=skip_name_check,
             boxes=boxes,
             abbreviations=abbreviations,
             per=per,
             language=language,
-            dictionary=read_dictionary(dictionary) if dictionary else (),
+            dictionary=read_dictionary(dictionary, encoding) if dictionary else (),
             encoding=encoding,
             split=split,
             split_seed=split_seed,
         )
-        built = build_dataset(settings.datasets, raw, name, options, FileWork(settings, workers))
+        built = build_dataset(store, raw, name, options, FileWork(settings, workers))
         value, summary = described(built.dataset)
         counts = built.counts
         output.show(
@@ -151,10 +181,18 @@ def list_datasets(as_json: AsJson = False) -> None:
     """List every version of every dataset."""
     with command(as_json) as output:
         store = open_settings().datasets
-        manifests = [d.manifest for name in store.names() for d in store.every_version(name)]
+        versions = [dataset for name in store.names() for dataset in store.every_version(name)]
+        manifests = [dataset.manifest for dataset in versions]
+        warnings = [
+            f"{d.manifest.reference} hides {len(d.withdrawn)} record(s) of withdrawn patients that "
+            f"are still on disk. `eyescribe dataset withdraw {d.manifest.name}` erases them."
+            for d in versions
+            if d.withdrawn
+        ]
         shown = {"name", "version", "fingerprint", "language", "synthetic", "splits"}
         output.show(
-            {"datasets": [manifest.model_dump(include=shown) for manifest in manifests]},
+            {"datasets": [manifest.model_dump(include=shown) for manifest in manifests]}
+            | {"warnings": warnings},
             TextTable(
                 ["Dataset", "Language", "Train", "Val", "Test", "Fingerprint"],
                 [[m.label, m.language, *m.splits.values(), m.fingerprint] for m in manifests],
@@ -231,22 +269,28 @@ def export(
 @app.command()
 def withdraw(
     name: Annotated[str, typer.Argument(help="A dataset.")],
-    patient: Annotated[list[str], typer.Option(help="A patient id; may be repeated.")],
+    patient: Annotated[
+        list[str] | None, typer.Option(help="A patient id; may be repeated.")
+    ] = None,
+    corrections: Annotated[
+        list[Path] | None, typer.Option(help="Another folder of saved corrections to search.")
+    ] = None,
+    key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add a version without a patient, and keep them out of later ones."""
+    """Erase a patient from every version and all that came of it, and keep them out."""
     with command(as_json) as output:
-        from eyescribe_data.withdrawal import withdraw
+        from eyescribe.erasure.withdrawal import withdraw
 
-        done = withdraw(open_settings().datasets, name, patient)
+        done = withdraw(open_settings(), name, patient or [], corrections or [], key)
         value, summary = described(done.dataset)
-        reminder = (
-            f"Their records are still in {', '.join(done.still_in)}. "
-            "`eyescribe dataset delete` removes a version."
-        )
+        figures = {
+            field: getattr(done, field) for field in ("removed", "erased", "still_in", "models")
+        }
         output.show(
-            value | {"removed": done.removed, "still_in": done.still_in, "warnings": [reminder]},
+            value | figures | {"warnings": done.out_of_reach},
             f"{summary}, {done.removed} removed",
+            *(f"Erased from {place}" for place in done.erased),
         )
 
 
@@ -254,7 +298,7 @@ def withdraw(
 def delete(
     reference: Annotated[str, typer.Argument(help="NAME@VERSION.", metavar="VERSION")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it affects.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first in a terminal.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove a version with its caches for good, and list the models trained on it."""
@@ -266,12 +310,14 @@ def delete(
         if reference != dataset.manifest.reference:
             raise InputError(f"Name the version to delete, such as {dataset.manifest.reference}.")
 
-        from eyescribe.training import deletion
+        from eyescribe.erasure import deletion
 
         lineage = deletion.trained_on(settings, reference)
         caches = deletion.caches_of(settings, dataset, lineage.runs)
         if not dry_run:
-            if sys.stdin.isatty() and not yes:
+            if not yes:
+                if not sys.stdin.isatty():
+                    raise InputError(f"This deletes {reference} for good. Add --yes to do so.")
                 print(f"Delete {reference} for good? [y/N] ", end="", file=sys.stderr, flush=True)
                 if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                     raise InputError("Nothing was deleted.")

@@ -1,5 +1,6 @@
 """`demo`: the whole path on synthetic data."""
 
+import json
 import logging
 import os
 import sys
@@ -69,22 +70,25 @@ def demo(
         response = requests.post(
             f"{url}/v1/models/{name}/reports",
             files={"image": scan.read_bytes()},
+            data={"flow": json.dumps(entry.flow)},
             headers={"Authorization": f"Bearer {os.environ.get(TOKEN_VARIABLE, 'none').strip()}"},
             timeout=REQUEST_TIMEOUT_S,
         )
         response.raise_for_status()
         sample = {"generated": response.json()["report"], "true": entry.report}
+        keywords = response.json()["keywords"]
         output.show(
             {
                 "model": bundle,
                 "synthetic": True,
                 "rows": evaluation.rows,
-                "sample": sample,
+                "sample": sample | {"keywords": keywords, "flow": entry.flow},
                 "mlflow": mlflow_url,
                 "url": url,
             },
             f"The endpoint's report for the first test scan, {entry.id}:",
             TextTable(["Generated", "True"], [list(sample.values())]),
+            f"From the scan's blood flow and its predicted keywords: {', '.join(keywords)}",
             f"MLflow:   {mlflow_url}",
             f"Page:     {url}",
             curl_example(url, name, str(scan)),

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,83 +20,128 @@ from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
     from eyescribe.explanation.measures import Contrast, Measures
+    from eyescribe.inference.bundle import BundleMetadata
     from eyescribe_data.record import Flow
     from eyescribe_data.store import Dataset
 
+Table = dict[str, list[Any]]
+NO_DRAFT = "No draft. To get one all the same, add --anyway."
 
 Images = Annotated[list[Path] | None, typer.Argument(help="One record's images.")]
 Keywords = Annotated[str, typer.Option(help="Phrases between commas; else predicted.")]
 FlowValues = Annotated[str, typer.Option(help="Nine values between commas, or JSON.")]
+Anyway = Annotated[
+    bool, typer.Option("--anyway", help="Also for unfamiliar images, or more than training had.")
+]
 
 
 def predict(
     model: Model,
-    images: Images = None,
+    images: Annotated[
+        list[Path] | None, typer.Argument(help="One record's images, or a folder of records.")
+    ] = None,
     keywords: Keywords = "",
     flow: FlowValues = "",
     data: Annotated[str | None, typer.Option(help="Write for a whole dataset instead.")] = None,
-    out: Annotated[Path | None, typer.Option(help="With --data: a .csv or .parquet file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .parquet file, with a row an image or record.")
+    ] = None,
+    anyway: Anyway = False,
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a report for one record's images, or for every record of a dataset."""
+    """Write a report for one record's images, for each image of a folder, or for a dataset."""
     with command(as_json) as output:
+        from eyescribe_data.documents import check_destination
         from eyescribe_data.errors import InputError
 
-        if images and not (data or out):
-            _predict_record(model, images, keywords, flow, output)
-        elif data and out and not (images or keywords or flow):
-            _predict_dataset(model, data, out, workers, output)
+        many = bool(out or data or any(map(Path.is_dir, images or ())))
+        if bool(images) == bool(data) or (data and not out):
+            raise InputError("Give one record's images, a folder, or else --data and --out.")
+        if many and (keywords or flow):
+            raise InputError("--keywords and --flow are for one record. Leave them out.")
+        if out:
+            check_destination(out)
+        if data:
+            _show_table(*_of_dataset(model, data, anyway, workers), out, output)
+        elif many:
+            _show_table(*_of_files(model, images or [], anyway), out, output)
         else:
-            raise InputError("Give one record's images, or else --data and --out.")
+            _predict_record(model, images or [], keywords, flow, anyway, output)
 
 
 def _predict_record(
-    model: str, images: list[Path], keywords: str, flow: str, output: Output
+    model: str, images: list[Path], keywords: str, flow: str, anyway: bool, output: Output
 ) -> None:
-    from eyescribe.inference.warnings import of_record
+    from eyescribe.inference.bundle import read_metadata
+    from eyescribe.inference.warnings import check_image_count
     from eyescribe.registry.references import find_bundle
     from eyescribe_data.fields import parse_flow, parse_keywords
-    from eyescribe_data.images import read_image
+    from eyescribe_data.images import MAX_IMAGES, read_image
 
     phrases, readings = parse_keywords(keywords), parse_flow(flow)
-    contents = [read_image(path) for path in images]
+    contents = [read_image(path) for path in images[: MAX_IMAGES + 1]]
     folder = find_bundle(model, open_settings())
+    if not anyway:
+        check_image_count(read_metadata(folder), len(images))
 
     from eyescribe.inference import predictor
 
     loaded = predictor.Model(folder)
-    query = loaded.query(contents, phrases, readings)
-    prediction, unfamiliar = (
-        loaded.infer([query])[0].prediction,
-        loaded.out_of_distribution(query.features),
-    )
-    warnings = [*map(str, of_record(loaded.metadata, unfamiliar, phrases, readings))]
+    prediction = loaded.draft([loaded.query(contents, phrases, readings, anyway)])[0].prediction
     lines = [prediction.report] if prediction.report is not None else []
     if source := prediction.keyword_source:
-        lines.append(f"{source.title()} keywords: {', '.join(prediction.keywords)}")
-    output.show({**asdict(prediction), "warnings": warnings}, *lines)
+        lines.append(f"{source.title()} keywords: {', '.join(prediction.keywords) or 'none'}")
+    output.show(asdict(prediction), *([NO_DRAFT] if prediction.abstained else lines))
 
 
-def _predict_dataset(model: str, data: str, out: Path, workers: int | None, output: Output) -> None:
+def _of_dataset(
+    model: str, data: str, anyway: bool, workers: int | None
+) -> "tuple[Table, BundleMetadata]":
     from eyescribe.data.datasets import open_dataset
     from eyescribe.inference.bundle import for_model, read_metadata
-    from eyescribe.inference.warnings import model_warnings
     from eyescribe.registry.references import find_bundle
-    from eyescribe_data.documents import check_destination, write_table
 
-    check_destination(out)
     settings = open_settings()
     dataset = open_dataset(settings.datasets, data)
     folder = find_bundle(model, settings)
-    metadata, records = read_metadata(folder), dataset.manifest.records
+    metadata = read_metadata(folder)
     from eyescribe.evaluation.batch import open_reader
 
-    write_table(out, open_reader(folder, for_model(dataset, metadata), settings, workers).table())
-    output.show(
-        {"records": records, "path": str(out.resolve()), "warnings": model_warnings(metadata)},
-        f"Wrote {records} rows to {out}",
-    )
+    return open_reader(folder, for_model(dataset, metadata), settings, workers).table(
+        anyway
+    ), metadata
+
+
+def _of_files(model: str, paths: list[Path], anyway: bool) -> "tuple[Table, BundleMetadata]":
+    from eyescribe.registry.references import find_bundle
+
+    folder = find_bundle(model, open_settings())
+    from eyescribe.evaluation.image_files import draft_each, image_files
+    from eyescribe.inference import predictor
+
+    files, loaded = image_files(paths), predictor.Model(folder)
+    return draft_each(loaded, files, anyway), loaded.metadata
+
+
+def _show_table(
+    table: "Table", metadata: "BundleMetadata", out: Path | None, output: Output
+) -> None:
+    from eyescribe.inference.warnings import model_warnings
+    from eyescribe_data.documents import write_table
+
+    records, abstained = len(table["abstained"]), sum(table["abstained"])
+    warnings = model_warnings(metadata)
+    if abstained:
+        warnings.append(f"{abstained} row(s) have no draft. The column `warnings` says why.")
+    value: dict[str, Any] = {"records": records, "abstained": abstained, "warnings": warnings}
+    if out:
+        write_table(out, table)
+        output.show(value | {"path": str(out.resolve())}, f"Wrote {records} rows to {out}")
+    else:
+        rows = list(zip(*table.values(), strict=True))
+        value["rows"] = [dict(zip(table, row, strict=True)) for row in rows]
+        output.show(value, TextTable(list(table), rows))
 
 
 def explain(
@@ -112,12 +157,14 @@ def explain(
     split: Split = "test",
     records: Annotated[int, typer.Option(min=1, help="Most records to measure on.")] = 200,
     lexicon: LexiconName = None,
+    anyway: Anyway = False,
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what each word of a report attends to, or measure whether that matters."""
     with command(as_json) as output:
         from eyescribe.data.datasets import open_dataset, sample
+        from eyescribe.evaluation.unseen import unseen
         from eyescribe.inference.bundle import for_scoring, read_metadata
         from eyescribe.registry.references import find_bundle
         from eyescribe_data.documents import check_destination
@@ -145,10 +192,11 @@ def explain(
         if one_record or not dataset:
             # A record's stored flow is not the user's choice, so its being unused is no news.
             used = readings if flow or metadata.flow else None
-            _explain_record(bundle, contents, phrases, used, out, output)
+            _explain_record(bundle, contents, phrases, used, anyway, out, output)
             return
 
         dataset, loaded = for_scoring(dataset, metadata, split), load_lexicon(lexicon)
+        dataset, _, left_out = unseen(dataset, split, [metadata], settings.datasets)
         from eyescribe.evaluation.batch import open_reader
         from eyescribe.explanation.measures import measure
 
@@ -156,7 +204,8 @@ def explain(
         measures = measure(open_reader(bundle, dataset, settings, workers), entries, loaded)
         about = {"dataset": dataset.manifest.reference, "split": split}
         heading = f"{dataset.manifest.label}, {len(entries)} {split} records"
-        output.show(about | asdict(measures), heading, *_tables(measures))
+        warnings = {"warnings": [*measures.warnings, *left_out]}
+        output.show(about | asdict(measures) | warnings, heading, *_tables(measures))
 
 
 def _stored(dataset: "Dataset", record: str) -> tuple[list[bytes], "Flow | None"]:
@@ -174,16 +223,20 @@ def _explain_record(
     images: list[bytes],
     keywords: list[str],
     flow: "Flow | None",
+    anyway: bool,
     out: Path | None,
     output: Output,
 ) -> None:
     from eyescribe.explanation import attention, figure
     from eyescribe.inference import predictor
-    from eyescribe.inference.warnings import of_record
 
     model = predictor.Model(bundle)
-    query = model.query(images, keywords, flow)
-    result = attention.explain(model, query, model.infer([query])[0])
+    query = model.query(images, keywords, flow, anyway)
+    [draft] = model.draft([query])
+    if draft.prediction.abstained:
+        output.show(asdict(draft.prediction), NO_DRAFT)
+        return
+    result = attention.explain(model, query, draft)
     lines: list[Part] = [result.report]
     weights = result.keyword_weights | {k.upper(): v for k, v in result.artery_weights.items()}
     if weights:
@@ -199,13 +252,8 @@ def _explain_record(
             note += f", from {result.keyword_source} keywords"
         figure.draw(result, images, f"{note}:", out)
     lines.append(f"Figure: {out}" if out else "For the maps, add --out FILE.png or --json.")
-    warnings = [
-        *map(
-            str,
-            of_record(model.metadata, model.out_of_distribution(query.features), keywords, flow),
-        )
-    ]
-    extras = {"figure": out and str(out.resolve()), "warnings": warnings}
+    extras: dict[str, Any] = {"figure": out and str(out.resolve()), "abstained": False}
+    extras |= {"warnings": draft.prediction.warnings}
     output.show(asdict(result) | extras, *lines)
 
 

@@ -11,6 +11,7 @@ from eyescribe.cli.console import (
     AsJson,
     Assignments,
     Data,
+    Encoding,
     LexiconName,
     Model,
     Split,
@@ -49,7 +50,9 @@ def evaluate(
 
 
 def score(
-    hypotheses: Annotated[Path, typer.Argument(help="Generated reports, one a line.")],
+    hypotheses: Annotated[
+        Path, typer.Argument(help="Generated reports: .txt, .csv or COCO's .json.")
+    ],
     references: Annotated[list[Path], typer.Argument(help="True reports, in the same order.")],
     tokens: Annotated[
         Literal["whitespace", "words", "chars"], typer.Option(help="What counts as a token.")
@@ -58,6 +61,7 @@ def score(
         Literal["en", "zh"] | None, typer.Option(help="By default, that of the references.")
     ] = None,
     dictionary: Annotated[Path | None, typer.Option(help="Chinese terms, one a line.")] = None,
+    encoding: Encoding = "utf-8",
     lexicon: LexiconName = None,
     meteor: Meteor = True,
     as_json: AsJson = False,
@@ -66,13 +70,16 @@ def score(
     with command(as_json) as output:
         from eyescribe.evaluation.results import finding_tables, score_table
         from eyescribe.scoring.overlap import characters
-        from eyescribe.scoring.scorer import Scorer, Tokens, Truth, intervals_of, read_parallel
+        from eyescribe.scoring.report_files import read_parallel
+        from eyescribe.scoring.scorer import Scorer, Tokens, Truth, intervals_of
         from eyescribe_data.findings.lexicon import load_lexicon
         from eyescribe_data.text import Tokenizer, language_of, read_dictionary
 
-        written, true = read_parallel(hypotheses, references)
+        written, true = read_parallel(hypotheses, references, encoding)
         language = language or language_of(text for texts in true for text in texts)
-        tokenizer = Tokenizer(language, tuple(read_dictionary(dictionary) if dictionary else ()))
+        tokenizer = Tokenizer(
+            language, tuple(read_dictionary(dictionary, encoding) if dictionary else ())
+        )
         choices = {
             "words": Tokens.words(tokenizer),
             "whitespace": Tokens(str.split, "tokens between spaces"),
@@ -116,10 +123,10 @@ def compare(
         typer.Argument(help="Tables, recipes and models. `eyescribe recipes` lists the presets."),
     ],
     data: Data,
-    out: Annotated[Path, typer.Option(help="A folder for the results.")] = Path("comparison"),
+    out: Annotated[Path | None, typer.Option(help="A folder; by default comparison/.")] = None,
     seeds: Annotated[str, typer.Option(help="How many for each recipe, or a list: 1,5,9.")] = "1",
     assignments: Assignments = None,
-    split: Split = "test",
+    split: Split = "val",
     lexicon: LexiconName = None,
     meteor: Meteor = True,
     workers: Workers = None,

@@ -55,9 +55,15 @@ def up(
                 addresses.model_dump(exclude={"format_version"}),
                 f"MLflow:        {addresses.mlflow}",
                 f"Ray dashboard: {addresses.dashboard}",
-                "Ready. In another shell: ray job submit jobs/tune_cmn.py",
+                f"Ready. In another shell: {_first_job(addresses.dashboard)}",
             )
             wait_for_interrupt(servers)
+
+
+def _first_job(dashboard: str) -> str:
+    """A job runs in the folder where `up` was started, and only a checkout has jobs/."""
+    job = "jobs/tune_cmn.py" if Path("jobs/tune_cmn.py").is_file() else "-- eyescribe tune cmn"
+    return f"ray job submit --address {dashboard} {job}"
 
 
 def serve(
@@ -75,7 +81,7 @@ def serve(
         from eyescribe.serving.preflight import bundles_of, checked_service
 
         settings = open_settings()
-        service = checked_service(models or (), host, corrections, assignments or ())
+        service = checked_service(settings, models or (), host, corrections, assignments or ())
         require_free(port, "--port")
         bundles_of(service, settings)
         with connect(settings):
@@ -103,7 +109,7 @@ def deploy(
         settings = open_settings()
         require_cluster(settings)
         if not stop:
-            service = checked_service(models or (), host, corrections, assignments or ())
+            service = checked_service(settings, models or (), host, corrections, assignments or ())
             for bundle in bundles_of(service, settings):
                 from eyescribe.inference.predictor import Model
 
@@ -183,12 +189,12 @@ def promote(
     ] = None,
     name: Annotated[str | None, typer.Option(help="For a run id: the registered name.")] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Whatever the scores. This is recorded.")
+        bool, typer.Option("--force", help="Whatever the scores. Each draft then says so.")
     ] = False,
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a model @champion, if it beats a constant report and is no worse than the champion."""
+    """Make a model @champion, if it clearly beats a constant and is no worse than the champion."""
     with command(as_json) as output:
         output.show_result(
             eyescribe.promote(model, data=data, name=name, force=force, workers=workers)

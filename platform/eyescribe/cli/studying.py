@@ -36,6 +36,7 @@ def create(
     """Sample cases and write their reports."""
     with command(as_json) as output:
         from eyescribe.data.datasets import open_dataset, sample
+        from eyescribe.evaluation.unseen import unseen
         from eyescribe.inference.bundle import for_scoring, read_metadata
         from eyescribe.registry.references import find_model
         from eyescribe.study.store import Studies
@@ -47,6 +48,7 @@ def create(
         bundle = source.fetch(settings)
         metadata = read_metadata(bundle)
         dataset = for_scoring(dataset, metadata, split)
+        dataset, _, left_out = unseen(dataset, split, [metadata], settings.datasets)
 
         from eyescribe.evaluation.batch import open_reader
         from eyescribe.study.creation import design_study, parts_for
@@ -54,7 +56,7 @@ def create(
         parts, entries = parts_for(metadata, only), sample(dataset.reported(split), cases, seed)
         reader = open_reader(bundle, dataset, settings, workers)
         label = f"{source.name} version {source.version}" if source.version else model
-        design = design_study(name, label, reader, entries, parts, seed, settings.datasets)
+        design = design_study(name, label, reader, entries, parts, seed, left_out)
         studies.add(design)
 
         warnings = list(design.warnings)
@@ -67,13 +69,16 @@ def create(
             {"name": name, "cases": len(entries), "parts": parts, "items": items}
             | {"warnings": warnings},
             f"{name}: {len(entries)} cases, for {' and '.join(parts)}. Each rater gives {items} "
-            f"ratings. Next: eyescribe study serve {name}",
+            f"ratings. Next: eyescribe study serve {name} --rater NAME",
         )
 
 
 @app.command()
 def serve(
     name: Name,
+    rater: Annotated[
+        list[str] | None, typer.Option(help="Give this person a link too; may be repeated.")
+    ] = None,
     port: Port = 8100,
     host: Annotated[str, typer.Option(help="An address that raters can reach.")] = "127.0.0.1",
     as_json: AsJson = False,
@@ -85,15 +90,15 @@ def serve(
 
         import uvicorn
 
-        from eyescribe.study.site import build_site
+        from eyescribe.study.site import Images, build_site
         from eyescribe.study.store import Studies
         from eyescribe_data.errors import InputError
 
         settings = open_settings()
-        study, datasets = Studies(settings.storage).open(name), settings.datasets
-        data = study.design.dataset
-        kept = data.version in datasets.versions(data.name)
-        dataset = datasets.open(data.reference if kept else data.name)
+        study = Studies(settings.storage).open(name)
+        images, data = Images(study, settings.datasets), study.design.dataset
+        kept = images.dataset.manifest.version == data.version
+        invited = [*map(study.invite, rater or ([] if study.raters() else ["Rater 1"]))]
         try:
             listener = socket.create_server((host, port))
         except OSError as error:
@@ -104,10 +109,15 @@ def serve(
             [] if kept else [f"Version {data.version} is gone: images are {data.name}'s latest."]
         )
         if host != "127.0.0.1":
-            warnings.append("Pages travel unencrypted, and anyone with the link can see them.")
-        config = uvicorn.Config(build_site(study, dataset), log_level="warning", access_log=False)
-        url = f"http://{host}:{port}/{study.design.link}/"
-        output.show({"url": url, "warnings": warnings}, f"Give raters this link: {url}")
+            warnings.append("Pages travel unencrypted. Use a network that you trust.")
+        config = uvicorn.Config(build_site(study, images), log_level="warning", access_log=False)
+        raters = dict.fromkeys([*invited, *study.raters()])
+        links = {one: f"http://{host}:{port}/{study.design.link_of(one)}/" for one in raters}
+        output.show(
+            {"url": next(iter(links.values())), "links": links, "warnings": warnings},
+            "Give each rater their own link. For another rater, add --rater NAME.",
+            *(f"{one}: {link}" for one, link in links.items()),
+        )
         log.info("Press Ctrl-C to stop.")
         with listener, suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
@@ -124,7 +134,7 @@ def summary(
         from eyescribe.scoring.bootstrap import few_patients
         from eyescribe.study.store import Studies
         from eyescribe.study.summary import summarise
-        from eyescribe_data.documents import check_destination, to_csv
+        from eyescribe_data.documents import check_destination, to_csv, write_file
 
         study = Studies(open_settings().storage).open(name)
         design, ratings = study.design, study.ratings()
@@ -132,7 +142,7 @@ def summary(
             check_destination(out, [".csv"])
             header = ["rater", "case", "part", "condition", "score", "time"]
             rows = (rating.model_dump(mode="json") for rating in ratings)
-            out.write_bytes(to_csv(header, ([row[key] for key in header] for row in rows)))
+            write_file(out, to_csv(header, ([row[key] for key in header] for row in rows)))
         parts = {part: summarise(design, ratings, part) for part in design.parts}
         rated = {rating.case for rating in ratings}
         patients = len({case.patient for case in design.cases if case.id in rated})

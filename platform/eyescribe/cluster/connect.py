@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -12,10 +13,20 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from eyescribe.cluster.local import HEAD_VARIABLE, HOST, LOOPBACK, free_port, ray_head, running
+from eyescribe.cluster.local import (
+    HEAD_VARIABLE,
+    HOST,
+    LOOPBACK,
+    ServerError,
+    free_port,
+    ray_head,
+    running,
+)
 from eyescribe.cluster.ray_internals import await_data_threads, on_loopback
 from eyescribe.settings import Settings, listening, package_folders
-from eyescribe_data.errors import InputError
+from eyescribe_data.errors import InputError, shortened
+
+STARTS, JOIN_S = 2, 120
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +53,7 @@ def connect(settings: Settings) -> Iterator[None]:
             address = ours.ray
         elif not named:
             log.info("Starting a private Ray cluster")
-            port = free_port()
-            head = ray_head(settings, port, free_port(), discoverable=False)
-            stack.enter_context(head).wait_until_ready()
-            address = f"{HOST}:{port}"
+            address = stack.enter_context(private_cluster(settings))
         else:
             address, foreign = named, True
         _check_address(address)
@@ -72,6 +80,39 @@ def connect(settings: Settings) -> Iterator[None]:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
         yield
+
+
+@contextmanager
+def private_cluster(settings: Settings) -> Iterator[str]:
+    """Its address, once a driver has joined it. On a busy machine that may take a second start."""
+    for _ in range(STARTS):
+        port = free_port()
+        with ray_head(settings, port, free_port(), discoverable=False) as head:
+            try:
+                head.wait_until_ready()
+                _try_joining(f"{HOST}:{port}")
+            except ServerError as error:
+                failure = error
+                log.warning("Ray did not start properly")
+                continue
+            yield f"{HOST}:{port}"
+            return
+    raise InputError(
+        f"Ray did not start in {STARTS} tries. The machine may be too busy, or short of memory: "
+        f"stop other work, and run this again. {failure}"
+    )
+
+
+def _try_joining(address: str) -> None:
+    """In a process of its own, because Ray ends a driver that its raylet does not take."""
+    command = [sys.executable, "-c", f"import ray; ray.init({address!r})"]
+    try:
+        subprocess.run(
+            command, env=os.environ | LOOPBACK, capture_output=True, timeout=JOIN_S, check=True
+        )
+    except subprocess.SubprocessError as error:
+        said = (getattr(error, "stderr", None) or b"").decode(errors="replace")
+        raise ServerError(f"No driver could join it: {shortened(said.strip(), 600)}") from None
 
 
 @contextmanager

@@ -78,6 +78,10 @@ def _ensure_token(file: Path) -> Path:
     return file
 
 
+class ServerError(InputError):
+    """A server of ours did not start, or has stopped."""
+
+
 @dataclass(frozen=True)
 class Server:
     name: str
@@ -87,14 +91,14 @@ class Server:
 
     def check(self) -> None:
         if self.process.poll() is not None:
-            raise RuntimeError(self._with_log(f"{self.name} stopped."))
+            raise ServerError(self._with_log(f"{self.name} stopped."))
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while self.ready_line.encode() not in self.log.read_bytes():
             self.check()
             if time.monotonic() > deadline:
-                raise RuntimeError(self._with_log(f"{self.name} did not start in time."))
+                raise ServerError(self._with_log(f"{self.name} did not start in time."))
             time.sleep(0.1)
 
     def _with_log(self, message: str) -> str:
@@ -212,7 +216,8 @@ def up(
         for_jobs = settings
         if not settings.tracks_over_http:
             require_free(mlflow_port, "--mlflow-port")
-            for_jobs = replace(settings, tracking_uri=f"http://{HOST}:{mlflow_port}")
+            url = f"http://{HOST}:{mlflow_port}"
+            for_jobs = replace(settings, tracking_uri=url, own_server=url * settings.tracks_locally)
         addresses = Addresses(
             ray=f"{HOST}:{ray_port}",
             dashboard=f"http://{HOST}:{dashboard_port}",

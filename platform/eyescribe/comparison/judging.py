@@ -25,7 +25,6 @@ class Answered(NamedTuple):
     run_id: str | None
     bundle: Path
     answers: Answers
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -156,7 +155,6 @@ def _line(
     objective = objective_of(models[0].answers.metadata.recipe)
     warnings = against_controls(objective, mean, constant, shuffled)
     warnings += [warning for seed in seeds for warning in collapse(seed.pairs)]
-    warnings += [warning for model in models for warning in model.warnings]
     return replace(
         line, shuffled_bleu4=shuffled["bleu4"].value, warnings=[*dict.fromkeys(warnings)]
     )

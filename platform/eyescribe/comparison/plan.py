@@ -10,10 +10,19 @@ from pydantic import Field
 
 from eyescribe.data.datasets import for_training
 from eyescribe.inference.bundle import for_scoring, read_metadata
-from eyescribe.recipes.loading import RECIPES, Overrides, load_recipe, preset_names, vary
+from eyescribe.recipes.effect import check_effect, stated_keys
+from eyescribe.recipes.loading import (
+    RECIPES,
+    Overrides,
+    load_recipe,
+    parse_overrides,
+    preset_names,
+    vary,
+)
 from eyescribe.recipes.schema import Recipe
-from eyescribe.registry.references import RUN_ID, find_bundle
+from eyescribe.registry.references import find_bundle
 from eyescribe.settings import Settings
+from eyescribe.tracking.layout import RUN_ID
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.record import Split
@@ -80,8 +89,18 @@ def plan(
 ) -> list[TablePlan]:
     """A table for each that is named, and one more for the loose recipes and models."""
 
+    recipes, for_all = [], set()
+
     def seeded(reference: str, own: dict[str, Any]) -> tuple[Origin, ...]:
         recipe = vary(load_recipe(reference, overrides), own)
+        # A key of --set need matter to only one of the recipes, and a row's own to that row.
+        stated = stated_keys(recipe, reference)
+        shared = {
+            key for key in stated if {key, key.partition(".")[0]} & {*parse_overrides(overrides)}
+        }
+        check_effect(stated - shared, [recipe])
+        recipes.append(recipe)
+        for_all.update(shared)
         return tuple(vary(recipe, {"train.seed": n}) for n in _seeds(seeds, recipe.train.seed))
 
     tables, loose = [], []
@@ -101,6 +120,7 @@ def plan(
         else:
             hint = nearest(item, table_names() + preset_names(RECIPES))
             raise InputError(f"{item} is no table, recipe or model. {hint}")
+    check_effect(for_all, recipes)
     return tables + ([TablePlan("Comparison", "", loose)] if loose else [])
 
 

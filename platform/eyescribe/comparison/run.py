@@ -13,13 +13,14 @@ from pathlib import Path
 from mlflow.entities import Metric
 
 from eyescribe.comparison import formats
+from eyescribe.comparison.destination import Destination
 from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
-from eyescribe.data.datasets import for_training
+from eyescribe.data.datasets import for_training, with_whole_reports
 from eyescribe.evaluation.batch import collect, open_reader
-from eyescribe.evaluation.controls import seen_in_training
+from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
 from eyescribe.recipes.loading import changed_settings, deciding_settings
 from eyescribe.recipes.schema import Recipe
@@ -33,12 +34,15 @@ from eyescribe.tracking.layout import (
     CONTINUES_TAG,
     FINGERPRINT_TAG,
     LEASE_TAG,
+    MODEL_CODE_TAG,
     OUTCOME_TAG,
     PARENT_TAG,
+    REPORT_ARTIFACT,
     WINNER_TAG,
     Outcome,
 )
 from eyescribe.tracking.leases import Leases
+from eyescribe.training.model_code import model_code
 from eyescribe.training.resume import Unfinished
 from eyescribe.training.run import train_once
 from eyescribe_data.store import Dataset
@@ -55,32 +59,34 @@ def run_comparison(
     options: ScoringOptions,
     settings: Settings,
     workers: int | None,
-    out: Path,
+    out: Destination,
 ) -> tuple[Comparison, str]:
     """Returns the results and their MLflow run."""
     # All training comes first, so that nothing is scored twice if it is interrupted.
     bundles = {origin: _bundle(origin, dataset, settings) for origin in origins_of(tables)}
     subjects = {table.contenders[-1].origins[0] for table in tables}
+    used = [read_metadata(bundle) for _, bundle in bundles.values()]
+    # All are scored on the same records, so what one of them saw is left out for all.
+    dataset, _, warnings = unseen(
+        with_splits_of(dataset, used[0]), options.split, used, settings.datasets
+    )
     answered = {}
-    for origin, (run_id, bundle) in bundles.items():
-        metadata = read_metadata(bundle)
+    for (origin, (run_id, bundle)), metadata in zip(bundles.items(), used, strict=True):
         reader = open_reader(bundle, for_model(dataset, metadata), settings, workers)
         answers = collect(reader, options.split, retrieval=origin in subjects)
-        leaks = seen_in_training(metadata, dataset, answers.model.entries, settings.datasets)
-        answered[origin] = Answered(run_id, bundle, answers, leaks)
+        answered[origin] = Answered(run_id, bundle, answers)
 
-    used = [model.answers.metadata for model in answered.values()]
-    judged = judge(tables, answered, with_splits_of(dataset, used[0]), options)
+    judged = judge(tables, answered, dataset, options)
+    judged.comparison.warnings.extend(warnings)
     files = _files(judged, dataset)
-    for name, content in files.items():
-        (out / name).write_bytes(content)
+    out.write(files)
     # A run that is reused may have been trained with another setting than is asked for now.
-    asked = [origin for origin in bundles if not isinstance(origin, Path)]
-    if not all(
-        recipe.tracking.samples for recipe in asked + [metadata.recipe for metadata in used]
-    ):
-        files["report.html"] = page(judged, None)
-    return judged.comparison, log_comparison(settings, dataset, judged.comparison, files)
+    asked = [origin.tracking.samples for origin in bundles if not isinstance(origin, Path)]
+    forbidden = any(metadata.recipe.tracking.samples is False for metadata in used)
+    experiment = Experiment(settings, dataset)
+    if forbidden or not all(map(experiment.takes_samples, asked or [None])):
+        files[REPORT_ARTIFACT] = page(judged, None)
+    return judged.comparison, log_comparison(settings, experiment, judged.comparison, files)
 
 
 def _bundle(origin: Origin, dataset: Dataset, settings: Settings) -> tuple[str | None, Path]:
@@ -91,7 +97,8 @@ def _bundle(origin: Origin, dataset: Dataset, settings: Settings) -> tuple[str |
     if run_id := finished_run(Experiment(settings, dataset), origin, registry):
         log.info(f"{origin.name} with seed {origin.train.seed} is trained already: run {run_id}")
     else:
-        run_id = train_once(origin, dataset, settings, Unfinished.KEEP).id
+        with train_once(origin, dataset, settings, Unfinished.KEEP) as run:
+            run_id = run.id
     return run_id, registry.bundle_of(run_id)
 
 
@@ -100,16 +107,18 @@ def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
         "results.md": formats.markdown(judged.comparison).encode(),
         "results.csv": formats.csv(judged.comparison),
         "results.tex": formats.latex(judged.comparison).encode(),
-        "report.html": page(judged, dataset),
+        REPORT_ARTIFACT: page(judged, dataset),
     }
 
 
 def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> str | None:
-    """The latest run with the same settings, records and keywords, that started from nothing."""
+    """The latest run with the same settings, code, records and keywords, and no --init."""
     dataset = experiment.dataset
+    recipe = with_whole_reports(recipe, dataset)
     wanted, defaults = deciding_settings(recipe), deciding_settings(Recipe())
     query = (
         f"tags.`{FINGERPRINT_TAG}` = '{dataset.manifest.fingerprint}' "
+        f"and tags.`{MODEL_CODE_TAG}` = '{model_code(recipe)}' "
         f"and tags.`{OUTCOME_TAG}` = '{Outcome.COMPLETED}'"
     )
     for run in every_result(partial(experiment.client.search_runs, [experiment.id], query)):
@@ -133,10 +142,10 @@ def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> 
 
 
 def log_comparison(
-    settings: Settings, dataset: Dataset, comparison: Comparison, files: Mapping[str, bytes]
+    settings: Settings, experiment: Experiment, comparison: Comparison, files: Mapping[str, bytes]
 ) -> str:
     """Logs a comparison as an MLflow run, and returns the run's id."""
-    experiment, split = Experiment(settings, dataset), comparison.split
+    split = comparison.split
     params = {"split": split, "tables": "; ".join(table.title for table in comparison.tables)}
     lease = f"comparison-{uuid.uuid4().hex}"
     tags = {"eyescribe.tokens": comparison.tokens, LEASE_TAG: lease}

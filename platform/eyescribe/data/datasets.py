@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eyescribe.recipes.loading import vary
 from eyescribe.recipes.schema import Recipe
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.errors import InputError
@@ -17,6 +18,7 @@ from eyescribe_data.text import Language
 SYNTHETIC: dict[str, Language] = {"synthetic-en": "en", "synthetic-zh": "zh"}
 DEFAULT_DATASET = "synthetic-en"
 SYNTHETIC_RECORDS = 600
+MAX_FITTED_TOKENS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +42,19 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     """Refuses a dataset that lacks what the recipe learns from."""
     label, traits = dataset.manifest.label, recipe.traits
     dataset = resplit_for(dataset, recipe)
+    if not is_split_by_record(dataset):
+        dataset = replace(dataset, seen=seen_rows(dataset, "val", dataset))
     if recipe.has_keywords:
         named = recipe.keywords.lexicon
         if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
             dataset = replace(dataset, lexicon=load_lexicon(named))
         phrases = {phrase for entry in dataset.labelled("train") for phrase in entry.keywords}
-        if len(phrases) < 2:
+        if len(phrases) < 2 and (
+            not phrases or all(entry.keywords for entry in dataset.labelled("train"))
+        ):
+            shared = f"the one keyword {phrases.pop()!r}" if phrases else "no keyword"
             raise InputError(
-                f"Every training record of {label} has the one keyword {phrases.pop()!r}. Import "
+                f"Every training record of {label} has {shared}. Import "
                 "keywords, or name a lexicon for these reports with --set keywords.lexicon=FILE."
             )
         dataset.labelled("val")
@@ -65,6 +72,57 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
 def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
     """The records that have what the recipe's model predicts."""
     return dataset.reported(split) if recipe.traits.writes else dataset.labelled(split)
+
+
+def is_split_by_record(dataset: Dataset) -> bool:
+    """As the papers split, which shares patients on purpose."""
+    return bool(dataset.resplit or dataset.manifest.split_by_record)
+
+
+def seen_rows(dataset: Dataset, split: Split, trained_on: Dataset) -> frozenset[int]:
+    """The split's rows that share a patient or a picture with what training saw.
+
+    For a test, that includes the validation split, by which an epoch was chosen.
+    """
+    used = ("train",) if split == "val" else ("train", "val")
+    known = [entry for entry in trained_on.entries if entry.split in used]
+    # A record's id, such as 1.jpg, means nothing in another dataset.
+    related = dataset.manifest.name == trained_on.manifest.name
+    patients = {entry.patient for entry in known if entry.patient_id or related}
+    pictures = {picture for entry in known for picture in trained_on.pictures[entry.row]}
+    return frozenset(
+        entry.row
+        for entry in dataset.entries
+        if entry.split == split
+        and (entry.patient in patients or not pictures.isdisjoint(dataset.pictures[entry.row]))
+    )
+
+
+def left_out(dataset: Dataset, split: Split) -> list[str]:
+    """A sentence that counts the records that are not scored, if there are any."""
+    records = sum(entry.split == split for entry in dataset.entries)
+    sentence = (
+        f"{len(dataset.seen)} of the {records} {split} records were left out of the scores, "
+        "because training saw their patient or their picture."
+    )
+    return [sentence] if dataset.seen else []
+
+
+def with_whole_reports(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """Raises text.max_length to fit the longest training report and its end."""
+    if recipe.text.cut or not recipe.traits.writes:
+        return recipe
+    split = replace(dataset.manifest.tokenizer, keep=recipe.text.keep).split
+    lengths = {entry.id: len(split(entry.report)) + 1 for entry in dataset.reported("train")}
+    longest = max(lengths, key=lengths.__getitem__)
+    if lengths[longest] <= recipe.text.max_length:
+        return recipe
+    if lengths[longest] > MAX_FITTED_TOKENS:
+        raise InputError(
+            f"The report of {longest} has over {MAX_FITTED_TOKENS} tokens, and would slow all "
+            f"training. Shorten it, or add --set text.max_length={lengths[longest]}."
+        )
+    return vary(recipe, {"text.max_length": lengths[longest]})
 
 
 def sample(entries: Sequence[Entry], most: int, seed: int) -> list[Entry]:

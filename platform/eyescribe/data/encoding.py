@@ -18,13 +18,15 @@ from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.images import to_pixels
 from eyescribe_data.storage import Shards
-from eyescribe_models.encoder import ImageEncoder
+from eyescribe_models.encoder import ImageEncoder, WrongWeights
 from eyescribe_models.layers import whole_float32
 
 IMAGES_A_PASS = 32
 """This bounds the encoder's memory, however many images a batch's records have."""
 
 CPU_BATCH, GPU_BATCH = 4, 32
+COARSEST_PATCH = 64
+"""In pixels. A larger image has more than one patch."""
 
 
 def new_encoder(settings: Encoder, pretrained: bool = False) -> ImageEncoder:
@@ -63,18 +65,31 @@ def initial_encoder(settings: Encoder) -> ImageEncoder:
     torch.manual_seed(0)  # random weights, too, are the same each time and so can be cached
     try:
         encoder = new_encoder(settings, settings.pretrained).eval()
-    except Exception as error:  # timm, the hub and safetensors share no narrower type
+    except WrongWeights as error:
         raise InputError(
-            f"Cannot load the encoder {name} for {size}-pixel images: {str(error)[:300]} "
-            "Without a network, name a file of its weights with --set encoder.weights=FILE."
+            f"encoder.weights: {error}, so it is not for {name}. Name a file with timm's weights "
+            "of that model, or its own model in encoder.name."
+        ) from None
+    except Exception as error:  # timm, the hub and safetensors share no narrower type
+        remedy = "Without a network, name a file of its weights with --set encoder.weights=FILE."
+        if settings.weights:
+            remedy = f"Check that {settings.weights} holds that model's weights."
+        raise InputError(
+            f"Cannot load the encoder {name} for {size}-pixel images: {str(error)[:300]} {remedy}"
         ) from None
     try:
-        grid_of(encoder, size)
+        patches = grid_of(encoder, size).patches
     except Exception as error:  # each family of models fails in its own way
         stages = f" from encoder.stages {list(settings.stages)}" if settings.stages else ""
         raise InputError(
             f"{name} gives no features{stages} for {size}-pixel images: {str(error)[:300]}"
         ) from None
+    # Some models, such as PiT, end in one or two class tokens.
+    if patches <= 2 and size > COARSEST_PATCH and settings.grid != 1:
+        raise InputError(
+            f"{name} ends in a summary of the image, and not in patches. Name one of its stages "
+            "with --set encoder.stages=[2], or another encoder."
+        )
     return encoder
 
 

@@ -37,7 +37,8 @@ class FeatureCache:
     def of(cls, storage: Location, dataset: Dataset, encoder_fingerprint: str) -> "FeatureCache":
         manifest = dataset.manifest
         key = f"{manifest.fingerprint}-{manifest.shard_rows}-{encoder_fingerprint}"
-        return cls(Shards(storage / "features" / manifest.name / key, manifest.shard_rows))
+        folder = storage / "features" / manifest.name / key
+        return cls(Shards(folder, manifest.shard_rows, f"It is a cache: delete {folder}."))
 
     @staticmethod
     def folders_of(storage: Location, dataset: Dataset) -> list[Location]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -56,6 +56,9 @@ class Pass(NamedTuple):
     """If not, only the mean features are wanted."""
     own_keywords: bool = False
     """Also write from each record's expert or derived keywords."""
+    drafts: bool = False
+    """They are for people to read, and so have warnings and may be withheld."""
+    anyway: bool = False
 
 
 class Answer(NamedTuple):
@@ -113,12 +116,15 @@ class Reader:
     def uses_own_keywords(self, entries: Sequence[Entry]) -> bool:
         return self.model.metadata.recipe.traits.reads_keywords and any(e.keywords for e in entries)
 
-    def table(self) -> dict[str, list[str]]:
+    def table(self, anyway: bool = False) -> dict[str, list[Any]]:
         """A row for every record. Reports from predicted and from expert keywords stay apart."""
         entries = self.dataset.entries
         expert = self.uses_own_keywords(entries) and not self.dataset.lexicon
-        [reading] = self.read([Pass(entries, own_keywords=expert)])
-        columns = {"id": [e.id for e in entries], "split": [str(e.split) for e in entries]}
+        [reading] = self.read([Pass(entries, own_keywords=expert, drafts=True, anyway=anyway)])
+        columns: dict[str, list[Any]] = {
+            "id": [e.id for e in entries],
+            "split": [str(e.split) for e in entries],
+        }
         if self.model.writer:
             columns |= {"report": reading.reports, "reference": [e.report for e in entries]}
         if self.model.tagger:
@@ -128,7 +134,14 @@ class Reader:
             columns[f"{origin}_keywords"] = [", ".join(entry.keywords) for entry in entries]
         if expert:
             columns["report_from_expert_keywords"] = reading.from_own_keywords
-        return columns
+        return columns | warning_columns([answer.prediction for answer in reading.answers])
+
+
+def warning_columns(drafts: Sequence[Prediction]) -> dict[str, list[Any]]:
+    return {
+        "abstained": [draft.abstained for draft in drafts],
+        "warnings": [" ".join(draft.warnings) for draft in drafts],
+    }
 
 
 def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
@@ -138,14 +151,19 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
     if not batch.predict:
         return [Answer(mean) for mean in means]
 
-    queries = [Query(record, entry.flow) for record, entry in zip(features, entries, strict=True)]
+    # A record's stored flow is not the user's choice, so its being unused is no news.
+    queries = [
+        Query(record, entry.flow if model.metadata.flow else None, anyway=batch.anyway)
+        for record, entry in zip(features, entries, strict=True)
+    ]
+    infer = model.draft if batch.drafts else model.infer
     own: Sequence[str | None] = [None] * len(entries)
     if batch.own_keywords:
         aided = [q._replace(keywords=e.keywords) for q, e in zip(queries, entries, strict=True)]
-        own = [inference.prediction.text for inference in model.infer(aided)]
+        own = [inference.prediction.text for inference in infer(aided)]
     return [
         Answer(mean, inference.prediction, inference.probabilities, report)
-        for mean, inference, report in zip(means, model.infer(queries), own, strict=True)
+        for mean, inference, report in zip(means, infer(queries), own, strict=True)
     ]
 
 

@@ -8,13 +8,12 @@ from itertools import accumulate
 import numpy as np
 
 from eyescribe.data.datasets import scored
-from eyescribe.inference.bundle import BundleMetadata, with_splits_of
+from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.bootstrap import Difference, Estimates
-from eyescribe.scoring.keywords import score_keywords, shares
+from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords, score_keywords
 from eyescribe.scoring.objective import Objective, objective_of
 from eyescribe.scoring.overlap import Pair, Tokenize, score
-from eyescribe_data import DatasetStore
-from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.store import Dataset
 
 NGRAM_ORDERS = range(1, 5)
 QUERY_BLOCK = 512
@@ -28,23 +27,25 @@ def best_constant(dataset: Dataset, split: Tokenize) -> str:
     return constant_report(training, validation, split)
 
 
-def constant_score(
-    dataset: Dataset, metadata: BundleMetadata, split: Tokenize | None = None
-) -> float:
-    """What the best answer that ignores the record scores on validation, by the model's objective.
-
-    Reports are scored in the model's own tokens, unless `split` gives others.
-    """
+def constant_score(dataset: Dataset, metadata: BundleMetadata) -> float:
+    """What the best answer that ignores the record scores on validation, by its objective."""
     recipe, known = metadata.recipe, metadata.keywords
     objective, entries = objective_of(recipe), scored(dataset, recipe, "val")
     if recipe.traits.writes:
-        split = split or metadata.tokenizer.split
+        split = metadata.tokenizer.split
         reports = [best_constant(dataset, split)] * len(entries)
         return objective.of(score(reports, [[entry.report] for entry in entries], split))
     assert known
-    true, thresholds = [entry.keywords for entry in entries], recipe.keywords.thresholds
-    curve = score_keywords(shares(len(true), known), true, known, thresholds)
-    return max(map(objective.of, curve.values()))
+    true = [entry.keywords for entry in entries]
+    chosen = best_constant_keywords(true, known).astype(float)
+    return objective.of(score_keywords(chosen, true, known, [0.5])[0.5])
+
+
+def constant_keywords(dataset: Dataset, known: KnownKeywords, records: int) -> np.ndarray:
+    """That answer of keywords, as (record, phrase) probabilities of 0 and 1."""
+    true = [e.keywords for e in dataset.entries if e.split == "val" and dataset.is_labelled(e)]
+    chosen = best_constant_keywords(true or [[]], known)
+    return np.tile(chosen[0].astype(float), (records, 1))
 
 
 def constant_report(training: Sequence[str], validation: Sequence[str], split: Tokenize) -> str:
@@ -123,27 +124,3 @@ def collapse(pairs: Sequence[Pair]) -> list[str]:
 def _covering(texts: Sequence[str]) -> int:
     covered = accumulate(count for _, count in Counter(texts).most_common())
     return next(n for n, count in enumerate(covered, 1) if count >= MOST * len(texts))
-
-
-def seen_in_training(
-    metadata: BundleMetadata, dataset: Dataset, entries: Sequence[Entry], store: DatasetStore
-) -> list[str]:
-    """A bundle holds no patient ids, so they are looked up in the datasets that it names."""
-    warnings = []
-    for data in dict.fromkeys([*metadata.earlier_datasets, metadata.dataset]):
-        label = data.reference
-        if not (source := data.among([dataset, *store.every_version(data.name)])):
-            warnings.append(
-                f"The model trained on {label}, which is not stored here, so it is unknown "
-                "whether it has seen these patients."
-            )
-            continue
-        trained = {
-            e.patient for e in with_splits_of(source, metadata).entries if e.split == "train"
-        }
-        if seen := [entry for entry in entries if entry.patient in trained]:
-            warnings.append(
-                f"{len(seen)} of the {len(entries)} records, first {seen[0].id}, are of patients "
-                f"that the model trained on in {label}, going by their ids. That inflates scores."
-            )
-    return warnings

@@ -1,14 +1,17 @@
 """A bundle's scores on a dataset, beside three controls."""
 
+from dataclasses import replace
+
 from eyescribe.evaluation.batch import Answers, Reader, collect
 from eyescribe.evaluation.controls import (
     DERIVED,
     against_controls,
     best_constant,
     collapse,
-    seen_in_training,
+    constant_keywords,
 )
 from eyescribe.evaluation.results import Evaluation
+from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.predictor import Vocabulary
 from eyescribe.inference.warnings import model_warnings
@@ -19,7 +22,6 @@ from eyescribe.scoring.keywords import (
     keyword_tally,
     score_keywords,
     select,
-    shares,
 )
 from eyescribe.scoring.objective import objective_of
 from eyescribe.scoring.scorer import ScoringOptions, intervals_of
@@ -32,8 +34,9 @@ CONTROLS = ("constant", "retrieval", "shuffled_images")
 def score_model(
     reader: Reader, store: DatasetStore, options: ScoringOptions, decoded_references: bool = False
 ) -> Evaluation:
-    metadata, dataset = reader.model.metadata, reader.dataset
-    answers = collect(reader, options.split)
+    metadata = reader.model.metadata
+    dataset, _, warnings = unseen(reader.dataset, options.split, [metadata], store)
+    answers = collect(replace(reader, dataset=dataset), options.split)
     entries = answers.model.entries
     result = Evaluation(
         dataset=dataset.manifest.reference,
@@ -44,12 +47,13 @@ def score_model(
         tokens="whole phrases",
         keyword_source=answers.model.answers[0].prediction.keyword_source,
         threshold=metadata.keywords.threshold if metadata.keywords else None,
-        warnings=model_warnings(metadata) + seen_in_training(metadata, dataset, entries, store),
+        warnings=model_warnings(metadata) + warnings,
+        left_out=len(dataset.seen),
     )
     if metadata.recipe.traits.writes:
         _add_reports(result, answers, dataset, options, decoded_references)
-    if metadata.keywords and any(entry.keywords for entry in entries):
-        _add_keywords(result, answers, metadata.keywords)
+    if metadata.keywords and any(map(dataset.is_labelled, entries)):
+        _add_keywords(result, answers, dataset, metadata.keywords)
     return result
 
 
@@ -97,14 +101,16 @@ def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:
     return [tokenizer.join(vocabulary.decode(vocabulary.encode(t, len(t))[1:])) for t in cut]
 
 
-def _add_keywords(result: Evaluation, answers: Answers, known: KnownKeywords) -> None:
-    """Adds the keyword scores, over the records that have keywords."""
+def _add_keywords(
+    result: Evaluation, answers: Answers, dataset: Dataset, known: KnownKeywords
+) -> None:
+    """Adds the keyword scores, over the records whose keywords are known."""
     entries, threshold = answers.model.entries, known.threshold
-    labelled = [n for n, entry in enumerate(entries) if entry.keywords]
+    labelled = [n for n, entry in enumerate(entries) if dataset.is_labelled(entry)]
     true = [entries[n].keywords for n in labelled]
     probabilities = {
         "model": answers.model.probabilities,
-        "constant": shares(len(entries), known),
+        "constant": constant_keywords(dataset, known, len(entries)),
         "retrieval": indicators([e.keywords for e in answers.neighbours], known).astype(float),
         "shuffled_images": answers.shuffled.probabilities,
     }

@@ -37,6 +37,8 @@ class Evaluation(Result):
     """`predicted`, if the `model` row's reports were written from keywords."""
     threshold: float | None
     warnings: list[str]
+    left_out: int
+    """The records of the split whose patient or picture training saw."""
     rows: dict[str, Row] = field(default_factory=dict)
     intervals: Intervals = field(default_factory=dict)
     differences: dict[str, dict[str, Difference]] = field(default_factory=dict)
@@ -108,7 +110,9 @@ def finding_tables(
             for f in findings
         ]
         parts.append(TextTable(header, lines))
-    for title, items in (("Urgent findings missed", misses), ("Invented claims", invented)):
+    # Where no finding was read, "0 missed" would be a false comfort.
+    listed: dict[str, Sequence[Any]] = {"Urgent findings missed": misses} if findings else {}
+    for title, items in (listed | {"Invented claims": invented}).items():
         more = f". --json lists those after the first {LISTED}." if items[LISTED:] else ""
         parts.append(f"{title}: {len(items)}{more}")
         parts += ["  {}: {} ({})".format(*asdict(item).values()) for item in items[:LISTED]]

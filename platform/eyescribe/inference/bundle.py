@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
 from eyescribe.data.datasets import resplit_for, scored
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
-from eyescribe_data.documents import Document, Section, parse_json
+from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
 from eyescribe_data.storage import Location
@@ -21,9 +22,11 @@ from eyescribe_data.text import Language, Tokenizer
 PROFILED_RECORDS = 256
 PERCENTILE, MARGIN = 99, 1.1
 """The radius is not that of the farthest training image, which may itself be a stray one."""
+SPARSE = 10
+"""A few images understate their kind's spread, so the margin grows by this over their number."""
 DIGITS = 6
 
-METADATA = "bundle.json"
+METADATA, GATE = "bundle.json", "gate.json"
 GENERATOR = "generator.safetensors"
 KEYWORD_PREDICTOR = "keyword-predictor.safetensors"
 ENCODER = "encoder.safetensors"
@@ -41,8 +44,11 @@ class ImageProfile(Section):
     @classmethod
     def of(cls, images: np.ndarray) -> "ImageProfile":
         """From each training image's mean over its patches, (image, channel)."""
-        centre = _unit(_unit(images).mean(axis=0)).round(DIGITS)
-        radius = MARGIN * np.percentile(1 - _unit(images) @ centre, PERCENTILE)
+        units = _unit(images)
+        centre = _unit(units.mean(axis=0)).round(DIGITS)
+        # Each is measured from the others' centre, as a new image would be.
+        distances = 1 - (units * _unit(units.sum(axis=0) - units)).sum(axis=1)
+        radius = (MARGIN + SPARSE / len(images)) * np.percentile(distances, PERCENTILE)
         return cls(centre=centre.tolist(), radius=float(radius))
 
     def out_of_distribution(self, images: np.ndarray) -> list[int]:
@@ -71,7 +77,10 @@ class TrainingData(Section):
 
     def among(self, datasets: Sequence[Dataset]) -> Dataset | None:
         """The first with the same records, whatever its name and version."""
-        return next((d for d in datasets if d.manifest.fingerprint == self.fingerprint), None)
+        return next((dataset for dataset in datasets if self.is_in(dataset.manifest)), None)
+
+    def is_in(self, manifest: Manifest) -> bool:
+        return self.fingerprint in (manifest.fingerprint, *manifest.former_fingerprints)
 
 
 class FlowStatistics(Section):
@@ -123,6 +132,14 @@ class BundleMetadata(Document):
     flow: FlowStatistics | None = None
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
+    most_images: int = 4
+    """The most that a training record had. Format 1 did not note it."""
+    split_by_record: bool = False
+    """Its dataset was imported with `--split random`."""
+    beats_constant: bool = True
+    """On validation. Set when training ends."""
+    overruled: list[str] = Field(default_factory=list, exclude=True)
+    """The gate's objections, in spite of which it became a champion. They are in their own file."""
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -139,6 +156,10 @@ class BundleMetadata(Document):
         return self.model_copy(update={"keywords": keywords})
 
 
+class GateNote(Document):
+    overruled: list[str]
+
+
 def read_metadata(folder: Path) -> BundleMetadata:
     def needed(name: str) -> Path:
         if not (folder / name).is_file():
@@ -148,6 +169,9 @@ def read_metadata(folder: Path) -> BundleMetadata:
     metadata = parse_json(BundleMetadata, needed(METADATA).read_bytes(), str(folder / METADATA))
     for name in metadata.files:
         needed(name)
+    if (file := folder / GATE).exists():
+        note = parse_json(GateNote, file.read_bytes(), str(file))
+        return metadata.model_copy(update={"overruled": note.overruled})
     return metadata
 
 
@@ -155,8 +179,8 @@ def write_bundle(folder: Path, metadata: BundleMetadata, weights: Mapping[str, L
     """`weights` says where each of its files is now. The metadata comes last."""
     folder.mkdir(exist_ok=True)
     for name in metadata.files:
-        (folder / name).write_bytes(weights[name].read())
-    (folder / METADATA).write_text(metadata.model_dump_json(indent=2), encoding="utf-8")
+        write_file(folder / name, weights[name].read())
+    write_file(folder / METADATA, metadata.model_dump_json(indent=2).encode())
 
 
 def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
@@ -167,7 +191,7 @@ def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
 def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
     """A random split holds for the data that it was drawn on, or its test would leak."""
     manifest, trained_on = dataset.manifest, metadata.dataset
-    if manifest.name == trained_on.name or manifest.fingerprint == trained_on.fingerprint:
+    if manifest.name == trained_on.name or trained_on.is_in(manifest):
         return resplit_for(dataset, metadata.recipe)
     return dataset
 

@@ -1,6 +1,7 @@
 """The one path from features to keywords and reports.
 
-Validation, evaluation, Python, the command line and Serve all go through `Heads.infer`.
+Validation, evaluation, Python, the command line and Serve all go through `Heads.infer`. Whatever
+a person reads as a draft goes through `Model.draft`, which adds its warnings or withholds it.
 """
 
 from collections import Counter, defaultdict
@@ -21,6 +22,14 @@ from eyescribe.inference.bundle import (
     KEYWORD_PREDICTOR,
     BundleMetadata,
     read_metadata,
+)
+from eyescribe.inference.warnings import (
+    WITHHELD,
+    Caveat,
+    check_image_count,
+    of_fields,
+    of_images,
+    of_model,
 )
 from eyescribe.scoring.keywords import select
 from eyescribe_data.batches import batched
@@ -137,10 +146,13 @@ class Tagger:
 @dataclass(frozen=True)
 class Prediction:
     report: str | None
-    """None from a keyword predictor."""
+    """None from a keyword predictor, and if the model abstained."""
     keywords: list[str] = field(default_factory=list)
     """The keywords that the report was written from. A model that reads none has none."""
     keyword_source: Literal["expert", "predicted"] | None = None
+    abstained: bool = False
+    """An image is unlike the training images, so the answer is withheld."""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -158,6 +170,8 @@ class Query(NamedTuple):
     threshold: float | None = None
     """τ, by default the bundle's."""
     keywords_only: bool = False
+    anyway: bool = False
+    """Answer even if an image is unlike the training images."""
 
 
 @dataclass
@@ -171,6 +185,7 @@ class Inference:
     """The keywords above τ, even if the report was written from others."""
     ids: list[int] = field(default_factory=list)
     """The report's token ids."""
+    caveats: list[Caveat] = field(default_factory=list)
 
 
 class Heads:
@@ -258,23 +273,41 @@ class Model(Heads):
     def encode(self, pixels: Sequence[np.ndarray]) -> list[Tensor]:
         return encode(self.encoder, pixels, self.metadata.recipe.encoder.frozen)
 
-    def query(self, images: Sequence[bytes], keywords: list[str], flow: Flow | None) -> Query:
+    def query(
+        self, images: Sequence[bytes], keywords: list[str], flow: Flow | None, anyway: bool = False
+    ) -> Query:
         """About one record. With no keywords, they are predicted."""
-        return Query(self.features([images])[0], flow, keywords or None)
+        if not anyway:
+            check_image_count(self.metadata, len(images))
+        return Query(self.features([images])[0], flow, keywords or None, anyway=anyway)
+
+    def draft(self, queries: Sequence[Query]) -> list[Inference]:
+        metadata, drafts = self.metadata, []
+        for query, inference in zip(queries, self.infer(queries), strict=True):
+            unfamiliar = self.out_of_distribution(query.features)
+            caveats = of_model(metadata)
+            caveats += of_images(metadata, len(query.features), unfamiliar, query.anyway)
+            if WITHHELD in caveats:
+                inference = Inference(
+                    Prediction(None, abstained=True), threshold=inference.threshold
+                )
+            elif not query.keywords_only:
+                caveats += of_fields(metadata, query.keywords or [], query.flow)
+            prediction = replace(inference.prediction, warnings=[*map(str, caveats)])
+            drafts.append(replace(inference, prediction=prediction, caveats=caveats))
+        return drafts
 
     def out_of_distribution(self, features: Tensor) -> list[int]:
         """The numbers of a record's images that are far from the training images."""
-        return (
-            self.metadata.images.out_of_distribution(image_means(features))
-            if self.metadata.images
-            else []
-        )
+        profile = self.metadata.images
+        return profile.out_of_distribution(image_means(features)) if profile else []
 
     def predict(
         self,
         images: AnyImage | Sequence[AnyImage],
         keywords: str | Sequence[str] = (),
         flow: Mapping[str, float | None] | None = None,
+        anyway: bool = False,
     ) -> Prediction:
         """For one record, given as a Python user has it."""
         phrases = parse_keywords(keywords if isinstance(keywords, str) else ",".join(keywords))
@@ -284,4 +317,6 @@ class Model(Heads):
         pixels = isinstance(images, np.ndarray) and images.dtype.kind not in "OU"
         several = isinstance(images, Iterable) and not (pixels or isinstance(images, str | bytes))
         every: Any = images if several else [images]
-        return self.infer([self.query([*map(as_file, every)], phrases, readings)])[0].prediction
+        return self.draft([self.query([*map(as_file, every)], phrases, readings, anyway)])[
+            0
+        ].prediction

@@ -1,10 +1,11 @@
-"""What the reader of a model's answer should be told, such as an out-of-distribution image."""
+"""What the reader of a model's answer must be told, and when the answer is withheld."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from eyescribe.inference.bundle import BundleMetadata
+from eyescribe_data.errors import InputError
 from eyescribe_data.fields import flow_faults
 from eyescribe_data.record import Flow
 
@@ -12,7 +13,11 @@ Code = Literal[
     "synthetic_data",
     "derived_keywords",
     "random_split",
+    "forced",
+    "no_better_than_constant",
     "unfamiliar_images",
+    "withheld",
+    "many_images",
     "unused_keywords",
     "unknown_keywords",
     "unused_flow",
@@ -27,6 +32,11 @@ _TEXTS: dict[Code, str] = {
     "random_split": "This model's splits were drawn by record, so they may share patients.",
     "unfamiliar_images": "Image {} is unlike this model's training images. Check that it is the "
     "right kind of scan.",
+    "forced": "This model was forced past the checks that a champion must pass. {}",
+    "no_better_than_constant": "On validation, this model was no better than giving every patient "
+    "the same answer.",
+    "withheld": "So no draft was written. To get one all the same, ask again with `anyway`.",
+    "many_images": "No training record had more than {} image(s).",
     "unused_keywords": "This model does not read keywords: they were not used.",
     "unknown_keywords": "This model does not know these keywords: {}.",
     "unused_flow": "This model does not read blood-flow values: they were not used.",
@@ -48,6 +58,9 @@ class Caveat:
         return _TEXTS[self.code].format(", ".join(self.items))
 
 
+WITHHELD = Caveat("withheld")
+
+
 def model_warnings(metadata: BundleMetadata) -> list[str]:
     return [*map(str, of_model(metadata))]
 
@@ -56,26 +69,38 @@ def of_model(metadata: BundleMetadata) -> list[Caveat]:
     due: dict[Code, object] = {
         "synthetic_data": metadata.dataset.synthetic,
         "derived_keywords": metadata.keywords and metadata.keywords.lexicon,
-        "random_split": metadata.recipe.split.random,
+        "random_split": metadata.recipe.split.random or metadata.split_by_record,
+        "no_better_than_constant": not (metadata.beats_constant or metadata.overruled),
     }
-    return [Caveat(code) for code, applies in due.items() if applies]
+    forced = _listing("forced", [" ".join(metadata.overruled)] if metadata.overruled else [])
+    return [Caveat(code) for code, applies in due.items() if applies] + forced
 
 
-def of_images(metadata: BundleMetadata, unfamiliar: Sequence[int]) -> list[Caveat]:
-    return of_model(metadata) + _listing("unfamiliar_images", [*map(str, unfamiliar)])
+def check_image_count(metadata: BundleMetadata, count: int) -> None:
+    """More images than a record ever had are most likely those of several patients."""
+    if count > metadata.most_images:
+        raise InputError(
+            f"These {count} images would make one report, but no training record had more than "
+            f"{metadata.most_images}. For a report each, add --out FILE or send them one by one. "
+            "If they are of one eye, ask again with `anyway`.",
+            "many_images",
+            [metadata.most_images],
+        )
 
 
-def of_record(
-    metadata: BundleMetadata,
-    unfamiliar: Sequence[int],
-    keywords: Sequence[str],
-    flow: Flow | None,
+def of_images(
+    metadata: BundleMetadata, count: int, unfamiliar: Sequence[int], anyway: bool
 ) -> list[Caveat]:
-    return (
-        of_images(metadata, unfamiliar)
-        + _of_keywords(metadata, keywords)
-        + _of_flow(metadata, flow)
+    """The one place that decides to withhold an answer."""
+    caveats = _listing("unfamiliar_images", [*map(str, unfamiliar)])
+    caveats += [WITHHELD] if unfamiliar and not anyway else []
+    return caveats + _listing(
+        "many_images", [str(metadata.most_images)] * (count > metadata.most_images)
     )
+
+
+def of_fields(metadata: BundleMetadata, keywords: Sequence[str], flow: Flow | None) -> list[Caveat]:
+    return _of_keywords(metadata, keywords) + _of_flow(metadata, flow)
 
 
 def _of_keywords(metadata: BundleMetadata, keywords: Sequence[str]) -> list[Caveat]:

@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from eyescribe.recipes.schema import Recipe
-from eyescribe_data.documents import parse, read_yaml
-from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.documents import parse, parse_yaml, read_yaml
+from eyescribe_data.errors import InputError, nearest, shortened
 
 RECIPES = Path(__file__).parent / "presets"
 SWEEPS = Path(__file__).parent / "sweeps"
@@ -57,10 +55,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment} needs a value, as in --set train.epochs=5.")
-        try:
-            values[key.strip()] = yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise InputError(f"--set {assignment}: the value is not valid YAML.") from None
+        values[key.strip()] = parse_yaml(text, f"--set {shortened(assignment)}")
     return values
 
 

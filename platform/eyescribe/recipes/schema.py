@@ -57,11 +57,13 @@ class Encoder(Section):
 
 class Text(Section):
     min_count: PositiveInt = 3
-    """Rarer training tokens become `<unk>`."""
+    """Rarer training tokens are not learned, and never written."""
     max_length: PositiveInt = 115
-    """Most tokens learned from, and written in, one report. Scoring uses the whole report."""
+    """Most tokens in a report. It is raised to fit the longest training report, unless `cut`."""
+    cut: bool = False
+    """Cut training reports at `max_length`, as the papers do. They lose their conclusions."""
     keep: Keep = "all"
-    """Which characters to learn and score: all, alphanumeric or letters."""
+    """Which characters to learn and score: all, alphanumeric or letters. Signs stay."""
     vectors: str | None = None
     """A text file of word vectors, such as GloVe's, to start the embedding from."""
 
@@ -206,8 +208,8 @@ class Scaling(Section):
 
 
 class Tracking(Section):
-    samples: bool = True
-    """Log a table of true and generated validation reports to MLflow."""
+    samples: bool | None = None
+    """Log patients' reports and images to MLflow. By default only locally, or if synthetic."""
 
 
 class Recipe(Document):
@@ -217,6 +219,8 @@ class Recipe(Document):
     """Shown by `eyescribe recipes`."""
     without_reports: str | None = None
     """A recipe that `train` takes instead, for data that has keywords but no reports."""
+    allow_unused: bool = False
+    """Accept settings that have no effect on this model."""
     model: ModelConfig = ModelConfig()
     encoder: Encoder = Encoder()
     split: Split = Split()

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from eyescribe.cluster.pool import ModelWork
 from eyescribe.data.datasets import scored
-from eyescribe.evaluation.batch import Pass, Reader, Reading, open_reader
-from eyescribe.evaluation.controls import constant_score, seen_in_training
+from eyescribe.evaluation.batch import Pass, Reader, Reading
+from eyescribe.evaluation.controls import best_constant
+from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import BundleMetadata, for_scoring
 from eyescribe.inference.predictor import Model
-from eyescribe.inference.warnings import model_warnings
 from eyescribe.registry.models import Registry
-from eyescribe.scoring.bootstrap import Bootstrap, Difference, Tally, few_patients
-from eyescribe.scoring.keywords import keyword_tally, select
+from eyescribe.scoring.bootstrap import Bootstrap, Difference, Tally
+from eyescribe.scoring.keywords import best_constant_keywords, keyword_tally, select
 from eyescribe.scoring.objective import objective_of
-from eyescribe.scoring.overlap import Tokenize, overlap, tokenised
-from eyescribe_data import DatasetStore
+from eyescribe.scoring.overlap import overlap, tokenised
 from eyescribe_data.errors import InputError
-from eyescribe_data.store import Entry
+from eyescribe_data.store import Dataset, Entry
 from eyescribe_data.text import strictest
+
+MIN_PATIENTS = 10
+MARGIN = 0.05
+"""A candidate must be shown not to be worse than the champion by more than this."""
 
 
 @dataclass
@@ -42,70 +46,90 @@ def judge(
     workers: int | None,
 ) -> GateResult:
     """What cannot be scored is an objection. A candidate that does not load is an error."""
-    settings = registry.settings
-    bundle = registry.bundle_of(run_id)
-    metadata = Model(bundle, "cpu").metadata
-    store, own = settings.datasets, metadata.dataset
-    dataset = store.open(data) if data else own.among(store.every_version(own.name))
-    if not dataset:
-        missing = f"{own.reference}, which it trained on, is not stored here."
-        return GateResult(objections=[f"{missing} Name other validation data with --data."])
-    dataset = for_scoring(dataset, metadata, "val")
-
-    rival, objections = None, []
+    settings, gate = registry.settings, GateResult()
+    models = {"candidate": Model(registry.bundle_of(run_id), "cpu")}
+    candidate = models["candidate"].metadata
     if champion:
+        registry.refuse_synthetic_over_real(name, candidate.dataset.synthetic, champion)
         try:
-            source = registry.source_of(f"{name}@{champion}")
-            rival = open_reader(source.fetch(settings), dataset, settings, workers)
+            rival = Model(registry.source_of(f"{name}@{champion}").fetch(settings), "cpu")
         except InputError as error:
-            objections.append(f"The champion cannot be scored: {error}")
-    gate = run_gate(open_reader(bundle, dataset, settings, workers), rival, store)
-    gate.objections += objections
-    gate.warnings += model_warnings(metadata)
+            gate.objections.append(f"The champion cannot be scored: {error}")
+        else:
+            kinds = _kind(candidate), _kind(rival.metadata)
+            if kinds[0] == kinds[1]:
+                models["champion"] = rival
+            else:
+                gate.objections.append("It makes {}, and the champion {}.".format(*kinds))
+
+    # The champion's data is what it is trusted for. A candidate must not bring its own test.
+    standard = models.get("champion", models["candidate"]).metadata
+    if standard.dataset.synthetic and not candidate.dataset.synthetic:
+        standard = candidate
+    store, own = settings.datasets, standard.dataset
+    versions = store.every_version(own.name)
+    dataset = store.open(data) if data else own.among(versions) or next(reversed(versions), None)
+    if not dataset:
+        gate.objections.append(f"{own.reference} is not stored here. Name other data with --data.")
+        return gate
+    if dataset.manifest.synthetic and not own.synthetic:
+        gate.objections.append(f"{dataset.manifest.label} says nothing of real patients.")
+    dataset = for_scoring(dataset, standard, "val")
+    metadata = [model.metadata for model in models.values()]
+    dataset, unknown, gate.warnings = unseen(dataset, "val", metadata, store, strict=True)
+    gate.objections += (f"Nothing shows which patients {d.reference} had." for d in unknown)
+    try:
+        entries = scored(dataset, candidate.recipe, "val")
+    except InputError as error:
+        gate.objections.append(str(error))
+        return gate
+    run = ModelWork(settings, workers)
+    readers = {
+        role: Reader(model, dataset, settings.storage, run) for role, model in models.items()
+    }
+    _compare(gate, readers, entries)
     return gate
 
 
-def run_gate(candidate: Reader, champion: Reader | None, store: DatasetStore) -> GateResult:
-    """On the candidate's dataset, and from predicted keywords, as a service writes."""
-    metadata, dataset = candidate.model.metadata, candidate.dataset
-    objective, entries = objective_of(metadata.recipe), scored(dataset, metadata.recipe, "val")
-    gate = GateResult(dataset.manifest.reference, len(entries), objective.key)
-    readers = {"candidate": candidate}
-    if champion and _kind(champion.model.metadata) != _kind(metadata):
-        gate.objections.append(
-            f"It makes {_kind(metadata)}, and the champion {_kind(champion.model.metadata)}."
-        )
-    elif champion:
-        readers["champion"] = champion
-
+def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry]) -> None:
+    """From predicted keywords, as a service writes."""
     models = {role: reader.model.metadata for role, reader in readers.items()}
+    metadata, dataset = models["candidate"], readers["candidate"].dataset
+    objective = objective_of(metadata.recipe)
+    gate.dataset, gate.records, gate.metric = (
+        dataset.manifest.reference,
+        len(entries),
+        objective.key,
+    )
     readings = {role: reader.read([Pass(entries)])[0] for role, reader in readers.items()}
-    # In the characters that both keep, so that neither loses for what it never learned.
-    keep = strictest(own.recipe.text.keep for own in models.values())
-    split = replace(dataset.manifest.tokenizer, keep=keep).split
     if metadata.recipe.traits.writes:
-        tallies = _report_tallies(readings, entries, split)
+        tallies = _report_tallies(models, readings, dataset, entries)
     else:
         tallies = _keyword_tallies(models, readings, entries)
     bootstrap = Bootstrap([entry.patient for entry in entries])
     estimates = {role: bootstrap.estimate(tally)[objective.key] for role, tally in tallies.items()}
     scores = gate.scores = {role: estimate.value or 0 for role, estimate in estimates.items()}
-    scores["constant"] = constant_score(dataset, metadata, split)
 
     def against(role: str) -> str:
-        return f"validation {objective.label} {scores['candidate']:.4f} against {scores[role]:.4f}."
+        return f"validation {objective.label} {scores['candidate']:.4f} against {scores[role]:.4f}"
 
-    if scores["candidate"] <= scores["constant"]:
-        gate.objections.append(f"It does not beat {objective.constant}: {against('constant')}")
+    if bootstrap.patients < MIN_PATIENTS:
+        gate.objections.append(
+            f"{gate.dataset} has {bootstrap.patients} validation patient(s) that training never "
+            f"saw, and a decision needs {MIN_PATIENTS}."
+        )
+    if not (gain := estimates["candidate"].minus(estimates["constant"])).clearly_positive:
+        beat = "clearly beat" if (gain.value or 0) > 0 else "beat"
+        gate.objections.append(f"It does not {beat} {objective.constant}: {against('constant')}.")
     if "champion" in scores:
         gate.gain = estimates["candidate"].minus(estimates["champion"])
         if scores["candidate"] < scores["champion"]:
-            gate.objections.append(f"It is worse than the champion: {against('champion')}")
-    gate.warnings = few_patients(bootstrap.patients)
-    for role, own in models.items():  # each model's own split says what it trained on
-        leaks = seen_in_training(own, replace(dataset, resplit=None), entries, store)
-        gate.warnings += [f"{role.title()}: {leak}" for leak in leaks]
-    return gate
+            gate.objections.append(f"It is worse than the champion: {against('champion')}.")
+        elif gate.gain.interval and gate.gain.interval[0] < -MARGIN:
+            gate.objections.append(
+                f"It may be worse than the champion by more than {MARGIN}: {against('champion')}, "
+                f"and the 95% interval of its gain begins at {gate.gain.interval[0]:+.3f}."
+            )
 
 
 def _kind(metadata: BundleMetadata) -> str:
@@ -113,13 +137,18 @@ def _kind(metadata: BundleMetadata) -> str:
 
 
 def _report_tallies(
-    readings: dict[str, Reading], entries: Sequence[Entry], split: Tokenize
+    models: dict[str, BundleMetadata],
+    readings: dict[str, Reading],
+    dataset: Dataset,
+    entries: Sequence[Entry],
 ) -> dict[str, Tally]:
+    # In the characters that both keep, so that neither loses for what it never learned.
+    keep = strictest(own.recipe.text.keep for own in models.values())
+    split = replace(dataset.manifest.tokenizer, keep=keep).split
+    reports = {role: reading.reports for role, reading in readings.items()}
+    reports["constant"] = [best_constant(dataset, split)] * len(entries)
     references = [[entry.report] for entry in entries]
-    return {
-        role: overlap(tokenised(reading.reports, references, split)).bleu
-        for role, reading in readings.items()
-    }
+    return {role: overlap(tokenised(own, references, split)).bleu for role, own in reports.items()}
 
 
 def _keyword_tallies(
@@ -130,4 +159,6 @@ def _keyword_tallies(
         assert metadata.keywords
         chosen = select(readings[role].probabilities, metadata.keywords.threshold)
         tallies[role] = keyword_tally(chosen, true, metadata.keywords)
-    return tallies
+    known = models["candidate"].keywords
+    assert known
+    return tallies | {"constant": keyword_tally(best_constant_keywords(true, known), true, known)}

@@ -1,27 +1,57 @@
 """Registering winners, and finding the bundle of a run, a version or an alias."""
 
+import getpass
+import logging
+import re
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
+from pydantic import Field
 
+from eyescribe.inference.bundle import GATE, GateNote
+from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.references import ModelSource
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import every_result, find_run, open_client, store_lock
+from eyescribe.tracking.client import every_result, find_run, open_client
 from eyescribe.tracking.layout import (
     CANDIDATE,
     CHAMPION,
     FORMAT_TAG,
     FORMAT_VERSION,
     MODEL_ARTIFACT,
+    MODEL_CODE_TAG,
+    SYNTHETIC_TAG,
     WINNER_TAG,
 )
+from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.storage import Location
+
+MOVE_TAG = "eyescribe.move."
+
+log = logging.getLogger(__name__)
+
+
+class Move(Document):
+    """A change of a model's @champion, which is stored as a numbered tag of that model."""
+
+    action: Literal["promote", "rollback"]
+    previous: str | None
+    version: str
+    forced: bool = False
+    objections: list[str] = Field(default_factory=list)
+    """What --force overruled."""
+    dataset: str | None = None
+    scores: dict[str, float] = Field(default_factory=dict)
+    user: str = Field(default_factory=getpass.getuser)
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Registry:
@@ -29,17 +59,12 @@ class Registry:
         self.settings = settings
         self.client = client or open_client(settings)
 
-    def register(self, name: str, run_id: str, warnings: list[str]) -> tuple[str, list[str]]:
-        """The new version and its aliases.
-
-        It is the candidate, and the champion only if there is none: a service follows that alias.
-        """
-        with store_lock(self.settings):
-            version = self.add_version(name, run_id, warnings)
-            aliases = [CANDIDATE] if CHAMPION in self.aliases_of(name) else [CANDIDATE, CHAMPION]
-            for alias in aliases:
-                self.client.set_registered_model_alias(name, alias, version)
-        return version, aliases
+    def register(self, name: str, run_id: str, warnings: list[str]) -> str:
+        """Makes the run the @candidate, and returns its version. Doing so again adds none."""
+        known = (str(v.version) for v in self.versions(f"run_id = '{run_id}'") if v.name == name)
+        version = next(known, None) or self.add_version(name, run_id, warnings)
+        self.client.set_registered_model_alias(name, CANDIDATE, version)
+        return version
 
     def add_version(self, name: str, run_id: str, warnings: list[str]) -> str:
         run = self.client.get_run(run_id)
@@ -100,17 +125,60 @@ class Registry:
     def source_of(self, reference: str) -> ModelSource:
         version = self.version(reference)
         source = self.source_of_run(version.run_id or "")
+        if not source.modified and (overruled := self._unnoted_objections(version)):
+            try:
+                self.note_gate(version.run_id or "", overruled)
+            except (MlflowException, OSError):  # this account may only read
+                log.warning(str(Caveat("forced", (" ".join(overruled),))))
+            source = self.source_of_run(version.run_id or "")
         return replace(source, name=version.name, version=str(version.version))
+
+    def moves(self, name: str) -> dict[int, Move]:
+        return {
+            int(key.removeprefix(MOVE_TAG)): parse_json(Move, value.encode(), f"{name}'s tag {key}")
+            for key, value in self.client.get_registered_model(name).tags.items()
+            if key.startswith(MOVE_TAG)
+        }
+
+    def _unnoted_objections(self, version: ModelVersion) -> list[str]:
+        """For a champion whose bundle has no note: of format 1, or made in MLflow's page."""
+        number = str(version.version)
+        if self.aliases_of(version.name).get(CHAMPION) != number:
+            return []
+        for _, move in sorted(self.moves(version.name).items(), reverse=True):
+            if (move.action, move.version) == ("promote", number):
+                return move.objections
+        if lost := re.search(r"The model does not beat .*?\d\.(?!\d)", version.description or ""):
+            return [lost[0]]
+        # Format 1 made a first version the champion at once, and this one beat the constant.
+        is_first_of_format_1 = number == "1" and MODEL_CODE_TAG not in version.tags
+        return [] if is_first_of_format_1 else ["It was not promoted by `eyescribe promote`."]
+
+    def note_gate(self, run_id: str, overruled: list[str]) -> None:
+        """In the bundle itself, so that it says so however it is opened, and wherever it goes."""
+        note = GateNote(overruled=overruled).model_dump_json()
+        self.client.log_text(run_id, note, f"{MODEL_ARTIFACT}/{GATE}")
+
+    def is_synthetic(self, reference: str) -> bool:
+        return self.version(reference).tags.get(SYNTHETIC_TAG) == "true"
+
+    def refuse_synthetic_over_real(self, name: str, synthetic: bool, champion: str) -> None:
+        if synthetic and not self.is_synthetic(f"{name}@{champion}"):
+            raise InputError(
+                f"A model of synthetic data never replaces {name}'s champion, which learned from "
+                "patients. Register it under another name."
+            )
 
     def source_of_run(self, run_id: str) -> ModelSource:
         run = self.run(run_id).info
-        if not self.client.list_artifacts(run.run_id, MODEL_ARTIFACT):
+        if not (files := self.client.list_artifacts(run.run_id, MODEL_ARTIFACT)):
             raise InputError(f"Run {run.run_id} ({run.status}) has no model. Name another run.")
         address = f"{run.artifact_uri}/{MODEL_ARTIFACT}"
+        note = sum(file.file_size or 1 for file in files if file.path.endswith(GATE))
         if address.startswith(("file://", "/")):
-            return ModelSource(run.run_name, None, Location.of(address).path)
+            return ModelSource(run.run_name, None, Location.of(address).path, None, note)
         # With its end time, because a run that is resumed replaces its model.
-        return ModelSource(run.run_name, None, address, f"{run.run_id}-{run.end_time}")
+        return ModelSource(run.run_name, None, address, f"{run.run_id}-{run.end_time}-{note}", note)
 
     def bundle_of(self, run_id: str) -> Path:
         return self.source_of_run(run_id).fetch(self.settings)

@@ -1,21 +1,17 @@
-"""Moving @champion, which a running service follows: forward through the gate, and back.
+"""Moving @champion, which a running service follows: forward through the gate, and back."""
 
-Every move is stored as a numbered tag of the registered model.
-"""
-
-import getpass
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from eyescribe.inference.bundle import read_metadata
-from eyescribe.registry.models import Registry
-from eyescribe.registry.references import RUN_ID, default_name
-from eyescribe.tracking.client import store_lock
-from eyescribe.tracking.layout import CANDIDATE, CHAMPION, OUTCOME_TAG, Outcome
-from eyescribe_data.documents import Document, parse_json
+from eyescribe.registry.models import MOVE_TAG, Move, Registry
+from eyescribe.registry.references import default_name
+from eyescribe.tracking.layout import CANDIDATE, CHAMPION, OUTCOME_TAG, RUN_ID, Outcome
+from eyescribe.tracking.leases import BEAT_S, Leases
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import check_name
 
@@ -23,34 +19,33 @@ if TYPE_CHECKING:
     from eyescribe.registry.gate import GateResult
 
 
-MOVE_TAG, FORCED_TAG = "eyescribe.move.", "eyescribe.forced"
+FORCED_TAG = "eyescribe.forced"
 
 
-class Move(Document):
-    action: Literal["promote", "rollback"]
-    previous: str | None
-    version: str
-    forced: bool = False
-    objections: list[str] = Field(default_factory=list)
-    """What --force overruled."""
-    dataset: str | None = None
-    scores: dict[str, float] = Field(default_factory=dict)
-    user: str = Field(default_factory=getpass.getuser)
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+class NotPromoted(InputError):
+    def __init__(self, name: str, reasons: list[str], remedy: str) -> None:
+        super().__init__(" ".join([f"{name} was not promoted.", *reasons, remedy]))
+        self.reasons = reasons
+
+
+@contextmanager
+def champion_lock(registry: Registry, name: str) -> Iterator[None]:
+    """A lease in the storage, which excludes commands on other machines too."""
+    key = f"champion-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    while True:
+        with Leases(registry.settings).hold(key) as held:
+            if held:
+                yield
+                return
+        time.sleep(BEAT_S / 4)
 
 
 class ChampionHistory:
-    """Hold the store's lock while using one."""
+    """Hold the champion's lock while using one."""
 
     def __init__(self, registry: Registry, name: str) -> None:
         self.client, self.name = registry.client, name
-        self.champion = registry.aliases_of(name).get(CHAMPION)
-        tags = self.client.get_registered_model(name).tags
-        self.moves = {
-            int(key.removeprefix(MOVE_TAG)): parse_json(Move, value.encode(), f"{name}'s tag {key}")
-            for key, value in tags.items()
-            if key.startswith(MOVE_TAG)
-        }
+        self.champion, self.moves = registry.aliases_of(name).get(CHAMPION), registry.moves(name)
 
     def replaced(self) -> str | None:
         """The champion before this one. A promotion that was undone no longer counts."""
@@ -126,14 +121,12 @@ def promote(
 
     gate = judge(registry, name, candidate.run_id, previous, data, workers)
     if gate.objections and not force:
-        raise InputError(
-            f"{name} was not promoted. {' '.join(gate.objections)} --force overrules this."
-        )
-    with store_lock(registry.settings):
+        raise NotPromoted(name, gate.objections, "--force overrules this, and each draft says so.")
+    with champion_lock(registry, name):
         version = candidate.version or registry.add_version(name, candidate.run_id, [])
         history = ChampionHistory(registry, name)
         if history.champion != previous:
-            raise InputError(f"The champion of {name} changed meanwhile. Run this again.")
+            raise NotPromoted(name, ["Its champion changed meanwhile."], "Run this again.")
         move = Move(
             action="promote",
             previous=previous,
@@ -143,19 +136,39 @@ def promote(
             dataset=gate.dataset,
             scores=gate.scores,
         )
+        registry.note_gate(candidate.run_id, gate.objections)
         history.apply(move)
     return move, gate
 
 
+def promote_first(registry: Registry, candidate: Candidate) -> list[str]:
+    """Puts a name's first model through the gate. Returns a warning if it stays out."""
+    name = candidate.name
+    if CHAMPION not in registry.aliases_of(name):
+        try:
+            promote(registry, candidate, None, False, None)
+        except NotPromoted as refusal:
+            return [
+                f"Version {candidate.version} of {name} stays @candidate, and is no @champion. "
+                f"{' '.join(refusal.reasons)} Train a better one, try it with `eyescribe serve "
+                f"{name}@candidate`, or overrule this with `eyescribe promote {name} --force`."
+            ]
+    return []
+
+
 def roll_back(registry: Registry, name: str) -> Move:
-    with store_lock(registry.settings):
+    registry.aliases_of(name)
+    with champion_lock(registry, name):
         history = ChampionHistory(registry, name)
         if not (version := history.replaced()):
             raise InputError(
                 f"{name} has no promotion to undo. "
                 f"To release another version, run `eyescribe promote {name}@VERSION`."
             )
-        read_metadata(registry.source_of(f"{name}@{version}").fetch(registry.settings))
+        metadata = read_metadata(registry.source_of(f"{name}@{version}").fetch(registry.settings))
+        registry.refuse_synthetic_over_real(
+            name, metadata.dataset.synthetic, history.champion or ""
+        )
         move = Move(action="rollback", previous=history.champion, version=version)
         history.apply(move)
     return move

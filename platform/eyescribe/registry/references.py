@@ -10,9 +10,8 @@ from pathlib import Path
 
 from eyescribe.inference.bundle import METADATA, read_metadata
 from eyescribe.settings import Settings
+from eyescribe.tracking.layout import RUN_ID
 from eyescribe_data.errors import InputError
-
-RUN_ID = re.compile("[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class ModelSource:
     copy: str | None = None
     """For a URI: the name of its download."""
     modified: int = 0
-    """Outside the registry: its metadata's time, which tells a replaced bundle from the old."""
+    """What tells a changed bundle from the old: its metadata's time, or its gate note's size."""
 
     def fetch(self, settings: Settings) -> Path:
         if not self.copy:

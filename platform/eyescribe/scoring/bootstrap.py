@@ -1,11 +1,14 @@
 """Intervals and paired tests, by resampling patients.
 
 Every score is a formula of sums over records, so a resample is one weighted sum and nothing is
-scored again.
+scored again. Resampling flatters small counts, so those get exact methods.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,12 @@ import numpy as np
 RESAMPLES = 1000
 BLOCK = 100
 FEW_PATIENTS = 30
+"""With fewer, a test swaps patients' answers instead, and an interval is widened."""
+MIN_PATIENTS = 6
+"""With fewer, even a unanimous result has p > .05, so resampling gives no 95% interval."""
+FEW_EVENTS = 5
+MOST_SWAPS = 2**13
+LEVEL = 0.05
 
 Interval = tuple[float, float]
 
@@ -22,6 +31,26 @@ class Tally(NamedTuple):
     """(record, statistic)."""
     formula: Callable[[np.ndarray], Mapping[str, np.ndarray]]
     """From sums (statistic, resample) to each score's (resample). NaN where it is undefined."""
+    exact: Callable[[np.ndarray], Mapping[str, Interval | None]] | None = None
+    """From the sums to exact intervals, for the scores that are shares of small counts."""
+
+
+def binomial_interval(successes: float, trials: float) -> Interval | None:
+    """Clopper and Pearson's. None where the counts are large enough for resampling alone."""
+    failures = trials - successes
+    if not trials or (trials >= FEW_PATIENTS and min(successes, failures) >= FEW_EVENTS):
+        return None
+    from scipy.special import betaincinv
+
+    low = betaincinv(successes, failures + 1, LEVEL / 2) if successes else 0
+    high = betaincinv(successes + 1, failures, 1 - LEVEL / 2) if failures else 1
+    return float(low), float(high)
+
+
+def f1_interval(right: float, stated: float, true: float) -> Interval | None:
+    """F1 is 2J / (1 + J), where J is the share that is right of all that are stated or true."""
+    share = binomial_interval(right, stated + true - right)
+    return share and (2 * share[0] / (1 + share[0]), 2 * share[1] / (1 + share[1]))
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -52,17 +81,31 @@ class Difference(Summary):
 
     @property
     def clearly_positive(self) -> bool:
-        return bool(self.interval and self.interval[0] > 0)
+        return bool((self.value or 0) > 0 and self.p and self.p <= LEVEL)
+
+
+class _Sums(NamedTuple):
+    by_patient: np.ndarray
+    """(patient, statistic)."""
+    score: Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Estimate:
     samples: np.ndarray
     """The score of the records as they are, and then of each resample."""
+    sums: tuple[_Sums, ...]
+    """What it is made from: one, or one for each seed of a mean."""
+    exact: Interval | None = None
 
     @classmethod
     def mean(cls, estimates: Sequence["Estimate"]) -> "Estimate":
-        return cls(np.mean([estimate.samples for estimate in estimates], axis=0))
+        exact = [estimate.exact for estimate in estimates if estimate.exact]
+        return cls(
+            np.mean([estimate.samples for estimate in estimates], axis=0),
+            tuple(sums for estimate in estimates for sums in estimate.sums),
+            _hull(exact),
+        )
 
     @property
     def value(self) -> float | None:
@@ -70,11 +113,28 @@ class Estimate:
 
     @property
     def interval(self) -> Interval | None:
-        """The middle 95% of the resamples."""
-        if not len(self._defined):
+        """It covers the exact one too, which alone would treat a patient's eyes as independent."""
+        return _hull([one for one in (self._resampled(), self.exact) if one])
+
+    @property
+    def patients(self) -> int:
+        """How many have a part in it."""
+        return int(np.any([sums.by_patient.any(axis=1) for sums in self.sums], axis=0).sum())
+
+    def _resampled(self) -> Interval | None:
+        patients = self.patients
+        if patients < MIN_PATIENTS or not len(self._defined):
             return None
-        low, high = np.percentile(self._defined, [2.5, 97.5])
-        return float(low), float(high)
+        tail = LEVEL / 2
+        if patients < FEW_PATIENTS:  # Hesterberg's expanded percentiles
+            from scipy.special import ndtr, stdtrit
+
+            tail = ndtr(stdtrit(patients - 1, tail) * np.sqrt(patients / (patients - 1)))
+        low, high = np.quantile(self._defined, [tail, 1 - tail])
+        # That a few patients all agree does not show that the next one will.
+        return (
+            None if patients < FEW_PATIENTS and np.isclose(low, high) else (float(low), float(high))
+        )
 
     @property
     def _defined(self) -> np.ndarray:
@@ -83,15 +143,47 @@ class Estimate:
     def summary(self) -> Summary:
         return Summary(self.value, self.interval)
 
-    def against_zero(self) -> Difference:
-        gaps = self._defined
-        fewer = int(min((gaps <= 0).sum(), (gaps >= 0).sum()))
-        p = min(1, 2 * (fewer + 1) / (len(gaps) + 1)) if len(gaps) else None
-        return Difference(self.value, self.interval, p)
-
     def minus(self, other: "Estimate") -> Difference:
-        """Paired, if both are from one `Bootstrap`."""
-        return Estimate(self.samples - other.samples).against_zero()
+        """Paired. Both must be from one `Bootstrap`."""
+        gap = Estimate(self.samples - other.samples, self.sums + other.sums)
+        if gap.value is None:
+            return Difference(None, None, None)
+        count = math.lcm(len(self.sums), len(other.sums))
+        pairs = list(islice(zip(cycle(self.sums), cycle(other.sums)), count))
+        differing = np.any([(a.by_patient != b.by_patient).any(axis=1) for a, b in pairs], axis=0)
+        if differing.sum() < FEW_PATIENTS:
+            p = _swapping_p(pairs, differing, gap.value)
+        else:
+            fewer = int(min((gap._defined <= 0).sum(), (gap._defined >= 0).sum()))
+            p = min(1, 2 * (fewer + 1) / (len(gap._defined) + 1))
+        interval = gap.interval
+        return Difference(
+            gap.value, _hull([interval, (0, 0)]) if interval and p > LEVEL else interval, p
+        )
+
+
+def _hull(intervals: Sequence[Interval]) -> Interval | None:
+    return (
+        (min(low for low, _ in intervals), max(high for _, high in intervals))
+        if intervals
+        else None
+    )
+
+
+def _swapping_p(pairs: Sequence[tuple[_Sums, _Sums]], differing: np.ndarray, gap: float) -> float:
+    """The share of the ways to swap patients' two answers that give at least as large a gap."""
+    count = int(differing.sum())
+    if 2**count <= MOST_SWAPS:
+        swaps = np.arange(2**count)[:, None] >> np.arange(count) & 1
+    else:
+        swaps = np.random.default_rng(0).integers(2, size=(MOST_SWAPS, count))
+        swaps[0] = 0  # the records as they are count as one way
+    gaps = []
+    for (ours, score), (theirs, their_score) in pairs:
+        moved = swaps @ (theirs - ours)[differing]
+        gaps.append(score((ours.sum(0) + moved).T) - their_score((theirs.sum(0) - moved).T))
+    # A swap that leaves a score undefined counts against the gap.
+    return float(np.mean(~(np.abs(np.mean(gaps, axis=0)) < abs(gap) - 1e-12)))
 
 
 Estimates = dict[str, Estimate]
@@ -106,27 +198,35 @@ class Bootstrap:
         self._patient_of = [numbers.setdefault(patient, len(numbers)) for patient in patients]
         self.patients = count = len(numbers)
         rng = np.random.default_rng(0)
-        # One patient says nothing of the spread. Then there are no resamples, and no interval.
-        self._weights = np.ones((1 + RESAMPLES * (count > 1), count), np.uint8)
+        self._weights = np.ones((1 + RESAMPLES, count), np.uint8)
         for weights in self._weights[1:]:
             weights[:] = np.bincount(rng.integers(count, size=count), minlength=count)
 
     def estimate(self, *tallies: Tally) -> Estimates:
         estimates: Estimates = {}
-        for counts, formula in tallies:
+        for counts, formula, exact in tallies:
             by_patient = np.zeros((self.patients, counts.shape[1]))
             np.add.at(by_patient, self._patient_of, counts)
             blocks = np.split(self._weights, range(BLOCK, len(self._weights), BLOCK))
             sums = np.vstack([weights @ by_patient for weights in blocks])
-            estimates |= {name: Estimate(values) for name, values in formula(sums.T).items()}
+            intervals = exact(sums[0]) if exact else {}
+            for name, values in formula(sums.T).items():
+                own = _Sums(by_patient, partial(_one_score, formula, name))
+                estimates[name] = Estimate(values, (own,), intervals.get(name))
         return estimates
+
+
+def _one_score(
+    formula: Callable[[np.ndarray], Mapping[str, np.ndarray]], name: str, sums: np.ndarray
+) -> np.ndarray:
+    return formula(sums)[name]
 
 
 def few_patients(count: int) -> list[str]:
     """A warning, if it is due."""
     if count >= FEW_PATIENTS:
         return []
-    return [f"With only {count} patient(s), intervals and tests are unreliable."]
+    return [f"With only {count} patient(s), intervals are wide or missing, and tests are weak."]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -59,9 +59,12 @@ class TextTable:
         from rich import box
         from rich.table import Column, Table
 
-        table = Table(*(Column(name, overflow="fold") for name in self.header), box=box.SIMPLE_HEAD)
+        from eyescribe_data.errors import printable  # the package is slow to import
+
+        columns = (Column(printable(name), overflow="fold") for name in self.header)
+        table = Table(*columns, box=box.SIMPLE_HEAD)
         for row in self.rows:
-            table.add_row(*row)
+            table.add_row(*map(printable, row))
         return table
 
     def _repr_html_(self) -> str:
@@ -78,9 +81,12 @@ Part = str | TextTable
 def print_parts(parts: Iterable[Part], stream: TextIO) -> None:
     from rich.console import Console
 
+    from eyescribe_data.errors import printable
+
     width = None if stream.isatty() else PIPE_WIDTH
     plain = Console(file=stream, width=width, markup=False, emoji=False, force_jupyter=False)
     for part in parts:
+        part = printable(part) if isinstance(part, str) else part
         plain.print(part, highlight=False, soft_wrap=isinstance(part, str))
 
 

@@ -7,7 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, Tally, ratio
+from eyescribe.scoring.bootstrap import (
+    Bootstrap,
+    Estimates,
+    Interval,
+    Tally,
+    binomial_interval,
+    f1_interval,
+    ratio,
+)
 from eyescribe_data.findings.lexicon import Lexicon, Statements
 from eyescribe_data.findings.reader import unsupported_claims
 from eyescribe_data.text import Language
@@ -75,11 +83,13 @@ class ClinicalScorer:
         lexicon: Lexicon,
         language: Language,
         bootstrap: Bootstrap,
+        readable: bool = True,
     ) -> None:
+        """Reports without punctuation are not `readable`: a denial would reach to their end."""
         self.ids, self.true, self.bootstrap = ids, true, bootstrap
         self.read: Callable[[str], Statements] = cache(lexicon.reader(language))
         self.urgent = lexicon.urgent(language)
-        self.applies = any(map(self.read, true))
+        self.applies = readable and any(map(self.read, true))
         """If not, the lexicon is for other reports, and its scores would be zeros."""
 
     def score(self, reports: Sequence[str]) -> Clinical:
@@ -129,7 +139,7 @@ class ClinicalScorer:
 
 def _tally(matches: Sequence[Match], names: Collection[str]) -> Tally:
     counts = [[len(part.intersection(names)) for part in match] for match in matches]
-    return Tally(np.array(counts), _formula)
+    return Tally(np.array(counts), _formula, _exact)
 
 
 def _formula(sums: np.ndarray) -> dict[str, np.ndarray]:
@@ -140,4 +150,15 @@ def _formula(sums: np.ndarray) -> dict[str, np.ndarray]:
         "recall": ratio(right, true),
         "f1": ratio(2 * right, stated + true),
         "f1_any_side": ratio(2 * (right + wrong_side), stated + true),
+    }
+
+
+def _exact(sums: np.ndarray) -> dict[str, Interval | None]:
+    right, wrong_side, missed, added = sums
+    stated, true = right + wrong_side + added, right + wrong_side + missed
+    return {
+        "precision": binomial_interval(right, stated),
+        "recall": binomial_interval(right, true),
+        "f1": f1_interval(right, stated, true),
+        "f1_any_side": f1_interval(right + wrong_side, stated, true),
     }

@@ -1,4 +1,4 @@
-"""A trained model as a folder that needs no dataset and no network."""
+"""The keywords that a model knows, and the scores of its predictions of them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from typing_extensions import TypedDict
 
-from eyescribe.scoring.bootstrap import Tally
+from eyescribe.scoring.bootstrap import Interval, Tally, binomial_interval, f1_interval
 from eyescribe_data.documents import Section
 from eyescribe_data.findings.lexicon import Lexicon
 
@@ -50,10 +50,8 @@ class KeywordScores(TypedDict):
 
 
 def select(probabilities: np.ndarray, threshold: float) -> np.ndarray:
-    """(record, phrase): those above the threshold, and the most probable in any case."""
-    chosen = probabilities > threshold
-    chosen[np.arange(len(chosen)), probabilities.argmax(axis=1)] = True
-    return chosen
+    """(record, phrase): those above the threshold. A record may have none."""
+    return probabilities > threshold
 
 
 def indicators(keywords: Sequence[Sequence[str]], known: KnownKeywords) -> np.ndarray:
@@ -65,9 +63,13 @@ def indicators(keywords: Sequence[Sequence[str]], known: KnownKeywords) -> np.nd
     return present
 
 
-def shares(records: int, known: KnownKeywords) -> np.ndarray:
-    """The probabilities of a predictor that ignores its images."""
-    return np.tile(np.array(known.counts) / known.records, (records, 1))
+def best_constant_keywords(true: Sequence[Sequence[str]], known: KnownKeywords) -> np.ndarray:
+    """(record, phrase): the commonest training keywords, as many as score best on `true`."""
+    order = np.argsort(-np.array(known.counts), kind="stable")
+    right = indicators(true, known).sum(axis=0)[order].cumsum()
+    given = len(true) * np.arange(1, len(order) + 1)
+    best = np.argmax(right / (given + sum(len(set(phrases)) for phrases in true)))
+    return np.tile(np.isin(np.arange(len(order)), order[: best + 1]), (len(true), 1))
 
 
 def score_keywords(
@@ -86,7 +88,7 @@ def score_keywords(
 
     def at(threshold: float) -> KeywordScores:
         chosen = select(probabilities, threshold)
-        counts, formula = keyword_tally(chosen, true, known)
+        counts, formula, _ = keyword_tally(chosen, true, known)
         micro = formula(counts.sum(axis=0))
         return KeywordScores(
             precision=float(micro["precision"]),
@@ -111,13 +113,23 @@ def keyword_tally(chosen: np.ndarray, true: Sequence[Sequence[str]], known: Know
     """Of a selection, (record, phrase). A true keyword that training never saw counts as missed."""
     right = (chosen & indicators(true, known)).sum(axis=1)
     counts = np.column_stack([right, chosen.sum(axis=1), [len(set(phrases)) for phrases in true]])
-    return Tally(counts, _micro_averages)
+    return Tally(counts, _micro_averages, _exact)
 
 
 def _micro_averages(sums: np.ndarray) -> dict[str, np.ndarray]:
+    """Each is 0 where it has nothing to count, as in scikit-learn."""
     right, given, wanted = sums
     return {
-        "precision": right / given,
-        "recall": right / wanted,
-        "micro_f1": 2 * right / (given + wanted),
+        "precision": right / np.maximum(given, 1),
+        "recall": right / np.maximum(wanted, 1),
+        "micro_f1": 2 * right / np.maximum(given + wanted, 1),
+    }
+
+
+def _exact(sums: np.ndarray) -> dict[str, Interval | None]:
+    right, given, wanted = sums
+    return {
+        "precision": binomial_interval(right, given),
+        "recall": binomial_interval(right, wanted),
+        "micro_f1": f1_interval(right, given, wanted),
     }

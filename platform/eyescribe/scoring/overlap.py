@@ -70,7 +70,7 @@ def score(
     """The scores that are quick enough for every epoch, without intervals."""
     pairs = tokenised(hypotheses, references, split)
     scores: dict[str, float] = {}
-    for counts, formula in overlap(pairs):
+    for counts, formula, _ in overlap(pairs):
         scores |= {name: float(v[0]) for name, v in formula(counts.sum(axis=0)[:, None]).items()}
     return scores | {"distinct": distinct(pairs)}
 

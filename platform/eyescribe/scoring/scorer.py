@@ -1,10 +1,8 @@
 """Every score of several sets of reports for the same records, from a dataset or text files."""
 
-import io
 import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,8 +12,6 @@ from eyescribe.scoring.findings import Clinical, ClinicalScorer
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
 from eyescribe_data.batches import with_progress
-from eyescribe_data.documents import read_text
-from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Split
 from eyescribe_data.store import Dataset, Entry
@@ -93,17 +89,25 @@ class Scorer:
         tokens: Tokens,
         character_tokens: Tokens | None = None,
         meteor: bool = True,
+        punctuated: bool = True,
     ) -> None:
         self.truth, self.meteor = truth, meteor
         self.tokens, self.character_tokens = tokens, character_tokens
         self.bootstrap = Bootstrap(truth.patients)
-        self.clinical = ClinicalScorer(truth.ids, truth.reports, lexicon, language, self.bootstrap)
+        self.clinical = ClinicalScorer(
+            truth.ids, truth.reports, lexicon, language, self.bootstrap, punctuated
+        )
         self.warnings = few_patients(self.bootstrap.patients)
         if len(truth.ids) == 1:
             self.warnings.append(
                 "CIDEr weighs n-grams by their rarity in the set, so one report scores 0."
             )
-        if not self.clinical.applies:
+        if not punctuated:
+            self.warnings.append(
+                "Findings are not scored, because a model writes no punctuation, without which "
+                "nothing shows where a denial ends. Train it with --set text.keep=all."
+            )
+        elif not self.clinical.applies:
             self.warnings.append(
                 "The lexicon finds nothing in the true reports, so findings are not scored. "
                 "Name one for them with --lexicon."
@@ -178,12 +182,9 @@ class ScoringOptions:
         )
         language, words = tokenizer.language, Tokens.words(tokenizer)
         characters = Tokens.characters_of(tokenizer) if language == "zh" else None
-        scorer = Scorer(truth, language, self.lexicon, words, characters, self.meteor)
-        if keep != "all" and scorer.clinical.applies:
-            scorer.warnings.append(
-                f"With text.keep={keep} a report has no punctuation, so a denial reaches to its "
-                "end and signs are lost. Its finding scores are too low."
-            )
+        scorer = Scorer(
+            truth, language, self.lexicon, words, characters, self.meteor, keep == "all"
+        )
         if unknown := sum(not entry.patient_id for entry in entries):
             scorer.warnings.append(
                 f"{unknown} record(s) have no patient id and count as a patient each, so "
@@ -194,25 +195,3 @@ class ScoringOptions:
                 "These are training records, and retrieval finds each one itself."
             )
         return scorer
-
-
-def read_parallel(
-    hypotheses: Path, references: Sequence[Path]
-) -> tuple[list[str], list[list[str]]]:
-    """Files of one report a line. A hypothesis may be empty, and so may all but one reference."""
-    paths = [hypotheses, *references]
-    # Not str.splitlines, which also cuts at characters that a report may hold.
-    files = [[line.strip() for line in io.StringIO(read_text(p), newline=None)] for p in paths]
-    count = max((n for lines in files for n, line in enumerate(lines, 1) if line), default=0)
-    if not count:
-        raise InputError(f"{hypotheses} and its references are empty. Put one report on each line.")
-    for path, lines in zip(paths, files, strict=True):
-        if len(lines) < count:
-            raise InputError(
-                f"{path} has {len(lines)} lines and another file has {count}. "
-                "Each needs one line for every record."
-            )
-    true = [[lines[n] for lines in files[1:] if lines[n]] for n in range(count)]
-    if [] in true:
-        raise InputError(f"Line {true.index([]) + 1} has no reference. Fill it in or remove it.")
-    return files[0][:count], true

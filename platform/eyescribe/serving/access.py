@@ -31,6 +31,8 @@ OPEN = re.compile(r"/(healthz|docs|openapi\.json|(page|static-offline-docs)/.*)?
 RETRY_AFTER_S = 2
 FORM_BYTES = 256 * 1024
 """The room for a form's fields and boundaries, beside its images."""
+SLOWEST_BYTES_A_SECOND = 4096
+"""An upload that only trickles would never be idle, and never end."""
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,15 @@ def unavailable(reason: str) -> HTTPException:
     return HTTPException(503, f"{reason} Try again shortly.", {"Retry-After": str(RETRY_AFTER_S)})
 
 
-def refusal(error: HTTPException) -> Response:
+def refusal(error: HTTPException, cause: InputError | None = None) -> Response:
     """In ASCII, since it may quote input that is not valid Unicode."""
-    content = json.dumps({"detail": error.detail})
+    coded = {"code": cause.code, "items": cause.items} if cause and cause.code else {}
+    content = json.dumps({"detail": error.detail} | coded)
     return Response(content, error.status_code, error.headers, "application/json")
 
 
 class Admission:
-    """ASGI middleware that checks a request's token, its size, and the room in the queue."""
+    """ASGI middleware that checks a request's token, size and pace, and the room in the queue."""
 
     def __init__(self, app: ASGIApp, service: Service, access: Access, metrics: Metrics) -> None:
         self.app, self.service, self.access, self.metrics = app, service, access, metrics
@@ -140,21 +143,36 @@ class Admission:
             await self.app(scope, receive, send)
             return
         self._check_size(int(headers.get("content-length", 0)))
-        if self.under_way >= self.service.queue:
-            raise unavailable("The queue is full.")
+        self._check_room()
+        started, queued = time.monotonic(), False
 
-        async def receive_counted() -> Message:  # a chunked upload states no length
-            nonlocal received
-            message = await receive()
+        async def receive_counted() -> Message:
+            """An upload takes its place in the queue only once it is whole."""
+            nonlocal received, queued
+            if queued:
+                return await receive()
+            behind = time.monotonic() - started - received / SLOWEST_BYTES_A_SECOND
+            try:
+                async with asyncio.timeout(self.service.idle_seconds - max(behind, 0)):
+                    message = await receive()
+            except TimeoutError:
+                reason = "The upload stalled. Send it again."
+                raise HTTPException(408, reason, {"Connection": "close"}) from None
             received += len(message.get("body", b""))
-            self._check_size(received)
+            self._check_size(received)  # a chunked upload states no length
+            if message["type"] == "http.request" and not message.get("more_body"):
+                self._check_room()
+                self.under_way, queued = self.under_way + 1, True
             return message
 
-        self.under_way += 1
         try:
             await self.app(scope, receive_counted, send)
         finally:
-            self.under_way -= 1
+            self.under_way -= queued
+
+    def _check_room(self) -> None:
+        if self.under_way >= self.service.queue:
+            raise unavailable("The queue is full.")
 
     def _check_size(self, size: int) -> None:
         most = self.service.upload_mib

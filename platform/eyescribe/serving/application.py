@@ -41,8 +41,9 @@ LOAD_TIMEOUT_S = 600
 # MLflow would retry for minutes, and the next poll is a retry anyway.
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
 
-SPARE_REQUESTS = 64
-"""Beyond the queue, so that health checks, the page and refusals never wait for a model."""
+SPARE_REQUESTS = 1024
+"""Beyond the queue, so that uploads, health checks and the page never wait for a model."""
+HELD_REQUESTS = 64
 # glibc would hand the activations' pages back after each request, and fault them in again.
 _KEEP_PAGES = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _BOTH: dict[str, Any] = {
@@ -52,7 +53,7 @@ _BOTH: dict[str, Any] = {
 
 APPLICATION = "eyescribe"
 REQUEST_MARGIN_S = 600
-"""For the upload. Without an end, stalled ones would fill the queue."""
+"""For a slow upload."""
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class Gateway:
         assert address
         access.check_host(address[0])
         if service.corrections:
-            prepare_folder(service.corrections)
+            prepare_folder(service.corrections, settings)
         self.service, self.access, self.replicas = service, access, replicas
         self.metrics, self.releases = Metrics(), Releases(settings, service, self._load)
         await self.releases.start()
@@ -139,7 +140,7 @@ def build(service: Service) -> serve.Application:
         max_ongoing_requests=service.queue + SPARE_REQUESTS,
         # Serve's proxy holds a burst while it asks the gateway for its load. Its own refusals are
         # plain text and miss our metrics, so it has more room than the queue.
-        max_queued_requests=service.queue + SPARE_REQUESTS,
+        max_queued_requests=service.queue + HELD_REQUESTS,
         backpressure_config={"retry_after_s": RETRY_AFTER_S},
         **_BOTH,
     )

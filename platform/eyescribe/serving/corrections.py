@@ -1,29 +1,37 @@
 """Drafts that clinicians corrected, in a folder for each model that `eyescribe import` takes.
 
-<model>/records.jsonl          a record a line
+<model>/records.jsonl          a line for each save. Only a withdrawal ever takes one away.
 <model>/images/<id>-1.png      pixels only: an upload's tags and name may identify the patient
-<model>/eyescribe-spec.yaml    the model's language and dictionary
+<model>/eyescribe-spec.yaml    the model's language, and that an import takes a record's last line
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from eyescribe.serving.releases import Served
+from eyescribe.settings import Settings
+from eyescribe_data.documents import Document, parse_json, read_yaml, writing
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow
-from eyescribe_data.images import decoded, encode, pixel_digest
-from eyescribe_data.importers.spec import SPEC_FILE, Spec
+from eyescribe_data.images import decoded, encode, picture_of
+from eyescribe_data.importers.spec import SPEC_FILE
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.storage import Location
+from eyescribe_data.withdrawal import Traces
+from eyescribe_data.withdrawn import as_patient
 
 RECORDS = "records.jsonl"
+_HISTORY = ["author", "client", "saved", "model", "model_version", "draft"]
+"""What a line says of its save, and not of its record."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,33 +39,58 @@ class Correction:
     images: Sequence[bytes]
     report: str | None
     keywords: list[str]
+    """Only those that the clinician typed or confirmed."""
     flow: Flow | None
     patient_id: str | None
     eye: Eye | None
+    draft: str | None = None
+    """What the model wrote."""
+    model_version: str | None = None
+    author: str | None = None
+    client: str | None = None
+    """The network address that sent it."""
 
 
-def prepare_folder(folder: str) -> None:
+class _Folder(Document):
+    """In the storage, so that a withdrawal finds every folder of corrections."""
+
+    path: str
+
+
+def prepare_folder(folder: str, settings: Settings) -> None:
     try:
         Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create {folder}: {error.strerror}. Name another.") from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write to {folder}. Name another folder for the corrections.")
+    note = settings.storage / "corrections" / f"{_digest(folder)}.json"
+    note.write(_Folder(path=folder).model_dump_json().encode())
 
 
-def save(folder: str, served: Served, correction: Correction, most_pixels: int) -> str:
+def known_folders(settings: Settings) -> list[Path]:
+    notes = settings.storage / "corrections"
+    files = (notes / name for name in notes.names() if name.endswith(".json"))
+    return [Path(parse_json(_Folder, file.read(), str(file)).path) for file in files]
+
+
+def save(
+    folder: str, served: Served, correction: Correction, most_pixels: int, settings: Settings
+) -> str:
     """Returns the record's id. What an import would reject is refused now."""
-    if not (correction.report or correction.keywords):
-        raise InputError("There is nothing to save. Give a report or keywords.")
+    if served.metadata.recipe.traits.writes and not correction.report:
+        raise InputError("The report is empty, so there is nothing to save.", "empty_report")
     check_flow(correction.flow or {})
-    images, digest = [], hashlib.sha256()
+    images, pictures = [], []
     for image in decoded(correction.images, most_pixels):
         images.append(encode(image))
-        digest.update(pixel_digest(image))
+        pictures.append(picture_of(image))
+    _refuse_withdrawn(served, correction.patient_id, pictures, settings)
 
-    record_id, home = f"saved-{digest.hexdigest()[:16]}", Location.of(folder) / served.source.name
+    record_id = f"saved-{_digest(repr((pictures, correction.patient_id)))}"
+    home = Location.of(folder) / served.source.name
     files = [f"images/{record_id}-{number}.png" for number in range(1, len(images) + 1)]
-    record = {
+    line = {
         "id": record_id,
         "patient_id": correction.patient_id,
         "eye": correction.eye,
@@ -65,25 +98,99 @@ def save(folder: str, served: Served, correction: Correction, most_pixels: int) 
         "report": correction.report,
         "keywords": correction.keywords,
         **(correction.flow or {}),
-        "model_version": served.source.version,
+        "author": correction.author,
+        "client": correction.client,
         "saved": datetime.now(UTC).isoformat(timespec="seconds"),
+        "model": served.source.name,
+        "model_version": correction.model_version or served.source.version,
+        "draft": correction.draft,
     }
-    for file, content in zip(files, images, strict=True):
-        (home / file).write(content)
     with home.lock():
-        if not (home / SPEC_FILE).exists():
-            spec = Spec(language=served.metadata.language, dictionary=served.metadata.dictionary)
-            stated = spec.model_dump(
-                mode="json", include={"format_version", "language", "dictionary"}
-            )
-            (home / SPEC_FILE).write(yaml.safe_dump(stated, allow_unicode=True, encoding="utf-8"))
-        # As bytes, so that lines which someone has edited are kept as they are.
-        table, own = home / RECORDS, f'"id": "{record_id}"'.encode()
-        lines = (
-            [line for line in table.read().splitlines() if own not in line]
-            if table.exists()
-            else []
-        )
-        lines.append(json.dumps(record, ensure_ascii=False).encode())
-        table.write(b"\n".join([*lines, b""]))
+        for file, content in zip(files, images, strict=True):
+            (home / file).write(content)
+        _write_spec(home / SPEC_FILE, served)
+        _append(Path(home.path, RECORDS), json.dumps(line, ensure_ascii=False).encode())
     return record_id
+
+
+def _refuse_withdrawn(
+    served: Served, patient: str | None, pictures: list[str], settings: Settings
+) -> None:
+    store, metadata = settings.datasets, served.metadata
+    for name in {data.name for data in (*metadata.earlier_datasets, metadata.dataset)}:
+        if (listed := store.withdrawn(name)).digests:
+            key = listed.key_among(store.keys, name)
+            if any(listed.has(one, key) for one in [patient or "", *map(as_patient, pictures)]):
+                raise InputError(f"This patient was withdrawn from {name}.", "withdrawn")
+
+
+def _write_spec(file: Location, served: Served) -> None:
+    """Whatever else someone has put in it stays."""
+    metadata = served.metadata
+    first = {"format_version": 1, "language": metadata.language, "dictionary": metadata.dictionary}
+    stated: dict[str, Any] = read_yaml(Path(file.path)) if file.exists() else first
+    if not stated.get("last_row_counts"):
+        stated |= {"last_row_counts": True, "ignore": [*stated.get("ignore", []), *_HISTORY]}
+        file.write(yaml.safe_dump(stated, allow_unicode=True, encoding="utf-8"))
+
+
+def _append(table: Path, line: bytes) -> None:
+    with writing(table), table.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        unfinished = file.read() not in (b"", b"\n")  # as a kill or an editor leaves it
+        file.write(b"\n" * unfinished + line + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def patients_in(folders: Iterable[Path]) -> set[str]:
+    records = (record for f in folders for table in _tables(f) for _, record in _lines(table))
+    return {str(record["patient_id"]) for record in records if record.get("patient_id")}
+
+
+def erase(folder: Path, traces: Traces) -> bool:
+    """Takes out the lines and images of withdrawn patients. Returns whether there were any."""
+    found = False
+    for table in _tables(folder):
+        with Location.of(table.parent).lock():
+            lines, theirs, files = list(_lines(table)), set(), set()
+            for _, record in lines:
+                named = (
+                    table.parent / "images" / Path(name).name for name in record.get("images", ())
+                )
+                images = [file for file in named if file.is_file()]
+                pictures = (picture_of(file.read_bytes()) for file in images)
+                if record.get("patient_id") in traces.patients or traces.pictures.intersection(
+                    pictures
+                ):
+                    theirs.add(record.get("id"))
+                    files.update(images)
+            if theirs:
+                for file in files:
+                    file.unlink()
+                kept = (
+                    line + b"\n"
+                    for line, record in lines
+                    if not record or record.get("id") not in theirs
+                )
+                Location.of(table).write(b"".join(kept))
+                found = True
+    return found
+
+
+def _tables(folder: Path) -> list[Path]:
+    """Of a service's folder, or of one model's within it."""
+    return [*folder.glob(RECORDS), *folder.glob(f"*/{RECORDS}")]
+
+
+def _lines(table: Path) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """A line that someone has damaged has an empty record."""
+    for line in table.read_bytes().splitlines():
+        record = {}
+        with suppress(ValueError, TypeError):
+            record = dict(json.loads(line))
+        yield line, record
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from eyescribe.explanation.attention import explain
 from eyescribe.inference.predictor import Inference, Model, Query
-from eyescribe.inference.warnings import Caveat, of_images, of_record
+from eyescribe.inference.warnings import Caveat
 from eyescribe.serving.messages import DraftRequest, ModelInfo, PredictedKeyword, Report
 from eyescribe_data.errors import InputError
 
@@ -12,35 +12,20 @@ DIGITS = 4
 
 
 def draft(model: Model, requests: Sequence[DraftRequest]) -> list[Report]:
+    features = model.encode([request.pixels for request in requests])
     queries = [
-        Query(
-            features,
-            request.flow,
-            request.keywords or None,
-            request.threshold,
-            request.keywords_only,
-        )
-        for request, features in zip(
-            requests, model.encode([o.pixels for o in requests]), strict=True
-        )
+        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway)
+        for r, own in zip(requests, features, strict=True)
     ]
     return [
-        _reply(model, *each) for each in zip(requests, queries, model.infer(queries), strict=True)
+        _reply(model, *each) for each in zip(requests, queries, model.draft(queries), strict=True)
     ]
 
 
 def _reply(model: Model, request: DraftRequest, query: Query, inference: Inference) -> Report:
-    metadata, unfamiliar, prediction = (
-        model.metadata,
-        model.out_of_distribution(query.features),
-        inference.prediction,
-    )
-    if request.keywords_only:
-        due = of_images(metadata, unfamiliar)
-    else:
-        due = of_record(metadata, unfamiliar, request.keywords, request.flow)
+    metadata, prediction, due = model.metadata, inference.prediction, list(inference.caveats)
     explanation = None
-    if request.explain:
+    if request.explain and not prediction.abstained:
         try:
             explanation = explain(model, query, inference)
         except InputError:
@@ -63,6 +48,7 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         predicted_keywords=predicted,
         threshold=inference.threshold,
         explanation=explanation,
+        abstained=prediction.abstained,
         warnings=[*map(str, due)],
         caveats=due,
     )

@@ -1,6 +1,6 @@
 """What the gateway sends a replica, and what the API answers. Replies are its OpenAPI schema."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -19,11 +19,13 @@ class DraftRequest:
     source: ModelSource
     """The gateway chooses the version, so all replicas change to a new one at the same moment."""
     pixels: np.ndarray
-    keywords: list[str] = field(default_factory=list)
+    keywords: list[str] | None = None
+    """If None, a model that needs them predicts them."""
     flow: Flow | None = None
     threshold: float | None = None
     explain: bool = False
     keywords_only: bool = False
+    anyway: bool = False
 
 
 class _Reply(BaseModel):
@@ -33,6 +35,9 @@ class _Reply(BaseModel):
 class Refusal(_Reply):
     detail: str
     """The cause, and what to do about it."""
+    code: str | None = None
+    """For some causes, a name by which a page can translate it."""
+    items: list[str] = []
 
 
 class ModelInfo(_Reply):
@@ -89,9 +94,11 @@ class Keywords(_Reply):
     keywords: list[str]
     """Those that a report is written from: the request's, or else the predicted ones."""
     predicted_keywords: list[PredictedKeyword]
-    """Those above τ, and the most probable in any case. In falling order."""
+    """Those above τ, in falling order. There may be none."""
     threshold: float | None
     """The τ that was used."""
+    abstained: bool
+    """An image is unlike the training images, so the answer is withheld. `anyway` overrules it."""
     warnings: list[str]
     caveats: list[Caveat]
     """The same warnings, as codes."""
@@ -99,7 +106,7 @@ class Keywords(_Reply):
 
 class Report(Keywords):
     report: str | None
-    """Null from a keyword predictor."""
+    """Null from a keyword predictor, and if the model abstained."""
     keyword_source: Literal["expert", "predicted"] | None
     explanation: Explanation | None
     """With `explain`."""
@@ -107,4 +114,4 @@ class Report(Keywords):
 
 class Saved(_Reply):
     id: str
-    """The record's. It follows from the images, so saving them again replaces it."""
+    """The record's. It follows from the images and the patient. An import takes its last save."""

@@ -16,7 +16,9 @@ class Service(Document):
     batch_wait_ms: NonNegativeFloat = 2
     """How long the first of them waits for others, if the replica is idle."""
     queue: PositiveInt = 128
-    """Most requests under way. Further ones get 503."""
+    """Most requests that wait for a model or are with one. Further ones get 503."""
+    idle_seconds: PositiveFloat = 15
+    """An upload that pauses for this long gets 408."""
     wait_seconds: PositiveFloat = 120
     """A request that no replica has answered in this time gets 503 too."""
     min_replicas: PositiveInt = 1

@@ -11,13 +11,17 @@ from eyescribe.serving.access import Access
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.options import Service
 from eyescribe.settings import Settings
-from eyescribe.tracking.layout import CHAMPION
+from eyescribe.tracking.layout import CANDIDATE, CHAMPION
 from eyescribe_data.documents import parse
 from eyescribe_data.errors import InputError
 
 
 def checked_service(
-    models: Sequence[str], host: str, corrections: Path | None, overrides: Overrides
+    settings: Settings,
+    models: Sequence[str],
+    host: str,
+    corrections: Path | None,
+    overrides: Overrides,
 ) -> Service:
     """The service's settings, with absolute paths: replicas have another working folder."""
     Access.from_environment().check_host(host)
@@ -33,7 +37,7 @@ def checked_service(
     ]
     folder = service.corrections and str(Path(service.corrections).expanduser().resolve())
     if folder:
-        prepare_folder(folder)
+        prepare_folder(folder, settings)
     return service.model_copy(update={"models": tuple(named), "corrections": folder})
 
 
@@ -42,8 +46,12 @@ def bundles_of(service: Service, settings: Settings) -> list[Path]:
     if not service.models:
         from eyescribe.registry.models import Registry
 
-        if not any(CHAMPION in aliases for aliases in Registry(settings).aliases().values()):
-            raise InputError("No model has a @champion yet. Run `eyescribe tune`, or name a MODEL.")
+        aliases = Registry(settings).aliases()
+        if not any(CHAMPION in own for own in aliases.values()):
+            remedy = "Run `eyescribe tune`, or name a MODEL."
+            if name := next((name for name, own in aliases.items() if CANDIDATE in own), None):
+                remedy = f"Name {name}@candidate to serve that, or run `eyescribe promote {name}`."
+            raise InputError(f"No model has a @champion yet. {remedy}")
     sources = [find_model(reference, settings) for reference in service.models]
     check_distinct(sources)
     bundles = [source.fetch(settings) for source in sources]

@@ -1,4 +1,4 @@
-"""What a service last had, for a restart while MLflow is down or a champion is broken."""
+"""Which version of each model a service answers with, as the registry's aliases move."""
 
 import asyncio
 import hashlib
@@ -65,6 +65,7 @@ class Releases:
         self._served: dict[str, Served] = {}
         self._targets: dict[str, str] = {}
         self._failed_at: dict[str, float] = {}
+        self._synthetic: dict[str, bool] = {}
 
     @property
     def by_name(self) -> dict[str, Served]:
@@ -111,12 +112,17 @@ class Releases:
     def _with_aliases(self, fixed: dict[str, str]) -> dict[str, str]:
         from eyescribe.registry.models import Registry  # a folder needs no MLflow
 
+        registry = Registry(self.settings)
         targets = {
             f"{name}@{alias}": f"{name}@{version}"
-            for name, aliases in Registry(self.settings).aliases().items()
+            for name, aliases in registry.aliases().items()
             for alias, version in aliases.items()
         }
         champions = [reference for reference in targets if reference.endswith(f"@{CHAMPION}")]
+        # The demo's model must not be on offer to a clinician beside real ones.
+        for target in {targets[r] for r in champions} - self._synthetic.keys():
+            self._synthetic[target] = registry.is_synthetic(target)
+        champions = [r for r in champions if not self._synthetic[targets[r]]] or champions
         return {r: targets.get(r, r) for r in self.service.models or champions} | fixed
 
     async def _move(self, reference: str, target: str) -> None:

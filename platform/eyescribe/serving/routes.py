@@ -16,6 +16,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from eyescribe.inference.warnings import check_image_count
 from eyescribe.serving import corrections
 from eyescribe.serving.access import Access, Admission, refusal, unavailable
 from eyescribe.serving.messages import (
@@ -48,6 +49,7 @@ REFUSALS = {
     401: "The token is missing or wrong.",
     403: "A service without a token was asked from another site.",
     404: "There is no such model, or corrections are not saved.",
+    408: "The upload stalled.",
     413: "The request is too large, or has too many images.",
     422: "An image or a field cannot be used.",
     503: "The service is busy. See Retry-After.",
@@ -67,6 +69,9 @@ Readings = Annotated[
 ]
 Threshold = Annotated[
     float | None, Form(ge=0, le=1, description="τ for predicted keywords; else the model's own.")
+]
+Anyway = Annotated[
+    bool, Form(description="Answer also for unfamiliar images, or for more than training had.")
 ]
 T = TypeVar("T")
 
@@ -110,7 +115,7 @@ def build_api(
 
     @api.exception_handler(InputError)
     async def unusable(_: Request, error: InputError) -> Response:
-        return refusal(HTTPException(422, str(error)))
+        return refusal(HTTPException(422, str(error)), error)
 
     @api.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
@@ -141,14 +146,20 @@ def build_routes(
         """Uploads stay in their files until a thread is free for them."""
         if len(uploads) > MAX_IMAGES:
             raise HTTPException(413, f"Send at most {MAX_IMAGES} images, not {len(uploads)}.")
+        for upload in uploads:
+            await upload.seek(0)
         return await asyncio.get_running_loop().run_in_executor(
             decoders, lambda: use([upload.file.read() for upload in uploads])
         )
 
-    async def draft(served: Served, uploads: list[UploadFile], **fields: Any) -> Report:
+    async def draft(
+        served: Served, uploads: list[UploadFile], anyway: bool, **fields: Any
+    ) -> Report:
         size = served.metadata.recipe.encoder.image_size
         pixels = await with_contents(uploads, lambda images: to_pixels(images, size, most_pixels))
-        return await ask(DraftRequest(served.source, pixels, **fields))
+        if not anyway:
+            check_image_count(served.metadata, len(uploads))
+        return await ask(DraftRequest(served.source, pixels, anyway=anyway, **fields))
 
     @routes.get("/models")
     async def list_models() -> Models:
@@ -166,20 +177,30 @@ def build_routes(
         flow: Readings = "",
         threshold: Threshold = None,
         explain: Annotated[bool, Form(description="Add each word's attention.")] = False,
+        no_keywords: Annotated[
+            bool, Form(description="Take empty keywords as none, and do not predict any.")
+        ] = False,
+        anyway: Anyway = False,
     ) -> Report:
         """A draft. Without keywords, a model that reads them predicts them."""
-        fields = {"keywords": parse_keywords(keywords), "flow": parse_flow(flow)}
-        return await draft(find(name), image, threshold=threshold, explain=explain, **fields)
+        phrases = parse_keywords(keywords) or ([] if no_keywords else None)
+        fields = {"keywords": phrases, "flow": parse_flow(flow)}
+        return await draft(
+            find(name), image, anyway, threshold=threshold, explain=explain, **fields
+        )
 
     @routes.post("/models/{name}/keywords")
-    async def predict_keywords(name: str, image: Images, threshold: Threshold = None) -> Keywords:
+    async def predict_keywords(
+        name: str, image: Images, threshold: Threshold = None, anyway: Anyway = False
+    ) -> Keywords:
         """Keywords alone, which is quicker than a report."""
         if not (served := find(name)).metadata.keywords:
             raise InputError(f"{name} predicts no keywords. Ask it for a report.")
-        return await draft(served, image, threshold=threshold, keywords_only=True)
+        return await draft(served, image, anyway, threshold=threshold, keywords_only=True)
 
     @routes.post("/models/{name}/corrections", status_code=201)
     async def save_correction(
+        request: Request,
         name: str,
         image: Images,
         report: Annotated[str, Form(description="As the clinician corrected it.")] = "",
@@ -189,17 +210,29 @@ def build_routes(
             str, Form(max_length=100, description="Keeps a patient's records in one split.")
         ] = "",
         eye: Annotated[str, Form(max_length=100, description="left or right.")] = "",
+        author: Annotated[str, Form(max_length=100, description="Who corrected it.")] = "",
+        written: Annotated[
+            str, Form(alias="draft", description="What the model wrote; else it is asked again.")
+        ] = "",
+        model_version: Annotated[str, Form(max_length=20, description="That wrote it.")] = "",
     ) -> Saved:
         """Store a record for retraining, if the service was started with a folder for them."""
         if not (folder := service.corrections):
             raise HTTPException(404, "This service stores nothing. Start it with --corrections.")
-        served, text = find(name), report.replace("\r\n", "\n").strip()  # as forms send lines
+        served = find(name)
+        # A form sends each line break as CR LF.
+        text, written = (one.replace("\r\n", "\n").strip() for one in (report, written))
         fields = parse_report(text), parse_keywords(keywords), parse_flow(flow)
         person = parse_patient(patient_id), parse_eye(eye)
+        if not parse_report(written):
+            again = await draft(served, image, anyway=True, flow=fields[2])
+            written, model_version = again.report or ", ".join(again.keywords), ""
+        client = request.client.host if request.client else None
+        history = written, model_version or None, author.strip() or None, client
 
         def save(images: list[bytes]) -> str:
-            correction = corrections.Correction(images, *fields, *person)
-            return corrections.save(folder, served, correction, most_pixels)
+            correction = corrections.Correction(images, *fields, *person, *history)
+            return corrections.save(folder, served, correction, most_pixels, releases.settings)
 
         try:
             return Saved(id=await with_contents(image, save))

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 
 from eyescribe.evaluation.batch import Pass, Reader
-from eyescribe.evaluation.controls import seen_in_training
 from eyescribe.inference.bundle import BundleMetadata, TrainingData
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.study.store import Case, Design, Part, in_one_style, new_secret
-from eyescribe_data import DatasetStore
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import Entry
-from eyescribe_data.text import UNKNOWN
 
 
 def parts_for(metadata: BundleMetadata, only: Part | None) -> tuple[Part, ...]:
@@ -31,13 +28,10 @@ def design_study(
     entries: Sequence[Entry],
     parts: tuple[Part, ...],
     seed: int,
-    store: DatasetStore,
+    warnings: Sequence[str] = (),
 ) -> Design:
     metadata, manifest = reader.model.metadata, reader.dataset.manifest
     [reading] = reader.read([Pass(list(entries))])
-    warnings = model_warnings(metadata) + seen_in_training(metadata, reader.dataset, entries, store)
-    if unknown := sum(UNKNOWN in report for report in reading.reports):
-        warnings.append(f"{unknown} generated report(s) are shown without their {UNKNOWN} marks.")
     cases = [
         Case(
             id=entry.id,
@@ -57,7 +51,6 @@ def design_study(
         seed=seed,
         parts=parts,
         cases=cases,
-        warnings=warnings,
-        link=new_secret(),
+        warnings=[*model_warnings(metadata), *warnings],
         secret=new_secret(),
     )

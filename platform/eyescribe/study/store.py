@@ -1,11 +1,14 @@
 """What a study shows, in which order, and how it is stored with its ratings.
 
 studies/<name>/study.json                    its design, with the texts that are shown
+studies/<name>/raters/<rater>.json           the name of a rater who was given a link
 studies/<name>/ratings/<rater>/<item>.json   one rating, written once
 """
 
 import hashlib
+import re
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -17,7 +20,7 @@ from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.storage import Location
 from eyescribe_data.store import check_name
-from eyescribe_data.text import UNKNOWN, Language, Tokenizer
+from eyescribe_data.text import Language, Tokenizer, normalise
 
 Part = Literal["quality", "interpretability"]
 Condition = Literal["generated", "true", "without_keywords", "with_keywords"]
@@ -39,6 +42,7 @@ _STAGES: dict[Condition, int] = {
 
 SCALE = range(1, 6)
 DESIGN = "study.json"
+MAX_NAME = 60
 
 
 class Case(Section):
@@ -79,8 +83,8 @@ class Design(Document):
     parts: tuple[Part, ...]
     cases: list[Case]
     warnings: list[str]
-    link: str
-    """The part of the address that keeps others out."""
+    link: str = Field(default="", exclude=True)
+    """Format 1 had one link for all raters. It opens nothing now."""
     secret: str
     """Never sent to a browser."""
 
@@ -99,6 +103,10 @@ class Design(Document):
             key=lambda item: (_STAGES[item.condition], self._digest(rater, item.token)),
         )
 
+    def link_of(self, rater: str) -> str:
+        """The part of a rater's address that is theirs alone."""
+        return self._digest("link", rater)
+
     def _digest(self, *parts: str) -> str:
         return hashlib.blake2b(repr(parts).encode(), key=self.secret.encode()).hexdigest()[:24]
 
@@ -108,8 +116,8 @@ def new_secret() -> str:
 
 
 def in_one_style(report: str, tokenizer: Tokenizer) -> str:
-    """As the model would print it: capitals, spacing and <unk> would give the source away."""
-    return tokenizer.join(tokenizer.split(report.replace(UNKNOWN, " ")))
+    """As the model would print it: capitals and spacing would give the source away."""
+    return tokenizer.join(tokenizer.split(report))
 
 
 class Rating(Document):
@@ -121,10 +129,46 @@ class Rating(Document):
     time: datetime
 
 
+class Invitation(Document):
+    rater: str
+
+
 @dataclass(frozen=True)
 class Study:
     folder: Location
     design: Design
+
+    def raters(self) -> list[str]:
+        """Those who were invited, and those who have rated under format 1's shared link."""
+        folder = self.folder / "raters"
+        files = (folder / name for name in folder.names() if name.endswith(".json"))
+        invited = {parse_json(Invitation, file.read(), str(file)).rater for file in files}
+        return sorted(invited | {rating.rater for rating in self.ratings()})
+
+    def invite(self, name: str) -> str:
+        """Returns the rater, who is a known one if only case, spaces or punctuation differ."""
+
+        def letters(text: str) -> str:
+            return re.sub(r"[\W_]", "", normalise(text).casefold())
+
+        if not letters(name) or len(name) > MAX_NAME:
+            raise InputError(
+                f"A rater's name needs a letter or digit, and at most {MAX_NAME} characters."
+            )
+        known = (rater for rater in self.raters() if letters(rater) == letters(name))
+        rater = next(known, " ".join(name.split()))
+        file = self.folder / "raters" / f"{_hashed(rater)}.json"
+        file.write(Invitation(rater=rater).model_dump_json().encode())
+        return rater
+
+    def remove_cases(self, ids: Collection[str]) -> None:
+        """With their ratings."""
+        for rater in self.raters():
+            for item in (item for item in self.design.items() if item.case.id in ids):
+                (self._of(rater) / f"{item.token}.json").delete_file()
+        cases = [case for case in self.design.cases if case.id not in ids]
+        design = self.design.model_copy(update={"cases": cases})
+        (self.folder / DESIGN).write(design.model_dump_json(indent=2).encode())
 
     def rated_by(self, rater: str) -> set[str]:
         """The tokens of the items that this rater has rated."""
@@ -154,7 +198,11 @@ class Study:
         return sorted((parse_json(Rating, f.read(), str(f)) for f in files), key=lambda r: r.time)
 
     def _of(self, rater: str) -> Location:
-        return self.folder / "ratings" / hashlib.sha256(rater.encode()).hexdigest()[:16]
+        return self.folder / "ratings" / _hashed(rater)
+
+
+def _hashed(rater: str) -> str:
+    return hashlib.sha256(rater.encode()).hexdigest()[:16]
 
 
 class Studies:

@@ -60,8 +60,15 @@ def summarise(design: Design, ratings: Sequence[Rating], part: Part) -> PartSumm
         scores = [[*case[n].values()] for case in by_case]
         [mean] = bootstrap.estimate(pooled_tally("mean", scores)).values()
         means[condition] = Mean(sum(map(len, scores)), mean.value, mean.interval)
-    gaps = [[second[r] - first[r] for r in first.keys() & second] for first, second in by_case]
-    [gap] = bootstrap.estimate(pooled_tally("mean", gaps)).values()
+    both = [first.keys() & second for first, second in by_case]
+    first, second = (
+        bootstrap.estimate(
+            pooled_tally(
+                "mean", ([c[n][r] for r in own] for c, own in zip(by_case, both, strict=True))
+            )
+        )["mean"]
+        for n in range(2)
+    )
     coincident = [sum(coincidences([*unit.values()]) for unit in case) for case in by_case]
     [agreement] = bootstrap.estimate(Tally(np.array(coincident), ordinal_alpha)).values()
 
@@ -72,7 +79,7 @@ def summarise(design: Design, ratings: Sequence[Rating], part: Part) -> PartSumm
         }
         averages = {c: statistics.fmean(scores) if scores else None for c, scores in own.items()}
         raters[name] = Rater(sum(map(len, own.values())), 2 * len(design.cases), averages)
-    return PartSummary(means, gap.against_zero(), sum(map(len, gaps)), agreement.summary(), raters)
+    return PartSummary(means, second.minus(first), sum(map(len, both)), agreement.summary(), raters)
 
 
 def coincidences(scores: Sequence[int]) -> np.ndarray:

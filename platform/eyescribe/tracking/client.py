@@ -18,6 +18,7 @@ from mlflow.entities import Metric, Run
 from mlflow.exceptions import MlflowException
 
 from eyescribe.settings import Settings, listening
+from eyescribe.tracking.layout import RUN_ID
 from eyescribe_data.errors import InputError
 
 OUTAGE_MINUTES = 25
@@ -25,12 +26,14 @@ OUTAGE_MINUTES = 25
 POLL_S = 2
 TRYING_SHARE = 0.1
 """The largest share of its time that training loses to a server that does not answer."""
+REFUSALS = ("INVALID_PARAMETER_VALUE", "INVALID_STATE", "RESOURCE_DOES_NOT_EXIST")
+"""The answers of a live server, which it would give again."""
 
 log = logging.getLogger(__name__)
 
 
 def store_lock(settings: Settings) -> FileLock:
-    """For steps that MLflow does not make atomic: creating its schema, setting a first alias."""
+    """MLflow does not create its schema atomically."""
     return FileLock(settings.home / "mlflow.lock")
 
 
@@ -102,14 +105,34 @@ class RetryingClient:
 
         def call(*arguments: Any, **options: Any) -> Any:
             self._persist(self._send_backlog)
-            return self._persist(partial(method, *arguments, **options))
+            return self._persist(partial(self._unless_deleted, method, *arguments, **options))
 
         return call
 
     def _send_backlog(self) -> None:
         while self._backlog:
-            self._client.log_batch(*self._backlog[0])  # MLflow keeps a repeated point once
+            try:
+                self._client.log_batch(*self._backlog[0])  # MLflow keeps a repeated point once
+            except MlflowException as error:
+                if error.error_code not in REFUSALS:
+                    raise
+                log.debug(f"MLflow refused some metrics, which are dropped: {error}")
             self._backlog.popleft()
+
+    def _unless_deleted(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """What is written to a run that someone has deleted meanwhile is dropped."""
+        try:
+            return method(*arguments, **options)
+        except MlflowException as error:
+            refused = error.error_code in REFUSALS and arguments
+            run = (
+                refused
+                and RUN_ID.fullmatch(str(arguments[0]))
+                and find_run(self._client, arguments[0])
+            )
+            if not run or run.info.lifecycle_stage == "active":
+                raise
+            return None
 
     def _persist(self, call: Callable[[], Any]) -> Any:
         """An error is the call's own if it comes twice while the server answers."""

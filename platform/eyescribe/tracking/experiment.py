@@ -15,7 +15,13 @@ from mlflow.exceptions import MlflowException
 
 from eyescribe.settings import Settings, package_folders
 from eyescribe.tracking.client import RetryingClient, find_run, open_client
-from eyescribe.tracking.layout import DATASET_TAG, FINGERPRINT_TAG, FORMAT_TAG, FORMAT_VERSION
+from eyescribe.tracking.layout import (
+    DATASET_TAG,
+    FINGERPRINT_TAG,
+    FORMAT_TAG,
+    FORMAT_VERSION,
+    SYNTHETIC_TAG,
+)
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import Dataset
 
@@ -25,7 +31,7 @@ class Experiment:
         open_client(settings)  # a server that is down at the start is refused, not waited for
         retrying = RetryingClient(settings.tracking_uri)
         self.client, self.log_soon = cast(MlflowClient, retrying), retrying.log_soon
-        self.dataset = dataset
+        self.dataset, self._is_local = dataset, settings.tracks_locally
         name = dataset.manifest.name
         # A server knows where its artifacts belong.
         artifacts = None if settings.tracks_over_http else (settings.artifacts / name).uri
@@ -44,6 +50,10 @@ class Experiment:
             )
         self.id = experiment.experiment_id
 
+    def takes_samples(self, asked: bool | None) -> bool:
+        """Whether patients' reports, ids and images may be logged, given `tracking.samples`."""
+        return (self._is_local or self.dataset.manifest.synthetic) if asked is None else asked
+
     def find(self, run_id: str) -> entities.Run | None:
         run = find_run(self.client, run_id)
         return run if run and run.info.lifecycle_stage == "active" else None
@@ -57,7 +67,7 @@ class Experiment:
             FORMAT_TAG: str(FORMAT_VERSION),
             DATASET_TAG: data.reference,
             FINGERPRINT_TAG: data.fingerprint,
-            "eyescribe.synthetic": str(data.synthetic).lower(),
+            SYNTHETIC_TAG: str(data.synthetic).lower(),
             **code_tags(),
             **tags,
         }

@@ -1,6 +1,8 @@
 """A bundle as an MLflow model. Stored models name this module, so it must not move."""
 
-from importlib.metadata import version
+import json
+import warnings
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,24 @@ from eyescribe_data.record import FLOW_FIELDS
 
 def start_model_folder(folder: Path) -> None:
     """Writes MLflow's files. With a bundle's beside them, one folder is both."""
-    # EyeScribe itself is not listed: it is installed from source, not from an index.
     needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "timm", "jieba")]
+    needs.append(_own_requirement())
     mlflow.pyfunc.save_model(folder, loader_module=__name__, pip_requirements=needs)
+
+
+def _own_requirement() -> str:
+    """It says where this EyeScribe came from, or pip would take a stranger's from an index."""
+    origin = json.loads(distribution("eyescribe").read_text("direct_url.json") or "{}")
+    if repository := origin.get("vcs_info"):
+        return f"eyescribe @ {repository['vcs']}+{origin['url']}@{repository['commit_id']}"
+    return f"eyescribe @ {origin['url']}" if origin else f"eyescribe=={version('eyescribe')}"
+
+
+class Draft(str):
+    """A report with its warnings. It is empty if the model abstained."""
+
+    warnings: list[str]
+    abstained: bool
 
 
 class _Pyfunc:
@@ -23,16 +40,19 @@ class _Pyfunc:
 
         self._model = Model(Path(folder))
 
-    def predict(self, records: Any, params: dict[str, Any] | None = None) -> list[str]:
-        """A table with `image`, and perhaps `keywords` and `oa_psv` … `pca_ri` -> a text a row."""
+    def predict(self, records: Any, params: dict[str, Any] | None = None) -> list[Draft]:
+        """A table with `image`, and perhaps `keywords`, `oa_psv` … `pca_ri` and `anyway`."""
         table = pd.DataFrame(records).astype(object)
-        texts = []
+        drafts = []
         for row in table.where(table.notna(), None).to_dict("records"):
             keywords = () if row.get("keywords") is None else row["keywords"]
             flow = {name: row.get(name) for name in FLOW_FIELDS}
-            answer = self._model.predict(row["image"], keywords, flow)
-            texts.append(answer.text)
-        return texts
+            answer = self._model.predict(row["image"], keywords, flow, row.get("anyway") is True)
+            drafts.append(draft := Draft(answer.text))
+            draft.warnings, draft.abstained = answer.warnings, answer.abstained
+            for warning in answer.warnings:  # a caller may keep only the text
+                warnings.warn(warning, stacklevel=2)
+        return drafts
 
 
 def _load_pyfunc(folder: str) -> _Pyfunc:

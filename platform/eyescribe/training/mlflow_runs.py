@@ -14,6 +14,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
+from eyescribe.data.datasets import left_out
 from eyescribe.inference.bundle import write_bundle
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
@@ -25,11 +26,14 @@ from eyescribe.tracking.layout import (
     ERROR_TAG,
     LEASE_TAG,
     MODEL_ARTIFACT,
+    MODEL_CODE_TAG,
     OUTCOME_TAG,
     PARENT_TAG,
+    SAMPLES_ARTIFACT,
     WINNER_TAG,
     Outcome,
 )
+from eyescribe.training.model_code import model_code
 from eyescribe.training.plan import PREDICTIONS, Best, Epoch, TrainingPlan, Validation
 from eyescribe.training.resume import Workspace
 
@@ -80,9 +84,13 @@ class Run:
             elif earlier.data.params[key] != str(value) or CHANGED_TAG + key in earlier.data.tags:
                 self.client.set_tag(self.id, CHANGED_TAG + key, str(value))
         for key, value in tags.items():
-            if earlier.data.tags.get(key) != value:
+            if earlier.data.tags.get(key) != value and key != MODEL_CODE_TAG:  # it began with that
                 self.client.set_tag(self.id, key, value)
         self.client.update_run(self.id, "RUNNING")
+
+    @property
+    def is_deleted(self) -> bool:
+        return not self.experiment.find(self.id)
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -167,6 +175,7 @@ class TrainingRun(Run):
         values: Mapping[str, Any] | None = None,
     ) -> None:
         tags = plan_tags(plan) | ({PARENT_TAG: parent.id} if parent else {})
+        tags[MODEL_CODE_TAG] = model_code(plan.recipe)
         super().__init__(experiment, workspace, name, flatten(plan.recipe), tags, values)
         self.plan, self.parent = plan, parent
         earlier = workspace.epochs()
@@ -214,7 +223,7 @@ class TrainingRun(Run):
                 self._save_model()
                 if outcome in Outcome.settled():  # a resumed run could not replace these
                     self._save_thresholds()
-                    if self.plan.recipe.tracking.samples:
+                    if self.experiment.takes_samples(self.plan.recipe.tracking.samples):
                         self._save_samples()
             except BaseException as failure:
                 super().close(Outcome.of(failure), str(failure))
@@ -224,7 +233,11 @@ class TrainingRun(Run):
 
     def warnings(self) -> list[str]:
         plan, objective = self.plan, self.plan.objective
-        warnings = []
+        warnings = left_out(self.experiment.dataset, "val")
+        if cut := sum(example.is_cut for example in plan.training):
+            warnings.append(
+                f"text.cut took the end off {cut} of {len(plan.training)} training reports."
+            )
         if self.score <= plan.constant:
             warnings.append(
                 f"The model does not beat {objective.constant}: validation {objective.label} "
@@ -269,7 +282,7 @@ class TrainingRun(Run):
         columns = json.loads((self.best.folder / PREDICTIONS).read())
         stride = max(1, len(self.plan.validation) // SAMPLES)
         table = {name: column[::stride][:SAMPLES] for name, column in columns.items()}
-        self.client.log_table(self.id, table, "samples.json")
+        self.client.log_table(self.id, table, SAMPLES_ARTIFACT)
 
 
 def log_threshold_plot(client: MlflowClient, run_id: str, validation: Validation) -> None:

@@ -33,6 +33,7 @@ class Example(NamedTuple):
     """The number of terms that it adds to the loss."""
     keywords: Sequence[str] = ()
     flow: Flow | None = None
+    is_cut: bool = False
 
 
 class WarmStart(NamedTuple):
@@ -92,7 +93,8 @@ class TrainingPlan:
         fixed = {KEYWORD_PREDICTOR: self.keyword_predictor}
         fixed[ENCODER] = self.encoder_weights if self.recipe.encoder.frozen else None
         weights = {name: fixed.get(name) or best.folder / name for name in metadata.files}
-        return metadata.model_copy(update={"images": images}), weights
+        beats = self.objective.of(best.validation.scores) > self.constant
+        return metadata.model_copy(update={"images": images, "beats_constant": beats}), weights
 
     def with_recipe(self, recipe: Recipe) -> "TrainingPlan":
         return replace(self, metadata=self.metadata.model_copy(update={"recipe": recipe}))

@@ -10,6 +10,7 @@ import torch
 from eyescribe.cluster.connect import connect, is_connected
 from eyescribe.cluster.placement import Placement, place, usable_cpus
 from eyescribe.cluster.pool import on_actors
+from eyescribe.data.datasets import scored, with_whole_reports
 from eyescribe.data.encoding import ShardEncoder, grid_of, initial_encoder
 from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
 from eyescribe.evaluation.controls import constant_score
@@ -44,6 +45,9 @@ def prepare(
     init: Path | None = None,
 ) -> TrainingPlan:
     """`init` is a bundle to continue from."""
+    asked, recipe = recipe.text.max_length, with_whole_reports(recipe, dataset)
+    if recipe.text.max_length != asked:
+        log.info(f"text.max_length is raised to {recipe.text.max_length}, to fit every report")
     earlier = Model(init, "cpu") if init else None
     encoder = earlier.encoder if earlier else initial_encoder(recipe.encoder)
     grid = grid_of(encoder, recipe.encoder.image_size)
@@ -94,6 +98,11 @@ def _metadata(
         vocabulary=words,
         keywords=keywords,
         flow=flow,
+        most_images=max(
+            earlier.metadata.most_images if earlier else 1,
+            *(len(dataset.pictures[entry.row]) for entry in scored(dataset, recipe, "train")),
+        ),
+        split_by_record=manifest.split_by_record,
     )
 
 
@@ -149,8 +158,9 @@ def _report_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) ->
 
     examples = []
     for entry in training:
-        target = vocabulary.encode(split(entry.report), plan.recipe.text.max_length)
-        examples.append(Example(entry.row, target, len(target) - 1, entry.keywords, entry.flow))
+        tokens, most = split(entry.report), plan.recipe.text.max_length
+        target, cues = vocabulary.encode(tokens, most), (entry.keywords, entry.flow)
+        examples.append(Example(entry.row, target, len(target) - 1, *cues, len(tokens) > most))
     return replace(
         plan,
         training=examples,

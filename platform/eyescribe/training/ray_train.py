@@ -7,11 +7,13 @@ therefore the same for any size of dataset, and Ray Data starts once, not once a
 import asyncio
 import logging
 import os
+import socket
 import traceback
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
 
 STOP_TIMEOUT_S = 60
+PEER_TIMEOUT = timedelta(minutes=30)
 
 HEALTH_CHECK_S = 0.2
 
@@ -155,8 +158,16 @@ def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) 
     tune_gc()
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(HEALTH_CHECK_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
+    from ray.train.backend import Backend, BackendConfig
     from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
     from ray.train.v2.api.exceptions import ControllerError, WorkerGroupError
+
+    class SeeingEachOther(Backend):
+        share_cuda_visible_devices = True  # NCCL passes gradients between a node's GPUs directly
+
+    class SharedGpus(BackendConfig):
+        backend_cls = SeeingEachOther
 
     shipped = ray.put(plan)
 
@@ -165,14 +176,15 @@ def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) 
         _work(ray.get(shipped), folder, publish)
 
     workers, placement = plan.placement.workers, plan.placement
-    trainer = _trainer_class(workers)(
+    trainer = DataParallelTrainer(
         on_each_worker,
+        backend_config=SharedGpus(),
         scaling_config=ScalingConfig(
             num_workers=workers,
             use_gpu=placement.gpus > 0,
             resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
         ),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[arg-type]
             name="ray-train",  # its own notes; the loop stores the checkpoints
             storage_path=folder.path,
             storage_filesystem=folder.filesystem,
@@ -208,6 +220,8 @@ def _work(plan: TrainingPlan, folder: Location, publish: Callable[[Epoch], bool]
     rank = ray.train.get_context().get_world_rank()
     context = Context(folder, device, rank, plan.placement.workers, read_with_ray_data)
     try:
+        if context.workers > 1:
+            _join_peers(rank, context.workers, device.type == "cuda")
         for epoch in train(plan, context):
             if not context.gather(rank == 0 and publish(epoch))[0]:
                 break
@@ -215,15 +229,22 @@ def _work(plan: TrainingPlan, folder: Location, publish: Callable[[Epoch], bool]
         raise diagnose(error, rank) from None
 
 
-def _trainer_class(workers: int) -> Any:
-    """One worker needs no process group, and then its controller need not import torch."""
-    if workers == 1:
-        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+def _join_peers(rank: int, workers: int, on_gpu: bool) -> None:
+    """Ray's TorchTrainer would open this rendezvous on every interface of the machine."""
+    import torch.distributed as dist
+    from ray.train.collective import broadcast_from_rank_zero
 
-        return DataParallelTrainer
-    from ray.train.torch import TorchTrainer
-
-    return TorchTrainer
+    address, descriptor = None, None
+    if rank == 0:
+        host = ray.util.get_node_ip_address()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, 0), family=family)
+        address, descriptor = listener.getsockname()[:2], listener.detach()
+    host, port = broadcast_from_rank_zero(address)
+    store = dist.TCPStore(host, port, workers, rank == 0, PEER_TIMEOUT, master_listen_fd=descriptor)
+    os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # a lost peer is an error
+    backend = "nccl" if on_gpu else "gloo"
+    dist.init_process_group(backend, None, PEER_TIMEOUT, workers, rank, store)
 
 
 class Loader:

@@ -3,7 +3,8 @@
 import logging
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -43,9 +44,11 @@ class FinishedSweep:
     winner: TrainingRun
 
 
+@contextmanager
 def run_sweep(
     sweep: Sweep, dataset: Dataset, settings: Settings, unfinished: Unfinished
-) -> FinishedSweep:
+) -> Iterator[FinishedSweep]:
+    """Until the block ends, the same command would give this sweep again, without training."""
     at_most = min(sweep.trials, sweep.search.max_concurrent or sweep.trials)
     placement = find_room(sweep.recipe, at_most, settings)
     from eyescribe.training.prepare import prepare  # after the refusals above, as it loads torch
@@ -68,7 +71,7 @@ def run_sweep(
                 run.close(Outcome.of(error), str(error))
             raise
         parent.close(Outcome.COMPLETED)
-    return result
+        yield result
 
 
 def _search(sweep: Sweep, recorder: "Recorder") -> FinishedSweep:
@@ -85,9 +88,9 @@ def _search(sweep: Sweep, recorder: "Recorder") -> FinishedSweep:
     ).fit()
 
     trials = list(recorder.runs.values())
-    completed = [run for run in trials if run.outcome is Outcome.COMPLETED]
+    completed = [run for run in trials if run.outcome is Outcome.COMPLETED and not run.is_deleted]
     if not completed:
-        cause = next((run.error for run in trials if run.error), "")
+        cause = next((run.error for run in trials if run.error), "they were deleted in MLflow.")
         raise InputError(f"No trial completed. The first error: {cause}")
     winner = max(completed, key=lambda run: run.score)
     parent.log_winner(winner.id, winner.best, winner.plan)

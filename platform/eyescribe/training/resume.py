@@ -129,11 +129,12 @@ def launch(plan: TrainingPlan, workspace: Workspace) -> Generator[Epoch, None, N
 
 
 class Unfinished(Enum):
-    """What to do about unfinished runs of the same recipe name and dataset name."""
+    """What to do about unfinished runs of the same recipe name, dataset name and seed."""
 
     RESUME = auto()
     """If their settings or records differ, refuse."""
     DISCARD = auto()
+    """Give up the one that is most like this."""
     KEEP = auto()
     """Resume an equal one, and start beside any other."""
 
@@ -154,11 +155,14 @@ def claim(
         for workspace in Workspace.every(settings)
         if (theirs := workspace.spec())
         and theirs.subject == spec.subject
+        and "train.seed" not in _changes(spec, theirs)
         and not leases.is_held(workspace.key)
     }
     if unfinished is Unfinished.DISCARD:
-        while idle:
-            idle.popitem()[0].folder.delete_folder()
+        changes = {workspace: len(_changes(spec, theirs)) for workspace, theirs in idle.items()}
+        for workspace in [w for w in changes if changes[w] == min(changes.values())]:
+            del idle[workspace]
+            workspace.folder.delete_folder()
     # Each key is checked against its own spec, which an older release wrote with fewer settings.
     equal = [
         workspace.key
@@ -201,12 +205,21 @@ def _facts(recipe: Recipe, search: Search | None) -> dict[str, str]:
 
 
 def _changes(ours: RunSpec, theirs: RunSpec) -> dict[str, str | None]:
-    return changed_settings(ours.facts, theirs.facts, _facts(Recipe(), Search(space={})))
+    changes = changed_settings(ours.facts, theirs.facts, _facts(Recipe(), Search(space={})))
+    # Format 1 always cut reports. Its runs may go on with whole ones, or as they began.
+    free = () if "text.cut" in theirs.facts else ("text.cut", "text.max_length")
+    return {key: value for key, value in changes.items() if key not in free}
 
 
 def _digest(plan: TrainingPlan, spec: RunSpec) -> str:
     """A hash of all that decides the result, so that no run ever continues another's weights."""
-    metadata = plan.metadata.model_dump_json(include=_HASHED_METADATA)
+    hashed = plan.metadata
+    if known := hashed.keywords:  # stored keys count only the records that have a keyword
+        records = sum(bool(example.target) for example in (plan.first or plan).training)
+        hashed = hashed.model_copy(
+            update={"keywords": known.model_copy(update={"records": records})}
+        )
+    metadata = hashed.model_dump_json(include=_HASHED_METADATA)
     digest = hashlib.sha256(f"{spec.model_dump_json()}{metadata}{plan.encoder_weights}".encode())
     for vector in plan.word_vectors.values():
         digest.update(vector.tobytes())

@@ -23,13 +23,15 @@ RECORDS_A_GPU = 8
 log = logging.getLogger(__name__)
 
 
+@contextmanager
 def train_once(
     recipe: Recipe,
     dataset: Dataset,
     settings: Settings,
     unfinished: Unfinished,
     init: Path | None = None,
-) -> TrainingRun:
+) -> Iterator[TrainingRun]:
+    """Gives the finished run. Until the block ends, the same command would give it again."""
     with _room_for_one(recipe, settings) as placement:
         from eyescribe.training.prepare import prepare  # after the refusals, as it loads torch
 
@@ -41,7 +43,7 @@ def train_once(
             with run.closing():
                 train_first(run.plan, run)
                 train_to_end(run)
-    return run
+            yield run
 
 
 @contextmanager

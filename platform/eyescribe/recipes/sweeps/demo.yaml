@@ -1,6 +1,7 @@
-description: Three short trials of a very small CMN, as `eyescribe demo` runs them.
+description: Three short trials of a very small CMN with keywords and blood flow, as `eyescribe demo` runs them.
 extends: cmn-cpu
-model: {width: 96, feedforward: 192, patch_positions: true}
+model: {width: 96, feedforward: 192, patch_positions: true, keywords: true, flow: true}
+predictor: {feedforward: 256, epochs: 12}
 optimizer: {learning_rate: 3.0e-3, decay: 0.85}
 train: {epochs: 8}
 sweep:

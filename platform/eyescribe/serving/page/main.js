@@ -1,53 +1,85 @@
-// The state of one case, and what the clinician can do to it.
-import { Refused, askModel, request } from "./service.js";
-import { switchLanguage, text } from "./texts.js";
+// The state of one case, and what the clinician can do to it. Nothing that they typed is replaced
+// without a question, and whatever the page says is worked out from this state.
+import { Refused, askModel, getJson, request } from "./service.js";
+import { refusalText, switchLanguage, text } from "./texts.js";
 import { $, buildFlowTable, draw } from "./view.js";
 
 const emptyCase = () => ({
-  images: [], keywords: [], edited: false, predicted: [], reply: null,
-  writing: false, outdated: false, imagesChanged: false, savedText: null,
+  images: [], uploads: 0, threshold: null,
+  // Keywords are the model's predicted ones, less those that were removed, and the typed ones.
+  predicted: [], removed: [], typed: [], confirmed: null,
+  reply: null, askedWith: null, refusal: null, // the last answer, its input, and too many images
+  base: null, // the answer that the editor's text began as
+  writing: false, saving: false, saved: null, copied: null,
 });
-const state = { models: [], model: null, threshold: null, ...emptyCase() };
+const state = { models: [], model: null, ...emptyCase() };
 // A slow answer must not appear beside another case, or replace a later answer.
-let cases = 0, questions = 0;
+let cases = 0, questions = 0, uploaded = 0;
 
-const redraw = () => draw(state, actions);
-
-/** Makes a listener that shows what went wrong, and then redraws. */
-const action = (work) => async (event) => {
-  if (event?.type === "submit") event.preventDefault();
-  state.error = state.done = null;
-  try {
-    await work(event);
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    state.error = () => describe(error);
-    if (error.status === 401) {
-      state.needsToken = true;
-      if (!sessionStorage.token) state.error = null;
-    }
-  } finally {
-    redraw();
-  }
-};
-
-function describe({ status, message }) {
-  return [401, 503, "unreachable"].includes(status) ? text(status) : text("refused", message);
-}
-
-const draftIsEdited = () => state.reply && ![state.reply.report ?? "", state.savedText].includes($("report").value);
-const mayDiscardDraft = () => !draftIsEdited() || confirm(text("discard"));
 const flowInputs = () => [...$("flow").querySelectorAll("input")];
 const files = () => state.images.map((image) => image.file);
-const threshold = () => (state.threshold ? { threshold: state.threshold } : {});
+const imageIds = () => state.images.map((image) => image.id).join();
+const suggested = () => state.predicted.map(({ keyword }) => keyword).filter((one) => !state.removed.includes(one));
+const keywords = () => (state.model.known_keywords.length ? [...new Set([...suggested(), ...state.typed])] : []);
+const keywordsAreEdited = () => state.typed.length > 0 || suggested().length < state.predicted.length;
+const keywordsAreConfirmed = () => state.confirmed === keywords().join();
+const textIsEdited = () => $("report").value !== (state.base?.report ?? "");
 
 function flow() {
   const given = flowInputs().filter((input) => state.model.reads_flow && input.value.trim());
   return given.length ? JSON.stringify(Object.fromEntries(given.map(({ name, value }) => [name, value]))) : "";
 }
 
+/** All that a draft depends on. */
+const input = () => JSON.stringify([state.model.name, imageIds(), keywords(), flow(), state.threshold]);
+
+/** All that a save stores. A keyword that the model suggested is a label only once it is confirmed. */
+const correction = () => ({
+  report: $("report").value, flow: flow(), patient_id: $("patient").value, eye: $("eye").value,
+  keywords: (keywordsAreConfirmed() ? keywords() : state.typed).join(","), author: $("author").value,
+});
+const snapshot = () => JSON.stringify([state.model.name, imageIds(), correction()]);
+
+function hasUnsavedWork() {
+  const fields = [...flowInputs(), $("keyword"), $("patient")];
+  const typed = textIsEdited() || state.typed.length || fields.some((field) => field.value.trim());
+  return Boolean(state.model && typed && state.saved !== snapshot());
+}
+
+function redraw() {
+  const derived = state.model && {
+    keywords: keywords(), edited: keywordsAreEdited(), isConfirmed: keywordsAreConfirmed(),
+    outdated: Boolean(state.reply) && state.askedWith !== input(),
+    imagesChanged: state.reply?.images !== imageIds(),
+    textIsEdited: textIsEdited(),
+    done: [
+      state.saving ? "savingNow" : state.saved === snapshot() && "saved",
+      state.copied === $("report").value && "copied",
+    ].filter(Boolean),
+  };
+  draw({ ...state, ...derived }, actions);
+}
+
+/** Makes a listener that shows what went wrong, and then redraws. */
+const action = (work) => async (event) => {
+  if (event?.type === "submit") event.preventDefault();
+  state.error = null;
+  try {
+    await work(event);
+  } catch (error) {
+    state.error = () => refusalText(error);
+    if (error.status === 401) {
+      state.needsToken = true;
+      if (!sessionStorage.token) state.error = null;
+    }
+    if (!(error instanceof Refused)) throw error;
+  } finally {
+    redraw();
+  }
+};
+
 async function listModels() {
-  const { models, saves_corrections } = await (await request("models")).json();
+  const { models, saves_corrections } = await getJson("models");
   const model = models.find(({ name }) => name === state.model?.name) ?? models[0];
   Object.assign(state, { models, model, savesCorrections: saves_corrections, needsToken: false });
   if (!model) state.error = () => text("noModels");
@@ -55,71 +87,88 @@ async function listModels() {
 
 /** The model's answer, or null if the input has changed since. */
 async function ask(route, fields) {
-  const question = ++questions;
-  state.writing = true;
+  const question = ++questions, asked = input();
+  const threshold = state.threshold ? { threshold: state.threshold } : {};
+  const anyway = state.images.every((image) => image.accepted);
+  Object.assign(state, { writing: true, refusal: null });
   redraw();
   try {
-    const answer = await askModel(state.model, route, { image: files(), ...threshold(), ...fields });
-    return question === questions ? answer : null;
+    const answer = await askModel(state.model, route, { image: files(), anyway, ...threshold, ...fields });
+    return question === questions && asked === input() ? answer : null;
+  } catch (error) {
+    if (question !== questions) return null;
+    if (error.code !== "many_images") throw error;
+    state.refusal = error;
+    return null;
   } finally {
     if (question === questions) state.writing = false;
   }
 }
 
-function inputChanged(changes) {
-  questions++;
-  Object.assign(state, { outdated: true, writing: false }, changes);
-}
-
 async function write() {
-  const keywords = state.edited ? state.keywords.join(",") : "", before = $("report").value;
-  const reply = await ask("reports", { keywords, flow: flow(), explain: state.model.writes_reports });
-  if (!reply || ($("report").value !== before && !mayDiscardDraft())) return;
-  Object.assign(state, {
-    reply, keywords: reply.keywords, predicted: reply.predicted_keywords,
-    edited: reply.keyword_source === "expert", outdated: false, imagesChanged: false, savedText: null,
-  });
-  $("report").value = reply.report ?? "";
+  if (!state.images.length) return;
+  if (state.typed.length || state.removed.length) await suggest(); // the edits apply to those
+  const own = keywordsAreEdited() && state.model.known_keywords.length;
+  const given = own ? { keywords: keywords().join(","), no_keywords: true } : {};
+  const reply = await ask("reports", { ...given, flow: flow(), explain: state.model.writes_reports });
+  if (!reply) return;
+  Object.assign(state, { reply: { ...reply, images: imageIds() }, predicted: reply.predicted_keywords });
+  state.askedWith = input();
+  if (!textIsEdited()) useDraft();
   if (reply.model.version !== state.model.version) await listModels(); // there was a release
 }
 
-async function writeUnlessEdited() {
-  if (state.images.length && !draftIsEdited()) await write();
+async function suggest() {
+  const answer = state.images.length && state.model.known_keywords.length && (await ask("keywords"));
+  if (answer) state.predicted = answer.predicted_keywords;
+}
+
+function useDraft() {
+  state.base = state.reply;
+  $("report").value = state.reply?.report ?? "";
+}
+
+/** The model's own text must not outlive what it was written for. An edited one stays. */
+function dropDraft() {
+  questions++;
+  Object.assign(state, { reply: null, refusal: null, predicted: [], writing: false });
+  if (!textIsEdited()) useDraft();
 }
 
 async function addImages(added) {
   const own = cases, refusals = [];
-  for (const file of added) {
-    try {
-      const preview = await (await request("previews", { image: file })).blob();
-      if (own !== cases) return;
-      inputChanged({ images: [...state.images, { file, preview: URL.createObjectURL(preview) }], imagesChanged: true });
-    } catch (error) {
-      if (![413, 422].includes(error.status)) throw error;
-      refusals.push(`${file.name}: ${error.message}`);
+  state.uploads += added.length;
+  redraw();
+  try {
+    for (const file of added) {
+      try {
+        const preview = await (await request("previews", { image: file }, "image/")).blob();
+        if (own !== cases) return;
+        state.images = [...state.images, { file, id: ++uploaded, preview: URL.createObjectURL(preview) }];
+        dropDraft();
+        redraw();
+      } catch (error) {
+        if (![413, 422].includes(error.status)) throw error;
+        refusals.push([file.name, error]);
+      }
     }
+  } finally {
+    if (own === cases) state.uploads -= added.length;
   }
-  if (refusals.length) state.error = () => text("refused", refusals.join(" "));
-  if (refusals.length < added.length) await writeUnlessEdited();
-}
-
-function startCase() {
-  cases++;
-  for (const { preview } of state.images) URL.revokeObjectURL(preview);
-  inputChanged(emptyCase());
-  for (const input of [...flowInputs(), ...["keyword", "report", "patient", "eye"].map($)]) input.value = "";
+  if (refusals.length) state.error = () => refusals.map(([name, error]) => `${name}: ${refusalText(error)}`).join(" ");
+  if (refusals.length < added.length) await write();
 }
 
 const actions = {
   removeImage: action(async (image) => {
-    const images = state.images.filter((other) => other !== image);
-    if (!images.length) return mayDiscardDraft() && startCase();
     URL.revokeObjectURL(image.preview);
-    inputChanged({ images, imagesChanged: true });
-    await writeUnlessEdited();
+    state.images = state.images.filter((other) => other !== image);
+    dropDraft();
+    await write();
   }),
   removeKeyword: action((keyword) => {
-    inputChanged({ keywords: state.keywords.filter((other) => other !== keyword), edited: true });
+    state.typed = state.typed.filter((other) => other !== keyword);
+    state.removed = [...state.removed, keyword];
   }),
 };
 
@@ -129,12 +178,18 @@ $("sign-in").onsubmit = action(() => {
   return listModels();
 });
 $("language").onclick = () => (switchLanguage(), redraw());
-$("reset").onclick = action(() => mayDiscardDraft() && startCase());
+$("reset").onclick = action(() => {
+  if (hasUnsavedWork() && !confirm(text("discardCase"))) return;
+  cases++, questions++;
+  for (const { preview } of state.images) URL.revokeObjectURL(preview);
+  Object.assign(state, emptyCase());
+  for (const field of [...flowInputs(), ...["keyword", "report", "patient", "eye"].map($)]) field.value = "";
+});
 $("model").onchange = action(async () => {
-  if (!mayDiscardDraft()) return;
-  const model = state.models.find(({ name }) => name === $("model").value);
-  inputChanged({ model, threshold: null, keywords: [], edited: false, predicted: [], reply: null });
-  await writeUnlessEdited();
+  Object.assign(state, { model: state.models.find(({ name }) => name === $("model").value), threshold: null });
+  for (const image of state.images) image.accepted = false;
+  dropDraft();
+  await write();
 });
 
 $("files").onchange = action(() => {
@@ -151,36 +206,53 @@ document.ondrop = (event) => {
   if (state.model) action(() => addImages([...event.dataTransfer.files]))();
 };
 
-$("add-keyword").onsubmit = action(() => {
+/** Also before writing and saving, since a keyword that is still in its box was meant too. */
+function takeTypedKeywords() {
   const typed = $("keyword").value.split(/[,;，；、]/).map((part) => part.trim().toLowerCase()).filter(Boolean);
   $("keyword").value = "";
-  if (typed.length) inputChanged({ keywords: [...new Set([...state.keywords, ...typed])], edited: true });
+  state.typed = [...new Set([...state.typed, ...typed])];
+}
+$("add-keyword").onsubmit = action(takeTypedKeywords);
+$("threshold").oninput = () => ((state.threshold = $("threshold").value), redraw());
+$("threshold").onchange = action(suggest);
+$("write").onclick = action(() => (takeTypedKeywords(), write()));
+$("anyway").onclick = action(() => {
+  for (const image of state.images) image.accepted = true;
+  return write();
 });
-$("threshold").oninput = () => ($("threshold-value").textContent = state.threshold = $("threshold").value);
-$("threshold").onchange = action(async () => {
-  inputChanged();
-  const answer = state.images.length && (await ask("keywords"));
-  if (answer) Object.assign(state, { keywords: answer.keywords, predicted: answer.predicted_keywords, edited: false });
-});
-$("flow").oninput = action(() => inputChanged());
-$("write").onclick = action(() => mayDiscardDraft() && write());
 
-$("report").oninput = () => ($("done").textContent = state.done = "");
+for (const id of ["flow", "report", "patient", "eye"]) $(id).oninput = redraw;
+$("author").value = sessionStorage.author ?? "";
+$("author").oninput = () => ((sessionStorage.author = $("author").value), redraw());
+$("confirm").onchange = () => ((state.confirmed = $("confirm").checked ? keywords().join() : null), redraw());
+$("use-draft").onclick = action(() => confirm(text("discardText")) && useDraft());
 $("copy").onclick = action(() => {
-  $("report").select();
   // navigator.clipboard is missing on plain HTTP, which is how a ward's network often serves.
-  if (document.execCommand("copy")) state.done = "copied";
+  // The text is not selected for this, or the next key would replace all of it.
+  const put = (event) => (event.clipboardData.setData("text/plain", $("report").value), event.preventDefault());
+  document.addEventListener("copy", put);
+  if (document.execCommand("copy")) state.copied = $("report").value;
+  document.removeEventListener("copy", put);
 });
 $("save-form").onsubmit = action(async () => {
-  const report = $("report").value, own = cases;
-  await askModel(state.model, "corrections", {
-    image: files(), report, keywords: state.keywords.join(","), flow: flow(),
-    patient_id: $("patient").value, eye: $("eye").value,
-  });
-  if (own === cases) Object.assign(state, { done: "saved", savedText: report });
+  if (state.saving) return;
+  takeTypedKeywords();
+  // A text that was edited for other images may be another patient's.
+  const forOthers = state.base?.report && state.base.images !== imageIds();
+  if (forOthers && !confirm(text("otherImages"))) return;
+  const own = cases, sent = snapshot(), draft = state.base?.report ? state.base : state.reply;
+  const history = { draft: draft?.report ?? "", model_version: draft?.model.name === state.model.name ? draft.model.version ?? "" : "" };
+  state.saving = true;
+  redraw();
+  try {
+    await askModel(state.model, "corrections", { image: files(), ...correction(), ...history });
+    if (own === cases) state.saved = sent;
+  } finally {
+    if (own === cases) state.saving = false;
+  }
 });
 window.onbeforeunload = (event) => {
-  if (draftIsEdited()) event.preventDefault();
+  if (hasUnsavedWork()) event.preventDefault();
 };
 
 buildFlowTable();

@@ -1,14 +1,14 @@
 // Requests to the service. The token lasts as long as the tab.
 
 export class Refused extends Error {
-  constructor(status, reason) {
-    super(reason);
-    this.status = status;
+  constructor(status, { detail, code, items } = {}) {
+    super(detail);
+    Object.assign(this, { status, code, items });
   }
 }
 
 /** Without `fields`, a GET. A list is sent as one field for each of its items. */
-export async function request(route, fields) {
+export async function request(route, fields, expectedType = "application/json") {
   const options = { headers: sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {} };
   if (fields) {
     Object.assign(options, { method: "POST", body: new FormData() });
@@ -19,11 +19,16 @@ export async function request(route, fields) {
   const response = await fetch(`v1/${route}`, options).catch(() => {
     throw new Refused("unreachable");
   });
-  if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Refused(response.status, detail);
+  if (!response.ok) throw new Refused(response.status, (await response.json().catch(() => null)) ?? {});
+  // A hospital's proxy may answer with its own sign-in page, and call that a success.
+  if (!response.headers.get("Content-Type")?.startsWith(expectedType)) throw new Refused("stranger");
+  return response;
 }
 
-export async function askModel(model, route, fields) {
-  return (await request(`models/${encodeURIComponent(model.name)}/${route}`, fields)).json();
+export async function getJson(route, fields) {
+  return (await request(route, fields)).json().catch(() => {
+    throw new Refused("stranger");
+  });
 }
+
+export const askModel = (model, route, fields) => getJson(`models/${encodeURIComponent(model.name)}/${route}`, fields);

@@ -26,7 +26,17 @@ const TEXTS = {
   writeAgain: ["Write again", "重新生成"],
   writing: ["Writing…", "正在生成…"],
   outdated: ["The input has changed since this draft.", "生成此草稿后，输入已更改。"],
-  discard: ["Discard your changes to the draft?", "放弃您对草稿的修改？"],
+  uploading: ["Uploading…", "正在上传…"],
+  discardCase: ["Discard what you typed for this case? It is not saved.", "放弃您为此病例输入的内容？这些内容尚未保存。"],
+  discardText: ["Replace your text with the model's draft?", "用模型的草稿替换您的文字？"],
+  otherImages: ["This text was begun for other images. Save it with these?", "这段文字是针对其他图像写的。仍与当前图像一起保存？"],
+  kept: ["Your text was kept. It is not the model's latest draft.", "已保留您的文字，它不是模型的最新草稿。"],
+  useDraft: ["Use the new draft", "改用新草稿"],
+  checkScan: ["⚠ Check the images", "⚠ 请核对图像"],
+  anyway: ["They are right: write anyway", "图像无误，仍然生成"],
+  withheld: ["So no draft was written.", "因此没有生成草稿。"],
+  none: ["none", "无"],
+  words: ["The model's draft. The arrow keys go through its words.", "模型的草稿。可用方向键逐词查看。"],
   draft: ["Draft, for a clinician to check", "草稿，须经医生审核"],
   hover: [
     "Point at a word to see what the model attended to. That is no evidence of where a lesion is.",
@@ -37,18 +47,44 @@ const TEXTS = {
   copied: ["Copied.", "已复制。"],
   saving: ["Save for retraining", "保存以用于再训练"],
   savingHint: [
-    "This stores the images, your text, the keywords and the blood flow on the server. Nothing is stored otherwise.",
-    "图像、您的文字、关键词和血流数值将保存到服务器。除此之外不会保存任何内容。",
+    "This stores the images, your text, the model's draft, the blood flow and the keywords that you typed or confirmed. Nothing is stored otherwise.",
+    "将保存图像、您的文字、模型草稿、血流数值，以及您输入或确认的关键词。除此之外不会保存任何内容。",
   ],
   patient: ["Patient id", "患者编号"],
   eye: ["Eye", "眼别"],
   left: ["Left", "左眼"],
   right: ["Right", "右眼"],
   save: ["Save", "保存"],
+  author: ["Your name", "您的姓名"],
+  confirm: ["The keywords above are right", "以上关键词正确"],
+  savingNow: ["Saving…", "正在保存…"],
   saved: ["Saved.", "已保存。"],
+};
 
-  // Refusals, by status. The service gives its reason in English.
-  refused: ["{}", "无法处理：{}"],
+// Refusals, by their code or else by their status.
+const REFUSALS = {
+  damaged: ["This file is damaged, or is not a JPEG, PNG, TIFF, BMP or DICOM image.", "文件已损坏，或不是 JPEG、PNG、TIFF、BMP、DICOM 图像。"],
+  frames: ["This file has {} frames. Export the one to use as a single image.", "文件包含 {} 帧，请将所需的一帧导出为单张图像。"],
+  too_large: ["The images are too large. Reduce them.", "图像过大，请缩小后重试。"],
+  many_images: [
+    "No training record had more than {} image(s). Are these all of one eye?",
+    "训练记录中每例最多只有 {} 张图像。这些图像是否都来自同一只眼？",
+  ],
+  flow_number: ["{} is not a number. Correct it, or leave it empty.", "{} 不是数字，请更正或留空。"],
+  flow_value: [
+    "{} is out of range, or contradicts that artery's other values. Correct it, or leave it empty.",
+    "{} 超出范围，或与该动脉的其他数值矛盾，请更正或留空。",
+  ],
+  long_keywords: ["There are too many keywords. Remove some.", "关键词过多，请删除一些。"],
+  long_report: ["Your version of the report is too long. Shorten it.", "报告过长，请缩短。"],
+  empty_report: ["Your version of the report is empty, so nothing was saved.", "报告为空，未保存任何内容。"],
+  patient: ["The patient id is too long, or looks like a rounded number.", "患者编号过长，或像是被四舍五入的数字。"],
+  withdrawn: ["This patient has withdrawn, so nothing was saved.", "该患者已退出研究，未保存任何内容。"],
+  404: ["This model is no longer served. Reload the page.", "此模型已停止服务，请刷新页面。"],
+  408: ["The upload stalled. Try again.", "上传中断，请重试。"],
+  413: ["The images are too many or too large.", "图像过多或过大。"],
+  stranger: ["Something other than EyeScribe answered, so nothing was done. You may have to sign in to your network again.", "应答不是来自 EyeScribe，操作未完成。您可能需要重新登录网络。"],
+  failed: ["That did not work ({}). Nothing you typed is lost.", "操作失败（{}），您输入的内容没有丢失。"],
   401: ["That token is wrong.", "令牌不正确。"],
   503: ["The service is busy. Try again shortly.", "服务繁忙，请稍后重试。"],
   unreachable: ["The service does not answer.", "服务没有响应。"],
@@ -60,6 +96,9 @@ const CHINESE_WARNINGS = {
   derived_keywords: "此模型学习的关键词是用词表从报告中提取的。",
   random_split: "此模型的数据按记录随机划分，各部分可能包含同一患者。",
   unfamiliar_images: "图像 {} 与此模型的训练图像差异很大，请确认检查类型是否正确。",
+  forced: "此模型未通过上线前的检查，是被强制启用的。",
+  no_better_than_constant: "在验证集上，此模型并不优于给所有患者同一个答案。",
+  many_images: "训练记录中每例最多只有 {} 张图像。",
   unused_keywords: "此模型不读取关键词，所给关键词未被使用。",
   unknown_keywords: "此模型不认识这些关键词：{}。",
   unused_flow: "此模型不读取血流数值，所给数值未被使用。",
@@ -75,9 +114,24 @@ const filled = (template, values) => template.replaceAll("{}", () => values.shif
 
 export const text = (key, ...values) => filled(TEXTS[key][Number(chinese)], values);
 
+/** cra_psv and CRA, as the form calls them. */
+const labelled = (item) =>
+  item.replace(/^(oa|cra|pca)(?:_(psv|edv|ri))?$/i, (_, artery, index) =>
+    `${text(artery.toLowerCase())} ${index?.toUpperCase() ?? ""}`.trim());
+
+export function refusalText({ code, items = [], status }) {
+  const known = REFUSALS[code] ?? REFUSALS[status];
+  return filled((known ?? REFUSALS.failed)[Number(chinese)], known ? items.map(labelled) : [status ?? "?"]);
+}
+
+/** Each warning's code with its sentence. The page says `withheld` in its own way. */
 export const warningsOf = ({ warnings, caveats }) =>
-  caveats.map(({ code, items }, n) =>
-    chinese && code in CHINESE_WARNINGS ? filled(CHINESE_WARNINGS[code], [items.join("、")]) : warnings[n]);
+  caveats.map(({ code, items }, n) => {
+    const named = code.endsWith("_flow") ? items.map(labelled) : items;
+    if (code === "withheld") return [code, text("withheld")];
+    if (chinese && code in CHINESE_WARNINGS) return [code, filled(CHINESE_WARNINGS[code], [named.join("、")])];
+    return [code, warnings[n].replace(items.join(", "), () => named.join(", "))];
+  });
 
 export function switchLanguage() {
   chinese = !chinese;

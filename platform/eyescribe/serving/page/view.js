@@ -1,8 +1,9 @@
 // Draws the state. Text enters the page only as text nodes, never as markup.
-import { text, translatePage, warningsOf } from "./texts.js";
+import { refusalText, text, translatePage, warningsOf } from "./texts.js";
 
 const ARTERIES = ["oa", "cra", "pca"], INDICES = ["psv", "edv", "ri"];
 const HEAT = [255, 150, 0], MOST_OPACITY = 0.7;
+const ALARMS = ["unfamiliar_images", "withheld", "many_images"];
 
 export const $ = (id) => document.getElementById(id);
 
@@ -27,39 +28,51 @@ export function buildFlowTable() {
   }
 }
 
+/** Fills a node again only if `from` has changed, so that typing elsewhere moves no focus. */
+function refill(node, from, children) {
+  const key = JSON.stringify([document.documentElement.lang, from]);
+  if (node.key !== key) node.replaceChildren(...children());
+  node.key = key;
+}
+
 export function draw(state, actions) {
   const { models, model, images, reply } = state;
   translatePage();
   $("error").textContent = state.error?.() ?? "";
-  $("done").textContent = state.done ? text(state.done) : "";
+  $("done").textContent = (state.done ?? []).map((key) => text(key)).join(" ");
+  $("done").classList.toggle("busy", state.saving);
   $("sign-in").hidden = !state.needsToken;
-  $("model").replaceChildren(...models.map((each) => new Option(nameOf(each), each.name, false, each === model)));
+  refill($("model"), [models, model], () => models.map((each) => new Option(nameOf(each), each.name, false, each === model)));
   document.querySelector("main").hidden = !model;
   if (!model) return;
 
-  $("images").replaceChildren(...images.map((image, n) => element(
+  // The number and the button stand above the image, whose corners often hold its OD or OS mark.
+  refill($("images"), images.map(({ id }) => id), () => images.map((image, n) => element(
     "figure", {},
-    element("img", { src: image.preview, alt: text("image", n + 1) }),
-    element("canvas"),
-    element("figcaption", {}, `${n + 1}`),
-    removeButton(text("image", n + 1), () => actions.removeImage(image)),
+    element("figcaption", {}, text("image", n + 1), removeButton(text("image", n + 1), () => actions.removeImage(image))),
+    element("div", {}, element("img", { src: image.preview, alt: text("image", n + 1) }), element("canvas")),
   )));
+  $("uploading").textContent = state.uploads ? text("uploading") : "";
   drawKeywords(state, actions);
   $("flow-part").hidden = !model.reads_flow;
   $("write").textContent = text(reply ? "writeAgain" : "write");
   $("write").disabled = !images.length;
-  $("status").textContent = state.writing ? text("writing") : reply && state.outdated ? text("outdated") : "";
-  $("draft").hidden = !reply;
-  if (reply) drawDraft(state);
+  $("status").textContent = state.writing ? text("writing") : state.outdated ? text("outdated") : "";
+  $("status").classList.toggle("busy", state.writing);
+  $("draft").hidden = !(reply || state.refusal || state.textIsEdited);
+  drawWarnings(state);
+  drawDraft(state);
   showAttention(null);
 }
 
-function drawKeywords({ model, keywords, edited, predicted, threshold }, actions) {
-  $("keyword-part").hidden = !model.known_keywords.length;
-  $("keyword-source").textContent = keywords.length ? text(edited ? "expert" : "predicted") : "";
-  $("known").replaceChildren(...model.known_keywords.map((keyword) => new Option("", keyword)));
+function drawKeywords({ model, keywords, edited, predicted, threshold, reply, isConfirmed }, actions) {
+  $("keyword-part").hidden = $("confirming").hidden = !model.known_keywords.length;
+  const source = edited ? "expert" : keywords.length ? "predicted" : reply && !reply.abstained && "none";
+  $("keyword-source").textContent = source ? text(source) : "";
+  $("confirm").checked = isConfirmed;
+  refill($("known"), model.known_keywords, () => model.known_keywords.map((keyword) => new Option("", keyword)));
   $("threshold").value = $("threshold-value").textContent = threshold ?? model.threshold;
-  $("chips").replaceChildren(...keywords.map((keyword) => {
+  refill($("chips"), [keywords, predicted], () => keywords.map((keyword) => {
     const probability = predicted.find((each) => each.keyword === keyword)?.probability;
     return element(
       "li", { keyword }, keyword,
@@ -69,26 +82,52 @@ function drawKeywords({ model, keywords, edited, predicted, threshold }, actions
   }));
 }
 
-function drawDraft({ reply, imagesChanged, savesCorrections }) {
-  $("written-by").textContent = nameOf(reply.model);
-  $("warnings").replaceChildren(...warningsOf(reply).map((warning) => element("li", {}, warning)));
-  $("editor").hidden = reply.report === null;
-  $("saving").hidden = !savesCorrections;
-  // A report must not be stored with, or its maps drawn on, images that it was not written for.
-  $("save").disabled = imagesChanged;
-  $("attention").hidden = imagesChanged || !reply.explanation;
-  if (!reply.explanation) return;
-
-  const characters = [...reply.report]; // `start` counts code points
-  const words = reply.explanation.words;
-  $("words").replaceChildren(...words.flatMap((word, n) => {
-    const end = word.start + [...word.word].length;
-    const span = element("span", { tabIndex: 0 }, characters.slice(word.start, end).join(""));
-    span.onpointerenter = span.onfocus = () => showAttention(word, span);
-    span.onpointerleave = span.onblur = () => showAttention(null);
-    return [span, characters.slice(end, words[n + 1]?.start).join("")];
-  }));
+/** What is wrong with these images stands apart from what is always true of the model. */
+function drawWarnings({ reply, refusal }) {
+  const warnings = refusal ? [[refusal.code, refusalText(refusal)]] : reply ? warningsOf(reply) : [];
+  const items = (alarming) => warnings
+    .filter(([code]) => ALARMS.includes(code) === alarming)
+    .map(([, sentence]) => element("li", {}, sentence));
+  refill($("warnings"), warnings, () => items(false));
+  refill($("alarms"), warnings, () => items(true));
+  $("stop").hidden = !$("alarms").children.length;
+  $("anyway").hidden = !(refusal || reply?.abstained);
 }
+
+function drawDraft({ model, images, reply, base, imagesChanged, textIsEdited, savesCorrections, saving }) {
+  const hasText = reply?.report != null;
+  $("written-by").textContent = reply ? nameOf(reply.model) : "";
+  $("editor").hidden = !(hasText || textIsEdited);
+  const isNewer = hasText && reply.report !== base?.report && reply.report !== $("report").value;
+  $("kept").hidden = !(textIsEdited && (isNewer || !hasText));
+  $("use-draft").hidden = !(textIsEdited && hasText);
+  $("saving").hidden = !savesCorrections || (model.writes_reports ? $("editor").hidden : !reply || reply.abstained);
+  $("save").disabled = saving || !images.length;
+  $("attention").hidden = imagesChanged || !hasText || !(reply.explanation || isNewer);
+  refill($("words"), [reply?.report, reply?.explanation], () => (hasText ? wordsOf(reply) : []));
+}
+
+function wordsOf({ report, explanation }) {
+  if (!explanation) return [report];
+  const characters = [...report], words = explanation.words; // `start` counts code points
+  return words.flatMap((word, n) => {
+    const end = word.start + [...word.word].length;
+    const span = element("span", { word }, characters.slice(word.start, end).join(""));
+    span.onpointerenter = () => showAttention(word, span);
+    span.onpointerleave = () => showAttention(null);
+    return [span, characters.slice(end, words[n + 1]?.start).join("")];
+  });
+}
+
+// The draft is one tab stop, and the arrow keys go through its words.
+$("words").onkeydown = (event) => {
+  const spans = [...$("words").children], now = spans.findIndex((span) => span.matches(".shown"));
+  const next = { ArrowRight: now + 1, ArrowLeft: now - 1, Home: 0, End: spans.length - 1 }[event.key];
+  if (next === undefined) return;
+  event.preventDefault();
+  if (spans[next]) showAttention(spans[next].word, spans[next]);
+};
+$("words").onblur = () => showAttention(null);
 
 function showAttention(word, span) {
   for (const other of $("words").children) other.classList.toggle("shown", other === span);

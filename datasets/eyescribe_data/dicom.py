@@ -1,0 +1,179 @@
+"""A DICOM file's picture, as the standard says to show it. No other tag leaves this module."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from eyescribe_data.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+# Older scanners write no preamble, and begin with an element of group 2 or 8.
+_BARE = re.compile(rb"(?s)DICM|[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)")
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+OUT_OF_GAMUT = 0.02
+"""If more of the pixels than this are no colour when read as YCbCr, they are not YCbCr."""
+
+
+def is_dicom(content: bytes) -> bool:
+    return content[128:132] == b"DICM" or bool(_BARE.match(content))
+
+
+def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
+    """uint8 (row, column) or (row, column, RGB). `check` sees the counts of pixels and frames."""
+    import pydicom  # here, because it takes a fifth of a second
+
+    with warnings.catch_warnings(action="ignore"):  # they quote the file's tags
+        try:
+            preamble = bytes(128) if content.startswith(b"DICM") else b""
+            file = pydicom.dcmread(io.BytesIO(preamble + content), force=True)
+            if not any(tag in file for tag in _PIXELS):
+                kind = getattr(file.get("SOPClassUID"), "name", "")
+                if kind.endswith("Storage") and "Image" not in kind:
+                    raise InputError(
+                        f"{name} is a DICOM file without a picture ({kind}). Name the image.",
+                        "damaged",
+                    )
+            check(file.Rows * file.Columns, int(file.get("NumberOfFrames") or 1))
+            return (255 * _brightness(file, _stored(file, name)).clip(0, 1)).round().astype("u1")
+        except InputError:
+            raise
+        except Exception as error:  # pydicom has no narrower type for a malformed file
+            cause = " ".join(str(error).split())[:160]
+            raise InputError(
+                f"{name} is damaged, or is DICOM of a kind that cannot be read ({cause}). "
+                "Export it again, uncompressed.", "damaged"
+            ) from None
+
+
+def _stored(file: "Dataset", name: str) -> np.ndarray:
+    """Its values before any table or window, with colours in RGB."""
+    from pydicom import encaps, uid
+
+    if "TransferSyntaxUID" not in file.file_meta:
+        implicit, _ = file.original_encoding
+        little = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        file.file_meta.TransferSyntaxUID = little
+    syntax, colour = (
+        file.file_meta.TransferSyntaxUID,
+        file.setdefault("SamplesPerPixel", 1).value > 1,
+    )
+    file.setdefault("PlanarConfiguration", 0)
+    if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
+        return _jpeg(file, next(encaps.generate_frames(file.PixelData, number_of_frames=1)))
+    if syntax not in (
+        *uid.UncompressedTransferSyntaxes,
+        *uid.JPEG2000TransferSyntaxes,
+        uid.RLELossless,
+    ):
+        raise InputError(
+            f"{name} is compressed as {syntax.name}. Export it uncompressed.", "damaged"
+        )
+    if colour and syntax in uid.UncompressedTransferSyntaxes:
+        whole = len(file.PixelData) >= 3 * file.Rows * file.Columns * file.BitsAllocated // 8
+        if whole and file.PhotometricInterpretation == "YBR_FULL_422":
+            # A tool decompressed it and left the tag, with or without converting the colours.
+            file.PhotometricInterpretation = "RGB"
+            return _from_ybr(file.pixel_array) if _is_ybr(file.pixel_array) else file.pixel_array
+    return file.pixel_array
+
+
+def _jpeg(file: "Dataset", frame: bytes) -> np.ndarray:
+    import imagecodecs
+    from pydicom import uid
+
+    syntax, ybr = file.file_meta.TransferSyntaxUID, file.PhotometricInterpretation.startswith("YBR")
+    # A stream that claims more pixels than the tags do does not fit in this, and so fails.
+    room = bytearray(2 * file.Rows * file.Columns * min(file.SamplesPerPixel, 3))
+    lossless = syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1)
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        values = imagecodecs.jpegls_decode(frame, out=room)
+    else:
+        shown = held = "rgb" if file.SamplesPerPixel > 1 else None
+        if shown and not lossless:  # in lossless JPEG, the decoder converts nothing
+            held, ybr = "ycbcr" if _holds_ybr(frame, ybr) else "rgb", False
+        values = imagecodecs.jpeg8_decode(frame, colorspace=held, outcolorspace=shown, out=room)
+    if file.get("PixelRepresentation"):  # signed
+        spare = 8 * values.itemsize - file.BitsStored
+        values = (values << spare).view(f"i{values.itemsize}") >> spare
+    return _from_ybr(values) if ybr else values
+
+
+def _holds_ybr(frame: bytes, tagged: bool) -> bool:
+    """The stream's own signs overrule the tag, which scanners often get wrong."""
+    header = JpegImagePlugin.JpegImageFile(io.BytesIO(frame))
+    if bytes(component[0] for component in header.layer) == b"RGB":
+        return False
+    if "adobe_transform" in header.info:
+        return header.info["adobe_transform"] == 1
+    # Only YCbCr has components that differ in their sampling or quantisation.
+    return tagged or "jfif" in header.info or len({part[1:] for part in header.layer}) > 1
+
+
+def _is_ybr(values: np.ndarray) -> bool:
+    luma, blue, red = np.moveaxis(values.astype(np.float32) - (0, 128, 128), -1, 0)
+    colours = np.stack([1.402 * red, -0.344 * blue - 0.714 * red, 1.772 * blue]) + luma
+    return bool((abs(colours - 127.5) > 140).any(axis=0).mean() < OUT_OF_GAMUT)
+
+
+def _from_ybr(values: np.ndarray) -> np.ndarray:
+    height, width, _ = values.shape
+    return np.asarray(Image.frombytes("YCbCr", (width, height), values.tobytes()).convert("RGB"))
+
+
+def _brightness(file: "Dataset", stored: np.ndarray) -> np.ndarray:
+    """The brightness with which a viewer shows each pixel, from 0 to 1."""
+    from pydicom.pixels import apply_color_lut, apply_modality_lut
+
+    kind = file.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        palette = apply_color_lut(np.arange(2**file.BitsStored, dtype=stored.dtype), file)[:, :3]
+        # Entries of 8 bits may stand in words of 16, whatever the descriptor says.
+        return palette[stored] / np.float32(65535 if palette.max() > 255 else 255)
+    if stored.ndim == 3:
+        return stored / np.float32(2**file.BitsStored - 1)
+
+    values = apply_modality_lut(stored, file).astype(np.float32)
+    if file.get("VOILUTSequence"):
+        grey = _looked_up(values, file.VOILUTSequence[0], file.original_encoding[1] is not False)
+    elif file.get("WindowWidth") and file.get("WindowCenter") is not None:
+        grey = _windowed(values, file)
+    elif stored.dtype == np.uint8:
+        grey = stored / np.float32(2**file.BitsStored - 1)
+    else:
+        grey = stretched(values)
+    inverse = kind == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
+    return 1 - grey if inverse else grey
+
+
+def _looked_up(values: np.ndarray, table: "Dataset", little_endian: bool) -> np.ndarray:
+    """pydicom indexes a table of 8-bit entries with 8-bit numbers, which wrap round."""
+    count, first, bits = table.LUTDescriptor
+    count, entries = count or 2**16, table.LUTData
+    word = "<u2" if little_endian else ">u2"
+    entries = entries if isinstance(entries, bytes) else np.array(entries, word).tobytes()
+    entries = np.frombuffer(entries, word if len(entries) >= 2 * count else "u1")[:count]
+    return entries[(values - first).clip(0, count - 1).astype(int)] / np.float32(2**bits - 1)
+
+
+def _windowed(values: np.ndarray, file: "Dataset") -> np.ndarray:
+    centre, width = (float(np.ravel(file[t].value)[0]) for t in ("WindowCenter", "WindowWidth"))
+    function = file.get("VOILUTFunction")
+    if function == "SIGMOID":
+        return (1 + np.tanh(2 * (values - centre) / width)) / 2
+    if function == "LINEAR_EXACT":
+        return (values - centre) / width + 0.5
+    return (values - (centre - 0.5)) / max(width - 1, 1e-6) + 0.5
+
+
+def stretched(values: np.ndarray) -> np.ndarray:
+    """From 0 to 1. Scanners rarely fill 16 bits, so viewers spread out what is there."""
+    levels = np.nan_to_num(values.astype(np.float32))
+    levels -= levels.min()
+    return levels / (levels.max() or 1)

@@ -1,0 +1,120 @@
+"""What an import and a build both do with their records: make the next version, losing nobody."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from eyescribe_data.errors import InputError
+from eyescribe_data.images import without_tags
+from eyescribe_data.record import Record, Split
+from eyescribe_data.storage import DamagedShard
+from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore
+from eyescribe_data.text import Language
+from eyescribe_data.withdrawn import as_patient
+
+Mode = Literal["append", "replace"] | None
+"""With None, the records replace the latest version's only if they hold most of those."""
+Pictured = tuple[Record, list[str]]
+"""A record with the digest of each of its images."""
+
+
+def mode_of(append: bool, replace: bool) -> Mode:
+    if append and replace:
+        raise InputError("--append keeps the earlier records, and --replace does not. Give one.")
+    return "append" if append else "replace" if replace else None
+
+
+class NextVersion:
+    def __init__(self, store: DatasetStore, name: str, mode: Mode = None) -> None:
+        self.store, self.name, self.mode = store, name, mode
+        self.withdrawn = store.withdrawn(name)
+        # A missing key is refused now, before any work.
+        self.key = self.withdrawn.key_among(store.keys, name) if self.withdrawn.digests else None
+        self.latest = store.open(name) if store.versions(name) else None
+
+    def is_withdrawn(self, patient: str) -> bool:
+        return bool(self.key and self.withdrawn.has(patient, self.key))
+
+    def shows_withdrawn(self, pictures: Iterable[str]) -> bool:
+        return any(self.is_withdrawn(as_patient(picture)) for picture in pictures)
+
+    def earlier_splits(self) -> dict[str, Split]:
+        """By patient, of the records that the new ones join."""
+        entries = self.latest.entries if self.latest and self.mode == "append" else []
+        return {entry.patient_id: entry.split for entry in entries if entry.patient_id}
+
+    def publish(
+        self,
+        records: Iterable[Pictured],
+        *,
+        language: Language,
+        dictionary: Sequence[str] = (),
+        synthetic: bool = False,
+        shard_rows: int = SHARD_ROWS,
+        split_by_record: bool = False,
+    ) -> Dataset:
+        if self.latest and self.mode == "append":
+            earlier = self.latest.manifest
+            if (earlier.language, earlier.synthetic) != (language, synthetic):
+                raise InputError(
+                    f"These records differ from those of {earlier.label} in their language, or in "
+                    "being synthetic. Import them under another --name."
+                )
+            dictionary = [*earlier.dictionary, *dictionary]
+            shard_rows = min(shard_rows, earlier.shard_rows)
+            split_by_record |= earlier.split_by_record
+        pictures: dict[str, list[str]] = {}
+        return self.store.add(
+            self.name,
+            self._records(records, pictures),
+            language=language,
+            dictionary=list(dict.fromkeys(dictionary)),
+            synthetic=synthetic,
+            shard_rows=shard_rows,
+            split_by_record=split_by_record,
+            pictures=pictures,
+        )
+
+    def _records(self, new: Iterable[Pictured], pictures: dict[str, list[str]]) -> Iterator[Record]:
+        """It raises at its end if the version must not stand, so that none is published."""
+        texts = {}
+        for record, own in new:
+            pictures[record.id], texts[record.id] = own, (record.report or "", record.keywords)
+            yield record
+        if self.latest and self.mode == "append":
+            yield from self._earlier(self.latest, pictures)
+        elif self.latest and not self.mode:
+            _check_kept(self.latest, pictures, texts)
+        if self.store.withdrawn(self.name).digests != self.withdrawn.digests:
+            raise InputError(f"A patient was withdrawn from {self.name} meanwhile. Run this again.")
+
+    @staticmethod
+    def _earlier(latest: Dataset, pictures: dict[str, list[str]]) -> Iterator[Record]:
+        """A new record with the id and the pictures of an earlier one is a correction of it."""
+        for entry, record in zip(latest.entries, latest.records(), strict=True):
+            own = latest.pictures[entry.row]
+            if entry.id not in pictures:
+                pictures[entry.id] = own
+                yield replace(record, images=[*map(without_tags, record.images)])
+            elif set(own).isdisjoint(pictures[entry.id]):
+                raise InputError(
+                    f"{latest.manifest.label} has a record {entry.id} already, with other images. "
+                    "Give the new records ids of their own, in an `id` column."
+                )
+
+
+def _check_kept(
+    latest: Dataset, pictures: dict[str, list[str]], texts: dict[str, tuple[str, list[str]]]
+) -> None:
+    """A record is kept if one of its pictures is, or its id with its text. Ids alone may recur."""
+    shown = {picture for own in pictures.values() for picture in own}
+    with suppress(DamagedShard):  # it has nothing left to lose, and this import may repair it
+        changed = [e for e in latest.entries if texts.get(e.id) != (e.report, e.keywords)]
+        lost = sum(shown.isdisjoint(latest.pictures[entry.row]) for entry in changed)
+        if 2 * lost > len(latest.entries):
+            raise InputError(
+                f"The new version would lack {lost} of the {len(latest.entries)} records of "
+                f"{latest.manifest.label}. Pass --append to add to them, --replace to do without "
+                "them, or another --name."
+            )

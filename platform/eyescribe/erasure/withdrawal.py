@@ -1,0 +1,197 @@
+"""Erasing withdrawn patients from all that EyeScribe stores, and naming what it cannot reach.
+
+The dataset's own records go last. They are how the rest is found, so a command that is killed can
+be repeated.
+"""
+
+import html
+import json
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from eyescribe.data.features import FeatureCache
+from eyescribe.erasure.deletion import trained_on
+from eyescribe.serving import corrections
+from eyescribe.settings import Settings
+from eyescribe.study.store import Studies
+from eyescribe.tracking.client import every_result, open_client
+from eyescribe.tracking.layout import REPORT_ARTIFACT, SAMPLES_ARTIFACT
+from eyescribe.tracking.leases import Leases
+from eyescribe.training.resume import Workspace
+from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.building.review import Builds, Review, is_review
+from eyescribe_data.fields import parse_id
+from eyescribe_data.keys import Keyring
+from eyescribe_data.store import Dataset
+from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn
+
+YOUR_OWN = (
+    "EyeScribe cannot reach the files that you imported, or exports, predictions, comparison "
+    "folders and backups that you made. Remove the patient from those yourself."
+)
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    dataset: Dataset
+    """The latest version, as it is now."""
+    removed: int
+    """The number of records that it lost."""
+    erased: list[str]
+    still_in: list[str]
+    """Versions of other datasets with such an id or picture. Those may have their own consent."""
+    models: list[dict[str, Any]]
+    """The registered models that learned from a version with these patients."""
+    out_of_reach: list[str]
+
+
+def withdraw(
+    settings: Settings,
+    name: str,
+    patients: Sequence[str],
+    correction_folders: Sequence[Path] = (),
+    key: Path | None = None,
+) -> Withdrawal:
+    """With no patients, it finishes erasing those who were withdrawn before."""
+    store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
+    if "@" in name:
+        raise InputError("Patients are withdrawn from every version. Leave out the @.")
+    if not (store.open(name) and (patients or store.withdrawn(name).digests)):
+        raise InputError(f"Nobody was withdrawn from {name} yet. Name a patient with --patient.")
+    workspaces = _workspaces(settings, name)
+    folders = [*corrections.known_folders(settings), *map(Path.resolve, correction_folders)]
+    traces = list_as_withdrawn(
+        store, name, [*map(parse_id, patients)], corrections.patients_in(folders)
+    )
+    holding = [version for version in store.every_version(name) if version.withdrawn]
+    references, latest = [version.manifest.reference for version in holding], store.open(name)
+
+    erased = [
+        f"the corrections in {f}" for f in dict.fromkeys(folders) if corrections.erase(f, traces)
+    ]
+    erased += _from_studies(settings, name, traces)
+    reviews = [*map(Path, sorted(Builds.read(latest.home).reviews)), Path(f"{name}-review")]
+    erased += _from_reviews(reviews, traces)
+    for version in holding:
+        for cache in FeatureCache.folders_of(settings.storage, version):
+            cache.delete_folder()
+    for workspace, reference in workspaces.items():
+        if reference in references:
+            workspace.folder.delete_folder()
+            erased.append(f"an unfinished run on {reference}, which must start again")
+    erased += _from_mlflow(open_client(settings), name, traces)
+    lineages = [trained_on(settings, reference) for reference in references]
+    erase(store, name, traces)
+    dataset = store.add_again(store.open(name)) if latest.withdrawn else latest
+
+    still_in = list(_elsewhere(store, name, traces))
+    models = [model for lineage in lineages for model in lineage.models]
+    runs = {run for lineage in lineages for run in lineage.runs}
+    absent = [str(folder) for folder in (*folders, *reviews[:-1]) if not folder.is_dir()]
+    notes = _notes(still_in, models, len(runs), absent)
+    return Withdrawal(dataset, len(latest.withdrawn), references + erased, still_in, models, notes)
+
+
+def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:
+    """Unfinished runs on this dataset, with their versions. A running one would log them again."""
+    found = {}
+    for workspace in Workspace.every(settings):
+        if (spec := workspace.spec()) and spec.facts["--data"].startswith(f"{name}@"):
+            if Leases(settings).is_held(workspace.key):
+                raise InputError(
+                    f"The {spec.subject} is training now. Stop it, and run this again."
+                )
+            found[workspace] = spec.facts["--data"]
+    return found
+
+
+def _from_studies(settings: Settings, name: str, traces: Traces) -> Iterator[str]:
+    studies = Studies(settings.storage)
+    for study in map(studies.open, studies.names()):
+        theirs = {case.id for case in study.design.cases if case.patient[1] in traces.patients}
+        if study.design.dataset.name == name and theirs:
+            study.remove_cases(theirs)
+            yield f"the study {study.design.name}"
+
+
+def _from_reviews(folders: Sequence[Path], traces: Traces) -> Iterator[str]:
+    for review in map(Review, filter(is_review, folders)):
+        if numbers := review.numbers_of(traces.patients):
+            review.forget(numbers)
+            yield f"the review folder {review.folder}, whose page the next build writes again"
+
+
+def _from_mlflow(client: MlflowClient, name: str, traces: Traces) -> Iterator[str]:
+    """Also from the runs in MLflow's bin, whose files are still there."""
+    if not (experiment := client.get_experiment_by_name(name)):
+        return
+    search = partial(client.search_runs, [experiment.experiment_id], "", ViewType.ALL)
+    for run in every_result(search):
+        files = get_artifact_repository(run.info.artifact_uri, client.tracking_uri)
+        for artifact in {file.path for file in files.list_artifacts()} & {
+            SAMPLES_ARTIFACT,
+            REPORT_ARTIFACT,
+        }:
+            with tempfile.TemporaryDirectory() as scratch:
+                file = Path(files.download_artifacts(artifact, scratch))
+                text = file.read_text(encoding="utf-8")
+                if (kept := _without(artifact, text, traces)) != text:
+                    file.write_text(kept, encoding="utf-8")
+                    files.log_artifact(str(file))
+                    yield f"{artifact} of the MLflow run {run.info.run_id}"
+
+
+def _without(artifact: str, text: str, traces: Traces) -> str:
+    if artifact == REPORT_ARTIFACT:
+        shown = traces.are_named_in(html.unescape(text))
+        return (
+            "<p>This report showed a withdrawn patient. Run the comparison again."
+            if shown
+            else text
+        )
+    table = json.loads(text)
+    rows = [row for row in table["data"] if str(row[0]) not in traces.records]
+    return text if rows == table["data"] else json.dumps(table | {"data": rows})
+
+
+def _elsewhere(store: DatasetStore, name: str, traces: Traces) -> Iterator[str]:
+    for dataset in (
+        d for other in store.names() if other != name for d in store.every_version(other)
+    ):
+        if any(
+            entry.patient_id in traces.patients
+            or traces.pictures.intersection(dataset.pictures[entry.row])
+            for entry in dataset.entries
+        ):
+            yield dataset.manifest.reference
+
+
+def _notes(
+    still_in: Sequence[str], models: Sequence[dict[str, Any]], runs: int, absent: Collection[str]
+) -> list[str]:
+    notes = []
+    if still_in:
+        notes.append(
+            f"Other datasets have the same id or picture: {', '.join(still_in)}. If that is the "
+            "same patient, withdraw them there too."
+        )
+    if runs:
+        names = "".join(f", among them {model['name']}@{model['version']}" for model in models[:1])
+        names += "".join(f", {model['name']}@{model['version']}" for model in models[1:])
+        notes.append(
+            f"{runs} run(s) used a version with this patient{names}. "
+            "Their weights cannot forget: train again, delete them in MLflow, and run `mlflow gc`."
+        )
+    notes += (
+        f"{folder} is not on this machine. If it still exists, run this command there."
+        for folder in absent
+    )
+    return [*notes, YOUR_OWN]

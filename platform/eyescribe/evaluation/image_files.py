@@ -1,0 +1,53 @@
+"""A draft for each of many image files, each of which is a record of its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from eyescribe.evaluation.batch import warning_columns
+from eyescribe.inference.predictor import Model, Prediction, Query
+from eyescribe_data.batches import batched, with_progress
+from eyescribe_data.dicom import is_dicom
+from eyescribe_data.errors import InputError
+from eyescribe_data.images import SUFFIXES, read_image, to_pixels
+
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """A folder stands for the images in it and below it."""
+    files = []
+    for path in paths:
+        found = sorted(filter(_is_image, path.rglob("*"))) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no JPEG, PNG, TIFF, BMP or DICOM file. Check the path.")
+        files += found
+    return files
+
+
+def _is_image(path: Path) -> bool:
+    if not path.is_file() or path.name.startswith(".") or path.name == "DICOMDIR":
+        return False
+    with path.open("rb") as file:  # scanners give DICOM files no suffix
+        return path.suffix.lower() in SUFFIXES or is_dicom(file.read(132))
+
+
+def draft_each(model: Model, files: Sequence[Path], anyway: bool) -> dict[str, list[Any]]:
+    """A file that cannot be read gets a row that says why."""
+    recipe, drafts = model.metadata.recipe, {}
+    task = f"Predicting for {len(files)} images"
+    for batch in with_progress(batched(files, recipe.decoding.batch_size), task):
+        pixels = {}
+        for file in batch:
+            try:
+                pixels[file] = to_pixels([read_image(file)], recipe.encoder.image_size)
+            except InputError as error:
+                drafts[file] = Prediction(None, abstained=True, warnings=[str(error)])
+        if pixels:
+            queries = [Query(one, anyway=anyway) for one in model.encode([*pixels.values()])]
+            drafts |= zip(pixels, (draft.prediction for draft in model.draft(queries)), strict=True)
+    rows = [drafts[file] for file in files]
+    columns: dict[str, list[Any]] = {"image": [*map(str, files)]}
+    columns |= {"report": [row.report or "" for row in rows]} if model.writer else {}
+    columns |= (
+        {"predicted_keywords": [", ".join(row.keywords) for row in rows]} if model.tagger else {}
+    )
+    return columns | warning_columns(rows)
