@@ -159,6 +159,7 @@ def specimen(checkout, monkeypatch):
         with tarfile.open(checkout / "tests/specimens/format-1.tar.xz") as archive:
             archive.extractall(folder, filter="data")
         site = Site(folder)
+        monkeypatch.setenv("EYESCRIBE_HOME", str(site.home))  # where its key is made
         # Or MLflow in this process would keep the last test's deleted database open.
         monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         site.expected = json.loads((folder / "expected.json").read_text())

@@ -144,13 +144,12 @@ class Site:
 
     def add(self, name, change=lambda record: record, **options):
         """Synthetic Chinese records, of which every third has two images."""
-        records = [
-            change(replace(record, split=split, images=record.images * (1 + (n % 3 == 0))))
-            for n, (record, split) in enumerate(zip(_phantoms(), SPLITS, strict=True))
-        ]
-        return self.store.add(
-            name, records, language="zh", dictionary=DICTIONARY["zh"], synthetic=True, **options
-        )
+        records = []
+        for n, (record, split) in enumerate(zip(_phantoms(), SPLITS, strict=True)):
+            images, patient = record.images * (1 + (n % 3 == 0)), f"{record.patient_id}-{split}"
+            records.append(change(replace(record, split=split, images=images, patient_id=patient)))
+        options = {"language": "zh", "dictionary": DICTIONARY["zh"], "synthetic": True} | options
+        return self.store.add(name, records, **options)
 
     def recipe(self, name, **sections):
         (self.folder / f"{name}.yaml").write_text(yaml.safe_dump(TINY | sections))

@@ -48,7 +48,8 @@ def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -
             cause = " ".join(str(error).split())[:160]
             raise InputError(
                 f"{name} is damaged, or is DICOM of a kind that cannot be read ({cause}). "
-                "Export it again, uncompressed.", "damaged"
+                "Export it again, uncompressed.",
+                "damaged",
             ) from None
 
 

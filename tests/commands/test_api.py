@@ -56,7 +56,7 @@ def test_from_files_to_a_champion_it_gives_what_the_commands_give(desk, eyes, tr
     )
     assert compared.tables[0].rows[1].seeds[0].run_id == run.run_id
     promoted = eyescribe.promote("notebook", force=True)
-    assert (promoted.version, promoted.previous) == ("2", "1")
+    assert (promoted.version, promoted.previous) == ("2", None)
     assert as_printed(promoted)["scores"]["constant"] == run.constant_val_bleu4
 
     for result in (imported, run, scores, compared, promoted):

@@ -12,7 +12,7 @@ from eyescribe.inference.bundle import read_metadata
 
 SMALL = ["encoder={name: test_vit, pretrained: false, frozen: true, image_size: 64}"]
 SMALL += ["encoder.stages=[1,3]", "encoder.grid=2", "train.batch_size=6", "train.epochs=6"]
-SMALL += ["text.min_count=1", "text.max_length=30", "optimizer.averaging=0.7"]
+SMALL += ["text.min_count=1", "text.max_length=30", "text.cut=true", "optimizer.averaging=0.7"]
 COMMAND = ["train", "best-cpu", *(f"--set={setting}" for setting in SMALL)]
 
 

@@ -35,7 +35,7 @@ def eyescribe(folder, site_at):
 
 @pytest.fixture(scope="module")
 def imported(eyescribe):
-    return eyescribe("import t.csv --name eyes --json")
+    return eyescribe("import t.csv --name eyes --skip-bad-rows --json")
 
 
 def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
@@ -63,6 +63,9 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
         ("predict nothing a.png", "There is no model nothing"),
         ("predict . --data eyes --out reports.doc", ".csv or .parquet"),
         ("import t.csv --name eyes --strict", "--strict refuses the import for 1 bad row"),
+        ("import t.csv --name eyes", "1 of 2 rows cannot be imported"),
+        ("dataset delete eyes@1", "Add --yes"),
+        ("predict bundle a.png a.png a.png a.png a.png", "no training record had more than 4"),
         ("import t.csv --name eyes --flow t.csv", "a blood-flow table needs"),
         ("dataset export eyes --out bundle", "is not empty"),
         ("dataset stats eyes --out stats.pdf", ".html"),
@@ -88,12 +91,15 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
     ],
 )
 def test_a_mistake_gets_one_message_and_loses_nothing(eyescribe, imported, folder, line, message):
-    before = sorted((folder / "home/storage").rglob("*"))
+    def stored():
+        return sorted(f for f in (folder / "home/storage").rglob("*") if f.suffix != ".lock")
+
+    before = stored()
     done = eyescribe(f"{line} --json")
     assert (done.returncode, done.stdout) == (2, "")
     [error] = done.stderr.splitlines()
     assert message in error
-    assert sorted((folder / "home/storage").rglob("*")) == before
+    assert stored() == before
 
 
 def test_listings_and_scores_are_json(eyescribe, imported):
@@ -115,7 +121,7 @@ def test_a_dataset_is_exported_described_and_deleted(eyescribe, imported):
     assert again["fingerprint"] == json.loads(imported.stdout)["fingerprint"]
     assert result("dataset stats spare")["tokens"] == 2
     assert "2.0 on average" in eyescribe("dataset stats spare").stdout
-    assert result("dataset delete spare@1")["deleted"]
+    assert result("dataset delete spare@1 --yes")["deleted"]
     assert not Path(again["path"]).exists()
 
 

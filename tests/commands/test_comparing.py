@@ -1,5 +1,6 @@
 """`compare` and `explain`."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,17 @@ def test_explain_shows_the_predicted_report_and_measures_it(desk, eyes, fused, t
     measures = desk.json("explain", *flags, "--split", "val")
     assert measures["masking"]["all_words"]["count"] > 13 * 5
     assert 0 < measures["pointing"]["random_patch"]["control"]["value"] < 0.5
+
+
+def test_it_chooses_on_validation_and_keeps_another_comparisons_folder(
+    desk, compared, fused, trained
+):
+    def compare(model, *flags):
+        return desk.run("compare", model, "--data", "eyes", "--no-meteor", "--json", *flags)
+
+    page = Path(compared[1]["path"], "report.html")
+    before, refused = page.read_bytes(), compare("tiny@1", "--out", page.parent)
+    assert (refused.returncode, "holds other results" in refused.stderr) == (2, True)
+    assert page.read_bytes() == before
+    first, second = (json.loads(compare(model).stdout) for model in ("tiny@1", "fused@1"))
+    assert (first["split"], second["path"]) == ("val", first["path"] + "-2")

@@ -38,6 +38,8 @@ def test_the_review_page_shows_the_crop_and_the_text(fresh_site, page):
     (raw / "0012.txt").write_bytes("超声提示：右眼<i>PVD</i>".encode("gbk"))
     built = fresh_site.json("dataset", "build", raw, "--name", "clinic", "--encoding", "gbk")
     assert (built["records"], built["held"], built["language"]) == (1, 0, "zh")
+    review = Path(built["review"]).parent
+    assert (review, review.stat().st_mode & 0o077) == (fresh_site.home / "reviews/clinic", 0)
     page.goto(Path(built["review"]).as_uri())
     expect(page.locator("#eye-0012_2 .text")).to_have_text("<i>玻璃体后脱离</i>。")
     crop = page.get_by_alt_text("Crop")

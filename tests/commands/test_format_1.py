@@ -1,5 +1,7 @@
 """What commit aee4e28 stored opens whole, and gives the results that it gave then."""
 
+import hashlib
+import json
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -8,11 +10,17 @@ import pytest
 import safetensors.torch
 import torch
 
+# CHANGELOG.md says why these differ: exact methods for few patients, and new warnings.
+REVISED = {"intervals", "interval", "f1_interval", "keyword_intervals", "p", "warnings"}
+
 
 def assert_same(now, then, where):
     """A later release may add keys, and another processor may round differently."""
     if isinstance(then, dict):
         for key, value in then.items():
+            if key in REVISED:
+                assert key in now
+                continue
             assert_same(now[key], value, f"{where} > {key}")
     elif isinstance(then, list):
         assert len(now) == len(then), where
@@ -33,10 +41,32 @@ def test_a_dataset_keeps_its_fingerprint_and_its_withdrawal(specimen):
     store, patient = specimen.store, specimen.expected["withdrawn"]
     first, second = store.every_version("eyes")
     assert store.add("eyes", second.records(), language="en", synthetic=True) == second
-    specimen.json("dataset", "export", "eyes@1", "--out", "exported")
-    imported = specimen.json("import", "exported", "--name", "eyes")
-    assert imported["rejected"] == sum(entry.patient_id == patient for entry in first.entries) > 0
-    assert patient not in {entry.patient_id for entry in store.open("eyes").entries}
+    assert list(first.records()) == list(second.records())
+    listed = (first.home / "withdrawn.json").read().decode()
+    assert hashlib.sha256(patient.encode()).hexdigest() not in listed
+
+    (specimen.folder / "again.csv").write_text(
+        f"patient_id,image,report\n{patient},scan.jpg,Clear."
+    )
+    assert "was withdrawn" in specimen.run("import", "again.csv", "--name", "eyes").stderr
+    assert "erases them" in specimen.json("dataset", "list")["warnings"][0]
+    assert specimen.json("dataset", "withdraw", "eyes")["erased"] == ["eyes@1"]
+    assert not any(patient.encode() in f.read_bytes() for f in specimen.home.rglob("*.parquet"))
+    assert list(store.open("eyes@1").records()) == list(second.records())
+
+
+def test_a_changed_byte_is_noticed_though_format_1_wrote_no_checksums(specimen):
+    manifest = json.loads((specimen.store.home("eyes") / "v2.json").read())
+    shard = specimen.home / "storage/datasets/eyes" / manifest["folder"] / "part-00000.parquet"
+    shard.write_bytes(shard.read_bytes().replace(b"Right", b"Left ", 1))
+    done = specimen.run("dataset", "stats", "eyes")
+    assert (done.returncode, "is damaged" in done.stderr) == (2, True)
+
+
+def test_a_champion_that_was_forced_says_so(specimen):
+    assert "forced past" in " ".join(
+        specimen.json("predict", "ward@champion", "scan.jpg")["warnings"]
+    )
 
 
 def test_mlflow_loads_a_bundle_and_a_promotion_can_be_undone(specimen):
@@ -49,7 +79,7 @@ def test_mlflow_loads_a_bundle_and_a_promotion_can_be_undone(specimen):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(specimen):
     [killed] = (run for run in specimen.runs("eyes") if run.info.status == "RUNNING")
     resumed, whole = (
-        specimen.json("train", "killed.yaml", "--data", "eyes"),
+        specimen.json("train", "killed.yaml", "--data", "eyes", "--set", "text.cut=true"),
         specimen.expected["whole"],
     )
     assert (resumed["run_id"], resumed["resumed_from_epoch"]) == (killed.info.run_id, 2)
@@ -62,10 +92,25 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(specimen):
     torch.testing.assert_close(*weights, rtol=0, atol=1e-2)
 
 
-def test_compare_reuses_a_finished_run(specimen):
-    result = specimen.json("compare", "whole.yaml", "--data", "eyes", "--no-meteor")
-    [seed] = result["tables"][0]["rows"][0]["seeds"]
-    assert seed["run_id"] == specimen.expected["whole"]["run_id"]
+def test_it_also_resumes_with_whole_reports(specimen):
+    assert (
+        specimen.json("train", "killed.yaml", "--data", "eyes", "--set=train.epochs=3")[
+            "resumed_from_epoch"
+        ]
+        == 2
+    )
+
+
+def test_compare_takes_a_finished_run_by_name_but_not_for_todays_code(specimen):
+    old = specimen.expected["whole"]
+    result = specimen.json("compare", old["run_id"], "--data", "eyes", "--no-meteor", "--split=val")
+    assert result["tables"][0]["rows"][0]["scores"]["bleu4"]["value"] == pytest.approx(
+        old["val"]["bleu4"]
+    )
+    specimen.mlflow.log_param(old["run_id"], "text.cut", "True")  # so that only its code differs
+    flags = "--data", "eyes", "--no-meteor", "--set=text.cut=true"
+    [seed] = specimen.json("compare", "whole.yaml", *flags)["tables"][0]["rows"][0]["seeds"]
+    assert seed["run_id"] != old["run_id"]
 
 
 def test_a_correction_imports(specimen):

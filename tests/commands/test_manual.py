@@ -24,6 +24,7 @@ PLACEHOLDERS = {
 PLACEHOLDERS |= {"F": ",,,4.5,,,,,", "FILE": "fundus", "FOLDER/clinic-cmn": "corrections/ward"}
 BRIEF = ["encoder={name: test_resnet, weights: encoder.safetensors, image_size: 64, frozen: true}"]
 BRIEF += ["train.epochs=1", "predictor.epochs=1", "text.max_length=8", "text.min_count=1"]
+BRIEF += ["text.cut=true", "allow_unused=true"]
 
 
 def blocks(kind, pages):

@@ -20,7 +20,7 @@ def state(desk, dataset):
 def story(desk, trained):
     """One run of `trained`'s recipe is killed, terminated and interrupted, and then finishes."""
     desk.add("nonsense", nonsense_for_test)
-    recipe = desk.recipe("眼科", keywords={"lexicon": "词表.yaml"})
+    recipe = desk.recipe("眼科", keywords={"lexicon": "词表.yaml"}, allow_unused=True)
     command, seen = ["train", recipe, "--data", "nonsense@1"], {}
 
     def stop(number, epoch, *settings):

@@ -1,65 +1,19 @@
-"""The HTTP application and its page, with real models and no Ray."""
+"""The HTTP application with real models and no Ray."""
 
-import asyncio
 import json
 import socket
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 from dataclasses import asdict
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 import requests
-import uvicorn
 from PIL import Image
-from playwright.sync_api import expect
 
 from eyescribe import Predictor
-from eyescribe.inference.predictor import Model
-from eyescribe.serving.access import Access
-from eyescribe.serving.drafting import draft
-from eyescribe.serving.metrics import Metrics
-from eyescribe.serving.options import Service
-from eyescribe.serving.releases import Releases
-from eyescribe.serving.routes import build_api
 from eyescribe_data.images import decode, encode
 from harness import as_dicom
-
-
-async def serve(settings, options, listener, started):
-    """Does the part of Serve's gateway and one replica. `started` is given the server."""
-    models, metrics = {}, Metrics()
-
-    async def load(source):
-        models[source] = Model(source.fetch(settings), "cpu")
-        return models[source].metadata
-
-    async def ask(request):
-        [report] = draft(models[request.source], [request])
-        metrics.count_draft(report, 1)
-        return report
-
-    releases = Releases(settings, options, load)
-    await releases.start()
-    api = build_api(options, Access(), releases, metrics, ask)
-    started.set_result(server := uvicorn.Server(uvicorn.Config(api, log_config=None)))
-    await server.serve([listener])
-
-
-@pytest.fixture(scope="module")
-def service(desk, trained, fused, remembering, endpoint_at):
-    options = Service(upload_mib=2, megapixels=4, corrections=str(desk.folder / "saved"))
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
-        serving = thread.submit(
-            asyncio.run, serve(desk.settings, options, listener, started := Future())
-        )
-        next(as_completed([serving, started])).result()
-        yield endpoint_at(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        started.result().should_exit = True
-
-
-@pytest.fixture(scope="module")
-def images(eyes):
-    return next(eyes.records()).images
 
 
 def codes(response):
@@ -85,8 +39,8 @@ def test_three_kinds_of_model_write_what_their_bundles_write(
             assert answer.items() >= expected.items()
             assert (answer["draft"], answer["model"]["version"]) == (True, "1")
     response = service.post(images, "fused", keywords="zebra")
-    assert codes(response) == ["synthetic_data", "unknown_keywords", "no_flow"]
-    assert response.json()["warnings"][1].endswith("does not know these keywords: zebra.")
+    assert codes(response) == ["synthetic_data", "forced", "unknown_keywords", "no_flow"]
+    assert response.json()["warnings"][2].endswith("does not know these keywords: zebra.")
 
 
 def test_the_same_pixels_give_the_same_answer_in_any_format(service, images):
@@ -99,9 +53,7 @@ def test_the_same_pixels_give_the_same_answer_in_any_format(service, images):
 
 def test_keywords_come_alone_and_follow_the_threshold(service, images):
     every, best = (service.post(images, "fused", "keywords", threshold=t).json() for t in (0, 1))
-    assert (
-        best["predicted_keywords"] == every["predicted_keywords"][:1] != every["predicted_keywords"]
-    )
+    assert best["predicted_keywords"] == [] != every["predicted_keywords"]
     assert "report" not in every
     assert service.post(images, "fused", threshold=0).json()["keywords"] == every["keywords"]
 
@@ -111,6 +63,18 @@ def test_a_fundus_photograph_is_unfamiliar_to_an_ultrasound_model(service, eyes,
     scan = next(eyes.records()).images[0]
     caveats = service.post([scan, photograph]).json()["caveats"]
     assert {"code": "unfamiliar_images", "items": ["2"]} in caveats
+
+
+def test_stalled_uploads_hold_no_place_in_the_queue(service, images):
+    head = "POST /v1/models/tiny/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n"
+    head += "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b"
+    with ExitStack() as stack:
+        address = "127.0.0.1", urlsplit(service.url).port
+        stalled = [stack.enter_context(socket.create_connection(address, 40)) for _ in range(8)]
+        for connection in stalled:
+            connection.sendall(head.encode())
+        assert service.post(images).status_code == 200
+        assert {connection.recv(12) for connection in stalled} == {b"HTTP/1.1 408"}
 
 
 def test_bad_requests_are_explained(service, images):
@@ -145,6 +109,8 @@ def test_bad_requests_are_explained(service, images):
         (post(images, "fused", keywords="a," * 1001), 422, "2,000 characters"),
         (post(images, "tiny", "keywords"), 422, "predicts no keywords"),
         (post(images, "tiny", "corrections", report="a", eye="third"), 422, "not an eye"),
+        (post(images, "tiny", "corrections", keywords="a"), 422, "report is empty"),
+        (post(images[:1] * 3), 422, "no training record had more than 2"),
         (post(images, "tony"), 404, "Did you mean tiny"),
     ]:
         assert (response.status_code, reason in response.json()["detail"]) == (status, True), reason
@@ -178,85 +144,3 @@ def test_schemathesis_finds_no_server_error(desk, service, images, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert service.metric("eyescribe_drafts_total", model="fused") > before + 10
     assert service.metric("eyescribe_requests_total", status="500") == 0
-
-
-def drop(page, files):
-    transfer = page.evaluate_handle(
-        """(files) => {
-            const transfer = new DataTransfer();
-            for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
-            return transfer;
-        }""",  # noqa: E501
-        [[name, list(content)] for name, content in files.items()],
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
-
-
-def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, images, page, tmp_path):
-    requested, faults = [], []
-    page.on("request", lambda request: requested.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.goto(service.url)
-    page.get_by_label("Model").select_option("fused")
-    drop(page, {"scan.dcm": as_dicom(images[0]), "<i>notes</i>": b"text"})
-    first, report = service.post(images[:1], "fused").json(), page.get_by_label("Your version")
-    expect(report).to_have_value(first["report"])
-    expect(page.locator("#words")).to_have_text(first["report"])
-    expect(page.get_by_role("alert")).to_contain_text("<i>notes</i>: the image is damaged")
-    expect(page.locator("#chips li")).to_contain_text(first["keywords"])
-
-    page.get_by_label("Threshold").fill("0.99")
-    best = first["predicted_keywords"][0]["keyword"]
-    expect(page.locator("#status")).to_contain_text("has changed")
-    for keyword in ("<img src=x>", "视网膜脱离" if best != "视网膜脱离" else "玻璃体混浊"):
-        page.get_by_label("Another keyword").fill(keyword)
-        page.keyboard.press("Enter")
-    page.get_by_label(f"Remove {best}", exact=True).click()
-    page.get_by_label("CRA PSV").fill("4,5")
-    page.get_by_role("button", name="Write again").click()
-    keywords = page.locator("#chips li").evaluate_all("chips => chips.map(chip => chip.keyword)")
-    assert {"<img src=x>", keyword} <= set(keywords) and best not in keywords
-    second = service.post(
-        images[:1], "fused", keywords=",".join(keywords), flow=",,,4.5,,,,,", explain=True
-    ).json()
-    expect(page.locator("#warnings li")).to_have_text(second["warnings"])
-    expect(report).to_have_value(second["report"])
-    assert page.locator("img").count() == 1
-
-    page.locator("#words span").nth(2).hover()
-    pixels = page.evaluate(
-        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 3, 3).data]"
-    )
-    weights = np.ravel(second["explanation"]["words"][2]["patches"])
-    assert pixels[3::4] == pytest.approx(255 * 0.7 * weights / weights.max(), abs=1)
-    page.screenshot(path=tmp_path / "english.png", full_page=True)
-
-    edited = "左眼玻璃体<b>混浊</b>。\n复查。"
-    report.fill(edited)
-    page.context.grant_permissions(["clipboard-read"])
-    page.get_by_role("button", name="Copy").click()
-    assert page.evaluate("navigator.clipboard.readText()") == edited
-    page.once("dialog", lambda dialog: dialog.dismiss())
-    page.get_by_role("button", name="New case").click()
-    expect(report).to_have_value(edited)
-
-    page.get_by_role("button", name="中文").click()
-    expect(page.locator("#warnings")).to_contain_text("不认识这些关键词：<img src=x>")
-    page.get_by_text("保存以用于再训练").click()
-    page.get_by_label("患者编号").fill("p-17")
-    page.get_by_label("眼别").select_option("left")
-    page.get_by_role("button", name="保存", exact=True).click()
-    expect(page.locator("#done")).to_have_text("已保存。")
-    page.screenshot(path=tmp_path / "chinese.png", full_page=True)
-    desk.json("import", "saved/fused", "--name", "corrected")
-    [record] = (r for r in desk.store.open("corrected").records() if r.patient_id == "p-17")
-    assert (record.report, record.keywords, record.eye) == (edited, keywords, "left")
-    assert record.blood_flow["cra_psv"] == 4.5
-
-    page.get_by_role("button", name="新病例").click()
-    expect(page.locator("#draft")).to_be_hidden()
-    expect(page.get_by_label("CRA PSV")).to_have_value("")
-    page.get_by_text("API 文档").click()
-    expect(page.get_by_text("Write Report")).to_be_visible()
-    assert faults == []
-    assert all(url.removeprefix("blob:").startswith((service.url, "data:")) for url in requested)

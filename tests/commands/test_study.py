@@ -25,18 +25,14 @@ def design(desk, fused):
 
 
 @contextmanager
-def served(desk):
-    with desk.background("study", "serve", "first", "--port", free_port()) as process:
-        yield json.loads(process.stdout.readline())["url"], process
+def served(desk, *names):
+    raters = (f"--rater={name}" for name in names)
+    with desk.background("study", "serve", "first", "--port", free_port(), *raters) as process:
+        yield json.loads(process.stdout.readline())["links"], process
 
 
 def test_two_raters_complete_a_study_across_a_kill(desk, design, page, tmp_path):
     items, skeletons = {item.token: item for item in design.items()}, set()
-
-    def enter(url, name):
-        page.goto(url)
-        page.get_by_label("Your name").fill(name)
-        page.get_by_role("button", name="Start").click()
 
     def rate(count, harsher=0):
         for _ in range(count):
@@ -55,16 +51,17 @@ def test_two_raters_complete_a_study_across_a_kill(desk, design, page, tmp_path)
             with page.expect_navigation():
                 page.keyboard.press("Enter")
 
-    with served(desk) as (url, process):
-        enter(url, RATER)
+    with served(desk, RATER) as (links, process):
+        page.goto(links[RATER])
         rate(4)
         process.kill()
-    with served(desk) as (url, _):
-        enter(url, f" {RATER.upper()} ")
+    with served(desk, f" {RATER.upper()}. ", "乙") as (links, _):
+        assert list(links) == [RATER, "乙"]
+        page.goto(links[RATER])
         expect(page.get_by_text(f"5 of 6, rated by {RATER}")).to_be_visible()
         rate(8)
         expect(page.get_by_text("All your ratings are saved")).to_be_visible()
-        enter(url, "乙")
+        page.goto(links["乙"])
         rate(12, harsher=1)
     assert len(skeletons) == 1
 
@@ -82,19 +79,21 @@ def test_two_raters_complete_a_study_across_a_kill(desk, design, page, tmp_path)
 def test_only_the_next_item_can_be_seen_or_rated_and_only_once(desk, fused):
     desk.json("study", "create", "second", fused["model"], "--data", "eyes", "--cases", 1)
     study = Studies(Location.of(desk.home / "storage")).open("second")
-    first, *_, last = study.design.order_for("c")
+    first, *_, last = study.design.order_for("Rater 1")
     with desk.background("study", "serve", "second", "--port", free_port()) as process:
         url = json.loads(process.stdout.readline())["url"]
 
         def rate(item, score):
-            form = {"rater": "c", "token": item.token, "score": score}
+            form = {"token": item.token, "score": score}
             return requests.post(url, form, timeout=30).status_code
 
         def image(item):
-            return requests.get(f"{url}images/{item.token}/0?rater=c", timeout=30).status_code
+            return requests.get(f"{url}images/{item.token}/0", timeout=30).status_code
 
         assert (image(first), image(last)) == (200, 404)
-        assert requests.get(url.replace(study.design.link, "guess"), timeout=30).status_code == 404
+        guessed = url.replace(url.split("/")[-2], "guess")
+        assert requests.get(guessed, timeout=30).status_code == 404
+        assert "rated by Rater 1" in requests.get(url, {"rater": "Another"}, timeout=30).text
         assert [rate(last, 1), rate(first, 6), rate(first, 4), rate(first, 2)] == [
             200,
             422,

@@ -47,14 +47,32 @@ def eight_bit_table(kind):
             [0, 0, 255, 128],
         ),
         (
-            dicom(np.array([[0, 1, 2, 3]], np.uint16), WindowCenter=2, WindowWidth=4, VOILUTFunction="LINEAR_EXACT"),
+            dicom(
+                np.array([[0, 1, 2, 3]], np.uint16),
+                WindowCenter=2,
+                WindowWidth=4,
+                VOILUTFunction="LINEAR_EXACT",
+            ),
             [0, 64, 128, 191],
         ),
-        (dicom(RAMP, WindowCenter=1000, WindowWidth=4000, VOILUTFunction="SIGMOID"), [69, 128, 243, 186]),
+        (
+            dicom(RAMP, WindowCenter=1000, WindowWidth=4000, VOILUTFunction="SIGMOID"),
+            [69, 128, 243, 186],
+        ),
         (dicom(RAMP, VOILUTSequence=[eight_bit_table("<u2")]), [0, 62, 250, 125]),
         (dicom(RAMP, VOILUTSequence=[eight_bit_table("u1")]), [0, 62, 250, 125]),
     ],
-    ids=["8 bits", "16 bits", "inverted", "window", "rescaled", "exact", "sigmoid", "table", "packed"],
+    ids=[
+        "8 bits",
+        "16 bits",
+        "inverted",
+        "window",
+        "rescaled",
+        "exact",
+        "sigmoid",
+        "table",
+        "packed",
+    ],
 )
 def test_grey_levels_are_those_that_a_viewer_shows(content, levels):
     assert np.asarray(decode(content))[0, :, 0].tolist() == levels
@@ -103,7 +121,9 @@ def test_lossless_jpeg_is_read(syntax, write):
 @pytest.mark.parametrize("mode", ["RGB", "YCbCr"])
 def test_pixels_that_were_decompressed_under_their_old_tag_are_read(mode):
     picture = Image.fromarray(np.pad(ORANGE, [(4, 4), (4, 4), (0, 0)]))
-    content = dicom(np.asarray(picture.convert(mode)), "RGB", PhotometricInterpretation="YBR_FULL_422")
+    content = dicom(
+        np.asarray(picture.convert(mode)), "RGB", PhotometricInterpretation="YBR_FULL_422"
+    )
     assert decode(content).getpixel((8, 8)) == pytest.approx((200, 80, 30), abs=3)
 
 

@@ -94,7 +94,10 @@ def test_a_limit_on_pixels_counts_all_images_together():
 
 def exif(**tags):
     block = Image.Exif()
-    block.update({0x13B: "Synthetic Name", 0x10E: "Synthetic Name"} | {int(k[1:]): v for k, v in tags.items()})
+    block.update(
+        {0x13B: "Synthetic Name", 0x10E: "Synthetic Name"}
+        | {int(k[1:]): v for k, v in tags.items()}
+    )
     return block
 
 

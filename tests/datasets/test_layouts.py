@@ -75,7 +75,9 @@ def test_deepeyenets_folder_gives_all_three_splits(folder, store):
 
 
 def test_a_repeated_json_key_is_a_reject_and_not_a_silent_loss(run):
-    imported = run('[{"a.png": {"keywords": "x"}, "a.png": {"keywords": "y"}}]', "d.json", skip_bad_rows=True)
+    imported = run(
+        '[{"a.png": {"keywords": "x"}, "a.png": {"keywords": "y"}}]', "d.json", skip_bad_rows=True
+    )
     assert (imported.rows, imported.dataset.entries[0].keywords) == (2, ["x"])
     assert "same id" in imported.rejects[0].reason
 

@@ -32,14 +32,18 @@ def test_a_patients_number_is_read_under_its_usual_names(run, table, header):
     assert entries[0].patient_id == "m0"
 
 
-@pytest.mark.parametrize("header", ["findings,Impression", "report,Conclusion", "检查所见,超声提示"])
+@pytest.mark.parametrize(
+    "header", ["findings,Impression", "report,Conclusion", "检查所见,超声提示"]
+)
 def test_an_impression_is_part_of_the_report(run, table, header):
     cells = ["Echoes.,Hemorrhage.", ",Detachment.", "Echoes. PVD.,PVD."]
     entries = run(table(header, cells.__getitem__, range(3))).dataset.entries
     assert [e.report for e in entries] == ["Echoes.\nHemorrhage.", "Detachment.", "Echoes. PVD."]
 
 
-@pytest.mark.parametrize("header", ["Chart No", "pat_code", "Name", "患者流水号", "Final diagnosis", "最终诊断"])
+@pytest.mark.parametrize(
+    "header", ["Chart No", "pat_code", "Name", "患者流水号", "Final diagnosis", "最终诊断"]
+)
 def test_a_column_that_looks_important_is_not_dropped_unasked(run, table, store, header):
     content = table(f"report,{header}", lambda n: f"Clear.,x{n // 2}")
     with pytest.raises(InputError, match=r"would be lost.*--ignore"):
@@ -80,7 +84,9 @@ def test_a_column_in_another_unit_is_not_dropped_value_by_value(run, table):
 
 def test_a_second_batch_is_appended_or_replaces_only_when_asked(run, table, store):
     def batch(numbers, report="Clear."):
-        return table("patient_id,report,split", lambda n: f"p{n % 12},{report},{'test' * (n < 12)}", numbers)
+        return table(
+            "patient_id,report,split", lambda n: f"p{n % 12},{report},{'test' * (n < 12)}", numbers
+        )
 
     first = run(batch(range(12))).dataset
     with pytest.raises(InputError, match=r"lack 12 of the 12 records.*--append.*--replace"):

@@ -11,7 +11,10 @@ def test_patients_stay_whole_and_never_move_and_every_row_is_counted(run, old, n
     def splits(rows):
         lines = [f"{n},p{p},{image},Clear." for n, (p, image) in enumerate([(0, "a.png"), *rows])]
         imported = run(
-            "\n".join(["id,patient_id,image,report", *lines]), spec=f"split_seed: {seed}", mode="replace", skip_bad_rows=True
+            "\n".join(["id,patient_id,image,report", *lines]),
+            spec=f"split_seed: {seed}",
+            mode="replace",
+            skip_bad_rows=True,
         )
         assert imported.dataset.manifest.records + len(imported.rejects) == len(lines)
         assert imported.rows == len(lines)

@@ -174,13 +174,13 @@ def test_it_reads_exactly_what_the_registry_says(name):
 
 
 def test_a_wide_beam_equals_exhaustive_search(name):
-    words, limit = [UNK, FIRST_WORD, FIRST_WORD + 1], 4
+    words, limit = [FIRST_WORD, FIRST_WORD + 1, FIRST_WORD + 2], 4
     texts = [list(text) for n in range(limit + 1) for text in product(words, repeat=n)]
     source = Source.join(RECORDS[:1], [Cues([FIRST_WORD], CUES[0].flow)])
     tokens = padded([[BOS, *text, EOS][: limit + 1] for text in texts], source)
     winners = []
     for seed in range(3):
-        model = tiny(name, FIRST_WORD + 2, seed).requires_grad_(False)
+        model = tiny(name, FIRST_WORD + 3, seed).requires_grad_(False)
         model.classify.weight *= 6  # sharp and slow to end, or the empty report always wins
         model.classify.bias[EOS] -= 3 * seed
         logits = model(source.take(torch.zeros(len(texts), dtype=int)), tokens[:, :-1])

@@ -43,14 +43,14 @@ class Lab:
         self.records = [replace(record, split=split) for record, split in records]
         self.eyes = self.add("eyes", self.records)
 
-    def add(self, name, records):
-        return self.store.add(name, records, language="zh", dictionary=DICTIONARY["zh"])
+    def add(self, name, records, **options):
+        return self.store.add(name, records, language="zh", dictionary=DICTIONARY["zh"], **options)
 
     def reader(self, preset, *settings, dataset=None, says=None):
         model = Model(self.bundle(self.folder, preset, *settings, says=says), "cpu")
         return Reader(model, dataset or self.eyes, Location.of(self.folder), in_this_process)
 
-    def bundle(self, folder, preset, *settings, says=None):
+    def bundle(self, folder, preset, *settings, says=None, data=None):
         """A model with random weights. With `says`, it gives that word, or keyword, for ever."""
         recipe, training = load_recipe(preset, [*SMALL, *settings]), self.eyes.reported("train")
         torch.manual_seed(0)
@@ -58,7 +58,7 @@ class Lab:
         split = self.eyes.manifest.tokenizer.split
         metadata = BundleMetadata(
             recipe=recipe,
-            dataset=TrainingData.of(self.eyes.manifest),
+            dataset=TrainingData.of((data or self.eyes).manifest),
             channels=encoder.backbone.num_features,
             language="zh",
             dictionary=DICTIONARY["zh"],
@@ -97,18 +97,22 @@ class Shelf:
         )
         self.client = self.registry.client
 
-    def run(self, *recipe, says="玻璃体", outcome=Outcome.COMPLETED):
-        bundle = self.lab.bundle(Path(mkdtemp(dir=self.folder)), *recipe or ["cmn-cpu"], says=says)
-        run_id = self.experiment.new_run("run", {}, {OUTCOME_TAG: outcome} if outcome else {})
+    def run(self, *recipe, says="玻璃体", outcome=Outcome.COMPLETED, data=None):
+        folder = Path(mkdtemp(dir=self.folder))
+        bundle = self.lab.bundle(folder, *recipe or ["cmn-cpu"], says=says, data=data)
+        experiment = Experiment(self.settings, data) if data else self.experiment
+        run_id = experiment.new_run("run", {}, {OUTCOME_TAG: outcome} if outcome else {})
         self.client.log_artifacts(run_id, str(bundle), "model")
         if outcome:
             self.client.set_terminated(run_id, outcome.status)
         return run_id
 
     def register(self, name, *recipe, **options):
-        """Its bundle."""
+        """Its bundle. The first of a name is made its champion, as format 1 did."""
         run_id = self.run(*recipe, **options)
         self.registry.register(name, run_id, [])
+        if "champion" not in self.registry.aliases_of(name):
+            self.client.set_registered_model_alias(name, "champion", "1")
         return self.registry.bundle_of(run_id)
 
 

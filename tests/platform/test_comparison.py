@@ -23,7 +23,7 @@ def judged(lab):
         Path("1"): lab.reader("cmn-cpu", "train.seed=1", says="。"),
         Path("2"): lab.reader("keyword-fusion-cpu"),
     }
-    answered = {k: Answered(None, k, collect(reader, "test"), []) for k, reader in readers.items()}
+    answered = {k: Answered(None, k, collect(reader, "test")) for k, reader in readers.items()}
     *seeds, fusion = readers
     rows = [
         Contender(NAME, tuple(seeds)),
@@ -49,7 +49,9 @@ def test_seeds_give_rows_a_mean_and_a_spread(judged):
         (statistics.mean(values), statistics.stdev(values))
     )
     assert row.behind["bleu1"].value == pytest.approx(subject.scores["bleu1"].value - cell.value)
-    assert row.p_holm >= row.behind["bleu4"].p
+    least, most = sorted(table.rows[:2], key=lambda line: line.behind["bleu4"].p)
+    assert least.p_holm == min(1, 2 * least.behind["bleu4"].p) > least.behind["bleu4"].p
+    assert most.p_holm == max(least.p_holm, most.behind["bleu4"].p)
     assert (subject.behind, subject.scores["bleu1"].sd) == ({}, None)
     assert any("collapsed" in warning for warning in row.warnings)
 

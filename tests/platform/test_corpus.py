@@ -15,7 +15,7 @@ def add(tmp_path):
         records = [
             Record(
                 id=str(n),
-                images=[b""],
+                images=[str(n).encode()],
                 report=reports[n % len(reports)],
                 keywords=[keywords[n % 2]] if keywords else [],
                 split="train" if n < count / 2 else "val",

@@ -1,4 +1,5 @@
 import io
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,16 +9,19 @@ from eyescribe.inference.bundle import read_metadata
 from eyescribe.registry.references import ModelSource
 from eyescribe.serving.corrections import RECORDS, Correction, save
 from eyescribe.serving.releases import Served
+from eyescribe.settings import Settings
 from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.fields import parse_flow
 from eyescribe_data.images import decode
 from eyescribe_data.importers.run import import_files, spec_for
+from eyescribe_data.storage import Location
 
 
 @pytest.fixture
 def saved(lab, tmp_path):
     served = Served(ModelSource("eyes", "2", ""), read_metadata(lab.bundle(tmp_path, "cmn-cpu")))
-    return lambda correction: save(str(tmp_path), served, correction, 10**6)
+    settings = Settings(tmp_path, Location.of(lab.folder), "")
+    return lambda correction: save(str(tmp_path), served, correction, 10**6, settings)
 
 
 @pytest.fixture
@@ -29,12 +33,12 @@ def correction(lab):
 
 def imported(tmp_path):
     sources, store = [tmp_path / "eyes"], DatasetStore(tmp_path / "store")
-    return import_files(store, sources, "more", spec=spec_for(sources, None))
+    return import_files(store, sources, "more", spec=spec_for(sources, None), skip_bad_rows=True)
 
 
 def test_an_import_gives_back_what_was_saved_last(lab, saved, correction, tmp_path):
     first = saved(replace(correction, report="Wrong."))
-    saved(Correction(lab.records[1].images, None, ["pvd"], None, None, None))
+    saved(Correction(lab.records[1].images, "Clear.", ["pvd"], None, None, None))
     assert saved(correction) == first
     result = imported(tmp_path)
     records = {record.id: record for record in result.dataset.records()}
@@ -46,6 +50,18 @@ def test_an_import_gives_back_what_was_saved_last(lab, saved, correction, tmp_pa
         decode(i).tobytes() for i in correction.images
     ]
     assert result.dataset.manifest.tokenizer == lab.eyes.manifest.tokenizer
+
+
+def test_every_save_stays_and_another_patients_is_another_record(saved, correction, tmp_path):
+    for change in ({}, {"report": "Later."}, {"patient_id": "008"}):
+        saved(replace(correction, draft="Draft.", author="Rater A", **change))
+    lines = [json.loads(line) for line in (tmp_path / "eyes" / RECORDS).read_bytes().splitlines()]
+    assert [line["report"] for line in lines] == [correction.report, "Later.", correction.report]
+    history = {"author": "Rater A", "model": "eyes", "model_version": "2", "draft": "Draft."}
+    assert all(line.items() >= history.items() and line["saved"] for line in lines)
+    result = imported(tmp_path)
+    kept = {entry.patient_id: entry.report for entry in result.dataset.entries}
+    assert (kept, result.rejects) == ({"007": "Later.", "008": correction.report}, [])
 
 
 def test_an_images_tags_are_not_stored(saved, correction, tmp_path):
@@ -68,7 +84,7 @@ def test_a_line_that_someone_damaged_is_kept(lab, saved, correction, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"report": None, "keywords": []}, "nothing to save"),
+        ({"report": None}, "nothing to save"),
         ({"flow": {"oa_ri": 9}}, "oa_ri is 9"),
         ({"images": [b"no"]}, "image 1 is damaged"),
     ],

@@ -1,12 +1,12 @@
 from pathlib import Path
 
 from eyescribe.data.features import FeatureCache, Grid
+from eyescribe.erasure import deletion
+from eyescribe.erasure.deletion import trained_on
 from eyescribe.registry.models import Registry
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import CONTINUES_TAG
-from eyescribe.training import deletion
-from eyescribe.training.deletion import trained_on
 from eyescribe.training.resume import Workspace
 from eyescribe_data import Record
 
@@ -33,7 +33,7 @@ def test_a_deletion_takes_one_versions_caches_and_names_its_models(tmp_path, mon
     lineage = trained_on(settings, "eyes@1")
     assert set(lineage.runs) == {run_id, heir}
     assert lineage.models == [
-        {"name": "tiny", "version": "1", "aliases": ["candidate", "champion"], "run_id": run_id}
+        {"name": "tiny", "version": "1", "aliases": ["candidate"], "run_id": run_id}
     ]
     deletion.delete(settings, doomed, deletion.caches_of(settings, doomed, lineage.runs))
     assert not any(Path(folder.path).exists() for folder in its_files)

@@ -56,7 +56,7 @@ def test_the_threshold_cuts_a_list_of_falling_probabilities(models, plain):
     chances = [each.probability for each in every.predicted_keywords]
     assert (len(chances), chances) == (len(model.metadata.keywords.phrases), sorted(chances)[::-1])
     assert [reply.threshold for reply in (every, usual, none)] == [0, 0.5, 1]
-    assert none.keywords == [every.predicted_keywords[0].keyword]
+    assert none.keywords == none.predicted_keywords == []
 
 
 def test_an_explanation_places_each_word_in_the_report(models, plain):

@@ -9,7 +9,6 @@ from eyescribe.inference.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Box
-from eyescribe_data.reporting.pages import chinese_font
 from eyescribe_data.text import Tokenizer
 
 KEYWORDS = ["视网膜脱离", "玻璃体 $\\bad$"]
@@ -37,7 +36,7 @@ def test_each_word_has_a_map_of_each_image_and_weights_by_name(explained):
         assert 0.8 < named < 1  # the rest is on the separator
 
 
-@pytest.mark.skipif(not chinese_font(), reason="there is no Chinese font")
+@pytest.mark.usefixtures("font")
 @pytest.mark.filterwarnings("error:Glyph")
 def test_the_figure_has_every_glyph_and_takes_text_as_text(explained, tmp_path):
     draw(*explained, "模型", tmp_path / "figure.png")

@@ -13,9 +13,9 @@ from eyescribe_models.inputs import SEP, UNK
 KNOWN = KnownKeywords(phrases=["a", "b", "c"], counts=[150, 50, 49], records=200, lexicon=None)
 
 
-def test_keywords_pass_the_threshold_or_else_the_likeliest_does():
+def test_keywords_must_pass_the_threshold_and_none_is_an_answer():
     chosen = select(np.array([[0.6, 0.5, 0.9], [0.1, 0.3, 0.2]]), 0.5)
-    assert chosen.tolist() == [[True, False, True], [False, True, False]]
+    assert chosen.tolist() == [[True, False, True], [False, False, False]]
 
 
 def test_the_scores_equal_scikit_learns():

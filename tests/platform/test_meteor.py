@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -16,7 +15,7 @@ from eyescribe.scoring import meteor
 from eyescribe.scoring.bootstrap import Bootstrap
 from eyescribe.scoring.overlap import Pair
 
-needs_java = pytest.mark.skipif(not shutil.which("java"), reason="there is no java on PATH")
+needs_java = pytest.mark.usefixtures("java")
 CAT = Pair("the cat is on the mat", ("there is a cat on the mat",))
 PAIRS = [
     CAT,

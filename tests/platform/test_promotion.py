@@ -1,12 +1,18 @@
 """The lab's models say one word for ever. In `drill`, twelve of that word are the true report."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Barrier
 
 import pytest
 
-from eyescribe.inference.bundle import GENERATOR, METADATA
-from eyescribe.registry.promotion import find_candidate, promote, roll_back
+from eyescribe.inference.bundle import GENERATOR, METADATA, read_metadata
+from eyescribe.inference.predictor import Model
+from eyescribe.registry import gate
+from eyescribe.registry.models import Registry
+from eyescribe.registry.promotion import ChampionHistory, find_candidate, promote, roll_back
 from eyescribe.registry.references import find_model
 from eyescribe.tracking.layout import Outcome
 from eyescribe_data import InputError
@@ -23,7 +29,8 @@ def rare(lab):
 @pytest.fixture(scope="module", autouse=True)
 def drill(lab, rare):
     changed = {"report": "玻璃体" * 12, "keywords": [rare]}
-    return lab.add("drill", [replace(r, **changed) if r.split == "val" else r for r in lab.records])
+    scored = [replace(r, split="val", patient_id=r.id, **changed) for r in lab.records[12:]]
+    return lab.add("drill", lab.records[:12] + scored)
 
 
 def promoted(shelf, reference, data="drill", force=False, name=None):
@@ -42,10 +49,10 @@ def moves(shelf, name):
 def test_only_a_candidate_that_is_no_worse_is_promoted(shelf):
     for recipe in (HALF, PERFECT, PERFECT, HALF):
         shelf.register("gate", *recipe)
-    move, gate = promoted(shelf, "gate@2")
+    move, verdict = promoted(shelf, "gate@2")
     assert (move.previous, champion(shelf, "gate")) == ("1", "2")
     expected = {"candidate": 1, "champion": 1 / 2.71828, "constant": 0}  # the brevity penalty
-    assert gate.scores == pytest.approx(expected, abs=1e-3)
+    assert verdict.scores == pytest.approx(expected, abs=1e-3)
     assert promoted(shelf, "gate@3")[1].gain.value == 0
     with pytest.raises(InputError, match=r"worse than the champion: .* 0\.3679 against 1\.0000"):
         promoted(shelf, "gate")
@@ -62,7 +69,10 @@ def test_force_overrules_the_constant_report_and_is_recorded(shelf):
     promoted(shelf, "forced", data=None, force=True)
     [move] = moves(shelf, "forced")
     assert (move["forced"], move["dataset"], move["version"]) == (True, "eyes@1", "2")
-    assert "constant" in move["objections"][0] and move["user"]
+    assert "constant" in move["objections"][1] and move["user"]
+    for reference in ("forced@champion", shelf.registry.version("forced@2").run_id):
+        model = Model(find_model(reference, shelf.settings).fetch(shelf.settings), "cpu")
+        assert "forced past the checks" in model.predict(shelf.lab.records[0].images).warnings[0]
     assert shelf.client.get_model_version("forced", "2").tags["eyescribe.forced"] == "true"
 
 
@@ -83,15 +93,14 @@ def test_a_damaged_candidate_is_refused_and_a_damaged_champion_needs_force(shelf
     assert promoted(shelf, "damaged", force=True)[0].version == "3"
 
 
-def test_without_its_data_a_candidate_needs_other_data(shelf):
+def test_a_model_whose_data_is_gone_cannot_show_whom_it_saw(shelf):
     shelf.register("orphan")
     metadata = shelf.register("orphan") / METADATA
-    metadata.write_bytes(
-        metadata.read_bytes().replace(shelf.lab.eyes.manifest.fingerprint.encode(), b"0")
-    )
-    with pytest.raises(InputError, match=r"eyes@1, which it trained on, is not stored.* --data"):
-        promoted(shelf, "orphan", data=None)
-    assert promoted(shelf, "orphan")[0].dataset == "drill@1"
+    content = metadata.read_text().replace(shelf.lab.eyes.manifest.fingerprint, "0")
+    metadata.write_text(content.replace('"eyes"', '"gone"'))
+    with pytest.raises(InputError, match="Nothing shows which patients gone@1 had"):
+        promoted(shelf, "orphan")
+    assert promoted(shelf, "orphan", force=True)[0].dataset == "drill@1"
 
 
 def test_a_run_is_registered_only_once_it_has_passed(shelf):
@@ -103,12 +112,68 @@ def test_a_run_is_registered_only_once_it_has_passed(shelf):
     assert find_model("eyes-cmn-cpu@champion", shelf.settings).version == "1"
 
 
+def test_a_candidate_is_scored_on_the_champions_data_and_not_its_own(shelf, drill):
+    shelf.register("home")
+    shelf.register("home", data=drill)
+    with pytest.raises(InputError, match=r"eyes@1 has 2 validation patient.*does not beat"):
+        promoted(shelf, "home", data=None)
+
+
+@pytest.mark.parametrize("role", [1, 2], ids=["champion", "candidate"])
+def test_patients_that_either_model_trained_on_do_not_count(shelf, drill, role):
+    records = [replace(r, split="train") if n < 26 else r for n, r in enumerate(drill.records())]
+    name, greedy = f"seen-{role}", shelf.lab.add("greedy", records)
+    for version in (1, 2):
+        shelf.register(name, data=greedy if version == role else None)
+    with pytest.raises(InputError, match=r"drill@1 has 6 validation patient.* needs 10"):
+        promoted(shelf, name)
+
+
+def test_a_synthetic_model_never_replaces_a_real_one(shelf, drill):
+    made_up = shelf.lab.add("made-up", drill.records(), synthetic=True)
+    shelf.register("real", data=made_up)
+    shelf.register("real")
+    promoted(shelf, "real")
+    with pytest.raises(InputError, match="synthetic data never replaces"):
+        promoted(shelf, "real@1", force=True)
+    with pytest.raises(InputError, match="synthetic data never replaces"):
+        roll_back(shelf.registry, "real")
+    assert champion(shelf, "real") == "2"
+
+
+def test_a_champion_that_was_made_in_mlflows_page_says_so(shelf):
+    shelf.register("by-hand")
+    bundle = shelf.register("by-hand")
+    shelf.client.set_registered_model_alias("by-hand", "champion", "2")
+    find_model("by-hand@champion", shelf.settings)
+    assert read_metadata(bundle).overruled == ["It was not promoted by `eyescribe promote`."]
+
+
+def test_of_two_homes_that_promote_at_once_one_is_told_to_try_again(shelf, tmp_path, monkeypatch):
+    for _ in range(3):
+        shelf.register("race")
+    judged, judge, apply = Barrier(2), gate.judge, ChampionHistory.apply
+    monkeypatch.setattr(gate, "judge", lambda *given: (judge(*given), judged.wait(60))[0])
+    monkeypatch.setattr(ChampionHistory, "apply", lambda *given: (time.sleep(1), apply(*given)))
+
+    def from_a_home(version):
+        registry = Registry(replace(shelf.settings, home=tmp_path / version))
+        return promote(
+            registry, find_candidate(registry, f"race@{version}", None), "drill", False, 1
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        errors = [each.exception() for each in [pool.submit(from_a_home, v) for v in "23"]]
+    assert sorted("changed meanwhile" in str(error) for error in errors) == [False, True]
+    assert [move["version"] for move in moves(shelf, "race")] == [champion(shelf, "race")]
+
+
 def test_a_keyword_predictor_is_judged_by_its_keywords(shelf, rare):
     shelf.register("tagger", "keyword-predictor-cpu", says=None)
     shelf.register("tagger", "keyword-predictor-cpu", says=rare)
-    _, gate = promoted(shelf, "tagger")
-    assert gate.metric == "micro_f1"
-    assert gate.scores["candidate"] > 0.4 > gate.scores["champion"]
+    _, verdict = promoted(shelf, "tagger")
+    assert verdict.metric == "micro_f1"
+    assert verdict.scores["candidate"] > 0.4 > verdict.scores["champion"]
     shelf.register("tagger")
     with pytest.raises(InputError, match="makes reports in zh, and the champion keywords"):
         promoted(shelf, "tagger")

@@ -66,3 +66,14 @@ def test_two_versions_of_one_name_are_not_mixed_up(shelf, started):
     releases = started("twice@1", "twice@2")
     assert versions(releases) == {"twice": "1"}
     assert "Two of these models are named twice" in releases.problems["twice@2"]
+
+
+def test_a_synthetic_champion_is_offered_only_by_name_or_for_want_of_another(lab, shelf, started):
+    for name in shelf.registry.aliases():
+        shelf.client.delete_registered_model(name)
+    shelf.register("demo", data=lab.add("made-up", lab.records, synthetic=True))
+    releases = started()
+    assert set(versions(releases)) == {"demo"}
+    shelf.register("clinic")
+    assert set(versions(releases)) == {"clinic"}
+    assert set(versions(started("demo@champion", "clinic@champion"))) == {"demo", "clinic"}

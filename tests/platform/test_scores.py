@@ -5,12 +5,14 @@ from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
+from scipy.stats import binomtest, permutation_test
 
 from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
 from eyescribe.scoring.bootstrap import Bootstrap, holm, mean_tally
 from eyescribe.scoring.display import number
 from eyescribe.scoring.overlap import characters, overlap, score, tokenised
-from eyescribe.scoring.scorer import Scorer, Tokens, Truth, read_parallel
+from eyescribe.scoring.report_files import read_parallel
+from eyescribe.scoring.scorer import Scorer, Tokens, Truth
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.text import Tokenizer
@@ -131,6 +133,30 @@ def test_pairing_finds_a_small_steady_gain_and_not_noise():
     assert worse.minus(worse).p == 1
     alarms = [mean(shared + rng.normal(size=100)).minus(worse).p < 0.05 for _ in range(300)]
     assert 0.02 < np.mean(alarms) < 0.09
+
+
+@pytest.mark.parametrize("cases", [1, 4, 40])
+def test_a_finding_that_is_always_right_is_not_known_to_be(cases):
+    reports = ["Drusen."] * cases + ["Clear."] * 60
+    result, _ = scored(reports, reports)
+    low = binomtest(cases, cases).proportion_ci().low
+    assert result.estimates["finding_recall"].interval == pytest.approx((low, 1))
+    assert result.clinical.findings[0].f1_interval == pytest.approx((2 * low / (1 + low), 1))
+
+
+@pytest.mark.parametrize("patients", [3, 7, 12])
+def test_among_few_patients_the_test_is_scipys_exact_one(patients):
+    first, second = np.random.default_rng(patients).normal([[0.8], [0]], size=(2, patients))
+    bootstrap = Bootstrap(range(patients))
+    ours, theirs = (bootstrap.estimate(mean_tally("m", values))["m"] for values in (first, second))
+    exact = permutation_test((first - second,), np.mean, permutation_type="samples")
+    assert ours.minus(theirs).p == pytest.approx(exact.pvalue)
+
+
+def test_intervals_of_eight_patients_still_cover_the_truth():
+    rng, bootstrap = np.random.default_rng(0), Bootstrap(range(8))
+    means = (bootstrap.estimate(mean_tally("m", rng.normal(size=8)))["m"] for _ in range(400))
+    assert np.mean([mean.interval[0] < 0 < mean.interval[1] for mean in means]) > 0.91
 
 
 def test_holms_adjustment():

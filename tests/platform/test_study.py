@@ -14,8 +14,9 @@ from eyescribe_data.text import Tokenizer
 @pytest.fixture
 def study(lab, tmp_path):
     reader = lab.reader("keyword-fusion-cpu", says="玻璃体")
+    reader.model.tagger.model.classify.bias.data[0] = 100
     parts, entries = parts_for(reader.model.metadata, None), lab.eyes.reported("test")
-    design = design_study("s", "m", reader, entries, parts, 0, lab.store)
+    design = design_study("s", "m", reader, entries, parts, 0)
     return Studies(Location.of(tmp_path)).add(design)
 
 
@@ -43,7 +44,7 @@ def test_each_rater_has_an_order_of_their_own_that_keeps_quality_blind(study):
 
 
 def test_typography_does_not_give_the_source_away():
-    true, generated = "LEFT eye:  PVD ( + ) .\nNo mass", "Left eye: pvd (+). No <unk> mass"
+    true, generated = "LEFT eye:  PVD ( + ) .\nNo mass", "Left eye: pvd (+). No mass"
     assert in_one_style(true, Tokenizer("en")) == in_one_style(generated, Tokenizer("en"))
 
 
@@ -59,10 +60,19 @@ def test_the_summary_pairs_ratings_and_keeps_the_parts_apart(study):
     quality = summarise(design, study.ratings(), "quality")
     true, generated = quality.conditions.values()
     assert (true.ratings, true.mean, generated.ratings, generated.mean) == (32, 4.5, 16, 2.5)
-    assert (quality.pairs, quality.difference.interval) == (16, (-2, -2))
+    assert (quality.pairs, quality.difference.value, quality.difference.p) == (16, -2, 2 / 2**8)
     assert quality.agreement.value == 1
     assert (quality.raters["b"].rated, quality.raters["b"].of) == (16, 32)
     assert summarise(design, study.ratings(), "interpretability").raters == {}
+
+
+def test_three_pairs_prove_nothing(study):
+    cases = study.design.cases[::2][:3]
+    for item in study.design.items():
+        if item.part == "quality" and item.case in cases:
+            study.add("a", item, 5 if item.condition == "true" else 1 + cases.index(item.case))
+    gap = summarise(study.design, study.ratings(), "quality").difference
+    assert (gap.value, gap.p, gap.interval) == (-3, 0.25, None)
 
 
 def test_a_study_is_never_replaced_and_needs_keywords_for_interpretability(lab, study, tmp_path):

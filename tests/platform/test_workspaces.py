@@ -11,6 +11,7 @@ from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import flatten, vary
 from eyescribe.tracking.layout import Outcome
 from eyescribe.training.mlflow_runs import Run
+from eyescribe.training.model_code import model_code
 from eyescribe.training.plan import Best, Epoch, TrainingPlan, Validation
 from eyescribe.training.resume import Unfinished, claim
 from eyescribe_data.errors import InputError
@@ -23,7 +24,9 @@ SEEDS = count()
 def recipe(lab, tmp_path):
     """Its name and seed set it apart from those of the other tests."""
     metadata = read_metadata(lab.bundle(tmp_path, "cmn-cpu"))
-    return vary(metadata.recipe, {"name": tmp_path.name, "train.seed": next(SEEDS)})
+    return vary(
+        metadata.recipe, {"name": tmp_path.name, "train.seed": next(SEEDS), "text.cut": True}
+    )
 
 
 @pytest.fixture
@@ -34,15 +37,21 @@ def start(lab, shelf, recipe, tmp_path):
     def start(changes=None, unfinished=Unfinished.RESUME):
         plan = blank.with_recipe(vary(recipe, changes or {}))
         with claim(shelf.settings, shelf.experiment, plan, None, unfinished) as workspace:
-            run = Run(shelf.experiment, workspace, "run", flatten(plan.recipe), {})
+            run = Run(
+                shelf.experiment,
+                workspace,
+                "run",
+                flatten(plan.recipe),
+                {"eyescribe.model_code": model_code(plan.recipe)},
+            )
             with run.closing():
                 yield run
 
     return start
 
 
-def stop(start, error=KeyboardInterrupt, epochs=3):
-    with suppress(error), start() as run:
+def stop(start, error=KeyboardInterrupt, epochs=3, changes=None):
+    with suppress(error), start(changes, Unfinished.KEEP) as run:
         best = Best(1, Validation({}), run.workspace.folder)
         run.workspace.write_epochs(
             [Epoch(n + 1, 1, 1, 1, best.validation, best) for n in range(epochs)]
@@ -69,6 +78,13 @@ def test_fresh_gives_the_run_up(start, changes):
     with start(changes, Unfinished.DISCARD) as run:
         assert run.id != stopped.id
         assert stopped.workspace.epochs() == []
+
+
+def test_fresh_gives_up_no_other_run(start):
+    others = [stop(start, changes=changes) for changes in ({"train.seed": 999}, FASTER)]
+    own = stop(start)
+    with start(None, Unfinished.DISCARD):
+        assert [len(run.workspace.epochs()) for run in (own, *others)] == [0, 3, 3]
 
 
 @pytest.mark.parametrize("how", [{"error": ValueError}, {"epochs": 0}])

@@ -119,18 +119,16 @@ def train(
     unfinished run instead of resuming it.
     """
     settings, loaded = open_settings(), load_recipe(str(recipe), overrides or ())
-    stated = stated_keys(loaded, str(recipe))
+    stated, named = stated_keys(loaded, str(recipe)), loaded
     if loaded.without_reports and not _has_reports(settings, data):
         log.info(f"{data} has no reports, so {loaded.without_reports} is trained.")
-        recipe = loaded.without_reports
-        loaded = load_recipe(recipe, overrides or ())
-        stated = stated_keys(loaded, recipe)
+        loaded = load_recipe(loaded.without_reports, overrides or ())
     dataset = open_for_training(settings, data, loaded, name)
     earlier = None if init is None else find_bundle(str(init), settings)
     continued = read_metadata(earlier).recipe if earlier else None
     if continued:
         check_continues(loaded, continued)
-    check_effect(stated, [loaded], continued)
+    check_effect(stated, [named, loaded], continued)
     from eyescribe.training.run import train_once
 
     unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME

@@ -74,7 +74,7 @@ def build_site(study: Study, images: Images) -> FastAPI:
             rater=raters[link],
             token=item.token,
             report=item.report,
-            keywords=item.keywords,
+            keywords=item.keywords if item.condition == "with_keywords" else None,
             images=len(images.of(item)),
             place=part.index(item) + 1,
             count=len(part),

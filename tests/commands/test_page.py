@@ -1,0 +1,280 @@
+"""The served page in a browser, with a Chinese model that reads keywords and blood flow."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from eyescribe_data.images import encode
+from harness import as_dicom
+
+EDITED = "左眼玻璃体混浊，复查。"
+
+
+def drop(page, files):
+    transfer = page.evaluate_handle(
+        """(files) => {
+            const transfer = new DataTransfer();
+            for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
+            return transfer;
+        }""",  # noqa: E501
+        [[name, list(content)] for name, content in files.items()],
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
+
+
+def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, images, page, tmp_path):
+    requested, faults = [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.goto(service.url)
+    page.get_by_label("Model").first.select_option("fused")
+    drop(page, {"scan.dcm": as_dicom(images[0]), "<i>notes</i>": b"text"})
+    first, report = service.post(images[:1], "fused").json(), page.get_by_label("Your version")
+    expect(report).to_have_value(first["report"])
+    expect(page.locator("#words")).to_have_text(first["report"])
+    expect(page.locator("#error")).to_contain_text("<i>notes</i>: This file is damaged")
+    expect(page.locator("#chips li")).to_contain_text(first["keywords"])
+
+    page.get_by_label("Threshold").fill("0.01")
+    best = first["predicted_keywords"][0]["keyword"]
+    expect(page.locator("#status")).to_contain_text("has changed")
+    for keyword in ("<img src=x>", "视网膜脱离" if best != "视网膜脱离" else "玻璃体混浊"):
+        page.get_by_label("Another keyword").fill(keyword)
+        page.keyboard.press("Enter")
+    page.get_by_label(f"Remove {best}", exact=True).click()
+    page.get_by_label("CRA PSV").fill("4,5")
+    page.get_by_role("button", name="Write again").click()
+    keywords = page.locator("#chips li").evaluate_all("chips => chips.map(chip => chip.keyword)")
+    assert {"<img src=x>", keyword} <= set(keywords) and best not in keywords
+    second = service.post(
+        images[:1], "fused", keywords=",".join(keywords), flow=",,,4.5,,,,,", explain=True
+    ).json()
+    expect(page.locator("#warnings li")).to_have_text(second["warnings"])
+    expect(report).to_have_value(second["report"])
+    assert page.locator("img").count() == 1
+
+    page.locator("#words span").nth(2).hover()
+    pixels = page.evaluate(
+        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 3, 3).data]"
+    )
+    weights = np.ravel(second["explanation"]["words"][2]["patches"])
+    assert pixels[3::4] == pytest.approx(255 * 0.7 * weights / weights.max(), abs=1)
+    page.screenshot(path=tmp_path / "english.png", full_page=True)
+
+    edited = "左眼玻璃体<b>混浊</b>。\n复查。"
+    report.fill(edited)
+    page.context.grant_permissions(["clipboard-read"])
+    page.get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()") == edited
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    page.get_by_role("button", name="New case").click()
+    expect(report).to_have_value(edited)
+
+    page.get_by_role("button", name="中文").click()
+    expect(page.locator("#warnings")).to_contain_text("不认识这些关键词：<img src=x>")
+    page.get_by_text("保存以用于再训练").click()
+    page.get_by_label("患者编号").fill("p-17")
+    page.get_by_label("眼别").select_option("left")
+    page.get_by_label("以上关键词正确").check()
+    page.get_by_role("button", name="保存", exact=True).click()
+    expect(page.locator("#done")).to_contain_text("已保存。")
+    page.screenshot(path=tmp_path / "chinese.png", full_page=True)
+    desk.json("import", "saved/fused", "--name", "corrected")
+    [record] = (r for r in desk.store.open("corrected").records() if r.patient_id == "p-17")
+    assert (record.report, record.keywords, record.eye) == (edited, keywords, "left")
+    assert record.blood_flow["cra_psv"] == 4.5
+
+    page.get_by_role("button", name="新病例").click()
+    expect(page.locator("#draft")).to_be_hidden()
+    expect(page.get_by_label("CRA PSV")).to_have_value("")
+    page.get_by_text("API 文档").click()
+    expect(page.get_by_text("Write Report")).to_be_visible()
+    assert faults == []
+    assert all(url.removeprefix("blob:").startswith((service.url, "data:")) for url in requested)
+
+
+class Clinician:
+    def __init__(self, page, service, scans, folder):
+        self.page, self.scans, self.folder, self.questions = page, scans, folder, []
+        self.report, self.done = page.locator("#report"), page.locator("#done")
+        self.chips = page.locator("#chips li")
+        page.on("dialog", lambda dialog: (self.questions.append(dialog.message), dialog.dismiss()))
+        page.goto(service.url)
+        page.get_by_label("Model").first.select_option("fused")
+        self.add(0)
+        expect(self.report).not_to_have_value("")
+        page.locator("#saving summary").click()
+
+    def add(self, number):
+        with self.page.expect_response("**/reports"):
+            drop(self.page, {"scan.jpg": self.scans[number]})
+
+    def write(self):
+        with self.page.expect_response("**/reports"):
+            self.page.click("#write")
+        expect(self.page.locator("#status")).to_be_empty()
+
+    def type_keyword(self, keyword):
+        self.page.fill("#keyword", keyword)
+        self.page.keyboard.press("Enter")
+
+    def save(self):
+        with self.page.expect_response("**/corrections"):
+            self.page.click("#save")
+        expect(self.done).to_contain_text("Saved.")
+        return json.loads((self.folder / "records.jsonl").read_bytes().splitlines()[-1])
+
+
+@pytest.fixture
+def doctor(page, service, desk, eyes):
+    scans = [record.images[0] for record in eyes.records() if len(record.keywords) > 1]
+    page.set_default_timeout(20_000)
+    return Clinician(page, service, scans, desk.folder / "saved/fused")
+
+
+def test_writing_again_never_replaces_a_saved_correction(doctor, page):
+    draft = doctor.report.input_value()
+    doctor.report.fill(EDITED)
+    page.fill("#author", "Rater A")
+    first = doctor.save()
+    doctor.write()
+    second = doctor.save()
+    assert (first["report"], second["report"]) == (EDITED, EDITED)
+    assert (first["draft"], first["author"], first["model_version"]) == (draft, "Rater A", "1")
+
+
+def test_an_empty_editor_saves_nothing(doctor, page):
+    doctor.report.fill("")
+    page.click("#save")
+    expect(page.locator("#error")).to_contain_text("Your version of the report is empty")
+    expect(doctor.done).to_be_empty()
+
+
+def test_an_edit_outlives_another_image_and_can_still_be_saved(doctor, page):
+    doctor.report.fill(EDITED)
+    doctor.save()
+    doctor.add(1)
+    expect(page.locator("#status")).to_be_empty()
+    expect(doctor.report).to_have_value(EDITED)
+    expect(doctor.done).to_be_empty()
+    page.click("#save")
+    assert "begun for other images" in doctor.questions[0]
+    page.get_by_label("Remove Image 2").click()
+    assert doctor.save()["report"] == EDITED
+
+
+def test_typed_keywords_outlive_the_threshold(doctor, page):
+    doctor.type_keyword("typed")
+    with page.expect_response("**/keywords"):
+        page.fill("#threshold", "0.01")
+    expect(doctor.chips.nth(3)).to_be_visible()
+    expect(doctor.chips.filter(has_text="typed")).to_have_count(1)
+
+
+def test_typed_fields_outlive_the_only_image(doctor, page):
+    page.get_by_label("CRA PSV").fill("4.5")
+    page.fill("#patient", "p-9")
+    page.get_by_label("Remove Image 1").click()
+    expect(page.locator("#draft")).to_be_hidden()
+    doctor.add(1)
+    expect(page.get_by_label("CRA PSV")).to_have_value("4.5")
+    expect(page.locator("#patient")).to_have_value("p-9")
+
+
+def test_a_second_enter_after_copy_keeps_the_report(doctor, page):
+    doctor.report.fill(EDITED)
+    page.focus("#copy")
+    for _ in range(2):
+        page.keyboard.press("Enter")
+    expect(doctor.done).to_have_text("Copied.")
+    expect(doctor.report).to_have_value(EDITED)
+
+
+def test_saved_is_said_only_of_what_was_saved(doctor, page):
+    held = []
+    page.route("**/corrections", lambda route: held.append(route))
+    with page.expect_request("**/corrections"):
+        page.click("#save")
+    expect(doctor.done).to_have_text("Saving…")
+    doctor.report.fill(EDITED)
+    held[0].continue_()
+    expect(page.locator("#save")).to_be_enabled()
+    expect(doctor.done).to_be_empty()
+
+
+@pytest.mark.parametrize("status", [200, 502])
+def test_a_proxys_page_is_no_answer(doctor, page, status):
+    proxy = {"status": status, "content_type": "text/html", "body": "<h1>Sign in</h1>"}
+    page.route("**/corrections", lambda route: route.fulfill(**proxy))
+    page.click("#save")
+    expect(page.locator("#error")).to_contain_text(
+        "other than EyeScribe" if status == 200 else "502"
+    )
+    expect(doctor.done).to_be_empty()
+
+
+def test_a_new_case_has_the_models_own_threshold(doctor, page, fused):
+    page.fill("#threshold", "0.77")
+    page.click("#reset")
+    expect(page.locator("#threshold")).to_have_value(str(fused["threshold"]))
+
+
+def test_only_keywords_that_were_typed_or_confirmed_are_saved(doctor, page):
+    with page.expect_response("**/keywords"):
+        page.fill("#threshold", "0.01")
+    expect(doctor.chips.nth(2)).to_be_visible()
+    assert doctor.save()["keywords"] == []
+    doctor.type_keyword("typed")
+    assert doctor.save()["keywords"] == ["typed"]
+    page.check("#confirm")
+    assert len(doctor.save()["keywords"]) == doctor.chips.count() > 2
+    doctor.chips.first.get_by_role("button").click()
+    expect(page.locator("#confirm")).not_to_be_checked()
+
+
+def test_a_wrong_scan_stops_the_draft_and_looks_like_no_other_notice(doctor, page, tmp_path):
+    page.click("#reset")
+    drop(page, {"photo.png": encode(Image.new("RGB", (96, 96), (200, 80, 30)))})
+    expect(page.locator("#stop")).to_contain_text("unlike this model's training images")
+    expect(doctor.report).to_be_hidden()
+    colour = "node => getComputedStyle(node).backgroundColor"
+    assert page.locator("#stop").evaluate(colour) != page.locator("#warnings li").first.evaluate(
+        colour
+    )
+    page.screenshot(path=tmp_path / "wrong-scan.png")
+    page.click("#anyway")
+    expect(doctor.report).to_be_visible()
+    expect(page.locator("#stop")).to_be_visible()
+
+
+def test_nothing_covers_the_image_and_the_draft_is_one_tab_stop(doctor, page):
+    image = page.locator("figure img").bounding_box()
+    for part in ("figcaption", "figure button"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= image["y"]
+    page.focus("#write")
+    for key in ("Tab", "ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(page.locator("#words span").nth(1)).to_have_class("shown")
+    page.keyboard.press("Tab")
+    expect(doctor.report).to_be_focused()
+
+
+def test_a_refusal_is_in_the_pages_language_with_the_forms_labels(doctor, page):
+    page.get_by_label("CRA PSV").fill("fast")
+    page.click("#write")
+    expect(page.locator("#error")).to_contain_text("Central retinal artery PSV is not a number")
+    page.click("#language")
+    expect(page.locator("#error")).to_have_text("视网膜中央动脉 PSV 不是数字，请更正或留空。")
+
+
+def test_an_upload_shows_that_it_is_under_way(doctor, page):
+    held = []
+    page.route("**/previews", lambda route: held.append(route))
+    drop(page, {"scan.jpg": doctor.scans[1]})
+    expect(page.locator("#uploading")).to_have_text("Uploading…")
+    held[0].continue_()
+    expect(page.locator("#uploading")).to_be_hidden()
