@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.images import decode
+from eyescribe_data.keys import Keyring
 from eyescribe_data.phantoms.reports import DICTIONARY
 from eyescribe_data.storage import Location
 from forked import Forked
@@ -61,7 +62,7 @@ class Site:
     def __init__(self, folder):
         self.folder, self.home = folder, folder / "home"
         self.environment = os.environ | {"EYESCRIBE_HOME": str(self.home)}
-        self.store = DatasetStore(self.home / "storage")
+        self.store = DatasetStore(self.home / "storage", Keyring(self.home))
         self.prefix = []
         self.settings = Settings(
             self.home, Location.of(self.home / "storage"), f"sqlite:///{self.home}/mlflow.db"
@@ -132,6 +133,15 @@ class Site:
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def listeners(self):
+        """The addresses that its processes listen on, each with the process's name."""
+        found = set()
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                sockets = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
+                found |= {(c.laddr.ip.removeprefix("::ffff:"), process.name()) for c in sockets}
+        return found
 
     def titled(self, title):
         found = []

@@ -38,12 +38,12 @@ def list_as_withdrawn(
     home, patients = store.home(name), set(patients)
     with home.lock(".withdrawal.lock"):
         listed = store.withdrawn(name)
-        key = listed.key_among(store.keys, name)
         versions = [Dataset(home, version.manifest) for version in store.every_version(name)]
         held = {patient_of(entry) for version in versions for entry in version.entries}
         for patient in patients - held - set(known_elsewhere):
-            if not listed.has(patient, key):
+            if not (listed.digests and listed.has(patient, listed.key_among(store.keys, name))):
                 raise InputError(f"No version of {name} has a patient {patient}. Check the id.")
+        key = listed.key_among(store.keys, name)
         gone = patients | {patient for patient in held if listed.has(patient, key)}
         if all(patient_of(entry) in gone for entry in versions[-1].entries):
             raise InputError(f"That would leave {name} empty. Use `eyescribe dataset delete`.")

@@ -2,11 +2,13 @@
 
 import io
 import json
+import re
 import zipfile
 
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.xml.constants import SHEET_MAIN_NS
 from PIL import Image
 
 WRITTEN = [
@@ -100,13 +102,19 @@ def one_string_in_many_cells():
     """As Excel stores it: once, in the table of shared strings."""
     book, file = workbook(5000)
     book.save(file)
+    main = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    changes = {
+        b'"inlineStr"><is><t>SHARED</t></is>': b'"s"><v>0</v>',
+        b"</Types>": f'<Override PartName="/xl/shared.xml" ContentType="{main}"/></Types>'.encode(),
+    }
     with zipfile.ZipFile(file) as plain, zipfile.ZipFile(bomb := io.BytesIO(), "w", 8) as packed:
         for name in plain.namelist():
             content = plain.read(name)
-            if name == "xl/sharedStrings.xml":
-                assert b"SHARED" in content
-                content = content.replace(b"SHARED", b"x" * 2**20)
-            packed.writestr(name, content)
+            for old, new in changes.items():
+                content = content.replace(old, new)
+            packed.writestr(name, re.sub(rb'<Override PartName="/xl/sharedS.*?>', b"", content))
+        table = f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>{"x" * 2**20}</t></si></sst>'
+        packed.writestr("xl/shared.xml", table)
     return bomb.getvalue()
 
 

@@ -105,9 +105,8 @@ def test_a_mistake_gets_one_message_and_loses_nothing(eyescribe, imported, folde
 def test_listings_and_scores_are_json(eyescribe, imported):
     assert {"cmn", "cmn-cpu"} <= set(json.loads(eyescribe("recipes --json").stdout)["recipes"])
     assert json.loads(eyescribe("dataset list --json").stdout)["datasets"][0]["name"] == "eyes"
-    assert json.loads(eyescribe("score t.csv t.csv --no-meteor --json").stdout)[
-        "bleu4"
-    ] == pytest.approx(1)
+    scores = json.loads(eyescribe("score t.csv t.csv --no-meteor --json").stdout)
+    assert (scores["records"], scores["bleu2"]) == (2, pytest.approx(1))
 
 
 def test_a_dataset_is_exported_described_and_deleted(eyescribe, imported):

@@ -12,6 +12,8 @@ import torch
 
 # CHANGELOG.md says why these differ: exact methods for few patients, and new warnings.
 REVISED = {"intervals", "interval", "f1_interval", "keyword_intervals", "p", "warnings"}
+# Format 1 accepted keys without effect, which the specimen's recipes have, and cut long reports.
+UNUSED, CUT = "--set=allow_unused=true", "--set=text.cut=true"
 
 
 def assert_same(now, then, where):
@@ -34,7 +36,15 @@ def test_datasets_models_and_studies_give_the_same_answers(specimen):
     answers = specimen.expected["answers"]
     assert answers["study list"]["studies"][0]["ratings"] == 24
     for line, then in answers.items():
-        assert_same(specimen.json(*line.split()), then, line)
+        now = specimen.json(*line.split())
+        if line.startswith("predict tags"):  # format 1 named one keyword even below its threshold
+            then["keywords"] = []
+        if line.startswith("evaluate tags"):  # the probabilities, and so the AUROC, are the same
+            for row in ("model", "constant", "shuffled_images"):
+                then["keyword_rows"][row] = {
+                    "mean_auroc_all": then["keyword_rows"][row]["mean_auroc_all"]
+                }
+        assert_same(now, then, line)
 
 
 def test_a_dataset_keeps_its_fingerprint_and_its_withdrawal(specimen):
@@ -79,7 +89,7 @@ def test_mlflow_loads_a_bundle_and_a_promotion_can_be_undone(specimen):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(specimen):
     [killed] = (run for run in specimen.runs("eyes") if run.info.status == "RUNNING")
     resumed, whole = (
-        specimen.json("train", "killed.yaml", "--data", "eyes", "--set", "text.cut=true"),
+        specimen.json("train", "killed.yaml", "--data", "eyes", UNUSED, CUT),
         specimen.expected["whole"],
     )
     assert (resumed["run_id"], resumed["resumed_from_epoch"]) == (killed.info.run_id, 2)
@@ -93,12 +103,8 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(specimen):
 
 
 def test_it_also_resumes_with_whole_reports(specimen):
-    assert (
-        specimen.json("train", "killed.yaml", "--data", "eyes", "--set=train.epochs=3")[
-            "resumed_from_epoch"
-        ]
-        == 2
-    )
+    flags = "--data", "eyes", "--set=train.epochs=3", UNUSED
+    assert specimen.json("train", "killed.yaml", *flags)["resumed_from_epoch"] == 2
 
 
 def test_compare_takes_a_finished_run_by_name_but_not_for_todays_code(specimen):
@@ -108,7 +114,7 @@ def test_compare_takes_a_finished_run_by_name_but_not_for_todays_code(specimen):
         old["val"]["bleu4"]
     )
     specimen.mlflow.log_param(old["run_id"], "text.cut", "True")  # so that only its code differs
-    flags = "--data", "eyes", "--no-meteor", "--set=text.cut=true"
+    flags = "--data", "eyes", "--no-meteor", UNUSED, CUT
     [seed] = specimen.json("compare", "whole.yaml", *flags)["tables"][0]["rows"][0]["seeds"]
     assert seed["run_id"] != old["run_id"]
 

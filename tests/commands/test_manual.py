@@ -65,7 +65,9 @@ def files(specimen, monkeypatch):
     monkeypatch.chdir(specimen.folder)
     export(dataset := specimen.store.open("eyes"), Path("exported"))
     Path("exported/images").rename("scans")
-    lines = (f'{e.id}.jpg,{e.patient_id},{e.split},"{e.report}"\n' for e in dataset.entries)
+    lines = (
+        f'{e.id}.jpg;{e.id}.jpg,{e.patient_id},{e.split},"{e.report}"\n' for e in dataset.entries
+    )
     Path("reports.csv").write_text("image,patient_id,split,report\n" + "".join(lines))
     for name in ("left-1.jpg", "left-2.jpg"):
         shutil.copy("scan.jpg", name)

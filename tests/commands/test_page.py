@@ -36,10 +36,11 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     expect(report).to_have_value(first["report"])
     expect(page.locator("#words")).to_have_text(first["report"])
     expect(page.locator("#error")).to_contain_text("<i>notes</i>: This file is damaged")
-    expect(page.locator("#chips li")).to_contain_text(first["keywords"])
+    ranked = [each["keyword"] for each in first["predicted_keywords"]]
+    expect(page.locator("#chips li")).to_contain_text([k for k in ranked if k in first["keywords"]])
 
-    page.get_by_label("Threshold").fill("0.01")
-    best = first["predicted_keywords"][0]["keyword"]
+    page.get_by_label("Threshold").fill("0.1")
+    best = ranked[0]
     expect(page.locator("#status")).to_contain_text("has changed")
     for keyword in ("<img src=x>", "视网膜脱离" if best != "视网膜脱离" else "玻璃体混浊"):
         page.get_by_label("Another keyword").fill(keyword)

@@ -1,7 +1,7 @@
-import ipaddress
 import json
 import os
 import re
+import shlex
 import signal
 import sys
 from contextlib import suppress
@@ -10,6 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 from ray.job_submission import JobSubmissionClient
+
+from eyescribe.cluster.connect import private_cluster
+from eyescribe_data.errors import InputError
 
 GUARDS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -58,13 +61,7 @@ def test_the_guards_do_not_rely_on_the_callers_environment(tmp_path, monkeypatch
 
 def test_everything_listens_on_loopback(site):
     assert site.json("doctor")["ready"]
-    addresses = set()
-    for process in site.family():
-        with suppress(psutil.NoSuchProcess):
-            listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
-            addresses |= {(c.laddr.ip.removeprefix("::ffff:"), process.name()) for c in listening}
-    assert addresses
-    assert [pair for pair in addresses if not ipaddress.ip_address(pair[0]).is_loopback] == []
+    assert {address for address, _ in site.listeners()} == {"127.0.0.1"}
 
 
 def test_a_second_up_is_refused(site):
@@ -75,6 +72,9 @@ def test_a_second_up_is_refused(site):
 def test_a_job_runs_on_its_own_cluster_though_another_started_later(site, fresh_site, checkout):
     with fresh_site.up():
         log = site.submit("doctor", checkout)
+        line = shlex.split(fresh_site.addresses["job"])  # it was started outside the checkout
+        done = fresh_site.run(*line[1:], "--help", program=line[0])
+        assert (done.returncode, "Usage: " in done.stdout) == (0, True), done.stdout + done.stderr
     submission = re.search(r"raysubmit_\w+", log)[0]
     job = JobSubmissionClient(site.addresses["dashboard"]).get_job_info(submission)
     assert job.driver_info is not None
@@ -99,3 +99,13 @@ def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
     bleu4 = {name: row["bleu4"] for name, row in result["rows"].items()}
     assert bleu4["model"] >= max(bleu4["constant"], bleu4["shuffled_images"]) + 0.1
     assert "Impression:" in result["sample"]["generated"]
+    assert result["sample"]["keywords"] and any(result["sample"]["flow"])
+    [model] = fresh_site.mlflow.search_registered_models()
+    assert set(model.aliases) == {"candidate", "champion"}
+
+
+def test_a_private_cluster_that_takes_no_driver_is_tried_again(fresh_site, monkeypatch, caplog):
+    monkeypatch.setattr("eyescribe.cluster.connect.JOIN_S", 0.01)
+    with pytest.raises(InputError, match="too busy"), private_cluster(fresh_site.settings):
+        pass
+    assert caplog.text.count("Ray did not start properly") == 2

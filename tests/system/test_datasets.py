@@ -35,6 +35,7 @@ def test_an_import_killed_midway_leaves_the_earlier_version_and_no_other(site, t
     home = Path(first["path"]).parent
     with site.background("import", table(20_000), "--name", "killed") as process:
         site.until(lambda: len(list(home.rglob("*.parquet"))) > 2)
+        assert site.titled("ray::MapWorker")
         process.kill()
     assert site.store.versions("killed") == [1]
     assert list(site.store.open("killed").records()) == before

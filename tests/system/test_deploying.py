@@ -24,8 +24,9 @@ GATEWAY, REPLICA = "ray::ServeReplica:eyescribe:gateway", "ray::ServeReplica:eye
 def registry(site, desk, trained, remembering, fused):
     """`ward` has a barely trained champion and a better candidate."""
     registry = Registry(desk.settings)
-    for result in (remembering, fused):
-        registry.register("ward", result["run_id"], [])
+    registry.register("ward", remembering["run_id"], [])
+    desk.json("promote", "ward", "--force")
+    registry.register("ward", fused["run_id"], [])
     yield registry
     registry.client.delete_registered_model("ward")
 
@@ -108,8 +109,8 @@ class TestADeployedService:
                 return responses and responses[-1].json()["model"]["version"] == version
 
             site.until(lambda: serves("1"))
-            result = site.json("promote", "ward")
-            assert (result["version"], result["previous"], result["forced"]) == ("2", "1", False)
+            result = site.json("promote", "ward", "--force")  # there are too few patients
+            assert (result["version"], result["previous"]) == ("2", "1")
             assert result["scores"]["candidate"] == pytest.approx(fused["val"]["bleu4"], abs=0.02)
             site.until(lambda: serves("2"))
             site.until(lambda: len(site.titled(REPLICA)) == 2)
@@ -138,7 +139,7 @@ class TestADeployedService:
         experiment = registry.client.create_experiment("broken", tmp_path.as_uri())
         run_id = registry.client.create_run(experiment).info.run_id
         registry.client.log_artifacts(run_id, str(bundle), "model")
-        broken, _ = registry.register("ward", run_id, [])
+        broken = registry.register("ward", run_id, [])
         registry.client.set_registered_model_alias("ward", "champion", broken)
         site.until(lambda: "ward@3 is not served" in warnings(service))
         assert (version(), service.metric("eyescribe_release_problems")) == ("1", 1)

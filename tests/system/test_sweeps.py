@@ -11,6 +11,13 @@ from ray.util.state import list_actors
 ASHA = {"grid": True, "grace_epochs": 4, "reduction_factor": 4, "max_concurrent": 1}
 BRIEF = ["sweep.trials=2", "train.epochs=1", "encoder.name=test_resnet"]
 BRIEF += ["encoder.pretrained=false", "encoder.image_size=32"]
+DYING = """
+import os, sys, eyescribe
+from eyescribe.registry.models import Registry
+
+Registry.register = lambda *_: os.kill(os.getpid(), 9)
+eyescribe.tune(sys.argv[1], "battered")
+"""
 
 
 def children(site, dataset):
@@ -24,7 +31,10 @@ def children(site, dataset):
 
 @pytest.fixture(scope="module")
 def battered(site):
-    """Four trials in Tune's own actors, in turn. An actor is killed, and later the command."""
+    """Four trials in Tune's own actors, in turn.
+
+    An actor is killed, then the command, and then the command again as it registers the winner.
+    """
     site.add("battered")
     rates = [0.005, 1e-6, 1e-7, 1e30]  # one learns, two lag, and one diverges
     recipe = site.recipe("grid", sweep=ASHA | {"space": {"optimizer.learning_rate": rates}})
@@ -33,11 +43,13 @@ def battered(site):
         site.read_until(process, "trial-1 epoch 2/")
         actors = list_actors(site.addresses["dashboard"], filters=[("state", "=", "ALIVE")])
         [trial] = (actor for actor in actors if "Trainable" in actor.class_name)
-        assert not site.titled("ray::RayTrainWorker")
+        assert site.titled("Trainable") and not site.titled("ray::RayTrainWorker")
         psutil.Process(trial.pid).kill()
         assert "trial-1 was lost" in site.read_until(process, "trial-3 epoch 1/")
         process.kill()
     site.until(site.holds_nothing, 60)
+    dying = [sys.executable, "-c", DYING, recipe]
+    assert subprocess.run(dying, env=site.environment, timeout=500).returncode == -9
     return site.json(*command)
 
 
@@ -85,6 +97,7 @@ def test_a_trial_logs_what_a_plain_run_logs(site, battered, trained):
 @pytest.fixture(scope="module")
 def submitted(site, battered, checkout):
     """The aliases before it, and its log."""
+    site.json("promote", "battered-grid", "--force")
     aliases = site.mlflow.get_registered_model("battered-grid").aliases
     site.add("submitted")
     flags = "--data", "submitted", "--name", "battered-grid"
@@ -118,6 +131,7 @@ def test_the_test_split_has_no_say_in_the_winner(site, submitted):
     site.add("garbled", lambda r: replace(r, report="胡 言 乱 语") if r.split == "test" else r)
     site.json("tune", "cmn", "--data", "garbled", *(f"--set={setting}" for setting in BRIEF))
     assert outcome("garbled") == outcome("submitted")
+    assert len({score for _, score, _ in outcome("garbled")}) == 2
 
 
 @pytest.mark.parametrize(
@@ -171,7 +185,9 @@ def test_eight_runs_that_start_together_on_an_empty_store_lose_nothing(fresh_sit
 
 def test_a_sweep_that_format_1_left_unfinished_resumes(specimen):
     before = {run.info.run_name: run for run in specimen.runs("eyes")}
-    result = specimen.json("tune", "swept.yaml", "--data", "eyes")
+    result = specimen.json(
+        "tune", "swept.yaml", "--data", "eyes", "--set=allow_unused=true", "--set=text.cut=true"
+    )
     assert result["run_id"] == before["swept sweep"].info.run_id
     ends = [(trial["run_id"], trial["outcome"], trial["epochs"]) for trial in result["trials"]]
     assert ends == [(before[f"trial-{n}"].info.run_id, "completed", 20) for n in (1, 2)]

@@ -18,6 +18,9 @@ def test_ray_workers_resume_and_reach_the_weights_of_this_process(site, trained,
     with site.background(*command, stderr=PIPE) as process:
         site.read_until(process, " epoch 2/")
         assert len(site.titled("ray::RayTrainWorker")) == workers
+        listeners = site.listeners()
+        assert any(name.startswith("ray::RayTrainW") for _, name in listeners)
+        assert {address for address, _ in listeners} == {"127.0.0.1"}, listeners
         process.send_signal(number)
         assert process.wait(90) == (130 if number == signal.SIGINT else -9)
     site.until(site.holds_nothing, 60)
@@ -54,6 +57,7 @@ def test_a_controller_that_outlives_its_run_reserves_nothing(fresh_site):
     command = "train", fresh_site.recipe("tiny"), "--data", "eyes", "--set", "train.epochs=500"
     with fresh_site.up() as site, site.background(*command) as process:
         site.until(lambda: any("train_loss" in run.data.metrics for run in site.runs("eyes")))
+        assert site.titled("ray::TrainController")
         process.send_signal(signal.SIGSTOP)
         try:
             time.sleep(5)  # the worker ends its epoch and waits on the relay, so it fails with it

@@ -5,21 +5,23 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from eyescribe.recipes.loading import RECIPES, flatten, load_recipe, read_content
+from eyescribe.recipes.loading import flatten, load_recipe, read_content
 from eyescribe.recipes.schema import Recipe
 from eyescribe_data.documents import read_yaml
 from eyescribe_data.errors import InputError
 from eyescribe_models import ModelConfig, build_model
 
 
-def stated_keys(recipe: Recipe, reference: str, presets: Path = RECIPES) -> set[str]:
+def stated_keys(recipe: Recipe, reference: str, presets: Path | None = None) -> set[str]:
     """Those in which it differs from its preset. A preset may inherit keys that it does not use."""
     if reference.lower().endswith((".yaml", ".yml")):
         extends = read_yaml(Path(reference)).get("extends")
         preset = load_recipe(str(extends)) if extends else Recipe()
-    else:
+    elif presets:
         content = read_content(reference, presets)
         preset = Recipe.model_validate({k: v for k, v in content.items() if k != "sweep"})
+    else:
+        preset = load_recipe(reference)
     return {key for key, value in flatten(preset).items() if flatten(recipe)[key] != value}
 
 

@@ -1,7 +1,9 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from threading import Barrier
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Barrier, Thread
 
 import pytest
 
@@ -9,7 +11,7 @@ from eyescribe.cluster.local import free_port
 from eyescribe.settings import Settings
 from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.storage import Location
+from eyescribe_data.storage import Location, create_object
 
 RECORDS = list(phantoms.generate(3, "en"))
 
@@ -40,6 +42,38 @@ def test_imports_that_end_together_each_get_a_version(s3):
     assert sorted(versions) == [1, 2, 3, 4, 5, 6]
     stored = [next(store.open(f"eyes@{version}").records()).report for version in versions]
     assert stored == [f"report {number}" for number in range(6)]
+
+
+@pytest.mark.parametrize("fault", ["lost reply", "conflict"])
+def test_a_first_write_outlasts_a_fault_and_a_second_is_refused(s3, monkeypatch, fault):
+    faults = [fault]
+
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            now = faults.pop() if faults and self.command == "PUT" else None
+            status, content = 409, b"<Error><Code>ConditionalRequestConflict</Code></Error>"
+            if now != "conflict":
+                store = HTTPConnection(s3["AWS_ENDPOINT_URL"].removeprefix("http://"))
+                store.request(self.command, self.path, body, dict(self.headers))
+                status, content = (reply := store.getresponse()).status, reply.read()
+            self.close_connection = now == "lost reply"
+            if not self.close_connection:
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(content)))
+                self.end_headers()
+                self.wfile.write(content)
+
+        do_GET = do_PUT
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        made = [create_object("clinic", fault, content) for content in (b"ours", b"theirs")]
+        proxy.shutdown()
+    assert (made, faults) == ([True, False], [])
 
 
 def test_a_killed_imports_records_go_once_they_are_old(s3, monkeypatch):
