@@ -51,11 +51,12 @@ def up(
         settings = open_settings()
         log.info("Starting MLflow and Ray")
         with local.up(settings, ray_port, dashboard_port, mlflow_port) as (addresses, servers):
+            job = _first_job(addresses.dashboard)
             output.show(
-                addresses.model_dump(exclude={"format_version"}),
+                addresses.model_dump(exclude={"format_version"}) | {"job": job},
                 f"MLflow:        {addresses.mlflow}",
                 f"Ray dashboard: {addresses.dashboard}",
-                f"Ready. In another shell: {_first_job(addresses.dashboard)}",
+                f"Ready. In another shell: {job}",
             )
             wait_for_interrupt(servers)
 
