@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
@@ -91,7 +91,7 @@ def _jpeg(file: "Dataset", frame: bytes) -> np.ndarray:
 
     syntax, ybr = file.file_meta.TransferSyntaxUID, file.PhotometricInterpretation.startswith("YBR")
     # A stream that claims more pixels than the tags do does not fit in this, and so fails.
-    room = bytearray(2 * file.Rows * file.Columns * min(file.SamplesPerPixel, 3))
+    room: Any = bytearray(2 * file.Rows * file.Columns * min(file.SamplesPerPixel, 3))
     lossless = syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1)
     if syntax in uid.JPEGLSTransferSyntaxes:
         values = imagecodecs.jpegls_decode(frame, out=room)
