@@ -66,8 +66,15 @@ def withdraw(
         raise InputError("Patients are withdrawn from every version. Leave out the @.")
     if not (store.open(name) and (patients or store.withdrawn(name).digests)):
         raise InputError(f"Nobody was withdrawn from {name} yet. Name a patient with --patient.")
-    workspaces = _workspaces(settings, name)
     folders = [*corrections.known_folders(settings), *map(Path.resolve, correction_folders)]
+    with Leases(settings).turn("withdrawal", name):  # S3 has no locks
+        return _withdraw(settings, store, name, patients, folders)
+
+
+def _withdraw(
+    settings: Settings, store: DatasetStore, name: str, patients: Sequence[str], folders: list[Path]
+) -> Withdrawal:
+    workspaces = _workspaces(settings, name)
     traces = list_as_withdrawn(
         store, name, [*map(parse_id, patients)], corrections.patients_in(folders)
     )

@@ -1,9 +1,6 @@
 """Moving @champion, which a running service follows: forward through the gate, and back."""
 
-import hashlib
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,7 +8,7 @@ from eyescribe.inference.bundle import read_metadata
 from eyescribe.registry.models import MOVE_TAG, Move, Registry
 from eyescribe.registry.references import default_name
 from eyescribe.tracking.layout import CANDIDATE, CHAMPION, OUTCOME_TAG, RUN_ID, Outcome
-from eyescribe.tracking.leases import BEAT_S, Leases
+from eyescribe.tracking.leases import Leases
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import check_name
 
@@ -28,16 +25,8 @@ class NotPromoted(InputError):
         self.reasons = reasons
 
 
-@contextmanager
-def champion_lock(registry: Registry, name: str) -> Iterator[None]:
-    """A lease in the storage, which excludes commands on other machines too."""
-    key = f"champion-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-    while True:
-        with Leases(registry.settings).hold(key) as held:
-            if held:
-                yield
-                return
-        time.sleep(BEAT_S / 4)
+def champion_lock(registry: Registry, name: str) -> AbstractContextManager[None]:
+    return Leases(registry.settings).turn("champion", name)
 
 
 class ChampionHistory:

@@ -7,6 +7,7 @@ change, which needs no agreement between clocks.
 A lease whose holder was killed tells the next command which MLflow runs to close.
 """
 
+import hashlib
 import logging
 import os
 import threading
@@ -78,6 +79,16 @@ class Leases:
                     yield False
         finally:
             lock.unlink(missing_ok=True)
+
+    @contextmanager
+    def turn(self, kind: str, name: str) -> Iterator[None]:
+        """Waits until no command on any machine does this kind of work on this name."""
+        while True:
+            with self.hold(f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:16]}") as held:
+                if held:
+                    yield
+                    return
+            time.sleep(BEAT_S / 4)
 
     def _take(self, key: str, holder: str, left: Lease | None) -> bool:
         with FileLock(self._locks / "leases"):

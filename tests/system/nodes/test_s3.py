@@ -8,7 +8,9 @@ from threading import Barrier, Thread
 import pytest
 
 from eyescribe.cluster.local import free_port
+from eyescribe.erasure.withdrawal import withdraw
 from eyescribe.settings import Settings
+from eyescribe.tracking.client import open_client
 from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.storage import Location, create_object
@@ -89,6 +91,21 @@ def test_a_killed_imports_records_go_once_they_are_old(s3, monkeypatch):
     assert not left.exists()
     assert len(list(first.records())) == 3
     assert store.versions("eyes") == [1]
+
+
+def test_two_machines_withdraw_at_once_and_neither_patient_stays(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("EYESCRIBE_PSEUDONYM_KEY", "one key for both machines")
+    storage, tracking = Location.of("s3://clinic/withdrawn"), f"sqlite:///{tmp_path}/mlflow.db"
+    machines = [Settings(tmp_path / home, storage, tracking) for home in "ab"]
+    records = [replace(r, patient_id=patient) for r, patient in zip(RECORDS, "abc", strict=True)]
+    machines[0].datasets.add("eyes", records, language="en")
+    for settings in machines:
+        settings.home.mkdir(exist_ok=True)
+        open_client(settings)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(withdraw, machines, ["eyes"] * 2, [["a"], ["b"]]))
+    versions = machines[0].datasets.every_version("eyes")
+    assert {record.patient_id for version in versions for record in version.records()} == {"c"}
 
 
 def test_a_lease_holds_against_another_machine(s3, tmp_path):
