@@ -42,6 +42,9 @@ SAVERS = {
     "r2gen.csv": lambda reports: pd.Series(reports).to_csv(index=False, header=False),
     "indexed.csv": lambda reports: pd.Series(reports).to_csv(lineterminator="\r\n"),
     "headed.tsv": lambda reports: pd.DataFrame({"id": "a", "Report": reports}).to_csv(sep="\t"),
+    "titled.csv": lambda reports: (
+        f"Drafts;\n{pd.DataFrame({'id': 'a', 'report': reports}).to_csv(sep=';', index=False)};\n"
+    ),
     "list.json": lambda reports: json.dumps(coco(reports)[:: 1 if reports is TRUE else -1]),
     "whole.json": lambda reports: json.dumps({"images": [], "annotations": coco(reports)}),
     "by-id.json": lambda reports: json.dumps({n: [text] for n, text in enumerate(reports)}),

@@ -182,7 +182,7 @@ def test_a_wide_beam_equals_exhaustive_search(name):
     for seed in range(3):
         model = tiny(name, FIRST_WORD + 3, seed).requires_grad_(False)
         model.classify.weight *= 6  # sharp and slow to end, or the empty report always wins
-        model.classify.bias[EOS] -= 3 * seed
+        model.classify.bias[EOS] -= 5 * seed
         logits = model(source.take(torch.zeros(len(texts), dtype=int)), tokens[:, :-1])
         log_probs = logits.log_softmax(-1).gather(2, tokens[:, 1:, None])[..., 0]
         best = (log_probs * (tokens[:, 1:] != PAD)).sum(1).max(0)

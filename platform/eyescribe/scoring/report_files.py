@@ -1,8 +1,10 @@
 """The files that `score` reads: a report a line, R2Gen's CSV, or COCO's JSON."""
 
+import csv
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from eyescribe_data.documents import ENCODING_REMEDY, read_text, unguarded
@@ -15,6 +17,7 @@ from eyescribe_data.importers.spec import USUAL_HEADERS, header_key
 HEADERS = {*USUAL_HEADERS["report"], "0", "reports", "caption", "text", "report_impression"}
 HEADERS |= {"generated", "prediction", "pred", "hypothesis", "res"}
 HEADERS |= {"true", "reference", "ground_truth", "gt", "gts"}
+TITLE_LINES = 10
 OTHER_FORMATS = (".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".xml", ".yaml")
 FORMATS = "Give one report a line in a .txt file, a .csv file of one column, or COCO's JSON."
 
@@ -78,18 +81,30 @@ def _lines(path: Path, encoding: str) -> list[str]:
 
 
 def _column(path: Path, lines: list[str], delimiter: str) -> list[str]:
-    rows = [row or [""] for _, row in delimited(path, lines, delimiter)]
+    start, delimiter = _header(lines) or (0, delimiter)
+    rows = [row or [""] for _, row in delimited(path, lines[start:], delimiter)]
     width = len(rows[0]) if rows else 1
     named = [n for row in rows[:1] for n, cell in enumerate(row) if header_key(cell) in HEADERS]
-    semicolons = width == 1 and rows and HEADERS & set(map(header_key, rows[0][0].split(";")))
+    if width > 1:  # a record with an empty report still has its other cells
+        rows = [row for row in rows if "".join(row).strip()]
     ragged = any(len(row) != width for row in rows if any(row))
-    if ragged or len(named) > 1 or ((width > 1 or semicolons) and not named):
+    if ragged or len(named) > 1 or (width > 1 and not named):
         raise InputError(
             f"{path} has no single column of reports. Head that column `report`, and quote text "
             "with commas. If each line is just a report, name the file .txt."
         )
     column = named[0] if named else 0
     return [unguarded(row[column].strip()) if any(row) else "" for row in rows[len(named) :]]
+
+
+def _header(lines: list[str]) -> tuple[int, str] | None:
+    """The line and the delimiter of a header of several columns. A title may stand above it."""
+    for (number, line), delimiter in product(enumerate(lines[:TITLE_LINES]), ",;\t"):
+        cells = next(csv.reader([line[:MAX_REPORT_CHARACTERS].strip("\r\n")], delimiter=delimiter))
+        # Below the first line, a 0 is a row's number.
+        if cells[1:] and (HEADERS - {"0"} if number else HEADERS) & set(map(header_key, cells)):
+            return number, delimiter
+    return None
 
 
 def _by_id(paths: Sequence[Path], encoding: str) -> list[ByRecord]:
