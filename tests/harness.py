@@ -199,6 +199,14 @@ class Site:
         loss = self.curve(other, "train_loss")
         assert self.curve(run_id, "train_loss") == pytest.approx(loss, rel=1e-3)
 
+    def applications(self):
+        """What `serve status` asks for, without a new process each time."""
+        from ray.dashboard.modules.serve.sdk import ServeSubmissionClient
+
+        return ServeSubmissionClient(self.addresses["dashboard"]).get_serve_details()[
+            "applications"
+        ]
+
     def holds_nothing(self):
         from ray.util.state import list_actors, list_placement_groups
 

@@ -1,6 +1,7 @@
 """The served page in a browser, with a Chinese model that reads keywords and blood flow."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -53,7 +54,8 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     second = service.post(
         images[:1], "fused", keywords=",".join(keywords), flow=",,,4.5,,,,,", explain=True
     ).json()
-    expect(page.locator("#warnings li")).to_have_text(second["warnings"])
+    missing = re.compile("are missing: Ophthalmic artery PSV, ")  # in the form's own labels
+    expect(page.locator("#warnings li")).to_have_text([*second["warnings"][:-1], missing])
     expect(report).to_have_value(second["report"])
     assert page.locator("img").count() == 1
 

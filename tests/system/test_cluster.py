@@ -11,7 +11,8 @@ import psutil
 import pytest
 from ray.job_submission import JobSubmissionClient
 
-from eyescribe.cluster.connect import private_cluster
+from eyescribe.cluster.connect import private_cluster, try_joining
+from eyescribe.cluster.local import ServerError
 from eyescribe_data.errors import InputError
 
 GUARDS = {
@@ -69,25 +70,29 @@ def test_a_second_up_is_refused(site):
     assert (done.returncode, "already running" in done.stderr) == (2, True)
 
 
+def end_and_leave_nothing(site, number, status):
+    family = site.family()
+    assert site.titled("raylet") and site.titled("mlflow")
+    site.process.send_signal(number)
+    assert site.process.wait(60) == status
+    site.until(lambda: not alive(family), seconds=0 if number == signal.SIGINT else 30)
+
+
 def test_a_job_runs_on_its_own_cluster_though_another_started_later(site, fresh_site, checkout):
     with fresh_site.up():
         log = site.submit("doctor", checkout)
-        line = shlex.split(fresh_site.addresses["job"])  # it was started outside the checkout
-        done = fresh_site.run(*line[1:], "--help", program=line[0])
-        assert (done.returncode, "Usage: " in done.stdout) == (0, True), done.stdout + done.stderr
+        end_and_leave_nothing(fresh_site, signal.SIGKILL, -9)
     submission = re.search(r"raysubmit_\w+", log)[0]
     job = JobSubmissionClient(site.addresses["dashboard"]).get_job_info(submission)
     assert job.driver_info is not None
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -9)])
-def test_up_leaves_no_process_behind(fresh_site, number, status):
+def test_outside_the_checkout_up_prints_a_job_that_runs_and_leaves_no_process(fresh_site):
     with fresh_site.up():
-        family = fresh_site.family()
-        assert fresh_site.titled("raylet") and fresh_site.titled("mlflow")
-        fresh_site.process.send_signal(number)
-        assert fresh_site.process.wait(60) == status
-        fresh_site.until(lambda: not alive(family), seconds=0 if number == signal.SIGINT else 30)
+        program, *words = shlex.split(fresh_site.addresses["job"])
+        done = fresh_site.run(*words, "--help", program=program)
+        assert (done.returncode, "Usage: " in done.stdout) == (0, True), done.stdout + done.stderr
+        end_and_leave_nothing(fresh_site, signal.SIGINT, 0)
 
 
 def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
@@ -104,8 +109,11 @@ def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
     assert set(model.aliases) == {"candidate", "champion"}
 
 
-def test_a_private_cluster_that_takes_no_driver_is_tried_again(fresh_site, monkeypatch, caplog):
+def test_a_private_cluster_is_tried_again_and_then_explained(site, monkeypatch, caplog):
     monkeypatch.setattr("eyescribe.cluster.connect.JOIN_S", 0.01)
-    with pytest.raises(InputError, match="too busy"), private_cluster(fresh_site.settings):
+    with pytest.raises(ServerError, match="No driver could join"):
+        try_joining(site.addresses["ray"])
+    monkeypatch.setattr("eyescribe.cluster.local.START_TIMEOUT_S", 0)
+    with pytest.raises(InputError, match="too busy"), private_cluster(site.settings):
         pass
     assert caplog.text.count("Ray did not start properly") == 2

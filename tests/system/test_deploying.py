@@ -20,7 +20,7 @@ CLIENTS, MOST_EACH = 6, 3000
 GATEWAY, REPLICA = "ray::ServeReplica:eyescribe:gateway", "ray::ServeReplica:eyescribe:models"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")
 def registry(site, desk, trained, remembering, fused):
     """`ward` has a barely trained champion and a better candidate."""
     registry = Registry(desk.settings)
@@ -31,7 +31,7 @@ def registry(site, desk, trained, remembering, fused):
     registry.client.delete_registered_model("ward")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")
 def own_mlflow(registry):
     """A second server on the site's store, which a test may stop."""
     port = free_port()
@@ -161,11 +161,8 @@ def from_config(site, checkout, **http_options):
     done = site.run("deploy", "serve.yaml", *address, program="serve")
     assert done.returncode == 0, done.stdout + done.stderr
 
-    def status():
-        return yaml.safe_load(site.run("status", *address, program="serve").stdout)
-
     try:
-        yield lambda: status()["applications"]["eyescribe"]
+        yield lambda: site.applications()["eyescribe"]
     finally:
         site.json("deploy", "--stop")
 

@@ -290,14 +290,10 @@ def test_the_ray_service_serves_a_champion_to_those_with_its_token(
     (site.folder / "ray-service.yaml").write_text(json.dumps(config))
     address, images = ("--address", site.addresses["dashboard"]), next(eyes.records()).images
 
-    def running():
-        status = yaml.safe_load(site.run("status", *address, program="serve").stdout)
-        return status["applications"][application["name"]]["status"] == "RUNNING"
-
     try:
         done = site.run("deploy", "ray-service.yaml", *address, program="serve")
         assert done.returncode == 0, done.stdout + done.stderr
-        site.until(running)
+        site.until(lambda: site.applications()[application["name"]]["status"] == "RUNNING")
         stranger, client = (endpoint_at(f"http://127.0.0.1:{port}", t) for t in (None, token))
         site.until(lambda: stranger.get("/healthz").ok)
         assert stranger.get("/-/healthz").text == "success"  # KubeRay's probe looks for this word

@@ -90,7 +90,7 @@ def private_cluster(settings: Settings) -> Iterator[str]:
         with ray_head(settings, port, free_port(), discoverable=False) as head:
             try:
                 head.wait_until_ready()
-                _try_joining(f"{HOST}:{port}")
+                try_joining(f"{HOST}:{port}")
             except ServerError as error:
                 failure = error
                 log.warning("Ray did not start properly")
@@ -103,7 +103,7 @@ def private_cluster(settings: Settings) -> Iterator[str]:
     )
 
 
-def _try_joining(address: str) -> None:
+def try_joining(address: str) -> None:
     """In a process of its own, because Ray ends a driver that its raylet does not take."""
     command = [sys.executable, "-c", f"import ray; ray.init({address!r})"]
     try:
