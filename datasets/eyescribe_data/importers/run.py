@@ -12,8 +12,8 @@ from eyescribe_data.documents import check_destination, to_csv
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import MAX_BYTES, open_image, picture_of
 from eyescribe_data.importers.flow_table import FlowTable
-from eyescribe_data.importers.image_folder import ImageFolder
 from eyescribe_data.importers.records import (
+    ImageFolder,
     ParsedFiles,
     PendingRecord,
     RecordBuilder,
