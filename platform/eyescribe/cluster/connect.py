@@ -93,7 +93,7 @@ def private_cluster(settings: Settings) -> Iterator[str]:
                 try_joining(f"{HOST}:{port}")
             except ServerError as error:
                 failure = error
-                log.warning("Ray did not start properly")
+                log.warning(f"Ray did not start properly. {error}")
                 continue
             yield f"{HOST}:{port}"
             return
