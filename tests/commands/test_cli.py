@@ -92,7 +92,8 @@ def test_import_keeps_the_good_rows_and_names_the_broken_image(imported):
 )
 def test_a_mistake_gets_one_message_and_loses_nothing(eyescribe, imported, folder, line, message):
     def stored():
-        return sorted(f for f in (folder / "home/storage").rglob("*") if f.suffix != ".lock")
+        paths = (folder / "home/storage").rglob("*")
+        return sorted(f for f in paths if f.suffix != ".lock" and f.name != "leases")
 
     before = stored()
     done = eyescribe(f"{line} --json")

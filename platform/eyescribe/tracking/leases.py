@@ -14,7 +14,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -83,12 +83,15 @@ class Leases:
     @contextmanager
     def turn(self, kind: str, name: str) -> Iterator[None]:
         """Waits until no command on any machine does this kind of work on this name."""
-        while True:
-            with self.hold(f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:16]}") as held:
-                if held:
-                    yield
-                    return
-            time.sleep(BEAT_S / 4)
+        key = f"{kind}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        stack = ExitStack()
+        try:
+            while not stack.enter_context(self.hold(key)):
+                stack.close()
+                time.sleep(BEAT_S / 4)
+            yield
+        finally:
+            stack.close()  # as after success, since a refusal leaves no run open
 
     def _take(self, key: str, holder: str, left: Lease | None) -> bool:
         with FileLock(self._locks / "leases"):
