@@ -11,7 +11,7 @@ import re
 import struct
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -66,7 +66,7 @@ def without_tags(content: bytes, shown: Image.Image | None = None) -> bytes:
     """The same compressed pixels in a bare file. DICOM, or a file that this would alter, is PNG."""
     with suppress(InputError, LookupError, ValueError, TypeError, struct.error):
         if not is_dicom(content):
-            if (bare := strip_tags(content, _main_page)) == content:
+            if (bare := _stripped(content)) == content:
                 return content
             if decode(bare).tobytes() == (shown := shown or decode(content)).tobytes():
                 return bare
@@ -251,11 +251,11 @@ def to_pixels(images: Sequence[bytes], size: int, most_pixels: float = math.inf)
     return np.stack([np.asarray(image) for image in resized])
 
 
-def strip_tags(content: bytes, turn_to_picture: Callable[[Image.Image], object]) -> bytes:
-    """Only the orientation stays. Of a TIFF, so does only the page that it is turned to."""
+def _stripped(content: bytes) -> bytes:
+    """Only the orientation stays. Of a TIFF, so does only the main page."""
     image = Image.open(io.BytesIO(content))
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        turn_to_picture(image)
+        _main_page(image)
         return _tiff(content, image.tag_v2)
     if image.format == "PNG":
         return b"".join(_png(content, _orientation(image) if b"eXIf" in content else b""))

@@ -108,9 +108,8 @@ def _of_dataset(
     metadata = read_metadata(folder)
     from eyescribe.evaluation.batch import open_reader
 
-    return open_reader(folder, for_model(dataset, metadata), settings, workers).table(
-        anyway
-    ), metadata
+    reader = open_reader(folder, for_model(dataset, metadata), settings, workers)
+    return reader.table(anyway), metadata
 
 
 def _of_files(model: str, paths: list[Path], anyway: bool) -> "tuple[Table, BundleMetadata]":

@@ -95,9 +95,8 @@ def plan(
         recipe = vary(load_recipe(reference, overrides), own)
         # A key of --set need matter to only one of the recipes, and a row's own to that row.
         stated = stated_keys(recipe, reference)
-        shared = {
-            key for key in stated if {key, key.partition(".")[0]} & {*parse_overrides(overrides)}
-        }
+        overridden = set(parse_overrides(overrides))
+        shared = {key for key in stated if overridden & {key, key.partition(".")[0]}}
         check_effect(stated - shared, [recipe])
         recipes.append(recipe)
         for_all.update(shared)

@@ -64,7 +64,8 @@ def withdraw(
     store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
     if "@" in name:
         raise InputError("Patients are withdrawn from every version. Leave out the @.")
-    if not (store.open(name) and (patients or store.withdrawn(name).digests)):
+    store.open(name)  # refuses an unknown name
+    if not (patients or store.withdrawn(name).digests):
         raise InputError(f"Nobody was withdrawn from {name} yet. Name a patient with --patient.")
     folders = [*corrections.known_folders(settings), *map(Path.resolve, correction_folders)]
     with Leases(settings).turn("withdrawal", name):  # S3 has no locks
@@ -191,8 +192,8 @@ def _notes(
             "same patient, withdraw them there too."
         )
     if runs:
-        names = "".join(f", among them {model['name']}@{model['version']}" for model in models[:1])
-        names += "".join(f", {model['name']}@{model['version']}" for model in models[1:])
+        listed = ", ".join(f"{model['name']}@{model['version']}" for model in models)
+        names = f", among them {listed}" if models else ""
         notes.append(
             f"{runs} run(s) used a version with this patient{names}. "
             "Their weights cannot forget: train again, delete them in MLflow, and run `mlflow gc`."

@@ -317,6 +317,5 @@ class Model(Heads):
         pixels = isinstance(images, np.ndarray) and images.dtype.kind not in "OU"
         several = isinstance(images, Iterable) and not (pixels or isinstance(images, str | bytes))
         every: Any = images if several else [images]
-        return self.draft([self.query([*map(as_file, every)], phrases, readings, anyway)])[
-            0
-        ].prediction
+        [draft] = self.draft([self.query([*map(as_file, every)], phrases, readings, anyway)])
+        return draft.prediction

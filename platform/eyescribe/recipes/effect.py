@@ -22,7 +22,8 @@ def stated_keys(recipe: Recipe, reference: str, presets: Path | None = None) -> 
         preset = Recipe.model_validate({k: v for k, v in content.items() if k != "sweep"})
     else:
         preset = load_recipe(reference)
-    return {key for key, value in flatten(preset).items() if flatten(recipe)[key] != value}
+    values = flatten(recipe)
+    return {key for key, value in flatten(preset).items() if values[key] != value}
 
 
 def check_effect(
