@@ -25,6 +25,10 @@ for users_own in (
     os.environ.pop(users_own, None)
 # Idle threads would otherwise spin, and take the other lane's core.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+os.environ["REPORTER_UPDATE_INTERVAL_MS"] = "60000"  # no test looks at Ray's charts of CPU use
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")])
+)
 expect.set_options(timeout=60_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

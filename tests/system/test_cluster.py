@@ -4,6 +4,7 @@ import re
 import shlex
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -78,13 +79,42 @@ def end_and_leave_nothing(site, number, status):
     site.until(lambda: not alive(family), seconds=0 if number == signal.SIGINT else 30)
 
 
-def test_a_job_runs_on_its_own_cluster_though_another_started_later(site, fresh_site, checkout):
-    with fresh_site.up():
-        log = site.submit("doctor", checkout)
-        end_and_leave_nothing(fresh_site, signal.SIGKILL, -9)
-    submission = re.search(r"raysubmit_\w+", log)[0]
-    job = JobSubmissionClient(site.addresses["dashboard"]).get_job_info(submission)
-    assert job.driver_info is not None
+class TestASecondCluster:
+    @pytest.fixture(scope="class")
+    def second(self, site, site_at, tmp_path_factory):
+        second = site_at(tmp_path_factory.mktemp("second"))
+        # Ray ends an orphan in two ways, which race. This delays the one that is immediate.
+        delay = "NodeManagerService.grpc_server.KillLocalActor=500000:500000"
+        second.environment["RAY_testing_asio_delay_us"] = delay
+        with second.up():
+            yield second
+
+    def test_a_job_runs_on_its_own_cluster_though_another_started_later(
+        self, site, second, checkout
+    ):
+        submission = re.search(r"raysubmit_\w+", site.submit("doctor", checkout))[0]
+        job = JobSubmissionClient(site.addresses["dashboard"]).get_job_info(submission)
+        assert job.driver_info is not None
+
+    def test_a_controller_that_outlives_its_run_reserves_nothing(self, second):
+        second.add("eyes")
+        command = "train", second.recipe("tiny"), "--data", "eyes", "--set", "train.epochs=500"
+        with second.background(*command) as process:
+            second.until(lambda: any("train_loss" in r.data.metrics for r in second.runs("eyes")))
+            assert second.titled("ray::TrainController")
+            process.send_signal(signal.SIGSTOP)
+            try:
+                time.sleep(5)  # the worker ends its epoch and waits on the relay, so both fail
+                [relay] = second.titled("ray::Relay")
+                relay.kill()
+                second.until(lambda: not second.titled("ray::TrainController"), 60)
+            finally:
+                process.send_signal(signal.SIGCONT)
+            assert process.wait(60) == 1
+            second.until(second.holds_nothing, 60)
+
+    def test_a_killed_up_leaves_no_process(self, second):
+        end_and_leave_nothing(second, signal.SIGKILL, -9)
 
 
 def test_outside_the_checkout_up_prints_a_job_that_runs_and_leaves_no_process(fresh_site):

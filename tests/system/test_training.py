@@ -1,5 +1,4 @@
 import signal
-import time
 from pathlib import Path
 from subprocess import PIPE
 
@@ -47,24 +46,3 @@ def test_many_shards_get_the_same_features_from_ray_data(site, desk, eyes, train
         return [record.tobytes() for record in cache.take(range(45), cache.grid())]
 
     assert features(sharded) == features(eyes)
-
-
-def test_a_controller_that_outlives_its_run_reserves_nothing(fresh_site):
-    # Ray ends an orphan in two ways, which race. This delays the one that is immediate.
-    delay = "NodeManagerService.grpc_server.KillLocalActor=500000:500000"
-    fresh_site.environment["RAY_testing_asio_delay_us"] = delay
-    fresh_site.add("eyes")
-    command = "train", fresh_site.recipe("tiny"), "--data", "eyes", "--set", "train.epochs=500"
-    with fresh_site.up() as site, site.background(*command) as process:
-        site.until(lambda: any("train_loss" in run.data.metrics for run in site.runs("eyes")))
-        assert site.titled("ray::TrainController")
-        process.send_signal(signal.SIGSTOP)
-        try:
-            time.sleep(5)  # the worker ends its epoch and waits on the relay, so it fails with it
-            [relay] = site.titled("ray::Relay")
-            relay.kill()
-            site.until(lambda: not site.titled("ray::TrainController"), 60)
-        finally:
-            process.send_signal(signal.SIGCONT)
-        assert process.wait(60) == 1
-        site.until(site.holds_nothing, 60)

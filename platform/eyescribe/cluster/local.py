@@ -135,7 +135,8 @@ def ray_head(
         command += [f"--dashboard-agent-listen-port={free_port()}"]
         command += [f"--ray-client-server-port={free_port()}"]
         if not discoverable:
-            command.append(f"--temp-dir={private}")
+            # Its one driver is ours, which asks for no worker's output.
+            command += [f"--temp-dir={private}", "--include-log-monitor=false"]
         environment = head_environment(settings, Path(private))
         # Ray Train's clean-up would otherwise ask whichever head last started on this machine.
         environment["RAY_API_SERVER_ADDRESS"] = f"http://{HOST}:{dashboard_port}"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import timm
 import torch
 from torch import Tensor
 
@@ -56,6 +55,8 @@ def image_means(features: Tensor) -> np.ndarray:
 
 
 def initial_encoder(settings: Encoder) -> ImageEncoder:
+    import timm  # seconds to import, and a worker with cached features never needs it
+
     name, size = settings.name, settings.image_size
     if not timm.is_model(name):
         hint = nearest(name.partition(".")[0], timm.list_models())

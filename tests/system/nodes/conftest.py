@@ -166,6 +166,7 @@ class Machine:
         role = ["--head", "--dashboard-host=0.0.0.0"] if head is self else [f"--address={head.gcs}"]
         command = [BIN / "ray", "start", *role, f"--node-ip-address={self.address}", *flags]
         command += ["--object-store-memory=400000000", "--disable-usage-stats"]
+        command += ["--include-log-monitor=false"]
         with (self.site.folder / "ray.log").open("w") as log:
             sh(*self.site.prefix, *command, env=self.site.environment, stdout=log, stderr=log)
         self.site.environment["RAY_ADDRESS"] = head.gcs
