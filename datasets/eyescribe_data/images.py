@@ -33,6 +33,10 @@ _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _PLANAR = 254, 258, 262, 284
 
 AnyImage = bytes | str | os.PathLike[str] | Image.Image | np.ndarray
 
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of an image's width and height."""
+BLACK, LIT_SHARE, LIT_PIXELS = 20, 0.01, 256
+
 ORIENTATION = 0x112
 
 _JFIF, _EXIF, _ADOBE, _SCAN, _END = 0xE0, 0xE1, 0xEE, 0xDA, 0xD9
@@ -239,16 +243,37 @@ def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[
         yield image
 
 
-def to_pixels(images: Sequence[bytes], size: int, most_pixels: float = math.inf) -> np.ndarray:
-    """A record's images as uint8 (image, size, size, RGB).
+def to_pixels(
+    images: Sequence[bytes], size: int, most_pixels: float = math.inf, trim: bool = False
+) -> np.ndarray:
+    """A record's images as uint8 (image, size, size, RGB). `trim` cuts off their black margins.
 
-    They are only resized: a crop could lose a lesion, and a flip swaps nasal and temporal.
+    Nothing else is cut, which could lose a lesion, or flipped, which swaps nasal and temporal.
     """
     resized = (
-        image.resize((size, size), Image.Resampling.BILINEAR)
+        image.resize((size, size), Image.Resampling.BILINEAR, _lit_box(image) if trim else None)
         for image in decoded(images, most_pixels)
     )
     return np.stack([np.asarray(image) for image in resized])
+
+
+def regions(images: Sequence[bytes], trim: bool) -> list[Region]:
+    """The part of each image that `to_pixels` keeps."""
+    if not trim:
+        return [(0, 0, 1, 1)] * len(images)
+    boxes = ((_lit_box(image), *image.size) for image in decoded(images, math.inf))
+    return [(x0 / w, y0 / h, x1 / w, y1 / h) for (x0, y0, x1, y1), w, h in boxes]
+
+
+def _lit_box(image: Image.Image) -> tuple[int, int, int, int]:
+    """Without the outer rows and columns that are black, but for a little noise."""
+    step = math.ceil(max(image.size) / LIT_PIXELS)
+    lit = np.asarray(image.reduce(step)).max(axis=2) > BLACK
+    columns, rows = (np.flatnonzero(lit.mean(axis=axis) > LIT_SHARE) for axis in (0, 1))
+    if len(columns) < lit.shape[1] / 4 or len(rows) < lit.shape[0] / 4:  # it is dark all over
+        return 0, 0, *image.size
+    right, bottom = np.minimum([(columns[-1] + 1) * step, (rows[-1] + 1) * step], image.size)
+    return int(columns[0] * step), int(rows[0] * step), int(right), int(bottom)
 
 
 def _stripped(content: bytes) -> bytes:

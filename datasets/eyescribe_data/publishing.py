@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
 from eyescribe_data.record import Record, Split
 from eyescribe_data.storage import DamagedShard
@@ -79,7 +80,15 @@ class NextVersion:
     def _records(self, new: Iterable[Pictured], pictures: dict[str, list[str]]) -> Iterator[Record]:
         """It raises at its end if the version must not stand, so that none is published."""
         texts = {}
+        joined = self.latest.entries if self.latest and self.mode == "append" else []
+        scales = declared_grades(joined)
         for record, own in new:
+            for grade in record.grades:
+                if (bands := scales.get(grade["name"], grade["bands"])) != grade["bands"]:
+                    raise InputError(
+                        f"{self.name} grades {grade['name']} as {', '.join(bands)}. Declare the "
+                        "same bands in the spec, or import under another --name."
+                    )
             pictures[record.id], texts[record.id] = own, (record.report or "", record.keywords)
             yield record
         if self.latest and self.mode == "append":

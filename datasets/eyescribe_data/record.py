@@ -1,7 +1,8 @@
 """The record, in Python and in Parquet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import pyarrow as pa
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
@@ -29,6 +30,15 @@ class Box(TypedDict):
     bottom: int
 
 
+class Grade(TypedDict):
+    """A record's place on an ordered scale that a spec declares."""
+
+    name: str
+    band: str
+    bands: list[str]
+    """All of the scale's, from the lowest up."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     id: str
@@ -41,11 +51,32 @@ class Record:
     blood_flow: Flow | None = None
     boxes: list[Box] = field(default_factory=list)
     split: Split
+    grades: list[Grade] = field(default_factory=list)
+
+
+class Entry(NamedTuple):
+    """A record without its images."""
+
+    row: int
+    id: str
+    split: Split
+    report: str
+    keywords: list[str]
+    flow: Flow | None
+    patient_id: str | None
+    eye: Eye | None
+    grades: Sequence[Grade] = ()
+
+    @property
+    def patient(self) -> tuple[str, str]:
+        """A record with no patient id counts as a patient of its own."""
+        return ("patient", self.patient_id) if self.patient_id else ("record", self.id)
 
 
 _BOX = pa.struct(
     (name, pa.string() if kind is str else pa.int32()) for name, kind in Box.__annotations__.items()
 )
+_GRADE = pa.struct([("name", pa.string()), ("band", pa.string()), ("bands", pa.list_(pa.string()))])
 SCHEMA = pa.schema(
     [
         ("id", pa.string()),
@@ -57,5 +88,8 @@ SCHEMA = pa.schema(
         ("blood_flow", pa.struct((name, pa.float64()) for name in FLOW_FIELDS)),
         ("boxes", pa.list_(_BOX)),
         ("split", pa.string()),
+        ("grades", pa.list_(_GRADE)),
     ]
 )
+LATER_COLUMNS = ("grades",)
+"""The shards of earlier releases lack these."""

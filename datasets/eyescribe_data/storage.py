@@ -194,8 +194,13 @@ class Shards:
         with self._open(shard) as parquet:
             return _CHECKSUMS in (parquet.schema_arrow.metadata or {})
 
-    def read(self, shard: int, columns: list[str] | None = None) -> pa.Table:
+    def read(
+        self, shard: int, columns: list[str] | None = None, optional: Sequence[str] = ()
+    ) -> pa.Table:
+        """Those of `columns` that are `optional` are left out if the shard lacks them."""
         with self._open(shard) as parquet:
+            lacking = set(optional).difference(parquet.schema_arrow.names)
+            columns = columns and [name for name in columns if name not in lacking]
             table = parquet.read(columns)
             table.validate(full=True)
             if len(table) != parquet.metadata.num_rows:  # no checksum covers the footer

@@ -22,7 +22,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
@@ -30,10 +29,11 @@ from pydantic import Field
 
 from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import NO_FINDING, Lexicon, load_lexicon
 from eyescribe_data.images import picture_of
 from eyescribe_data.keys import Keyring, default_home
-from eyescribe_data.record import SCHEMA, SPLITS, Eye, Flow, Record, Split
+from eyescribe_data.record import LATER_COLUMNS, SCHEMA, SPLITS, Entry, Record, Split
 from eyescribe_data.splits import Shares, random_split
 from eyescribe_data.storage import DamagedShard, Location, Shards
 from eyescribe_data.text import Language, Tokenizer
@@ -85,24 +85,6 @@ class Manifest(Document):
         return Tokenizer(self.language, tuple(self.dictionary))
 
 
-class Entry(NamedTuple):
-    """A record without its images."""
-
-    row: int
-    id: str
-    split: Split
-    report: str
-    keywords: list[str]
-    flow: Flow | None
-    patient_id: str | None
-    eye: Eye | None
-
-    @property
-    def patient(self) -> tuple[str, str]:
-        """A record with no patient id counts as a patient of its own."""
-        return ("patient", self.patient_id) if self.patient_id else ("record", self.id)
-
-
 class _Pictures(Document):
     rows: list[list[str]]
 
@@ -113,6 +95,8 @@ class Dataset:
     manifest: Manifest
     lexicon: Lexicon | None = None
     """If set, an entry's keywords are those that it finds in the report."""
+    scheme: LabelScheme | None = None
+    """If set, an entry's keywords are its labels: its findings, keywords and grades."""
     resplit: tuple[int, Shares] | None = None
     """If set, a seed and shares that give each entry a split, whatever its patient."""
     withdrawn: frozenset[int] = frozenset()
@@ -144,7 +128,8 @@ class Dataset:
 
     def _rows(self) -> Iterator[Record]:
         for shard in range(self.shard_count):
-            yield from (Record(**row) for row in self.shards.read(shard, SCHEMA.names).to_pylist())
+            table = self.shards.read(shard, SCHEMA.names, LATER_COLUMNS)
+            yield from (Record(**row) for row in table.to_pylist())
 
     def is_intact(self) -> bool:
         """Reads all of it, and compares it with its fingerprint."""
@@ -168,7 +153,8 @@ class Dataset:
         """Every record in stored order. A missing report is empty."""
         self._add_checksums()
         columns = ["id", "split", "report", "keywords", "blood_flow", "patient_id", "eye"]
-        tables = (self.shards.read(n, columns) for n in range(self.shard_count))
+        columns += LATER_COLUMNS
+        tables = (self.shards.read(n, columns, LATER_COLUMNS) for n in range(self.shard_count))
         language = self.manifest.language
         find = self.lexicon.finder(language) if self.lexicon else None
         entries = []
@@ -178,7 +164,9 @@ class Dataset:
                 keywords = (find(report) or [NO_FINDING[language]]) if report else []
             split = random_split(row["id"], *self.resplit) if self.resplit else row["split"]
             flow, patient, eye = row["blood_flow"], row["patient_id"], row["eye"]
-            entries.append(Entry(n, row["id"], split, report, keywords, flow, patient, eye))
+            grades = row.get("grades", ())
+            entry = Entry(n, row["id"], split, report, keywords, flow, patient, eye, grades)
+            entries.append(self.scheme.labelled(entry) if self.scheme else entry)
         return [entry for entry in entries if entry.row not in self.withdrawn]
 
     @cached_property
@@ -206,6 +194,8 @@ class Dataset:
 
     def is_labelled(self, entry: Entry) -> bool:
         """No keyword is an answer, unless the report names a finding that was left unlabelled."""
+        if self.scheme and self.scheme.lexicon:
+            return bool(entry.report or entry.keywords or entry.grades)
         if entry.keywords or self.lexicon or not self._has_keywords:
             return bool(entry.keywords)
         return not self._find(entry.report)

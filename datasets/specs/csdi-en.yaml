@@ -10,3 +10,5 @@ columns:
   # QAA1.jpg and QAA-OD.jpg are of one patient. cataract_001.png and NL_022.png name none.
   patient_id: {column: id, pattern: '^(?!cataract_|NL_)(.+?)(?:-?\d+|-O[DS])\.'}
   eye: {column: id, pattern: '(O[DS](?=\.)|^left(?=-eye))'}
+grades:
+  cataract: {column: score, bands: {normal: 0, acceptable: 1, mild: 3, moderate: 5, severe: 7}}

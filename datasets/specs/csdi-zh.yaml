@@ -11,3 +11,5 @@ columns:
   patient_id: {column: id, pattern: '^(?!cataract_|NL_)(.+?)(?:-?\d+|-O[DS])\.'}
   eye: {column: id, pattern: '(O[DS](?=\.)|^left(?=-eye))'}
 dictionary: [眼底, 视盘, 黄斑, 视网膜, 晶状体, 白内障, 混浊, 橘红色, 黄白色, 分支血管, 轻中度, 中重度]
+grades:
+  cataract: {column: score, bands: {normal: 0, acceptable: 1, mild: 3, moderate: 5, severe: 7}}

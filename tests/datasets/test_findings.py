@@ -1,10 +1,68 @@
+from pathlib import Path
+
 import pytest
+import yaml
 
 from eyescribe_data import InputError, phantoms
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.findings.reader import unsupported_claims
 
 BUILT_IN = load_lexicon(None)
+SENTENCES = yaml.safe_load(Path(__file__).with_name("sentences.yaml").read_bytes())
+
+
+@pytest.mark.parametrize("language", SENTENCES)
+def test_hard_sentences(language):
+    def stated(text):
+        found = BUILT_IN.reader(language)(text).items()
+        return {
+            name: "both" if len(sides) > 1 else next(iter(sides), None) for name, sides in found
+        }
+
+    assert {text: stated(text) for text in SENTENCES[language]} == SENTENCES[language]
+
+
+@pytest.mark.parametrize(
+    ("language", "report", "statuses"),
+    [
+        ("en", "PVD. Possible RD. No VH. History of CRVO.", "present doubt absent past"),
+        (
+            "en",
+            "RD: none. Drusen: yes. ERM? Macular edema has resolved.",
+            "absent present doubt past",
+        ),
+        ("en", "No exudates, neovascularization, retinal detachment.", "absent absent absent"),
+        ("en", "No diabetic or hypertensive retinopathy, retinal tear, and RD.", "absent " * 4),
+        ("en", "No change in the RD. No view due to VH.", "present present"),
+        ("en", "Seen by Dr. Li on the 3rd. DR OU.", "present"),
+        ("zh", "玻璃体积血，网脱待排，未见球内异物，白内障术后。", "present doubt absent past"),
+        ("zh", "视网膜未见脱离", "absent"),
+    ],
+)
+def test_each_mention_has_a_status(language, report, statuses):
+    assert [m.status for m in BUILT_IN.reader(language).mentions(report)] == statuses.split()
+
+
+def test_a_grade_stands_for_its_finding_and_grades_have_an_order(tmp_path):
+    assert [*BUILT_IN.reader("en")("There is a cataract. The cataract is severe.")] == [
+        "severe cataract"
+    ]
+    assert [*BUILT_IN.reader("en")("Mild blurring suggests cataract.")] == ["cataract"]
+    assert BUILT_IN.scales("zh")["玻璃体混浊"] == ["玻璃体轻度混浊", "玻璃体混浊"]
+    (tmp_path / "mine.yaml").write_text("findings:\n  - {en: [mild haze], grade_of: haze}\n")
+    with pytest.raises(InputError, match="haze, which is no finding"):
+        load_lexicon(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    "part", ["no RD, ", "RD in the ", "RD and a b ", "网脱、", "RD, a, ", "OD ", "RD is "]
+)
+def test_the_longest_report_is_read_to_its_end(part):
+    report = part * (20_000 // len(part)) + ". Drusen. 玻璃膜疣"
+    assert {*BUILT_IN.reader("en")(report), *BUILT_IN.reader("zh")(report)} >= {
+        "drusen",
+        "玻璃膜疣",
+    }
 
 
 @pytest.mark.parametrize(
@@ -35,6 +93,7 @@ def test_english_findings(report, findings):
         ("左眼玻璃体轻度混浊，ＰＶＤ", ["玻璃体后脱离", "玻璃体轻度混浊"]),
         ("未见视网膜脱离、脉络膜脱离，玻璃体积血。", ["玻璃体积血"]),
         ("网脱（－）", []),
+        ("OD玻璃体积血2mm", ["玻璃体积血"]),
         ("不排除视网膜脱离", ["视网膜脱离"]),
         ("眼底无法窥清考虑白内障", ["白内障"]),
     ],
@@ -102,24 +161,4 @@ def test_urgent_findings_and_synonyms_across_languages():
     for name in ("fundus", "ultrasound"):
         assert RD in load_lexicon(name).urgent("en")
     assert "视网膜脱离" in BUILT_IN.urgent("zh") - {"玻璃体混浊"}
-    assert BUILT_IN.synonyms("Posterior Vitreous Detachment", "zh") == ["玻璃体后脱离", "PVD"]
-
-
-@pytest.mark.parametrize(
-    ("generated", "true", "invented"),
-    [
-        ("62 year old male with PED.", "PED.", [("age", "62 year old"), ("sex", "male")]),
-        ("A 62-year-old woman.", "Female, aged 62.", []),
-        ("A 29 year old male.", "A 62 year old female.", [("age", "29 year old"), ("sex", "male")]),
-        ("History of diabetes.", "History of trauma.", [("history", "history of diabetes")]),
-        ("History of trauma.", "Long history of trauma.", []),
-        ("Age-related macular degeneration in many areas.", "Drusen.", []),
-        (
-            "女，45岁，玻璃体切割术后。",
-            "男，45岁。",
-            [("sex", "女"), ("history", "玻璃体切割术后")],
-        ),
-    ],
-)
-def test_age_sex_and_history_need_the_true_reports_support(generated, true, invented):
-    assert unsupported_claims(generated, true) == invented
+    assert BUILT_IN.synonyms("Posterior Vitreous Detachment", "zh")[:2] == ["玻璃体后脱离", "PVD"]

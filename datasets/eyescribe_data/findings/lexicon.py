@@ -1,28 +1,35 @@
-"""The findings that a report states, by a lexicon of their wordings."""
+"""A lexicon: the findings that reports can state, each with its wordings."""
 
-import re
 from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.findings.reader import mentions, plain, within_a_clause
-from eyescribe_data.findings.sides import Sides
+from eyescribe_data.findings.reader import CLAUSE_END, GAP, Reader, plain
 from eyescribe_data.text import Language
 
 LEXICONS = Path(__file__).parent.parent / "lexicons"
 NO_FINDING: dict[Language, str] = {"en": "no finding", "zh": "无阳性所见"}
 
-_GRADE = re.compile(r"[\s:]*\(\s*([-+±]+)\s*\)")
+
+def _within_a_clause(wording: str) -> str:
+    """Refuses one that could never be found, such as two with a Chinese comma between them."""
+    if end := CLAUSE_END.search(plain(wording)):
+        raise ValueError(
+            f"{wording!r} holds {end[0]!r}, which ends a clause. Put a plain comma between wordings"
+        )
+    if wording.count(GAP) > 1 or GAP in (wording[0], wording[-1]):
+        raise ValueError(f"{wording!r} may hold one {GAP}, between two of its words")
+    return wording
+
 
 Wording = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(within_a_clause)
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_within_a_clause)
 ]
-Statements = dict[str, Sides]
-"""The findings of one report, by name."""
 
 
 class Term(Section):
@@ -34,10 +41,22 @@ class Term(Section):
     def wordings(self, language: Language) -> tuple[str, ...]:
         return getattr(self, language)
 
+    def name(self, language: Language) -> str | None:
+        return next((wording.lower() for wording in self.wordings(language)), None)
+
+    def is_called(self, wording: str) -> bool:
+        """In any language."""
+        return _key(wording) in map(_key, self.en + self.zh)
+
 
 class Finding(Term):
     urgent: bool = False
     """Evaluation lists each record in which it is missed."""
+    # Left out when unset, because the keys of unfinished runs hash their lexicons.
+    grade_of: str | None = Field(default=None, exclude_if=lambda value: not value)
+    """The finding that this is a grade of. Grades are listed from the mildest up."""
+    lasting: bool = Field(default=False, exclude_if=lambda value: not value)
+    """It stays after its surgery, as an implant does, so "s/p" does not put it in the past."""
 
 
 class Lexicon(Document):
@@ -45,27 +64,18 @@ class Lexicon(Document):
     signs: tuple[Term, ...] = ()
     """Observations that are graded, as in "mobility (+)". Each grade is scored as a finding."""
 
-    def reader(self, language: Language) -> Callable[[str], Statements]:
-        """A report -> what it states. The longest wording wins, unless it is denied."""
-        findings, signs = _names(self.findings, language), _names(self.signs, language)
-        if not findings:
-            raise InputError(f"The lexicon has no wording under `{language}`. Add some.")
-        longest_first = "|".join(map(re.escape, sorted(findings | signs, key=len, reverse=True)))
-        pattern = re.compile(f"(?<![a-z])({longest_first})s?(?![a-z])")
+    @model_validator(mode="after")
+    def _grades_have_findings(self) -> Self:
+        for grade in self.findings:
+            if grade.grade_of and not any(
+                finding.is_called(grade.grade_of) and not finding.grade_of
+                for finding in self.findings
+            ):
+                raise ValueError(f"grade_of names {grade.grade_of}, which is no finding here")
+        return self
 
-        def read(report: str) -> Statements:
-            stated: Statements = {}
-            for match, denied, sides in mentions(pattern, report):
-                if match[1] in findings:
-                    name = None if denied else findings[match[1]]
-                else:
-                    grade = _GRADE.match(match.string, match.end())
-                    name = f"{signs[match[1]]} ({grade[1]})" if grade else None
-                if name:
-                    stated[name] = stated.get(name, sides) | sides
-            return stated
-
-        return read
+    def reader(self, language: Language) -> Reader:
+        return _reader(self, language)
 
     def finder(self, language: Language) -> Callable[[str], list[str]]:
         """A report -> the names of its findings as keywords, without sides and signs."""
@@ -77,29 +87,64 @@ class Lexicon(Document):
 
     def synonyms(self, wording: str, language: Language) -> list[str]:
         """In `language`, of a finding that is named in any."""
-        named = (f for f in self.findings if plain(wording) in map(plain, f.en + f.zh))
-        return [other for finding in named for other in finding.wordings(language)]
+        named = (finding for finding in self.findings if finding.is_called(wording))
+        return [*dict.fromkeys(other for finding in named for other in finding.wordings(language))]
+
+    def scales(self, language: Language) -> dict[str, list[str]]:
+        """For each finding that has grades, their names in order, with its own in its place."""
+        scales = {}
+        for parent in (f for f in self.findings if f.name(language) and not f.grade_of):
+            family = [f for f in self.findings if f is parent or parent.is_called(f.grade_of or "")]
+            if len(names := [*dict.fromkeys(filter(None, (f.name(language) for f in family)))]) > 1:
+                scales[str(parent.name(language))] = names
+        return scales
+
+
+def _key(wording: str) -> str:
+    return plain(wording).lower()
 
 
 def _names(terms: Iterable[Term], language: Language) -> dict[str, str]:
     """The name of each term, by each of its wordings in plain form."""
-    every = (term.wordings(language) for term in terms)
-    return {plain(wording): wordings[0].lower() for wordings in every for wording in wordings}
+    return {_key(w): str(term.name(language)) for term in terms for w in term.wordings(language)}
+
+
+@lru_cache(maxsize=16)
+def _reader(lexicon: Lexicon, language: Language) -> Reader:
+    if not (findings := _names(lexicon.findings, language)):
+        raise InputError(f"The lexicon has no wording under `{language}`. Add some.")
+    # A grade's adjectives are what its wordings add to its finding's name.
+    grades = {
+        parent: {
+            wording.replace(_key(parent), "").strip(): name
+            for wording, name in findings.items()
+            if name in names and name != parent and _key(parent) in wording
+        }
+        for parent, names in lexicon.scales(language).items()
+    }
+    lasting = _names([finding for finding in lexicon.findings if finding.lasting], language)
+    return Reader(findings, _names(lexicon.signs, language), grades, frozenset(lasting.values()))
 
 
 def load_lexicon(reference: str | None) -> Lexicon:
     """A .yaml file, a built-in lexicon by name, or for None all of those together."""
-    built_in = {file.stem: file for file in sorted(LEXICONS.glob("*.yaml"))}
+    built_in = _built_in()
     if reference is None:
-        parts = [load_lexicon(name) for name in built_in]
         return Lexicon(
-            findings=tuple(finding for part in parts for finding in part.findings),
-            signs=tuple(sign for part in parts for sign in part.signs),
+            findings=tuple(finding for part in built_in.values() for finding in part.findings),
+            signs=tuple(sign for part in built_in.values() for sign in part.signs),
         )
-    if reference not in built_in and not reference.lower().endswith((".yaml", ".yml")):
+    if reference in built_in:
+        return built_in[reference]
+    if not reference.lower().endswith((".yaml", ".yml")):
         raise InputError(
             f"Unknown lexicon {reference}. {nearest(reference, built_in)} "
             "A file's name must end in .yaml."
         )
-    path = built_in.get(reference, Path(reference))
-    return parse(Lexicon, read_yaml(path), f"Lexicon {reference}")
+    return parse(Lexicon, read_yaml(Path(reference)), f"Lexicon {reference}")
+
+
+@cache
+def _built_in() -> dict[str, Lexicon]:
+    files = sorted(LEXICONS.glob("*.yaml"))
+    return {file.stem: parse(Lexicon, read_yaml(file), f"Lexicon {file.stem}") for file in files}

@@ -1,7 +1,7 @@
 """The one grammar of sides: the wordings by which a report names an eye.
 
-Scoring and `dataset build` share the wordings that can only mean an eye. Each adds a few that are
-safe for its own purpose, since a build cuts a side out of the text and scoring only reads it.
+The reader and `dataset build` share the wordings that can only mean an eye. Each adds a few that
+are safe for its own purpose, since a build cuts a side out of the text and the reader only reads.
 """
 
 import re
@@ -22,25 +22,42 @@ _WORDINGS = {
 _ABBREVIATIONS = {"both": "OU", "left": "OS", "right": "OD"}
 
 
-def _any_side(further: Mapping[str, str], *, lower_case: bool) -> str:
+def _any_side(further: Mapping[str, str], *, any_case: bool) -> str:
     """An expression with a group named for each side."""
     groups = []
     for side, wordings in _WORDINGS.items():
-        letters = _ABBREVIATIONS[side].lower() if lower_case else _ABBREVIATIONS[side]
-        groups.append(f"(?P<{side}>{wordings}|(?<![a-z])(?-i:{letters})(?![a-z])|{further[side]})")
+        letters = _ABBREVIATIONS[side] if any_case else f"(?-i:{_ABBREVIATIONS[side]})"
+        groups.append(f"(?P<{side}>{wordings}|{further[side]}|(?<![a-z]){letters}(?![a-z]))")
     return f"(?:{'|'.join(groups)})"
 
 
-# For scoring, in lower-cased text. 左右 means "about", and 左上 a place in the picture.
+def _one_side(word: str, character: str) -> str:
+    """左右 means "about", 左上 a place in the picture, and so do "left of" and "upper left"."""
+    letter = word[0].upper()
+    return (
+        rf"(?<!upper )(?<!lower )(?<!top )(?<!bottom )(?<!to the )(?<!was )(?<!is )(?<!be )"
+        rf"\b(?:{word}|{word[0]}t)\b(?! (?:of|in place|in situ|angle|away|next|at|half|edge)\b)"
+        rf"|(?<![a-z0-9/'])(?:(?-i:{letter}E)(?![a-z])|{letter}E(?=[.,;]|$)"
+        rf"|{letter}E?(?=[:)：）]| eye))"
+        rf"|(?<!左){character}(?![右上下方边])侧?"
+    )
+
+
+_EITHER = r"(?:o[ds]|(?-i:[RL]E)|(?:left|right)(?: eye)?)"
 _READ = {
-    "both": "两侧",
-    "left": r"\bleft (?:globe|fundus)\b|左(?![右上下方边])",
-    "right": r"\bright (?:globe|fundus)\b|(?<!左)右(?![上下方边])",
+    "both": rf"两侧|双(?=[乳)）§])|\bbilateral(?:ly)?\b|\bb/l\b|(?-i:\bBE\b)|\bon both sides\b"
+    rf"|\b{_EITHER} ?(?:[>=<&/]|and|(?:more|worse|greater) than) ?{_EITHER}\b"
+    r"(?=[ )]*(?:[.,;:]|$| with))",
+    "left": _one_side("left", "左"),
+    "right": _one_side("right", "右"),
 }
 MENTIONED_SIDE = re.compile(
-    r"(?P<after>\b(?:in|of) (?:the )?|\()?" + _any_side(_READ, lower_case=True)
+    _any_side(_READ, any_case=True)
+    + r"|(?P<other>\b(?:fellow|other|contralateral) eye\b|对侧眼|另一?眼)"
+    + r"|(?P<blank>\[(?:eye|side|眼别|侧别)\])",
+    re.IGNORECASE,
 )
-SIDE_ADJECTIVE = re.compile(r"\b(?P<side>left|right|bilateral)(?: sided)?(?: \w+)? $")
+"""`other` is the eye that was not named last, and `blank` one that a draft leaves open."""
 
 # For a build. A side goes with the words that lead to it, so that the rest still reads well.
 _CUT = {
@@ -50,13 +67,15 @@ _CUT = {
 }
 REMOVABLE_SIDE = re.compile(
     r"(?:\b(?:in|of|on) )?(?:\bthe )?"
-    + _any_side(_CUT, lower_case=False)
+    + _any_side(_CUT, any_case=False)
     + r"(?P<compound>[球轴底眶内睑]|动脉)?",
     re.IGNORECASE,
 )
 
 
-def sides_of(match: re.Match[str]) -> Sides:
-    """The eyes that a match of any expression here names."""
+def sides_of(match: re.Match[str], last: Sides = frozenset()) -> Sides:
+    """The eyes that a match of either expression names. `last` were named before it."""
     named = match.groupdict()
-    return frozenset(eye for eye in EYES if named.get(eye) or named.get("side") == eye) or BOTH
+    if named.get("other"):
+        return BOTH - last if last else last
+    return BOTH if named["both"] else frozenset(eye for eye in EYES if named[eye])

@@ -35,9 +35,9 @@ from eyescribe_data.importers.readers import (
     read_json,
     read_table,
 )
-from eyescribe_data.importers.spec import Columns, Spec, check_unused, header_key, holds_text
+from eyescribe_data.importers.spec import GRADE, Columns, Spec, check_unused, header_key, holds_text
 from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
-from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
+from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Grade, Record, Split
 from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
 
@@ -287,7 +287,9 @@ class RecordBuilder:
         files = [self.folder.find(name) for name in names]
         report = parse_report(_report(row))
         keywords = parse_keywords(_items(fields["keywords"]))
-        if not (report or keywords or self.keywords_alone):  # among labels, none is an answer
+        grades = self._grades(fields)
+        # Among labels, none is an answer.
+        if not (report or keywords or grades or self.keywords_alone):
             raise InputError("it has neither a report nor keywords. Fill one in.")
 
         record_id, number = parse_id(fields["id"]), parse_id(fields["number"])
@@ -317,8 +319,23 @@ class RecordBuilder:
             blood_flow=flow,
             boxes=_boxes(fields["lesion_boxes"], len(files)),
             split=self._split(fields["split"], patient, record_id),
+            grades=grades,
         )
         return PendingRecord(record, files, dropped)
+
+    def _grades(self, fields: Mapping[str, str]) -> list[Grade]:
+        """An empty cell is a grade that is not known."""
+        grades = []
+        for name, scale in self.spec.grades.items():
+            if not (cell := fields.get(GRADE + name, "").strip()):
+                continue
+            if not (band := scale.band_of(cell)):
+                raise InputError(
+                    f"its {name} is {shortened(cell)}, which is in none of the bands "
+                    f"{', '.join(scale.names)}. Correct it, or the spec."
+                )
+            grades.append(Grade(name=name, band=band, bands=scale.names))
+        return grades
 
     def _patient(self, row: Row) -> str | None:
         """An examination's number stands in for a missing id, which keeps its eyes together."""

@@ -4,10 +4,11 @@ import math
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest, shortened
@@ -74,6 +75,9 @@ _ABOUT_A_REPORT = re.compile(
     r"(?:^|_)(?:id|no|number|date|time|by|code|icd\d*|status|type|path|file|doctor|physician)(?:_|$)"
     r"|referr|reporter|reporting|clinical_diag|临床诊断|日期|时间|医[生师]|状态|[号码人者]$"
 )
+
+GRADE, MAX_BANDS = "grade ", 30
+"""A grade's field is this and its name."""
 
 SPEC_FILE = "eyescribe-spec.yaml"
 """Beside the imported file, it applies unless another is named."""
@@ -181,9 +185,44 @@ Columns = dict[tuple[str, Eye | None], Column]
 """By field, and by eye if the field has a column for each."""
 
 
+class GradeColumn(Section):
+    """An ordered label: numbers by the lower bound of each band, or texts by their `order`."""
+
+    column: Mapped
+    bands: dict[str, float] = Field(default_factory=dict)
+    order: list[str] = Field(default_factory=list)
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if bool(self.bands) == bool(self.order) or not 2 <= len(self.names) <= MAX_BANDS:
+            raise ValueError(f"give either `bands` or `order`, with 2 to {MAX_BANDS} names")
+        alike = len({name.casefold() for name in self.names}) < len(self.names)
+        if alike or len(set(self.bands.values())) < len(self.bands):
+            raise ValueError("each band needs a name and a lower bound of its own")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        return self.order or sorted(self.bands, key=self.bands.__getitem__)
+
+    def band_of(self, cell: str) -> str | None:
+        """None if it is on no band."""
+        text, number = normalise(cell).strip().casefold(), math.nan
+        with suppress(ValueError):
+            number = float(text.replace(",", "."))
+        if self.order:  # a spreadsheet may hold the grade 2 as 2.0
+            return next((n for n in self.order if n.casefold() in (text, f"{number:g}")), None)
+        reached = [name for name in self.names if self.bands[name] <= number < math.inf]
+        return reached[-1] if reached else None
+
+
 class Spec(Document):
     columns: dict[str, Mapped] = Field(default_factory=dict)
     """By field. Fields that are left out are looked for under their usual headers."""
+    grades: dict[str, GradeColumn] = Field(default_factory=dict)
+    """By the name of what is graded."""
     ignore: list[str] = Field(default_factory=list)
     """Columns that are left out on purpose."""
     images: Path = Path()
@@ -221,7 +260,8 @@ class Spec(Document):
         """Each field's columns among `headers`. Raises if they will not do."""
         found: Columns = {}
         headers = [key for key in headers if key not in map(header_key, self.ignore)]
-        for field, mapped in self.columns.items():
+        graded = {GRADE + name: grade.column for name, grade in self.grades.items()}
+        for field, mapped in (self.columns | graded).items():
             sides: dict[Eye | None, Column] = (
                 {"left": mapped.left, "right": mapped.right}
                 if isinstance(mapped, ByEye)
@@ -239,10 +279,12 @@ class Spec(Document):
         taken = {field for field, _ in found} | (
             {"impression"} if "report" in self.columns else set()
         )
-        usual = {key: c for key, c in usual_columns(headers).items() if key[0] not in taken}
+        of_grades = {key for (field, _), c in found.items() if field in graded for key in c.column}
+        others = usual_columns(key for key in headers if key not in of_grades)
+        usual = {key: columns for key, columns in others.items() if key[0] not in taken}
         found |= {key: Column(column=tuple(columns)) for key, columns in usual.items()}
         fields = {field for field, _ in found}
-        if "image" not in fields or not fields & {"report", "impression", "keywords"}:
+        if "image" not in fields or not fields & {"report", "impression", "keywords", *graded}:
             raise InputError(
                 "it needs an `image` column, and `report` or `keywords`, and has "
                 f"{shortened(', '.join(headers), 400)}. Correct the header, or map it with --spec."

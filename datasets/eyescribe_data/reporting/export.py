@@ -14,6 +14,7 @@ from PIL import Image
 from eyescribe_data.batches import with_progress
 from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
 from eyescribe_data.importers.records import ANNOTATION_FILE
 from eyescribe_data.importers.spec import SPEC_FILE
@@ -44,13 +45,14 @@ def _write(dataset: Dataset, folder: Path) -> None:
     (folder / "images").mkdir(parents=True)
     manifest = dataset.manifest
     groups: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
-    flows = []
+    flows, scales = [], declared_grades(dataset.entries)
     uses: Counter[str] = Counter()
     for record in with_progress(dataset.records(), f"Exporting {manifest.label}", manifest.records):
         images = [*map(without_tags, record.images)]  # format 1 stored them with their tags
         paths = [f"images/{_file_name(record.id, image, uses)}" for image in images]
         for path, image in zip(paths, images, strict=True):
             (folder / path).write_bytes(image)
+        bands = {grade["name"]: grade["band"] for grade in record.grades}
         groups[record.split].append(
             {
                 "id": record.id,
@@ -61,12 +63,15 @@ def _write(dataset: Dataset, folder: Path) -> None:
                 "eye": record.eye,
                 "keywords": record.keywords,
                 "lesion_boxes": record.boxes,
+                **{f"grade_{name}": bands.get(name) for name in scales},
             }
         )
         if record.blood_flow:
             flows.append([record.id, *map(record.blood_flow.get, FLOW_FIELDS)])
 
-    spec = {"format_version": 1, "flow": FLOW_FILE}
+    spec: dict[str, Any] = {"format_version": 1, "flow": FLOW_FILE}
+    if scales:
+        spec["grades"] = {n: {"column": f"grade_{n}", "order": o} for n, o in scales.items()}
     spec |= manifest.model_dump(include={"language", "dictionary", "synthetic"})
     (folder / ANNOTATION_FILE).write_bytes(
         json.dumps(groups, ensure_ascii=False, indent=1).encode()

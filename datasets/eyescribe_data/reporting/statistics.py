@@ -8,12 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.findings.reader import CLAUSE_END
 from eyescribe_data.record import FLOW_FIELDS, Split
 from eyescribe_data.store import Dataset
 
 BINS = 16
-COMMON_FINDINGS = 15
+COMMON_FINDINGS, COMMON_CLAUSES = 15, 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,13 @@ class Statistics:
     findings_from: str
     findings: dict[str, int]
     """Records with each, commonest first."""
+    clauses: int
+    unread_share: float | None
+    """Of the reports' clauses, those in which the lexicon reads no finding, stated or denied."""
+    unread_clauses: dict[str, int]
+    """The commonest of those, with their counts."""
+    grades: dict[str, dict[str, int]]
+    """Records in each band of each declared grade."""
     blood_flow: dict[str, Distribution]
 
     def common_findings(self) -> list[tuple[str, int]]:
@@ -93,6 +102,14 @@ class Statistics:
         if self.test_share_in_train is not None:
             share = f"{self.test_reports_in_train:,} ({self.test_share_in_train:.1%})"
             rows.append(("Test reports that occur in training", share))
+        if self.unread_share is not None:
+            rows.append(
+                ("Clauses with no finding read", f"{self.unread_share:.1%} of {self.clauses:,}")
+            )
+        for name, bands in self.grades.items():
+            rows.append(
+                (f"Grade of {name}", ", ".join(f"{n:,} {band}" for band, n in bands.items()))
+            )
         return rows
 
 
@@ -113,6 +130,15 @@ def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
         field: [value for e in entries if e.flow and (value := e.flow[field]) is not None]
         for field in FLOW_FIELDS
     }
+    clauses = Counter(
+        clause.strip()
+        for entry in entries
+        for clause in CLAUSE_END.split(entry.report)
+        if clause.strip()
+    )
+    read = (dataset.lexicon or load_lexicon(None)).reader(manifest.language)
+    unread = Counter({clause: n for clause, n in clauses.items() if not read.mentions(clause)})
+    bands = Counter((grade["name"], grade["band"]) for entry in entries for grade in entry.grades)
     return Statistics(
         dataset=manifest.label,
         language=manifest.language,
@@ -131,6 +157,13 @@ def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
         test_share_in_train=sum(seen) / len(seen) if seen else None,
         findings_from=origin,
         findings=dict(Counter(k for entry in entries for k in entry.keywords).most_common()),
+        clauses=clauses.total(),
+        unread_share=unread.total() / clauses.total() if clauses else None,
+        unread_clauses=dict(unread.most_common(COMMON_CLAUSES)),
+        grades={
+            name: {band: bands[name, band] for band in own}
+            for name, own in declared_grades(entries).items()
+        },
         blood_flow={
             field: Distribution.of(values, 0.01 if field.endswith("ri") else 0.1)
             for field, values in flows.items()

@@ -1,0 +1,218 @@
+"""A record's labels: the findings that its report states, its keywords and its grades."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from eyescribe_data.documents import Section
+from eyescribe_data.findings.lexicon import Finding, Lexicon
+from eyescribe_data.findings.reader import Reader, Statements
+from eyescribe_data.record import Entry
+from eyescribe_data.text import HAN, Language
+
+_NORMAL = re.compile(
+    r"^(?:no|none|nil|absent|negative|0|wnl|无|否|阴性)$|^no |\b(?:normal|healthy|unremarkable)\b"
+    r"|正常|^未见|^无(?:明显|异常|阳性)",
+    re.IGNORECASE,
+)
+"""A keyword or a band that says that nothing was found."""
+_SEVERITY = re.compile(
+    r"(?:(mild (?!to )|轻度)|(mild to moderate |轻中度)|(moderate (?!to )|中度)"
+    r"|(moderate to severe |中重度)|(severe |重度))(?P<rest>.+)"
+)
+
+
+class Scale(NamedTuple):
+    """Findings that exclude each other and have an order."""
+
+    name: str
+    levels: Sequence[str | None]
+    """From the lowest up, the finding that each level stands for, if any."""
+    bands: Sequence[str] = ()
+    """The names of the levels, if a spec declared them. Otherwise it is a lexicon's scale."""
+
+
+def declared_grades(entries: Iterable[Entry]) -> dict[str, list[str]]:
+    """The bands of each, by its name."""
+    return {grade["name"]: grade["bands"] for entry in entries for grade in entry.grades}
+
+
+class LabelScheme(Section):
+    """How the records of one dataset are labelled. A bundle keeps that of its training data."""
+
+    language: Language
+    lexicon: Lexicon | None
+    """It has a finding for each keyword and band too. None for a model that writes no reports."""
+    grades: dict[str, list[str]]
+
+    @classmethod
+    def of(
+        cls, training: Sequence[Entry], language: Language, lexicon: Lexicon | None
+    ) -> "LabelScheme":
+        grades = declared_grades(training)
+        if lexicon:
+            keywords = sorted({keyword for entry in training for keyword in entry.keywords})
+            added = [*_new_bands(grades, lexicon, language), *((k, None) for k in keywords)]
+            lexicon = _extended(lexicon, language, added)
+        return cls(language=language, lexicon=lexicon, grades=grades)
+
+    @cached_property
+    def read(self) -> Reader:
+        assert self.lexicon
+        return self.lexicon.reader(self.language)
+
+    def finding_of(self, wording: str) -> str | None:
+        """The name of the finding that a keyword stands for."""
+        if not self.lexicon:
+            return wording
+        return self.read.name_of(wording) or self._names.get(wording.lower())
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        named = [(f, f.name(self.language)) for f in self.lexicon.findings] if self.lexicon else []
+        return {w.lower(): name for f, name in named if name for w in f.en + f.zh}
+
+    @cached_property
+    def declared(self) -> list[Scale]:
+        return [
+            Scale(name, [self.finding_of(_band_wording(name, band)) for band in bands], bands)
+            for name, bands in self.grades.items()
+        ]
+
+    @cached_property
+    def _lexicon_scales(self) -> dict[str, list[str]]:
+        return self.lexicon.scales(self.language) if self.lexicon else {}
+
+    def scales(self, known: Collection[str]) -> list[Scale]:
+        """Those of a model that knows these findings."""
+        scales = [
+            s._replace(levels=[n if n in known else None for n in s.levels]) for s in self.declared
+        ]
+        governed = {name for scale in self.declared for name in self._governed(scale)}
+        for parent, names in self._lexicon_scales.items():
+            if len(levels := [n for n in names if n in known and n not in governed]) > 1:
+                scales.append(Scale(parent, [None, *levels]))
+        graded = {name for scale in scales for name in scale.levels}
+        return scales + _by_adjective(name for name in known if name not in graded)
+
+    def _governed(self, scale: Scale) -> set[str]:
+        """The findings on which a declared grade has the last word, whatever a report says."""
+        parent = self.finding_of(scale.name) if self.lexicon else None
+        return {*filter(None, [parent, *scale.levels]), *self._lexicon_scales.get(parent or "", ())}
+
+    def level_of(self, entry: Entry, scale: Scale) -> int | None:
+        """None if the record lacks a declared grade, or has it on another scale."""
+        if not scale.bands:
+            return max(
+                (n for n, name in enumerate(scale.levels) if name in entry.keywords), default=0
+            )
+        grades = (g for g in entry.grades if (g["name"], g["bands"]) == (scale.name, scale.bands))
+        return next((scale.bands.index(grade["band"]) for grade in grades), None)
+
+    def truth(self, entry: Entry) -> Statements:
+        """What a draft of this record should state. The entry may be `labelled` already."""
+        stated = self.read(entry.report) if self.lexicon else {}
+        for name in filter(None, map(self.finding_of, entry.keywords)):
+            stated.setdefault(name, frozenset())
+        for scale in self.declared:
+            if (level := self.level_of(entry, scale)) is not None:
+                sides = [stated.pop(name) for name in self._governed(scale) & stated.keys()]
+                if graded := scale.levels[level]:
+                    stated[graded] = frozenset().union(*sides)
+        return stated
+
+    def labelled(self, entry: Entry) -> Entry:
+        """With its labels for keywords: those of its own eye, and of each scale the highest."""
+        labels = set(of_eye(self.truth(entry), entry))
+        for scale in self.declared:
+            if self.level_of(entry, scale) is None:
+                labels -= self._governed(scale)
+        for names in self._lexicon_scales.values():
+            labels -= set([name for name in names if name in labels][:-1])
+        return entry._replace(keywords=sorted(labels))
+
+    def statable(self, keywords: Iterable[str]) -> list[str]:
+        """The findings that a text can state for these, which may be any of their wordings."""
+        return sorted(self.read("; ".join(self.finding_of(word) or word for word in keywords)))
+
+    def grades_with(self, stated: Collection[str], grades: dict[str, str]) -> dict[str, str]:
+        """A model's grades, made to agree with the findings that a clinician has chosen."""
+        agreed = {}
+        for name, levels, bands in self.declared:
+            chosen = [band for band, level in zip(bands, levels, strict=True) if level in stated]
+            if chosen or not levels[bands.index(grades[name])]:
+                agreed[name] = chosen[-1] if chosen else grades[name]
+        return agreed
+
+    def told(self, entry: Entry) -> list[str]:
+        """What a decoder is told of a `labelled` training record, so that it learns to obey.
+
+        Where a declared grade and the report differ, that is the report's grade.
+        """
+        governed = {name for scale in self.declared for name in self._governed(scale)}
+        return sorted({*of_eye(self.read(entry.report), entry), *(set(entry.keywords) - governed)})
+
+
+def _by_adjective(names: Iterable[str]) -> list[Scale]:
+    """Keywords that differ only in their severity, and perhaps their spacing, are one scale."""
+    families: dict[str, dict[int, str]] = defaultdict(dict)
+    for name in sorted(names):
+        if match := _SEVERITY.fullmatch(name):
+            rank = next(n for n, adjective in enumerate(match.groups()) if adjective)
+            families[re.sub(r"[ -]", "", match["rest"])].setdefault(rank, name)
+    return [
+        Scale(_SEVERITY.sub(r"\g<rest>", own[min(own)]), [None, *(own[n] for n in sorted(own))])
+        for own in families.values()
+        if len(own) > 1
+    ]
+
+
+def of_eye(stated: Statements, entry: Entry) -> list[str]:
+    """Without what a report of both eyes says only of the other."""
+    return [
+        name for name, sides in stated.items() if not (entry.eye and sides) or entry.eye in sides
+    ]
+
+
+def _band_wording(name: str, band: str) -> str:
+    if band[0].isdigit():
+        return f"{name} {band}".lower()
+    return f"{band}{'' if HAN.match(band) else ' '}{name}".lower()
+
+
+def _new_bands(
+    grades: dict[str, list[str]], lexicon: Lexicon, language: Language
+) -> Iterable[tuple[str, str | None]]:
+    """The wordings that bands need, each with the finding that it grades, if the lexicon has it.
+
+    A band below the first that the lexicon knows is too slight to be stated.
+    """
+    for name, bands in grades.items():
+        wordings = [_band_wording(name, band) for band in bands]
+        first = next((n for n, w in enumerate(wordings) if lexicon.synonyms(w, language)), 0)
+        parent = name if lexicon.synonyms(name, language) else None
+        for band, wording in list(zip(bands, wordings, strict=True))[first:]:
+            if not _NORMAL.search(band):
+                yield wording, parent
+
+
+def _extended(
+    lexicon: Lexicon, language: Language, added: Iterable[tuple[str, str | None]]
+) -> Lexicon:
+    read, urgent = lexicon.reader(language), lexicon.urgent(language)
+    findings: dict[str, Finding] = {}
+    known = {w.lower() for f in lexicon.findings if f.name(language) for w in f.en + f.zh}
+    for wording, parent in added:
+        if not (wording.lower() in known or read.name_of(wording) or _NORMAL.search(wording)):
+            # "Total retinal detachment" is as urgent as the finding whose wording it holds.
+            fields = {"urgent": not urgent.isdisjoint(read(wording)), "grade_of": parent}
+            with suppress(ValidationError):  # it holds a full stop, so no report could state it
+                findings.setdefault(
+                    wording.lower(), Finding.model_validate({language: [wording]} | fields)
+                )
+    return Lexicon(findings=(*lexicon.findings, *findings.values()), signs=lexicon.signs)
