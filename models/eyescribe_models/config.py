@@ -25,6 +25,8 @@ class ModelConfig:
     """Dropout on the projected patches of BASE and its variants."""
     patch_positions: bool = True
     """Add sinusoidal positions to those patches."""
+    patch_grid: int | None = None
+    """The findings-first decoder averages each image's patches down to this many a side."""
     standardise: bool = False
     """Bring each channel of those patches to mean 0 and deviation 1 over the training set."""
     memory_size: int = 2048
@@ -47,6 +49,8 @@ class ModelConfig:
         for size in (*sizes, "memory_size", "top_k", "memory_slots"):
             if getattr(self, size) < 1:
                 raise ValueError(f"{size} must be at least 1")
+        if self.patch_grid is not None and self.patch_grid < 1:
+            raise ValueError("patch_grid must be at least 1")
         if self.encoder_layers is not None and self.encoder_layers < 0:
             raise ValueError("encoder_layers cannot be negative")
         for chance in ("dropout", "feature_dropout", "flow_dropout"):

@@ -127,8 +127,13 @@ def sample(
     return [[[n for n in text if n != PAD] for text in record] for record in texts.tolist()]
 
 
-def most_agreed(texts: list[list[int]], recall_weight: float) -> list[int]:
-    """That with the best mean F-score of n-grams against all, where β is `recall_weight`."""
+def most_agreed(
+    texts: list[list[int]], recall_weight: float, among: list[list[int]] | None = None
+) -> list[int]:
+    """That with the best mean F-score of n-grams against all, where β is `recall_weight`.
+
+    Only those `among` the texts may win, if any are named.
+    """
     weight = recall_weight**2
     counts = Counter(map(tuple, texts))
     grams = {text: [_grams(text, order) for order in ORDERS] for text in counts}
@@ -141,7 +146,8 @@ def most_agreed(texts: list[list[int]], recall_weight: float) -> list[int]:
             if mine
         )
 
-    return list(max(counts, key=agreement))
+    candidates = dict.fromkeys(tuple(text) for text in among or texts)
+    return list(max(candidates, key=agreement))
 
 
 def _grams(text: tuple[int, ...], order: int) -> set[tuple[int, ...]]:

@@ -2,43 +2,16 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.pretrained import Normalisation, load_pretrained
 from eyescribe_models.weights import dump_weights
-
-
-class WrongWeights(ValueError):
-    """A file of weights that is not for this model."""
-
-
-@contextmanager
-def _whole_file(file: str | None) -> Iterator[None]:
-    """Without a classifier, timm loads whatever fits and keeps quiet, so the loading is watched."""
-
-    def check(model: nn.Module, keys: Any) -> None:
-        # Surplus weights belong to a deeper model only if they lie in a part that this one has.
-        parts = {name.partition(".")[0] for name in model.state_dict()} - {"head"}
-        surplus = [key for key in keys.unexpected_keys if key.partition(".")[0] in parts]
-        missing = [key for key in keys.missing_keys if not key.endswith("num_batches_tracked")]
-        for kind, wrong in (("lacks", missing), ("has a surplus of", surplus)):
-            if wrong:
-                raise WrongWeights(f"{file} {kind} {len(wrong)} weight(s), first {wrong[0]}")
-
-    load = nn.Module.load_state_dict
-
-    def watched(model: nn.Module, *arguments: Any, **options: Any) -> Any:
-        check(model, keys := load(model, *arguments, **options))
-        return keys
-
-    with patch.object(nn.Module, "load_state_dict", watched) if file else nullcontext():
-        yield
 
 
 class ImageEncoder(nn.Module):
@@ -56,11 +29,14 @@ class ImageEncoder(nn.Module):
         *,
         stages: Sequence[int] = (),
         grid: int | None = None,
+        trim: bool = False,
+        normalisation: Normalisation | None = None,
     ) -> None:
         """`pretrained` weights come from the file `weights`, or else from timm's hub.
 
         The outputs of `stages`, by default the last alone, are averaged down to `grid` patches a
-        side, by default the coarsest one's, and joined along the channels.
+        side, by default the coarsest one's, and joined along the channels. `trim` notes that
+        its pixels come without black margins. A `normalisation` overrules that of the weights.
         """
         import timm  # seconds to import, and training on cached features never needs it
 
@@ -69,17 +45,29 @@ class ImageEncoder(nn.Module):
         self.description = f"{name} at {image_size}"
         if stages or grid:
             self.description += f", stages {self.stages}, grid {grid}"
-        options: dict[str, Any] = {}
-        if weights:
-            options["pretrained_cfg_overlay"] = {"file": weights}
+        self.description += ", trimmed" * trim
+        options: dict[str, Any] = {"pretrained": pretrained and not weights, "num_classes": 0}
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
-        with _whole_file(weights):
-            backbone: Any = timm.create_model(name, pretrained, num_classes=0, **options)
+        backbone: Any = timm.create_model(name, **options)
         self.backbone = backbone
-        for statistic in ("mean", "std"):
-            values = torch.tensor(backbone.pretrained_cfg[statistic])
-            self.register_buffer(statistic, values.view(-1, 1, 1) * 255)
+        theirs = load_pretrained(backbone, Path(weights)) if weights else None
+        usual = Normalisation(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+        for statistic, values in (normalisation or theirs or usual)._asdict().items():
+            self.register_buffer(statistic, torch.tensor(values).float().view(-1, 1, 1) * 255)
+
+    def tune_last(self, blocks: int) -> None:
+        """Freezes all but the last `blocks` that it uses: a ViT's blocks, or another's stages."""
+        names = [stage["module"] for stage in self.backbone.feature_info]
+        used = names[: self.stages[-1] + 1] if self.stages else names
+        if blocks < len(used):
+            # Modules are registered in the order in which they run.
+            order = [name for name, _ in self.backbone.named_modules()]
+            last = used[-blocks - 1]
+            end = max(n for n, name in enumerate(order) if f"{name}.".startswith(f"{last}."))
+            for name in order[: end + 1]:
+                for parameter in self.backbone.get_submodule(name).parameters(recurse=False):
+                    parameter.requires_grad = False
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 (image, height, width, RGB) -> (image, patch, channel)."""

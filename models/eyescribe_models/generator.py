@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eyescribe_models.attribution import AttentionMaps
-from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search, most_agreed, sample
+from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search, sample
 from eyescribe_models.inputs import PAD, Source
 from eyescribe_models.layers import Standardise, whole_float32
 
@@ -26,6 +26,10 @@ class Learner(nn.Module, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.standardise = None
+
+    def pooled(self, features: Tensor) -> Tensor:
+        """A record's (image, patch, channel) features as this model reads them."""
+        return features
 
     @abstractmethod
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
@@ -69,11 +73,9 @@ class Generator(Learner):
 
     @torch.inference_mode()
     @whole_float32()
-    def write_consensus(
-        self, source: Source, *, samples: int, recall_weight: float, max_length: int
-    ) -> list[list[int]]:
-        drawn = sample(self.start(source), source, count=samples, max_length=max_length)
-        return [most_agreed(texts, recall_weight) for texts in drawn]
+    def draw(self, source: Source, *, samples: int, max_length: int) -> list[list[list[int]]]:
+        """Several reports for each record, each without BOS and EOS."""
+        return sample(self.start(source), source, count=samples, max_length=max_length)
 
 
 def padded(reports: Sequence[Sequence[int]], source: Source) -> Tensor:

@@ -21,13 +21,26 @@ class Labeller(Learner):
         """Start each keyword at its share of the records, so that no step is spent learning it."""
         self.classify.bias.data.copy_(torch.tensor(shares).logit(eps=1e-4))
 
+    def evidence(self, source: Source) -> Tensor | None:
+        """Each patch's score, (record, patch, keyword), from a model that judges patches."""
+        return None
+
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        """Each target is the numbers of a record's keywords."""
         logits = self(source)
-        true = torch.zeros(logits.shape)
-        for record, keywords in zip(true, targets, strict=True):
-            record[list(keywords)] = 1
-        return F.binary_cross_entropy_with_logits(logits, true.to(logits), reduction="sum")
+        true, known = indicators(targets, logits)
+        return F.binary_cross_entropy_with_logits(logits, true, known, reduction="sum")
+
+
+def indicators(targets: Sequence[Sequence[int]], like: Tensor) -> tuple[Tensor, Tensor]:
+    """Whether each class is true, and whether that is known. Both are (record, class).
+
+    A target has the numbers of a record's true classes, and ~n for a class that is not known.
+    """
+    true, known = torch.zeros(like.shape), torch.ones(like.shape)
+    for record, target in enumerate(targets):
+        true[record, [n for n in target if n >= 0]] = 1
+        known[record, [~n for n in target if n < 0]] = 0
+    return true.to(like), known.to(like)
 
 
 class KeywordPredictor(Labeller):
@@ -59,11 +72,17 @@ class KeywordSpotter(Labeller):
         self.classify_patch = nn.Linear(width, classes, bias=False)
         self.classify = nn.Linear(2 * width, classes)
 
-    def forward(self, source: Source) -> Tensor:
+    def _patches(self, source: Source) -> Rows:
         patches = self.standardise(source.patches)
         # A channel is dropped from all of a record's patches, or its neighbours would fill in.
         patches = patches * self.dropout(torch.ones_like(patches[:, :1]))
-        rows = Rows(self.hidden(patches).relu(), source.present)
+        return Rows(self.hidden(patches).relu(), source.present)
+
+    def evidence(self, source: Source) -> Tensor:
+        return self.classify_patch(self._patches(source).values)
+
+    def forward(self, source: Source) -> Tensor:
+        rows = self._patches(source)
         real = rows.mask[..., None]
 
         # Each keyword weighs the patches in its own way: (record, patch, keyword).

@@ -17,6 +17,7 @@ class _Entry(NamedTuple):
     switches: tuple[str, ...] = ()
     """Those of the config's `keywords` and `flow` that it has."""
     writes: bool = True
+    decides: bool = False
 
 
 _BOTH, _FLOW = ("keywords", "flow"), ("flow",)
@@ -26,6 +27,12 @@ _MODELS = {
     "r2gen": _Entry("r2gen:R2Gen", switches=_BOTH),
     "base-mem": _Entry("cmn:BaseMem", switches=_BOTH),
     "cmn": _Entry("cmn:CMN", switches=_BOTH),
+    "findings-first": _Entry(
+        "findings_first:FindingsFirst", keywords=True, switches=_FLOW, decides=True
+    ),
+    "findings-head": _Entry(
+        "findings_first:FindingsHead", switches=_FLOW, writes=False, decides=True
+    ),
     "keyword-predictor": _Entry("keyword_predictors:KeywordPredictor", writes=False),
     "keyword-spotter": _Entry("keyword_predictors:KeywordSpotter", writes=False),
     "keyword-fusion": _Entry("keyword_fusion:KeywordFusion", keywords=True, switches=_FLOW),
@@ -48,6 +55,8 @@ class Traits(NamedTuple):
     """Reports. If not, it predicts keywords."""
     reads_keywords: bool
     reads_flow: bool
+    decides: bool
+    """It decides findings, with calibrated probabilities, before it writes anything."""
 
 
 def list_models() -> list[str]:
@@ -61,7 +70,7 @@ def traits_of(config: ModelConfig) -> Traits:
         if getattr(config, switch) and not always and switch not in entry.switches:
             able = ", ".join(name for name, other in _MODELS.items() if switch in other.switches)
             raise ValueError(f"{config.name} has no {switch} switch. These do: {able}")
-    return Traits(entry.writes, entry.keywords or config.keywords, config.flow)
+    return Traits(entry.writes, entry.keywords or config.keywords, config.flow, entry.decides)
 
 
 def module_of(config: ModelConfig) -> str:

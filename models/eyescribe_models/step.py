@@ -36,7 +36,7 @@ class TrainableModel(nn.Module):
     ) -> Tensor:
         """A record is its pixels if there is an encoder, else its features."""
         features = self.encoder.per_record(records) if self.encoder else records
-        return self.model.loss(Source.join(features, cues), targets)
+        return self.model.loss(Source.join([*map(self.model.pooled, features)], cues), targets)
 
 
 class Batch(NamedTuple):

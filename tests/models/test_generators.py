@@ -11,6 +11,7 @@ import torch
 
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.attribution import probabilities
+from eyescribe_models.decoding import most_agreed
 from eyescribe_models.generator import padded
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, PAD, SEP, UNK, Cues, Source
 from eyescribe_models.layers import GROWTH
@@ -112,7 +113,7 @@ def test_cached_decoding_equals_uncached(name):
 
 
 def consensus(model, source=SOURCE):
-    return model.write_consensus(source, samples=6, recall_weight=1.25, max_length=9)
+    return [most_agreed(texts, 1.25) for texts in model.draw(source, samples=6, max_length=9)]
 
 
 def test_a_consensus_is_learned_and_does_not_depend_on_its_batch(name):

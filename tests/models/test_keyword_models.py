@@ -26,7 +26,9 @@ def fit(model, targets, steps):
     return model
 
 
-@pytest.mark.parametrize("name", ["keyword-fusion", "keywords-only", "concat", "cmn", "r2gen"])
+@pytest.mark.parametrize(
+    "name", ["keyword-fusion", "keywords-only", "concat", "cmn", "r2gen", "findings-first"]
+)
 def test_the_order_of_keywords_changes_nothing(name):
     orders = [Cues([*a, SEP, *b, SEP, *c]) for a, b, c in permutations([[4, 5], [6], [7, 8, 9]])]
     source = Source.join(RECORDS[:1] * len(orders), orders)
@@ -34,7 +36,9 @@ def test_the_order_of_keywords_changes_nothing(name):
     torch.testing.assert_close(logits, logits[:1].expand_as(logits))
 
 
-predictors = pytest.mark.parametrize("name", ["keyword-predictor", "keyword-spotter"])
+predictors = pytest.mark.parametrize(
+    "name", ["keyword-predictor", "keyword-spotter", "findings-head"]
+)
 
 
 @predictors
@@ -100,3 +104,20 @@ def test_coatt_forgets_a_sentences_words_at_its_full_stop():
     assert not torch.allclose(*model(source, tokens)[:, -1])
     model.full_stops = [9]
     torch.testing.assert_close(*model(source, tokens)[:, -1])
+
+
+def test_coatt_tells_its_sentences_apart_though_its_topic_is_saturated():
+    model, stop = small("coatt"), 5
+    model.full_stops = [stop]
+    model.topic.bias.data.fill_(100)
+    model.topic.requires_grad_(False)
+    report = [4, stop, 6, stop, 7, stop]
+    fit(model, [[BOS, *report, EOS]] * 3, 80)
+    assert model.write(Source.join(RECORDS), width=1, max_length=12) == [report] * 3
+
+
+def test_a_coatt_of_format_1_loads_with_its_new_path_shut():
+    model, earlier = small("coatt"), small("coatt", 1).state_dict()
+    del earlier["reminder.weight"]
+    model.load_state_dict(earlier)
+    assert not model.reminder.weight.any()

@@ -10,6 +10,13 @@ from eyescribe_models.inputs import BOS, Source
 
 
 class CoAtt(Recurrent):
+    def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
+        super().__init__(config, channels, classes)
+        # Early training saturates the topic's tanh. Through it alone, every sentence of every
+        # record would be the same, and none the last. So the sentence's state reaches each word.
+        self.reminder = nn.Linear(config.width, config.width, bias=False)
+        self.register_load_state_dict_pre_hook(_from_format_1)
+
     def build(self, config: ModelConfig) -> None:
         width = config.width
         self.patch_attention = AdditiveAttention(width)
@@ -32,8 +39,9 @@ class CoAtt(Recurrent):
         if opens.any():
             opened = self._open_sentence(context, state)
             state = tuple(new.where(opens, old) for new, old in zip(opened, state, strict=True))
-        hidden, cell = self.word_cell(word, state[2:])
-        return hidden, (*state[:2], hidden, cell)
+        reminder = self.reminder(state[0])
+        hidden, cell = self.word_cell(word + reminder, state[2:])
+        return hidden + reminder, (*state[:2], hidden, cell)
 
     def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
         """It looks once for each sentence."""
@@ -53,3 +61,8 @@ class CoAtt(Recurrent):
         sentence = self.sentence_cell(both, state[:2])
         topic = self.topic(torch.cat([sentence[0], both], dim=-1)).tanh()
         return *sentence, *self.word_cell(topic)
+
+
+def _from_format_1(model: CoAtt, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Its weights lack the reminder. With zeros there, they write as they did."""
+    weights.setdefault(f"{prefix}reminder.weight", torch.zeros_like(model.reminder.weight))
