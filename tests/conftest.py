@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from eyescribe.settings import guard_this_process, tune_gc
 from eyescribe_data.reporting.pages import chinese_font
-from harness import SMALLER, Endpoint, Site
+from harness import BEST, SMALLER, Endpoint, Site
 
 guard_this_process()
 tune_gc()
@@ -145,6 +145,12 @@ def fusion_settings(desk):
 def fused(desk, eyes, fusion_settings):
     flags = "--data", "eyes", *(f"--set={s}" for s in fusion_settings)
     return desk.champion("fused", "keyword-fusion-cpu", *flags, "--set=model.layers=1")
+
+
+@pytest.fixture(scope="session")
+def decided(desk, eyes):
+    """`best-cpu`, made small."""
+    return desk.champion("decided", *BEST, "--data", "eyes")
 
 
 @pytest.fixture(scope="session")

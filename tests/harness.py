@@ -49,6 +49,12 @@ SMALLER = ["model.width=32", "model.feedforward=32", "encoder.image_size=96", "t
 SMALLER += ["text.max_length=30", "text.cut=true"]
 SMALLER += ["train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
 """Makes a preset small, with the encoder of `TINY`, whose features are cached."""
+BEST = ["encoder={name: resnet18.a1_in1k, frozen: true, image_size: 96}", "model.patch_grid=2"]
+BEST += ["model.width=32", "model.feedforward=32", "model.layers=1", "predictor.feedforward=32"]
+BEST += ["text.min_count=1", "train.min_steps=4", "train.epochs=5", "decoding.samples=4"]
+BEST += ["optimizer.learning_rate=0.01", "optimizer.averaging=0.7", "predictor.epochs=5"]
+BEST = ["best-cpu", *(f"--set={setting}" for setting in BEST)]
+"""The arguments that train a small `best-cpu` on that encoder."""
 
 
 @cache

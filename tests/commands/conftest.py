@@ -37,7 +37,7 @@ async def serve(settings, options, listener, started):
 
 
 @pytest.fixture(scope="module")
-def service(desk, trained, fused, remembering, endpoint_at):
+def service(desk, trained, fused, remembering, decided, endpoint_at):
     options = Service(upload_mib=2, queue=4, megapixels=4, corrections=str(desk.folder / "saved"))
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
         serving = thread.submit(

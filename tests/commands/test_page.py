@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import encode
 from harness import as_dicom
 
@@ -35,7 +36,6 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     drop(page, {"scan.dcm": as_dicom(images[0]), "<i>notes</i>": b"text"})
     first, report = service.post(images[:1], "fused").json(), page.get_by_label("Your version")
     expect(report).to_have_value(first["report"])
-    expect(page.locator("#words")).to_have_text(first["report"])
     expect(page.locator("#error")).to_contain_text("<i>notes</i>: This file is damaged")
     ranked = [each["keyword"] for each in first["predicted_keywords"]]
     expect(page.locator("#chips li")).to_contain_text([k for k in ranked if k in first["keywords"]])
@@ -52,19 +52,14 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     keywords = page.locator("#chips li").evaluate_all("chips => chips.map(chip => chip.keyword)")
     assert {"<img src=x>", keyword} <= set(keywords) and best not in keywords
     second = service.post(
-        images[:1], "fused", keywords=",".join(keywords), flow=",,,4.5,,,,,", explain=True
+        images[:1], "fused", keywords=",".join(keywords), flow=",,,4.5,,,,,"
     ).json()
     missing = re.compile("are missing: Ophthalmic artery PSV, ")  # in the form's own labels
-    expect(page.locator("#warnings li")).to_have_text([*second["warnings"][:-1], missing])
+    warnings = [missing if "are missing" in text else text for text in second["warnings"]]
+    expect(page.locator("#warnings li")).to_have_text(warnings)
     expect(report).to_have_value(second["report"])
     assert page.locator("img").count() == 1
 
-    page.locator("#words span").nth(2).hover()
-    pixels = page.evaluate(
-        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 3, 3).data]"
-    )
-    weights = np.ravel(second["explanation"]["words"][2]["patches"])
-    assert pixels[3::4] == pytest.approx(255 * 0.7 * weights / weights.max(), abs=1)
     page.screenshot(path=tmp_path / "english.png", full_page=True)
 
     edited = "左眼玻璃体<b>混浊</b>。\n复查。"
@@ -80,8 +75,9 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     expect(page.locator("#warnings")).to_contain_text("不认识这些关键词：<img src=x>")
     page.get_by_text("保存以用于再训练").click()
     page.get_by_label("患者编号").fill("p-17")
-    page.get_by_label("眼别").select_option("left")
-    page.get_by_label("以上关键词正确").check()
+    with page.expect_response("**/reports"):
+        page.get_by_label("眼别").select_option("left")
+    page.get_by_label("以上关键词或所见正确").check()
     page.get_by_role("button", name="保存", exact=True).click()
     expect(page.locator("#done")).to_contain_text("已保存。")
     page.screenshot(path=tmp_path / "chinese.png", full_page=True)
@@ -97,6 +93,57 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     expect(page.get_by_text("Write Report")).to_be_visible()
     assert faults == []
     assert all(url.removeprefix("blob:").startswith((service.url, "data:")) for url in requested)
+
+
+def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(service, images, page):
+    page.goto(service.url)
+    page.get_by_label("Model").first.select_option("decided")
+    drop(page, {"scan.jpg": images[0]})
+    first, report = (
+        service.post(images[:1], "decided", evidence=True).json(),
+        page.locator("#report"),
+    )
+    expect(report).to_have_value(first["report"])
+    rows = page.locator(".findings li")
+    expect(rows).to_have_count(len(first["findings"]))
+    for finding in first["findings"]:
+        row = rows.filter(has=page.get_by_text(finding["finding"], exact=True))
+        assert row.locator("input").is_checked() == finding["stated"]
+        assert row.locator("mark").count() == finding["check"]
+
+    rows.first.hover()
+    alphas = (
+        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 32, 32).data]"
+    )
+    assert page.evaluate(alphas)[3::4] == pytest.approx(
+        255 * 0.7 * np.ravel(first["evidence"][0]["map"]), abs=1
+    )
+
+    page.locator("#more summary").click()
+    read = load_lexicon(None).reader("zh")
+    for name, rival in (("玻璃体混浊", "玻璃体轻度混浊"), ("玻璃体轻度混浊", "玻璃体混浊")):
+        page.get_by_label(name, exact=True).check()
+        expect(report).to_have_value(re.compile(name))
+        expect(report).not_to_have_value(re.compile(rival))
+    page.get_by_label("玻璃体轻度混浊", exact=True).uncheck()
+    expect(report).not_to_have_value(re.compile("混浊"))
+    ticked = page.locator(".findings li:has(:checked)").evaluate_all(
+        "rows => rows.map(r => r.finding)"
+    )
+    assert read(report.input_value()).keys() == set(ticked)
+
+    page.select_option("#eye", "right")
+    expect(report).to_have_value(re.compile("右眼"))
+    report.fill("[眼别]：大小约[大小]。")
+    expect(page.locator("#copy")).to_be_disabled()
+    refused = service.post(images[:1], "decided", "corrections", report=report.input_value())
+    assert (refused.status_code, refused.json()["code"]) == (422, "blank")
+    page.get_by_placeholder("[眼别]").focus()
+    for value in ("右眼", "3 mm"):
+        page.keyboard.type(value)
+        page.keyboard.press("Enter")
+    expect(report).to_have_value("右眼：大小约3 mm。")
+    expect(page.locator("#copy")).to_be_focused()
 
 
 class Clinician:
@@ -259,9 +306,6 @@ def test_nothing_covers_the_image_and_the_draft_is_one_tab_stop(doctor, page):
         box = page.locator(part).bounding_box()
         assert box["y"] + box["height"] <= image["y"]
     page.focus("#write")
-    for key in ("Tab", "ArrowRight", "ArrowRight"):
-        page.keyboard.press(key)
-    expect(page.locator("#words span").nth(1)).to_have_class("shown")
     page.keyboard.press("Tab")
     expect(doctor.report).to_be_focused()
 

@@ -70,7 +70,7 @@ def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(desk, tr
 def test_evaluation_repeats_validation_and_adds_the_controls(desk, trained):
     result = desk.json("evaluate", trained["run_id"], "--data", "eyes", "--split", "val")
     rows = result["rows"]
-    assert list(rows) == ["model", "constant", "retrieval", "shuffled_images"]
+    assert list(rows) == ["model", "constant", "constant_findings", "retrieval", "shuffled_images"]
     assert {key: rows["model"][key] for key in trained["val"]} == pytest.approx(trained["val"])
     assert (rows["model"]["meteor"] is None) == (shutil.which("java") is None)
     assert rows["constant"]["bleu4"] == pytest.approx(trained["constant_val_bleu4"])

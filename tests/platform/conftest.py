@@ -17,7 +17,8 @@ from eyescribe.inference.bundle import (
     FlowStatistics,
     TrainingData,
 )
-from eyescribe.inference.predictor import Model, Tagger, Vocabulary, Writer
+from eyescribe.inference.predictor import Model, Vocabulary, Writer
+from eyescribe.inference.tagging import Tagger
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.registry.models import Registry
 from eyescribe.scoring.keywords import KnownKeywords
@@ -73,7 +74,8 @@ class Lab:
             writer = Writer(metadata)
             modules[GENERATOR], classes = writer.model, writer.vocabulary.ids
         if metadata.keywords:
-            modules[KEYWORD_PREDICTOR] = Tagger(metadata).model
+            known, modules[KEYWORD_PREDICTOR] = metadata.keywords, Tagger(metadata).model
+            modules[KEYWORD_PREDICTOR].expect([count / known.records for count in known.counts])
         if not recipe.traits.writes:
             classes = {phrase: n for n, phrase in enumerate(metadata.keywords.phrases)}
         if says:

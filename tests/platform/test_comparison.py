@@ -37,7 +37,8 @@ def judged(lab):
 def test_seeds_give_rows_a_mean_and_a_spread(judged):
     [table] = judged.comparison.tables
     assert [row.name for row in table.rows[1:]] == [
-        *("F (predicted keywords)", "F (expert keywords)", "Constant report", "Retrieval"),
+        *("F (predicted keywords)", "F (expert keywords)", "Constant report"),
+        *("Constant findings", "Retrieval"),
         "F (expert keywords), images shuffled",
     ]
     row, _, subject = table.rows[:3]

@@ -3,14 +3,18 @@ import pytest
 from PIL import Image
 
 from eyescribe.explanation.attention import explain
+from eyescribe.explanation.evidence import evidence_of
 from eyescribe.explanation.figure import draw
-from eyescribe.explanation.measures import measure, naming, outcomes, target_of
+from eyescribe.explanation.measures import measure, naming
+from eyescribe.explanation.pointing import Target, in_boxes, in_masks, outcomes
 from eyescribe.inference.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.images import encode, regions
 from eyescribe_data.record import Box
 from eyescribe_data.text import Tokenizer
 
+WHOLE = (0, 0, 1, 1)
 KEYWORDS = ["视网膜脱离", "玻璃体 $\\bad$"]
 
 
@@ -39,7 +43,8 @@ def test_each_word_has_a_map_of_each_image_and_weights_by_name(explained):
 @pytest.mark.usefixtures("font")
 @pytest.mark.filterwarnings("error:Glyph")
 def test_the_figure_has_every_glyph_and_takes_text_as_text(explained, tmp_path):
-    draw(*explained, "模型", tmp_path / "figure.png")
+    evidence = evidence_of(KEYWORDS, np.ones(2), np.ones((2, 2, 3, 3)), [WHOLE] * 2)
+    draw(explained[0], evidence, explained[1], ["模型"], False, tmp_path / "figure.png")
     assert Image.open(tmp_path / "figure.png").width > 1000
 
 
@@ -61,10 +66,10 @@ def test_measures_count_every_word_and_every_box(lab):
 
 def target(row, column, left):
     """On a 4 × 4 grid over the second image, which is 400 wide and 200 high."""
-    maps = np.zeros((2, 2, 4, 4))
-    maps[0, 0, 3, 3], maps[1, 1, row, column] = 2, 1
+    scores = np.zeros((2, 4, 4))
+    scores[1, row, column] = 1
     box = Box(image=1, finding="mass", left=left, right=left + 200, top=0, bottom=50)
-    return target_of([box], [(10, 10), (400, 200)], maps, words=[1])
+    return Target.of("mass", in_boxes([box], [(10, 10), (400, 200)], [WHOLE] * 2, 4), scores)
 
 
 def test_pointing_tells_a_following_gaze_from_a_fixed_one():
@@ -83,3 +88,22 @@ def test_a_findings_words_are_found_however_they_are_cut():
     ]
     tokens = ["a", "choroidal", "mass", "or", "choroidal", "fold"]
     assert naming(tokens, ["Choroidal mass"], Tokenizer("en").split) == [1, 2]
+
+
+def test_evidence_boxes_and_masks_lie_on_the_original_image_though_its_margins_were_trimmed():
+    pixels, lesion = np.zeros((2, 100, 200), np.uint8)
+    pixels[:, 50:150], lesion[30:34, 130:134] = 200, 1
+    [region] = regions([encode(Image.fromarray(pixels))], trim=True)
+    assert region == (0.25, 0, 0.75, 1)
+    scores = np.zeros((1, 1, 4, 4))
+    scores[0, 0, 1, 3] = 5
+    [evidence] = evidence_of(["drusen"], np.array([0.7]), scores, [region])
+    assert (evidence.peak.x * 200, evidence.peak.y * 100) == (137.5, 37.5)
+    rows, columns = np.nonzero(np.array(evidence.map[0]) == 1)
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (8, 15, 20, 23)
+    assert not np.array(evidence.map[0])[:, :8].any()
+
+    box = Box(image=0, finding="drusen", left=130, right=145, top=30, bottom=40)
+    mask = encode(Image.fromarray(lesion))
+    for inside in (in_boxes([box], [(200, 100)], [region], 4), in_masks([mask], [region], 4)):
+        assert np.argwhere(inside).tolist() == [[0, 1, 3]]

@@ -54,7 +54,7 @@ def test_the_finding_that_only_flow_shows_needs_flow(flow, low, high):
 
     writer.model.eval()
     source = writer.source([features[n] for n in held_out], [cues[n] for n in held_out])
-    written = [*map(writer.text, writer.write_ids(source))]
+    written = [*map(writer.text, writer.model.write(source, width=1, max_length=150))]
     find = load_lexicon("ultrasound").finder("en")
     assert sum("Impression:" in report for report in written) == len(written)
     said = np.array([Finding.LOW_FLOW in find(report) for report in written])

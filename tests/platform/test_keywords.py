@@ -23,7 +23,8 @@ def test_the_scores_equal_scikit_learns():
     present = rng.random((60, 4)) < 0.4  # the fourth is a keyword that training never saw
     probabilities = (rng.random((60, 3)) * 0.7 + present[:, :3] * 0.3).round(1)  # with ties
     true = [[phrase for phrase, has in zip("abcd", row, strict=True) if has] for row in present]
-    for threshold, scores in score_keywords(probabilities, true, KNOWN, [0.2, 0.7]).items():
+    selections = {threshold: select(probabilities, threshold) for threshold in (0.2, 0.7)}
+    for threshold, scores in score_keywords(probabilities, true, KNOWN, selections).items():
         chosen = np.pad(select(probabilities, threshold), [(0, 0), (0, 1)])
         expected = precision_recall_fscore_support(present, chosen, average="micro")[:3]
         assert [scores[k] for k in ("precision", "recall", "micro_f1")] == pytest.approx(expected)

@@ -16,6 +16,8 @@ from eyescribe.registry.promotion import ChampionHistory, find_candidate, promot
 from eyescribe.registry.references import find_model
 from eyescribe.tracking.layout import Outcome
 from eyescribe_data import InputError
+from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import load_lexicon
 
 PERFECT, HALF = ("cmn-cpu",), ("cmn-cpu", "text.max_length=6")
 
@@ -199,3 +201,35 @@ def test_a_wrong_name_is_explained(shelf, reference, message):
     shelf.register("one")
     with pytest.raises(InputError, match=message):
         promoted(shelf, reference)
+
+
+@pytest.fixture(scope="module")
+def urgent(lab):
+    """Its reports overlap most with 玻璃体, and their one finding is urgent."""
+    report = "玻璃体" * 12 + "。视网膜脱离"
+    scored = [
+        replace(r, split="val", patient_id=r.id, report=report, keywords=[])
+        for r in lab.records[12:]
+    ]
+    return lab.add("urgent", lab.records[:12] + scored)
+
+
+def test_better_overlap_does_not_excuse_more_urgent_misses(shelf, urgent):
+    shelf.register("urgent", says="视网膜脱离")
+    shelf.register("urgent", says="玻璃体")
+    with pytest.raises(InputError, match="more urgent findings than the champion: 20 against 0"):
+        promoted(shelf, "urgent", "urgent")
+    verdict = promoted(shelf, "urgent", "urgent", force=True)[1]
+    assert (verdict.metric, len(verdict.objections), verdict.gain.value > 0) == ("bleu4", 1, True)
+
+
+def test_a_champion_that_was_chosen_by_findings_is_defended_by_them(shelf, urgent):
+    bundle = shelf.register("finder", says="视网膜脱离")
+    labels = LabelScheme.of([], "zh", load_lexicon(None))
+    metadata = read_metadata(bundle).model_copy(update={"labels": labels, "by_findings": True})
+    (bundle / METADATA).write_text(metadata.model_dump_json(), encoding="utf-8")
+    shelf.register("finder", says="玻璃体")
+    with pytest.raises(
+        InputError, match=r"worse than the champion: validation finding F1 0\.0000 against 1"
+    ):
+        promoted(shelf, "finder", "urgent")

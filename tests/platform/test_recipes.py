@@ -24,7 +24,8 @@ def test_every_preset_loads_under_its_own_name():
 
 def test_every_model_has_a_published_and_a_small_recipe():
     for name in list_models():
-        assert load_recipe(name).model.name == load_recipe(f"{name}-cpu").model.name == name
+        presets = ("best-gpu", "best-cpu") if name == "findings-first" else (name, f"{name}-cpu")
+        assert [load_recipe(preset).model.name for preset in presets] == [name, name]
 
 
 def test_keywords_need_a_frozen_encoder():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from eyescribe.inference.predictor import Vocabulary
 from eyescribe.recipes.loading import load_recipe, vary
 from eyescribe.training.batches import Schedule
-from eyescribe.training.plan import Example
+from eyescribe.training.plan import Example, TrainingPlan
 from eyescribe_models.inputs import BOS, EOS, UNK
 
 RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
@@ -16,6 +16,7 @@ RECIPE = load_recipe("cmn-cpu", ["train.batch_size=5", "decoding.batch_size=3"])
 def test_any_number_of_workers_shares_the_same_batches(lengths, validation, workers):
     plan = SimpleNamespace(
         recipe=RECIPE,
+        batch_size=5,
         training=[Example(row, [], terms) for row, terms in enumerate(lengths)],
         validation=[SimpleNamespace(row=100 + n) for n in range(validation)],
     )
@@ -33,10 +34,18 @@ def test_any_number_of_workers_shares_the_same_batches(lengths, validation, work
 def test_batches_change_with_the_seed_and_the_epoch():
     def steps(seed=0, epoch=1):
         recipe = vary(RECIPE, {"train.seed": seed})
-        plan = SimpleNamespace(recipe=recipe, training=[Example(0, [], 1)] * 50, validation=[])
+        plan = SimpleNamespace(
+            recipe=recipe, batch_size=5, training=[Example(0, [], 1)] * 50, validation=[]
+        )
         return Schedule(plan, 0, 1).steps(epoch)
 
     assert steps(seed=1) != steps() == steps() != steps(epoch=2)
+
+
+def test_batches_shrink_only_where_an_epoch_would_have_too_few_steps():
+    metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_steps": 10}))
+    plans = (TrainingPlan(metadata, None, None, None, [None] * n) for n in (3, 30, 300))
+    assert [plan.batch_size for plan in plans] == [1, 3, 5]
 
 
 def test_the_vocabulary_drops_rare_words_and_a_cut_report_does_not_end():

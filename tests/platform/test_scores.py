@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,9 +12,10 @@ from scipy.stats import binomtest, permutation_test
 from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
 from eyescribe.scoring.bootstrap import Bootstrap, holm, mean_tally
 from eyescribe.scoring.display import number
+from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.overlap import characters, overlap, score, tokenised
 from eyescribe.scoring.report_files import read_parallel
-from eyescribe.scoring.scorer import Scorer, Tokens, Truth
+from eyescribe.scoring.scorer import Reports, Scorer, Tokens, Truth
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.text import Tokenizer
@@ -28,12 +31,17 @@ def texts(least):
     return st.lists(st.sampled_from("abc"), min_size=least, max_size=9).map(" ".join)
 
 
+def findings_of(true, language="en", eyes=()):
+    lexicon = load_lexicon(None)
+    return TrueFindings(lexicon, language, [*map(lexicon.reader(language), true)], eyes)
+
+
 def scored(written, true, language="en"):
     tokenizer, ids = Tokenizer(language), [f"r{n}" for n in range(len(true))]
     truth = Truth(ids, ids, true, [[text] for text in true])
     tokens = Tokens.words(tokenizer), Tokens.characters_of(tokenizer)
-    scorer = Scorer(truth, language, load_lexicon(None), *tokens, meteor=False)
-    return scorer.score({"": written})[""], scorer.warnings
+    scorer = Scorer(truth, findings_of(true, language), *tokens, meteor=False)
+    return scorer.score({"": Reports.of(written)})[""], scorer.warnings
 
 
 @given(st.lists(st.tuples(texts(0), st.lists(texts(1), min_size=1, max_size=3)), min_size=1))
@@ -94,11 +102,39 @@ def test_findings_count_sides_and_list_urgent_misses_and_inventions():
     assert (detachment.precision, detachment.recall, detachment.f1) == pytest.approx(
         (1 / 2, 1 / 3, 2 / 5)
     )
-    assert (drusen.precision, drusen.recall, drusen.urgent) == (0.5, 0.5, False)
-    assert (result.row["finding_f1"], result.row["finding_f1_any_side"]) == (4 / 9, 6 / 9)
+    assert (drusen.precision, drusen.recall, drusen.urgent) == (0.25, 0.25, False)
+    assert (drusen.no_side, drusen.sensitivity, drusen.specificity) == (1, 0.5, 0.5)
+    assert result.row["finding_macro_f1"] == pytest.approx((4 / 5 + 2 / 4) / 2)
+    assert (result.row["finding_f1"], result.row["finding_f1_any_side"]) == (3 / 9, 6 / 9)
     misses = [(miss.id, miss.how) for miss in result.clinical.urgent_misses]
     assert misses == [("r1", "wrong side"), ("r2", "not stated")]
     assert [(claim.id, claim.kind) for claim in result.clinical.invented] == [("r3", "sex")]
+
+
+def test_leaving_out_the_eye_earns_half_and_naming_both_earns_nothing():
+    true = findings_of(["Drusen OS."])
+    drafts = ["Drusen OS.", "Drusen.", "[eye]: drusen.", "Drusen OD.", "Drusen OU."]
+    assert [true.scores([draft])["finding_f1"] for draft in drafts] == [1, 0.5, 0.5, 0, 0]
+
+
+def test_a_record_of_one_eye_is_scored_on_that_eye():
+    true = findings_of(["Drusen OU. PVD OD."], eyes=["left"])
+    drafts = ["Drusen OS.", "Drusen OU. PVD OD.", "Left eye: drusen, PVD."]
+    assert [true.scores([draft])["finding_f1"] for draft in drafts] == [1, 1, 2 / 3]
+
+
+def test_no_blind_answer_beats_the_constant_findings():
+    reports = ["PVD OS, drusen OS.", "PVD OS.", "PVD OD, drusen OS.", "Glaucoma OS.", "Clear."]
+    true, names = findings_of(reports), ["PVD", "drusen", "glaucoma"]
+    best = true.scores([true.best_blind()(None)] * 5)["finding_f1"]
+    every = (
+        f"{side} {', '.join(chosen)}."
+        for side in ("", "OS:", "OD:", "OU:")
+        for count in range(4)
+        for chosen in combinations(names, count)
+    )
+    assert best == max(true.scores([text] * 5)["finding_f1"] for text in every) == 0.5
+    assert true.best_blind()("right").startswith("Right eye. ")
 
 
 def test_a_lexicon_for_other_reports_gives_no_score_rather_than_zero():

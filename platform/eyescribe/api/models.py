@@ -12,7 +12,7 @@ from eyescribe.api.calls import checked, open_settings
 from eyescribe.cluster.connect import connect, has_cluster
 from eyescribe.comparison.destination import Destination
 from eyescribe.comparison.formats import digest, method, warnings_of
-from eyescribe.comparison.plan import Origin, check, plan
+from eyescribe.comparison.plan import Origin, check, plan, shared_lexicon
 from eyescribe.comparison.results import Comparison
 from eyescribe.data.datasets import open_dataset
 from eyescribe.evaluation.results import Evaluation
@@ -28,7 +28,7 @@ from eyescribe_data.images import AnyImage
 from eyescribe_data.record import Split
 
 if TYPE_CHECKING:
-    from eyescribe.inference.predictor import Prediction
+    from eyescribe.inference.prediction import Prediction
 
 
 class Predictor:
@@ -48,17 +48,18 @@ class Predictor:
         self,
         images: AnyImage | Sequence[AnyImage],
         *,
+        eye: str | None = None,
         keywords: str | Sequence[str] = (),
         flow: Mapping[str, float | None] | None = None,
         anyway: bool = False,
     ) -> "Prediction":
         """For one record. Each image is a path, a file's bytes, a Pillow image or an array.
 
-        Without `keywords`, a model that reads them predicts them. `flow` has any of `oa_psv` …
-        `pca_ri`. Without `anyway`, an image that is unlike the training images gets no report,
-        and more images than a training record had are refused.
+        `eye` is left or right. Without `keywords`, a model that reads keywords or findings predicts
+        them. `flow` has any of `oa_psv` … `pca_ri`. Without `anyway`, an image that is unlike the
+        training images gets no report, and more images than a training record had are refused.
         """
-        return self._model.predict(images, keywords, flow, anyway)
+        return self._model.predict(images, keywords, flow, anyway, eye)
 
 
 @checked
@@ -72,11 +73,12 @@ def evaluate(
     meteor: bool = True,
     workers: PositiveInt | None = None,
 ) -> Evaluation:
-    """Score a model beside a constant report, retrieval and shuffled images."""
+    """Score a model beside constant answers, retrieval and shuffled images."""
     settings = open_settings()
     dataset, folder = open_dataset(settings.datasets, data), find_bundle(str(model), settings)
-    dataset = for_scoring(dataset, read_metadata(folder), split)
-    options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
+    dataset = for_scoring(dataset, metadata := read_metadata(folder), split)
+    named = str(lexicon) if lexicon else None
+    options = ScoringOptions.of(dataset, split, named, meteor, metadata.labels)
     from eyescribe.evaluation.batch import open_reader
     from eyescribe.evaluation.evaluate import score_model
 
@@ -123,6 +125,8 @@ def compare(
     tables = plan(named, overrides or (), str(seeds) if isinstance(seeds, int) else seeds, settings)
     dataset = open_dataset(settings.datasets, data)
     options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
+    if not lexicon and (own := shared_lexicon(tables)):
+        options = replace(options, lexicon=own)
     check(tables, dataset, split)
     rows = [(row.name, [*map(_identity, row.origins)]) for t in tables for row in t.contenders]
     question = rows, dataset.manifest.fingerprint, split
@@ -157,6 +161,8 @@ class PromotionResult(Result):
     metric: str | None
     scores: dict[str, float]
     """On validation, for `candidate`, `champion` and `constant`."""
+    urgent_misses: dict[str, int]
+    """How many urgent findings each of the first two missed there."""
     gain: Difference | None
     objections: list[str]
     """What `force` overruled."""

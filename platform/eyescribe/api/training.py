@@ -16,7 +16,7 @@ from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Sweep, load_sweep
 from eyescribe.registry.references import default_name, find_bundle
 from eyescribe.scoring.display import Part, Result, TextTable
-from eyescribe.scoring.objective import BLEU4, MICRO_F1, OBJECTIVES
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, OBJECTIVES
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Figures
 from eyescribe.training.resume import Unfinished
@@ -53,6 +53,7 @@ class TrainedModel(Result):
     val_derived_keywords: Figures | None
     constant_val_bleu4: float | None
     constant_val_micro_f1: float | None
+    constant_val_finding_f1: float | None
     threshold: float | None
     inherited_share: float | None
     word_vector_share: float | None
@@ -61,13 +62,21 @@ class TrainedModel(Result):
 
     def parts(self) -> list[Part]:
         objective, how = OBJECTIVES[self.objective], ""
-        if self.threshold is not None:
-            how = " with predicted keywords" * (objective is BLEU4) + f" at τ {self.threshold}"
-        constant = self.constant_val_bleu4 or self.constant_val_micro_f1 or 0
+        if self.threshold is not None and "unmended" not in self.val:
+            how = (
+                " with predicted keywords" * (objective is not MICRO_F1) + f" at τ {self.threshold}"
+            )
+        constant = getattr(self, f"constant_val_{objective.key}")
         lines: list[Part] = [
             f"Validation {objective.label}{how}: {objective.of(self.val):.3f} at epoch "
             f"{self.best_epoch} ({objective.constant}: {constant:.3f})"
         ]
+        if objective is FINDING_F1:
+            lines.append(
+                f"On any side: {self.val['finding_f1_any_side']:.3f}, macro-F1 "
+                f"{self.val['finding_macro_f1']:.3f}. BLEU-4: {self.val['bleu4']:.3f} "
+                f"({BLEU4.constant}: {self.constant_val_bleu4:.3f})"
+            )
         aided = {"expert": self.val_expert_keywords, "derived": self.val_derived_keywords}
         lines += [f"With {k} keywords: {objective.of(own):.3f}" for k, own in aided.items() if own]
         lines.append(f"Bundle: {self.model}")
@@ -96,6 +105,7 @@ class SweepResult(TrainedModel):
         columns = {"outcome": "Outcome", "epochs": "Epochs"}
         columns |= {} if self.threshold is None else {"threshold": "τ"}
         columns[f"val_{self.objective}"] = f"Val {OBJECTIVES[self.objective].label}"
+        columns |= {"val_bleu4": "Val BLEU-4"} if self.objective == FINDING_F1.key else {}
         keys = [key.rpartition(".")[2] for key in self.trials[0]["params"]]
         rows = [[t["name"], *t["params"].values(), *map(t.get, columns)] for t in self.trials]
         [winner] = (trial["name"] for trial in self.trials if trial["run_id"] == self.winner)
@@ -168,7 +178,7 @@ def open_for_training(settings: Settings, data: str, recipe: Recipe, name: str |
         check_name(name)
     dataset = for_training(open_dataset(settings.datasets, data), recipe)
     training, validation = (len(scored(dataset, recipe, split)) for split in ("train", "val"))
-    derived = ", with keywords derived from the reports" if dataset.lexicon else ""
+    derived = ", with keywords derived from the reports" * bool(dataset.lexicon)
     log.info(f"{dataset.manifest.label}: {training} training, {validation} validation{derived}")
     return dataset
 
@@ -191,8 +201,9 @@ def sweep_and_register(
             "params": {key: flatten(run.plan.recipe)[key] for key in sweep.search.space},
             "outcome": str(run.outcome),
             "epochs": len(run.epochs),
-            f"val_{run.plan.objective.key}": run.score if best else None,
         }
+        for key in filter(None, (run.plan.objective.key, run.plan.objective.then)):
+            trial[f"val_{key}"] = best and best.scores[key]
         trial |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
         trials.append(trial)
     delivered = vars(replace(winner, run_id=finished.run_id))
@@ -223,7 +234,8 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         val_left_out=len(run.experiment.dataset.seen),
         val_expert_keywords=validation.with_own_keywords if origin == "expert" else None,
         val_derived_keywords=validation.with_own_keywords if origin == "derived" else None,
-        constant_val_bleu4=plan.constant if plan.objective is BLEU4 else None,
+        constant_val_bleu4=plan.constant_bleu4,
+        constant_val_finding_f1=plan.constant if plan.objective is FINDING_F1 else None,
         constant_val_micro_f1=plan.constant if plan.objective is MICRO_F1 else None,
         threshold=validation.threshold,
         inherited_share=plan.coverage.get("inherited_share"),

@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from eyescribe.cli import datasets, demo, predicting, scoring, services, studying, training
+from eyescribe.cli import (
+    datasets,
+    demo,
+    explaining,
+    predicting,
+    scoring,
+    services,
+    studying,
+    training,
+)
 
 app = typer.Typer(
     help="Train, compare and serve models that write ophthalmic reports.",
@@ -25,9 +34,10 @@ app.command()(training.train)
 app.command()(training.tune)
 app.command()(scoring.evaluate)
 app.command()(scoring.score)
+app.command()(scoring.findings)
 app.command()(predicting.predict)
 app.command()(scoring.compare)
-app.command()(predicting.explain)
+app.command()(explaining.explain)
 app.add_typer(studying.app, name="study")
 app.command()(services.serve)
 app.command()(services.deploy)

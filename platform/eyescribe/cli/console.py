@@ -32,7 +32,9 @@ Assignments = Annotated[
 ]
 LexiconName = Annotated[
     str | None,
-    typer.Option("--lexicon", help="fundus, ultrasound or a .yaml file. By default the first two."),
+    typer.Option(
+        "--lexicon", help="fundus, ultrasound or a .yaml file. Else the model's, or those two."
+    ),
 ]
 Encoding = Annotated[str, typer.Option(help="Of text files, such as gbk.")]
 Workers = Annotated[

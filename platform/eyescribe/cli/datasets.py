@@ -235,6 +235,10 @@ def _tables(found: "Statistics") -> list[Any]:
     if common := found.common_findings():
         rows = [[n, c, f"{c / found.records:.1%}", bar(c, common[0][1])] for n, c in common]
         tables.append(TextTable([f"Finding ({found.findings_from})", "Records", "Share", ""], rows))
+    if unread := found.unread_clauses:
+        tables.append(
+            TextTable(["Commonest clauses with no finding read", "Times"], unread.items())
+        )
     if lengths := found.report_tokens:
         rows = [[name, count, bar(count, max(lengths.counts))] for name, count in lengths.bins()]
         tables.append(TextTable(["Tokens in a report", "Reports", ""], rows))

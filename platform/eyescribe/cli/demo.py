@@ -70,7 +70,7 @@ def demo(
         response = requests.post(
             f"{url}/v1/models/{name}/reports",
             files={"image": scan.read_bytes()},
-            data={"flow": json.dumps(entry.flow)},
+            data={"flow": json.dumps(entry.flow), "eye": entry.eye},
             headers={"Authorization": f"Bearer {os.environ.get(TOKEN_VARIABLE, 'none').strip()}"},
             timeout=REQUEST_TIMEOUT_S,
         )
@@ -88,7 +88,7 @@ def demo(
             },
             f"The endpoint's report for the first test scan, {entry.id}:",
             TextTable(["Generated", "True"], [list(sample.values())]),
-            f"From the scan's blood flow and its predicted keywords: {', '.join(keywords)}",
+            f"Its findings, from the scan and its blood flow: {', '.join(keywords)}",
             f"MLflow:   {mlflow_url}",
             f"Page:     {url}",
             curl_example(url, name, str(scan)),

@@ -1,4 +1,4 @@
-"""`evaluate`, `compare` and `score`."""
+"""`evaluate`, `compare`, `score` and `findings`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +18,7 @@ from eyescribe.cli.console import (
     Workers,
     command,
 )
+from eyescribe.scoring.display import TextTable
 
 Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and about 15 s to start.")]
 
@@ -69,9 +70,10 @@ def score(
     """Score text files."""
     with command(as_json) as output:
         from eyescribe.evaluation.results import finding_tables, score_table
+        from eyescribe.scoring.findings import TrueFindings
         from eyescribe.scoring.overlap import characters
         from eyescribe.scoring.report_files import read_parallel
-        from eyescribe.scoring.scorer import Scorer, Tokens, Truth, intervals_of
+        from eyescribe.scoring.scorer import Reports, Scorer, Tokens, Truth, intervals_of
         from eyescribe_data.findings.lexicon import load_lexicon
         from eyescribe_data.text import Tokenizer, language_of, read_dictionary
 
@@ -89,8 +91,10 @@ def score(
         also = choices["chars"] if language == "zh" and tokens != "chars" else None
         lines = [f"line {n}" for n, _ in enumerate(written, 1)]
         truth = Truth(lines, lines, [texts[0] for texts in true], true)
-        scorer = Scorer(truth, language, load_lexicon(lexicon), chosen, also, meteor)
-        [scored] = scorer.score({"": written}).values()
+        loaded = load_lexicon(lexicon)
+        findings = TrueFindings(loaded, language, [*map(loaded.reader(language), truth.reports)])
+        scorer = Scorer(truth, findings, chosen, also, meteor)
+        [scored] = scorer.score({"": Reports.of(written)}).values()
 
         clinical = scored.clinical
         rows = {chosen.description: scored.row}
@@ -115,6 +119,39 @@ def score(
             score_table(rows, intervals),
             *finding_tables(clinical.findings, clinical.urgent_misses, clinical.invented),
         )
+
+
+def findings(
+    file: Annotated[Path, typer.Argument(help="Reports: one a line, or a .csv of one column.")],
+    lexicon: LexiconName = None,
+    language: Annotated[
+        Literal["en", "zh"] | None, typer.Option(help="By default, that of each report.")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    as_json: AsJson = False,
+) -> None:
+    """Show each finding that reports mention, with its status and side."""
+    with command(as_json) as output:
+        from eyescribe.scoring.report_files import read_reports
+        from eyescribe_data.findings.lexicon import load_lexicon
+        from eyescribe_data.text import HAN
+
+        loaded, reports = load_lexicon(lexicon), []
+        # A line of abbreviations alone is in the language of a lexicon that has only one.
+        plain: Literal["en", "zh"] = "en" if any(f.en for f in loaded.findings) else "zh"
+        for text in read_reports(file, encoding):
+            mentions = loaded.reader(language or ("zh" if HAN.search(text) else plain)).mentions(
+                text
+            )
+            reports.append(
+                [{"finding": m.finding, "status": m.status, "side": m.side} for m in mentions]
+            )
+        rows = [
+            [number, *(value or "" for value in mention.values())]
+            for number, mentions in enumerate(reports, 1)
+            for mention in mentions or [{"finding": "(none)", "status": "", "side": ""}]
+        ]
+        output.show({"reports": reports}, TextTable(["Report", "Finding", "Status", "Side"], rows))
 
 
 def compare(

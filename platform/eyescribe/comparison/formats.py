@@ -11,7 +11,7 @@ from eyescribe.scoring.display import SCORE_NAMES, bounds, number, score_cell
 from eyescribe_data.documents import to_csv
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
-FINDINGS = ("finding_f1", "finding_f1_any_side")
+FINDINGS = ("finding_f1", "finding_f1_any_side", "finding_macro_f1")
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -66,7 +66,9 @@ def grids(table: Table, tokens: str) -> list[Grid]:
         made.append(grid("Overlap in characters", names, characters))
 
     header = (
-        ["Finding F1", "Any side", "Urgent missed"] if "finding_f1" in table.rows[0].scores else []
+        ["Finding F1", "Any side", "Macro-F1", "Urgent missed"]
+        if "finding_f1" in table.rows[0].scores
+        else []
     )
     header += ["Invented", "Distinct", "BLEU-4, shuffled", "BLEU-4 gap", "p"]
     caption = (

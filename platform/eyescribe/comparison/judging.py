@@ -9,16 +9,23 @@ from typing import NamedTuple
 from eyescribe.comparison.plan import Contender, Origin, TablePlan
 from eyescribe.comparison.results import Comparison, Line, Seed, Table, cells, pooled
 from eyescribe.evaluation.batch import Answers, Reading
-from eyescribe.evaluation.controls import DERIVED, against_controls, best_constant, collapse
+from eyescribe.evaluation.controls import (
+    DERIVED,
+    against_controls,
+    best_constant,
+    collapse,
+    constant_findings,
+    from_templates,
+)
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.bootstrap import Estimates, holm
-from eyescribe.scoring.objective import objective_of
 from eyescribe.scoring.overlap import distinct
-from eyescribe.scoring.scorer import Scored, ScoringOptions
-from eyescribe_data.store import Dataset, Entry
+from eyescribe.scoring.scorer import Reports, Scored, ScoringOptions
+from eyescribe_data.record import Entry
+from eyescribe_data.store import Dataset
 from eyescribe_data.text import strictest
 
-Reports = tuple[str, ...]
+CONSTANT, BLIND = "Constant report", "Constant findings"
 
 
 class Answered(NamedTuple):
@@ -51,16 +58,18 @@ def judge(
     options: ScoringOptions,
 ) -> Judged:
     models = list(answered.values())
-    entries = models[0].answers.model.entries
+    entries = dataset.reported(options.split)
     # A model that never learned punctuation must not lose points for that.
     keep = strictest(model.answers.metadata.recipe.text.keep for model in models)
     scorer = options.scorer(dataset, keep, entries)
-    constant = (best_constant(dataset, scorer.tokens.split),) * len(entries)
+    constants = {CONSTANT: Reports.of([best_constant(dataset, scorer.tokens.split)] * len(entries))}
+    if scorer.clinical.applies:
+        constants[BLIND] = Reports.of(constant_findings(dataset, options.lexicon, entries))
 
-    entrants = [_entrants(table, answered, constant) for table in tables]
+    entrants = [_entrants(table, answered, constants, dataset) for table in tables]
     every = (reports for table in entrants for e in table for reports in e.reports + e.shuffled)
     scored = scorer.score({reports: reports for reports in every})
-    baseline = scored[constant].estimates
+    baseline = {name: scored[reports].estimates for name, reports in constants.items()}
     finished = [
         _table(plan, table, scored, baseline) for plan, table in zip(tables, entrants, strict=True)
     ]
@@ -85,7 +94,10 @@ def judge(
 
 
 def _entrants(
-    table: TablePlan, answered: Mapping[Origin, Answered], constant: Reports
+    table: TablePlan,
+    answered: Mapping[Origin, Answered],
+    constants: Mapping[str, Reports],
+    dataset: Dataset,
 ) -> list[_Entrant]:
     """A table's models, and then its controls."""
     entrants: list[_Entrant] = []
@@ -95,10 +107,18 @@ def _entrants(
             entrant = entrant._replace(name=f"{entrant.name}, row {len(entrants) + 1}")
         entrants.append(entrant)
     subject, first = entrants[-1], answered[table.contenders[-1].origins[0]]
+    answers = [answered[origin].answers for origin in table.contenders[-1].origins]
+    filled = [
+        from_templates(dataset, a.metadata, a.model.entries, a.model.keywords) for a in answers
+    ]
+    template = _Entrant(
+        "Classify, then fill a template", subject.models, [*filter(None, filled)], []
+    )
     return [
         *entrants,
-        _Entrant("Constant report", [None], [constant], []),
-        _Entrant("Retrieval", [None], [tuple(e.report for e in first.answers.neighbours)], []),
+        *([template] if template.reports else []),
+        *(_Entrant(name, [None], [reports], []) for name, reports in constants.items()),
+        _Entrant("Retrieval", [None], [Reports.of(e.report for e in first.answers.neighbours)], []),
         _Entrant(f"{subject.name}, images shuffled", subject.models, subject.shuffled, []),
     ]
 
@@ -106,11 +126,11 @@ def _entrants(
 def _entrant(contender: Contender, models: list[Answered]) -> _Entrant:
     name, first = contender.name, models[0].answers
     own = contender.keywords == "own" and bool(first.model.from_own_keywords)
-    if first.metadata.keywords:
+    if first.metadata.keywords and not first.metadata.recipe.traits.decides:
         name += f" ({first.metadata.keywords.origin if own else 'predicted'} keywords)"
 
     def texts(reading: Reading) -> Reports:
-        return tuple(reading.from_own_keywords if own else reading.reports)
+        return Reports.of(reading.from_own_keywords) if own else reading.reports
 
     answers = [model.answers for model in models]
     return _Entrant(
@@ -119,11 +139,14 @@ def _entrant(contender: Contender, models: list[Answered]) -> _Entrant:
 
 
 def _table(
-    plan: TablePlan, entrants: list[_Entrant], scored: Mapping[Reports, Scored], constant: Estimates
+    plan: TablePlan,
+    entrants: list[_Entrant],
+    scored: Mapping[Reports, Scored],
+    constants: Mapping[str, Estimates],
 ) -> Table:
     subject = entrants[len(plan.contenders) - 1]
     best = pooled([scored[reports] for reports in subject.reports])
-    lines = [_line(e, scored, {} if e is subject else best, constant) for e in entrants]
+    lines = [_line(e, scored, {} if e is subject else best, constants) for e in entrants]
     tested = {
         n: p
         for n, line in enumerate(lines)
@@ -135,7 +158,10 @@ def _table(
 
 
 def _line(
-    entrant: _Entrant, scored: Mapping[Reports, Scored], subject: Estimates, constant: Estimates
+    entrant: _Entrant,
+    scored: Mapping[Reports, Scored],
+    subject: Estimates,
+    constants: Mapping[str, Estimates],
 ) -> Line:
     seeds = [scored[reports] for reports in entrant.reports]
     mean = pooled(seeds)
@@ -152,8 +178,10 @@ def _line(
         return line
     models = [model for model in entrant.models if model]
     shuffled = pooled([scored[reports] for reports in entrant.shuffled])
-    objective = objective_of(models[0].answers.metadata.recipe)
-    warnings = against_controls(objective, mean, constant, shuffled)
+    objective = models[0].answers.metadata.objective
+    warnings = against_controls(
+        objective, mean, constants[CONSTANT], shuffled, constants.get(BLIND)
+    )
     warnings += [warning for seed in seeds for warning in collapse(seed.pairs)]
     return replace(
         line, shuffled_bleu4=shuffled["bleu4"].value, warnings=[*dict.fromkeys(warnings)]

@@ -15,8 +15,9 @@ from eyescribe.scoring.display import bounds, number
 from eyescribe.scoring.findings import FindingScores, Match
 from eyescribe.scoring.scorer import Scored
 from eyescribe_data.images import preview
+from eyescribe_data.record import Entry
 from eyescribe_data.reporting.pages import render
-from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.store import Dataset
 
 CASES, IMAGES, PIXELS = 3, 4, 320
 BIN_TOKENS, MAX_BINS = 10, 16

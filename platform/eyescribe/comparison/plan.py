@@ -25,6 +25,7 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.layout import RUN_ID
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Split
 from eyescribe_data.store import Dataset
 
@@ -137,6 +138,17 @@ def _seeds(asked: str | Sequence[int], first: int) -> Sequence[int]:
 def origins_of(tables: Sequence[TablePlan]) -> list[Origin]:
     every = (origin for table in tables for row in table.contenders for origin in row.origins)
     return list(dict.fromkeys(every))
+
+
+def shared_lexicon(tables: Sequence[TablePlan]) -> Lexicon | None:
+    """That which the last recipe or model to name one was given. All rows are read with it."""
+    for origin in reversed(origins_of(tables)):
+        if not isinstance(origin, Path):
+            if origin.findings.lexicon:
+                return load_lexicon(origin.findings.lexicon)
+        elif (metadata := read_metadata(origin)).recipe.findings.lexicon and metadata.labels:
+            return metadata.labels.lexicon
+    return None
 
 
 def check(tables: Sequence[TablePlan], dataset: Dataset, split: Split) -> None:

@@ -18,7 +18,7 @@ from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
-from eyescribe.data.datasets import for_training, with_whole_reports
+from eyescribe.data.datasets import for_training, label_scheme, with_whole_reports
 from eyescribe.evaluation.batch import collect, open_reader
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
@@ -130,6 +130,10 @@ def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> 
         }
         if of_another_kind or changed_settings(wanted, run.data.params | resumed, defaults):
             continue
+        if recipe.reads_findings:  # its lexicon may have been edited since
+            stored = read_metadata(registry.bundle_of(run.info.run_id))
+            if stored.labels != label_scheme(dataset, recipe):
+                continue
         if dataset.lexicon:  # its file may have been edited since
             known = read_metadata(registry.bundle_of(run.info.run_id)).keywords
             if (

@@ -9,16 +9,19 @@ from eyescribe.recipes.loading import vary
 from eyescribe.recipes.schema import Recipe
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.phantoms.reports import DICTIONARY
-from eyescribe_data.record import Split
-from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.record import Entry, Split
+from eyescribe_data.store import Dataset
 from eyescribe_data.text import Language
 
 SYNTHETIC: dict[str, Language] = {"synthetic-en": "en", "synthetic-zh": "zh"}
 DEFAULT_DATASET = "synthetic-en"
 SYNTHETIC_RECORDS = 600
 MAX_FITTED_TOKENS = 1000
+MIN_LABELLED = 0.1
+"""Of the training reports. A lexicon that reads fewer is for other reports."""
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +47,13 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     dataset = resplit_for(dataset, recipe)
     if not is_split_by_record(dataset):
         dataset = replace(dataset, seen=seen_rows(dataset, "val", dataset))
-    if recipe.has_keywords:
+    if traits.decides:
+        dataset = replace(dataset, scheme=label_scheme(dataset, recipe))
+    elif recipe.has_keywords:
         named = recipe.keywords.lexicon
         if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
             dataset = replace(dataset, lexicon=load_lexicon(named))
+    if recipe.has_keywords and not (traits.decides and traits.writes):
         phrases = {phrase for entry in dataset.labelled("train") for phrase in entry.keywords}
         if len(phrases) < 2 and (
             not phrases or all(entry.keywords for entry in dataset.labelled("train"))
@@ -58,15 +64,41 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
                 "keywords, or name a lexicon for these reports with --set keywords.lexicon=FILE."
             )
         dataset.labelled("val")
+    asked = recipe.findings.lexicon or recipe.findings.choose_by == "findings"
+    if asked and traits.writes and not covers(label_scheme(dataset, recipe), dataset):
+        raise InputError(
+            f"The lexicon finds too little in {label} to learn from or choose by. `eyescribe "
+            "dataset stats` lists the clauses that it does not read. Add their findings to a "
+            "lexicon, and name it with --set findings.lexicon=FILE."
+        )
 
     training = scored(dataset, recipe, "train")
     scored(dataset, recipe, "val")
-    if traits.reads_flow and not any(entry.flow for entry in training):
+    # A model that decides findings takes blood flow where there is some.
+    if traits.reads_flow and not (traits.decides or any(entry.flow for entry in training)):
         raise InputError(
             f"No training record of {label} has blood flow. Import it in columns oa_psv … pca_ri, "
             "or use --set model.flow=false."
         )
     return dataset
+
+
+def label_scheme(dataset: Dataset, recipe: Recipe) -> LabelScheme:
+    if dataset.scheme:
+        return dataset.scheme
+    training = [e for e in replace(dataset, lexicon=None).entries if e.split == "train"]
+    lexicon = load_lexicon(recipe.findings.lexicon) if recipe.traits.writes else None
+    return LabelScheme.of(training, dataset.manifest.language, lexicon)
+
+
+def covers(scheme: LabelScheme, dataset: Dataset) -> bool:
+    """Whether enough records have a label, and not all the same, to learn and choose by them."""
+    training, validation = (
+        [frozenset(scheme.labelled(entry).keywords) for entry in dataset.reported(split)]
+        for split in ("train", "val")
+    )
+    enough = sum(map(bool, training)) >= MIN_LABELLED * len(training)
+    return enough and len(set(training)) > 1 and any(validation)
 
 
 def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:

@@ -15,10 +15,10 @@ from eyescribe.data.features import COLUMN, Grid
 from eyescribe.recipes.schema import Encoder
 from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.images import to_pixels
 from eyescribe_data.storage import Shards
-from eyescribe_models.encoder import ImageEncoder, WrongWeights
+from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.layers import whole_float32
+from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_file
 
 IMAGES_A_PASS = 32
 """This bounds the encoder's memory, however many images a batch's records have."""
@@ -37,6 +37,8 @@ def new_encoder(settings: Encoder, pretrained: bool = False) -> ImageEncoder:
         weights if pretrained else None,
         stages=settings.stages,
         grid=settings.grid,
+        trim=settings.trim,
+        normalisation=settings.mean and settings.std and Normalisation(settings.mean, settings.std),
     )
 
 
@@ -61,15 +63,15 @@ def initial_encoder(settings: Encoder) -> ImageEncoder:
     if not timm.is_model(name):
         hint = nearest(name.partition(".")[0], timm.list_models())
         raise InputError(f"encoder.name: timm has no model {name}. {hint}")
-    if settings.weights and not Path(settings.weights).is_file():
-        raise InputError(f"encoder.weights: there is no file {settings.weights}. Check the path.")
+    if settings.weights and not (file := weights_file(Path(settings.weights))).is_file():
+        raise InputError(f"encoder.weights: there is no file {file}. Check the path.")
     torch.manual_seed(0)  # random weights, too, are the same each time and so can be cached
     try:
         encoder = new_encoder(settings, settings.pretrained).eval()
     except WrongWeights as error:
         raise InputError(
-            f"encoder.weights: {error}, so it is not for {name}. Name a file with timm's weights "
-            "of that model, or its own model in encoder.name."
+            f"encoder.weights: {error}, so it is not for {name}. Name a file with the weights "
+            "of that model, or their own model in encoder.name."
         ) from None
     except Exception as error:  # timm, the hub and safetensors share no narrower type
         remedy = "Without a network, name a file of its weights with --set encoder.weights=FILE."
@@ -116,7 +118,7 @@ class ShardEncoder:
     """Fills one shard of the feature cache a call, in this process or on a Ray Data actor."""
 
     encoder: ImageEncoder
-    size: int
+    settings: Encoder
     records: Shards
     features: Shards
     threads: int
@@ -132,6 +134,6 @@ class ShardEncoder:
         self.features.write(shard, pa.table({COLUMN: pa.array(contents, pa.large_binary())}))
 
     def _encode(self, records: list[list[bytes]]) -> list[bytes]:
-        pixels = [to_pixels(images, self.size) for images in records]
+        pixels = [self.settings.pixels(images) for images in records]
         # As bytes at once: small tensors kept between large ones fragment the heap.
         return [one.cpu().numpy().tobytes() for one in encode(self.encoder, pixels, frozen=True)]

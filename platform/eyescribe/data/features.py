@@ -6,12 +6,11 @@ The cache's shards mirror the dataset's, so a record has the same row in both.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from eyescribe.recipes.schema import Encoder
 from eyescribe_data.documents import Document, parse_json
-from eyescribe_data.images import to_pixels
 from eyescribe_data.storage import Location, Shards
 from eyescribe_data.store import Dataset
 
@@ -79,12 +78,13 @@ class CachedFeatures:
 @dataclass(frozen=True)
 class Pixels:
     shards: Shards
-    size: int
+    encoder: Encoder
 
     def read(self, rows: Sequence[int], threads: int) -> list[np.ndarray]:
         with ThreadPoolExecutor(threads) as pool:
             images = self.shards.take("images", rows)
-            return list(pool.map(partial(to_pixels, size=self.size), images))
+            return list(pool.map(self.encoder.pixels, images))
 
     def restore(self, content: memoryview) -> np.ndarray:
-        return np.frombuffer(content, np.uint8).reshape(-1, self.size, self.size, 3)
+        size = self.encoder.image_size
+        return np.frombuffer(content, np.uint8).reshape(-1, size, size, 3)

@@ -16,13 +16,17 @@ from eyescribe.data.encoding import torch_threads
 from eyescribe.data.features import FeatureCache
 from eyescribe.evaluation.controls import derangement, nearest_neighbours
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.inference.predictor import Model, Prediction, Query
+from eyescribe.inference.prediction import Prediction
+from eyescribe.inference.predictor import Model, Query
+from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, Runner, batched
-from eyescribe_data.record import Split
+from eyescribe_data.record import Entry, Split
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.store import Dataset
 
+PROBABILITY = "probability: "
+"""With a finding's name, the header of a column."""
 CACHED_BATCHES = 16
 """This many batches of features that are only averaged cost about as much as one decoded."""
 
@@ -67,6 +71,8 @@ class Answer(NamedTuple):
     prediction: Prediction = Prediction(None)
     probabilities: np.ndarray | None = None
     from_own_keywords: str | None = None
+    unblanked: str = ""
+    """The report before it was given blanks and the record's eye."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,13 @@ class Reading:
     answers: list[Answer]
 
     @property
-    def reports(self) -> list[str]:
-        return [answer.prediction.text for answer in self.answers]
+    def reports(self) -> Reports:
+        drafts = tuple(answer.prediction.text for answer in self.answers)
+        return Reports(tuple(answer.unblanked for answer in self.answers), drafts)
+
+    @property
+    def keywords(self) -> list[list[str]]:
+        return [answer.prediction.keywords for answer in self.answers]
 
     @property
     def from_own_keywords(self) -> list[str]:
@@ -114,7 +125,8 @@ class Reader:
         return [Reading(whole.entries, [next(answers) for _ in whole.entries]) for whole in passes]
 
     def uses_own_keywords(self, entries: Sequence[Entry]) -> bool:
-        return self.model.metadata.recipe.traits.reads_keywords and any(e.keywords for e in entries)
+        traits = self.model.metadata.recipe.traits
+        return traits.reads_keywords and not traits.decides and any(e.keywords for e in entries)
 
     def table(self, anyway: bool = False) -> dict[str, list[Any]]:
         """A row for every record. Reports from predicted and from expert keywords stay apart."""
@@ -126,19 +138,33 @@ class Reader:
             "split": [str(e.split) for e in entries],
         }
         if self.model.writer:
-            columns |= {"report": reading.reports, "reference": [e.report for e in entries]}
-        if self.model.tagger:
+            columns |= {
+                "report": list(reading.reports.drafts),
+                "reference": [e.report for e in entries],
+            }
+        if self.model.tagger and not (self.model.writer and self.dataset.scheme):
             origin = self.model.tagger.known.origin
             predicted = (answer.prediction.keywords for answer in reading.answers)
             columns["predicted_keywords"] = [", ".join(keywords) for keywords in predicted]
             columns[f"{origin}_keywords"] = [", ".join(entry.keywords) for entry in entries]
         if expert:
             columns["report_from_expert_keywords"] = reading.from_own_keywords
-        return columns | warning_columns([answer.prediction for answer in reading.answers])
+        drafts = [answer.prediction for answer in reading.answers]
+        return columns | shared_columns(self.model.metadata, drafts)
 
 
-def warning_columns(drafts: Sequence[Prediction]) -> dict[str, list[Any]]:
-    return {
+def shared_columns(metadata: BundleMetadata, drafts: Sequence[Prediction]) -> dict[str, list[Any]]:
+    """The findings, grades and warnings of any table of drafts."""
+    columns: dict[str, list[Any]] = {}
+    if metadata.recipe.traits.decides and metadata.keywords and metadata.labels:
+        columns["findings"] = [", ".join(draft.keywords) for draft in drafts]
+        columns["to_check"] = [", ".join(f.finding for f in d.findings if f.check) for d in drafts]
+        for name in metadata.labels.grades:
+            columns[f"grade: {name}"] = [draft.grades.get(name) for draft in drafts]
+        chances = [{f.finding: f.probability for f in draft.findings} for draft in drafts]
+        for name in metadata.keywords.phrases:
+            columns[f"{PROBABILITY}{name}"] = [own.get(name) for own in chances]
+    return columns | {
         "abstained": [draft.abstained for draft in drafts],
         "warnings": [" ".join(draft.warnings) for draft in drafts],
     }
@@ -151,10 +177,12 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
     if not batch.predict:
         return [Answer(mean) for mean in means]
 
-    # A record's stored flow is not the user's choice, so its being unused is no news.
+    # A record's stored flow is not the user's choice, so its being unused is no news. A paper's
+    # model is not given the stored eye, so that its table holds what `evaluate` scores.
+    flows, eyes = bool(model.metadata.flow), model.metadata.recipe.traits.decides
     queries = [
-        Query(record, entry.flow if model.metadata.flow else None, anyway=batch.anyway)
-        for record, entry in zip(features, entries, strict=True)
+        Query(record, e.flow if flows else None, anyway=batch.anyway, eye=e.eye if eyes else None)
+        for record, e in zip(features, entries, strict=True)
     ]
     infer = model.draft if batch.drafts else model.infer
     own: Sequence[str | None] = [None] * len(entries)
@@ -162,8 +190,14 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
         aided = [q._replace(keywords=e.keywords) for q, e in zip(queries, entries, strict=True)]
         own = [inference.prediction.text for inference in infer(aided)]
     return [
-        Answer(mean, inference.prediction, inference.probabilities, report)
-        for mean, inference, report in zip(means, infer(queries), own, strict=True)
+        Answer(
+            mean,
+            i.prediction,
+            i.decision.probabilities if i.decision else None,
+            report,
+            i.written.text if i.written else "",
+        )
+        for mean, i, report in zip(means, infer(queries), own, strict=True)
     ]
 
 
@@ -179,7 +213,7 @@ class Answers:
     metadata: BundleMetadata
     model: Reading
     shuffled: Reading
-    """With each record given another's images, but its own flow and keywords."""
+    """With each record given another's images, but its own flow, keywords and eye."""
     neighbours: list[Entry]
     """The nearest training record to each. Empty unless retrieval was asked for."""
 
@@ -189,7 +223,9 @@ def collect(reader: Reader, split: Split, *, retrieval: bool = True) -> Answers:
     entries, training = (scored(reader.dataset, metadata.recipe, name) for name in (split, "train"))
     own, others = reader.uses_own_keywords(entries), derangement(len(entries))
     swapped = [e._replace(row=entries[n].row) for e, n in zip(entries, others, strict=True)]
-    images_alone = not (own or metadata.flow)  # then the shuffled answers are the same, reordered
+    told_the_eye = metadata.recipe.traits.decides and any(entry.eye for entry in entries)
+    # Then the shuffled answers are the same, in another order.
+    images_alone = not (own or metadata.flow or told_the_eye)
     model, shuffled, known = reader.read(
         [
             Pass(entries, own_keywords=own),

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -10,9 +11,16 @@ import numpy as np
 from eyescribe.data.datasets import scored
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.bootstrap import Difference, Estimates
+from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords, score_keywords
-from eyescribe.scoring.objective import Objective, objective_of
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, Objective
 from eyescribe.scoring.overlap import Pair, Tokenize, score
+from eyescribe.scoring.scorer import Reports
+from eyescribe_data.findings.blanks import with_blanks
+from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import Lexicon
+from eyescribe_data.findings.stating import Templates
+from eyescribe_data.record import Entry
 from eyescribe_data.store import Dataset
 
 NGRAM_ORDERS = range(1, 5)
@@ -27,25 +35,58 @@ def best_constant(dataset: Dataset, split: Tokenize) -> str:
     return constant_report(training, validation, split)
 
 
+def constant_bleu4(dataset: Dataset, split: Tokenize) -> float:
+    references = [[entry.report] for entry in dataset.reported("val")]
+    return score([best_constant(dataset, split)] * len(references), references, split)["bleu4"]
+
+
+def constant_findings(
+    dataset: Dataset, source: Lexicon | LabelScheme, entries: Sequence[Entry]
+) -> list[str]:
+    """For each entry, the blind answer with the best finding F1 on validation.
+
+    It names the record's eye, or a model could beat it by merely repeating what it is told.
+    """
+    true = TrueFindings.of(dataset.reported("val"), source, dataset.manifest.language)
+    return [*map(true.best_blind(), (entry.eye for entry in entries))]
+
+
+def from_templates(
+    dataset: Dataset,
+    metadata: BundleMetadata,
+    entries: Sequence[Entry],
+    decided: Sequence[list[str]],
+) -> Reports | None:
+    """What a model that decides findings would give, if it filled templates and wrote nothing."""
+    scheme, language = metadata.labels, metadata.language
+    if not (scheme and metadata.recipe.traits.decides and metadata.keywords):
+        return None
+    templates = Templates([e.report for e in dataset.reported("train")], language, scheme.read)
+    texts = tuple(map(cache(templates.fill), map(frozenset, decided)))
+    blanked = cache(partial(with_blanks, language=language, read=scheme.read))
+    return Reports(texts, tuple(map(blanked, texts, (entry.eye for entry in entries))))
+
+
 def constant_score(dataset: Dataset, metadata: BundleMetadata) -> float:
     """What the best answer that ignores the record scores on validation, by its objective."""
-    recipe, known = metadata.recipe, metadata.keywords
-    objective, entries = objective_of(recipe), scored(dataset, recipe, "val")
-    if recipe.traits.writes:
-        split = metadata.tokenizer.split
-        reports = [best_constant(dataset, split)] * len(entries)
-        return objective.of(score(reports, [[entry.report] for entry in entries], split))
+    objective, entries = metadata.objective, scored(dataset, metadata.recipe, "val")
+    if objective is BLEU4:
+        return constant_bleu4(dataset, metadata.tokenizer.split)
+    if objective is FINDING_F1 and (labels := metadata.labels):
+        blind = constant_findings(dataset, labels, entries)
+        return objective.of(TrueFindings.of(entries, labels, labels.language).scores(blind))
+    known = metadata.keywords
     assert known
     true = [entry.keywords for entry in entries]
-    chosen = best_constant_keywords(true, known).astype(float)
-    return objective.of(score_keywords(chosen, true, known, [0.5])[0.5])
+    chosen = best_constant_keywords(true, known)
+    return objective.of(score_keywords(chosen.astype(float), true, known, {0: chosen})[0])
 
 
 def constant_keywords(dataset: Dataset, known: KnownKeywords, records: int) -> np.ndarray:
-    """That answer of keywords, as (record, phrase) probabilities of 0 and 1."""
+    """That answer of keywords, as (record, phrase)."""
     true = [e.keywords for e in dataset.entries if e.split == "val" and dataset.is_labelled(e)]
     chosen = best_constant_keywords(true or [[]], known)
-    return np.tile(chosen[0].astype(float), (records, 1))
+    return np.tile(chosen[0], (records, 1))
 
 
 def constant_report(training: Sequence[str], validation: Sequence[str], split: Tokenize) -> str:
@@ -89,8 +130,15 @@ def derangement(count: int) -> list[int]:
 
 
 def against_controls(
-    objective: Objective, model: Estimates, constant: Estimates, shuffled: Estimates
+    objective: Objective,
+    model: Estimates,
+    constant: Estimates,
+    shuffled: Estimates,
+    blind: Estimates | None = None,
 ) -> list[str]:
+    """`blind` is the constant findings. Without them, findings were not scored."""
+    if objective is FINDING_F1:
+        objective, constant = (objective, blind) if blind else (BLEU4, constant)
     gain, from_images = (model[objective.key].minus(c[objective.key]) for c in (constant, shuffled))
     warnings = []
     if not gain.clearly_positive:

@@ -1,4 +1,4 @@
-"""A bundle's scores on a dataset, beside three controls."""
+"""A bundle's scores on a dataset, beside its controls."""
 
 from dataclasses import replace
 
@@ -8,7 +8,9 @@ from eyescribe.evaluation.controls import (
     against_controls,
     best_constant,
     collapse,
+    constant_findings,
     constant_keywords,
+    from_templates,
 )
 from eyescribe.evaluation.results import Evaluation
 from eyescribe.evaluation.unseen import unseen
@@ -16,19 +18,18 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.predictor import Vocabulary
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.bootstrap import Bootstrap, Estimates, few_patients
+from eyescribe.scoring.grades import GradeScores
 from eyescribe.scoring.keywords import (
     KnownKeywords,
     indicators,
     keyword_tally,
     score_keywords,
-    select,
 )
-from eyescribe.scoring.objective import objective_of
-from eyescribe.scoring.scorer import ScoringOptions, intervals_of
+from eyescribe.scoring.scorer import Reports, ScoringOptions, intervals_of
 from eyescribe_data import DatasetStore
 from eyescribe_data.store import Dataset
 
-CONTROLS = ("constant", "retrieval", "shuffled_images")
+CONTROLS = ("template", "constant", "constant_findings", "retrieval", "shuffled_images")
 
 
 def score_model(
@@ -49,12 +50,30 @@ def score_model(
         threshold=metadata.keywords.threshold if metadata.keywords else None,
         warnings=model_warnings(metadata) + warnings,
         left_out=len(dataset.seen),
+        chosen_by=metadata.objective.key,
+        decides_findings=metadata.recipe.traits.decides,
     )
     if metadata.recipe.traits.writes:
         _add_reports(result, answers, dataset, options, decoded_references)
     if metadata.keywords and any(map(dataset.is_labelled, entries)):
         _add_keywords(result, answers, dataset, metadata.keywords)
+    result.grades = _grades(answers)
     return result
+
+
+def _grades(answers: Answers) -> dict[str, GradeScores]:
+    """Over the records that have each."""
+    grades: dict[str, GradeScores] = {}
+    scheme, reading = answers.metadata.labels, answers.model
+    for scale in scheme.declared if scheme else ():
+        pairs = [
+            (level, scale.bands.index(band))
+            for entry, answer in zip(reading.entries, reading.answers, strict=True)
+            if scheme and (level := scheme.level_of(entry, scale)) is not None
+            if (band := answer.prediction.grades.get(scale.name))
+        ]
+        grades |= {scale.name: GradeScores.of(scale.bands, pairs)} if pairs else {}
+    return grades
 
 
 def _add_reports(
@@ -65,10 +84,14 @@ def _add_reports(
     scorer = options.scorer(dataset, metadata.recipe.text.keep, entries, references)
     sets = {"model": answers.model.reports}
     if metadata.keywords and (own := answers.model.from_own_keywords):
-        sets[f"{metadata.keywords.origin}_keywords"] = own
+        sets[f"{metadata.keywords.origin}_keywords"] = Reports.of(own)
+    if filled := from_templates(dataset, metadata, entries, answers.model.keywords):
+        sets["template"] = filled
+    sets["constant"] = Reports.of([best_constant(dataset, scorer.tokens.split)] * len(entries))
+    if scorer.clinical.applies:
+        sets["constant_findings"] = Reports.of(constant_findings(dataset, options.lexicon, entries))
     sets |= {
-        "constant": [best_constant(dataset, scorer.tokens.split)] * len(entries),
-        "retrieval": [neighbour.report for neighbour in answers.neighbours],
+        "retrieval": Reports.of(neighbour.report for neighbour in answers.neighbours),
         "shuffled_images": answers.shuffled.reports,
     }
     rows = scorer.score(sets)
@@ -79,7 +102,7 @@ def _add_reports(
         if scored.by_character:
             result.character_rows[name] = scored.character_row
             result.character_intervals[name] = intervals_of(scored.by_character)
-    for name in CONTROLS:
+    for name in filter(rows.__contains__, CONTROLS):
         control = rows[name].estimates
         result.differences[name] = {k: e.minus(control[k]) for k, e in model.estimates.items()}
     result.findings, result.invented = model.clinical.findings, model.clinical.invented
@@ -90,6 +113,8 @@ def _add_reports(
         result.tokens += ", against references decoded from ids as in R2Gen's code"
         result.warnings.append("Decoded references are cut and have <unk>, which inflates scores.")
     result.warnings += _control_warnings(metadata, {k: row.estimates for k, row in rows.items()})
+    if metadata.recipe.traits.decides:
+        result.tokens += ", before the blanks are made"
     result.warnings += collapse(model.pairs) + scorer.warnings
     result.warnings += [DERIVED] if "derived_keywords" in rows else []
 
@@ -105,20 +130,25 @@ def _add_keywords(
     result: Evaluation, answers: Answers, dataset: Dataset, known: KnownKeywords
 ) -> None:
     """Adds the keyword scores, over the records whose keywords are known."""
-    entries, threshold = answers.model.entries, known.threshold
+    entries = answers.model.entries
     labelled = [n for n, entry in enumerate(entries) if dataset.is_labelled(entry)]
     true = [entries[n].keywords for n in labelled]
-    probabilities = {
-        "model": answers.model.probabilities,
-        "constant": constant_keywords(dataset, known, len(entries)),
-        "retrieval": indicators([e.keywords for e in answers.neighbours], known).astype(float),
-        "shuffled_images": answers.shuffled.probabilities,
+    constant = constant_keywords(dataset, known, len(entries))
+    retrieved = indicators([entry.keywords for entry in answers.neighbours], known)
+    rows = {
+        "model": (answers.model.probabilities, indicators(answers.model.keywords, known)),
+        "constant": (constant.astype(float), constant),
+        "retrieval": (retrieved.astype(float), retrieved),
+        "shuffled_images": (
+            answers.shuffled.probabilities,
+            indicators(answers.shuffled.keywords, known),
+        ),
     }
     bootstrap, estimates = Bootstrap([entries[n].patient for n in labelled]), {}
-    for name, every in probabilities.items():
-        values = every[labelled]
-        result.keyword_rows[name] = score_keywords(values, true, known, [threshold])[threshold]
-        estimates[name] = bootstrap.estimate(keyword_tally(select(values, threshold), true, known))
+    for name, (probabilities, every) in rows.items():
+        chosen = every[labelled]
+        result.keyword_rows |= score_keywords(probabilities[labelled], true, known, {name: chosen})
+        estimates[name] = bootstrap.estimate(keyword_tally(chosen, true, known))
         result.keyword_intervals[name] = intervals_of(estimates[name])
     if not answers.metadata.recipe.traits.writes:
         result.warnings += _control_warnings(answers.metadata, estimates) + few_patients(
@@ -127,5 +157,7 @@ def _add_keywords(
 
 
 def _control_warnings(metadata: BundleMetadata, rows: dict[str, Estimates]) -> list[str]:
-    model, constant, shuffled = (rows[name] for name in ("model", "constant", "shuffled_images"))
-    return against_controls(objective_of(metadata.recipe), model, constant, shuffled)
+    model, objective = rows["model"], metadata.objective
+    return against_controls(
+        objective, model, rows["constant"], rows["shuffled_images"], rows.get("constant_findings")
+    )

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from eyescribe.evaluation.batch import warning_columns
-from eyescribe.inference.predictor import Model, Prediction, Query
+from eyescribe.evaluation.batch import shared_columns
+from eyescribe.inference.prediction import Prediction
+from eyescribe.inference.predictor import Model, Query
 from eyescribe_data.batches import batched, with_progress
 from eyescribe_data.dicom import is_dicom
 from eyescribe_data.errors import InputError
-from eyescribe_data.images import SUFFIXES, read_image, to_pixels
+from eyescribe_data.images import SUFFIXES, read_image
+from eyescribe_data.record import Eye
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:
@@ -30,7 +32,9 @@ def _is_image(path: Path) -> bool:
         return path.suffix.lower() in SUFFIXES or is_dicom(file.read(132))
 
 
-def draft_each(model: Model, files: Sequence[Path], anyway: bool) -> dict[str, list[Any]]:
+def draft_each(
+    model: Model, files: Sequence[Path], anyway: bool, eye: Eye | None = None
+) -> dict[str, list[Any]]:
     """A file that cannot be read gets a row that says why."""
     recipe, drafts = model.metadata.recipe, {}
     task = f"Predicting for {len(files)} images"
@@ -38,16 +42,17 @@ def draft_each(model: Model, files: Sequence[Path], anyway: bool) -> dict[str, l
         pixels = {}
         for file in batch:
             try:
-                pixels[file] = to_pixels([read_image(file)], recipe.encoder.image_size)
+                pixels[file] = recipe.encoder.pixels([read_image(file)])
             except InputError as error:
                 drafts[file] = Prediction(None, abstained=True, warnings=[str(error)])
         if pixels:
-            queries = [Query(one, anyway=anyway) for one in model.encode([*pixels.values()])]
+            queries = [
+                Query(one, anyway=anyway, eye=eye) for one in model.encode([*pixels.values()])
+            ]
             drafts |= zip(pixels, (draft.prediction for draft in model.draft(queries)), strict=True)
     rows = [drafts[file] for file in files]
     columns: dict[str, list[Any]] = {"image": [*map(str, files)]}
     columns |= {"report": [row.report or "" for row in rows]} if model.writer else {}
-    columns |= (
-        {"predicted_keywords": [", ".join(row.keywords) for row in rows]} if model.tagger else {}
-    )
-    return columns | warning_columns(rows)
+    if model.tagger and not (model.writer and recipe.traits.decides):
+        columns["predicted_keywords"] = [", ".join(row.keywords) for row in rows]
+    return columns | shared_columns(model.metadata, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import Any
 
 from eyescribe.scoring.bootstrap import Difference, Interval
@@ -15,7 +16,9 @@ from eyescribe.scoring.display import (
     with_interval,
 )
 from eyescribe.scoring.findings import FindingScores, Invention, Miss
+from eyescribe.scoring.grades import GradeScores
 from eyescribe.scoring.keywords import KeywordScores
+from eyescribe.scoring.objective import OBJECTIVES
 from eyescribe.scoring.scorer import Row
 from eyescribe_data.record import Split
 
@@ -39,6 +42,10 @@ class Evaluation(Result):
     warnings: list[str]
     left_out: int
     """The records of the split whose patient or picture training saw."""
+    chosen_by: str
+    """The validation score by which the model's epoch was chosen."""
+    decides_findings: bool
+    """If so, `keyword_rows` score its findings head, before any text is written."""
     rows: dict[str, Row] = field(default_factory=dict)
     intervals: Intervals = field(default_factory=dict)
     differences: dict[str, dict[str, Difference]] = field(default_factory=dict)
@@ -50,33 +57,49 @@ class Evaluation(Result):
     invented: list[Invention] = field(default_factory=list)
     keyword_rows: dict[str, KeywordScores] = field(default_factory=dict)
     keyword_intervals: Intervals = field(default_factory=dict)
+    grades: dict[str, GradeScores] = field(default_factory=dict)
 
     def parts(self) -> list[Part]:
         synthetic = " (synthetic)" if self.synthetic else ""
         parts: list[Part] = [
             f"{self.dataset}{synthetic}, {self.split} split: {self.records} records of "
-            f"{self.patients} patients. In brackets, 95% intervals."
+            f"{self.patients} patients. In brackets, 95% intervals. The model's epoch was chosen "
+            f"by validation {OBJECTIVES[self.chosen_by].label}."
         ]
         if self.rows:
-            how = ", the model's from predicted keywords," if self.keyword_source else ""
+            from_keywords = self.keyword_source and not self.decides_findings
+            how = ", the model's from predicted keywords," if from_keywords else ""
             parts += [f"Reports{how} in {self.tokens}", score_table(self.rows, self.intervals)]
             if self.character_rows:
                 parts += [
                     "In characters",
                     score_table(self.character_rows, self.character_intervals),
                 ]
-            gaps = [
-                (name.replace("_", " "), row["bleu4"]) for name, row in self.differences.items()
-            ]
-            cells = [
-                [name, with_interval(g.value, g.interval, "+"), number(g.p)] for name, g in gaps
-            ]
-            parts += [TextTable(["Model minus", "BLEU-4", "p"], cells)]
+            parts += [self._gaps()]
             parts += finding_tables(self.findings, self.urgent_misses, self.invented)
         if self.keyword_rows:
             scores = score_table(self.keyword_rows, self.keyword_intervals)
-            parts += [f"Keywords at τ {self.threshold}", scores]
+            own = "The findings head's decisions" if self.decides_findings else ""
+            parts += [own or f"Keywords at τ {self.threshold}", scores]
+        for name, grade in self.grades.items():
+            lines = [[band, *row] for band, row in zip(grade.bands, grade.confusion, strict=True)]
+            parts += [
+                f"Grade of {name}: quadratic kappa {number(grade.kappa)}, and the exact band in "
+                f"{grade.accuracy:.0%} of {grade.records} records",
+                TextTable(["True \\ predicted", *grade.bands], lines),
+            ]
         return parts
+
+    def _gaps(self) -> TextTable:
+        keys = [key for key in ("finding_f1", "bleu4") if key in self.rows["model"]]
+        lines = []
+        for name, gaps in self.differences.items():
+            cells = (
+                (with_interval(g.value, g.interval, "+"), number(g.p))
+                for g in map(gaps.__getitem__, keys)
+            )
+            lines.append([name.replace("_", " "), *chain(*cells)])
+        return TextTable(["Model minus", *chain(*((SCORE_NAMES[key], "p") for key in keys))], lines)
 
 
 def score_table(
@@ -100,12 +123,14 @@ def finding_tables(
 ) -> list[Part]:
     parts: list[Part] = []
     if findings:
-        header = ["Finding", "True", "Stated", "Right", "Wrong side", "Precision", "Recall", "F1"]
+        header = ["Finding", "True", "Stated", "Right", "No side", "Wrong side", "Precision"]
+        header += ["Recall", "F1", "Sensitivity", "Specificity"]
         lines = [
             [
                 f.finding + " (urgent)" * f.urgent,
-                *(f.true, f.stated, f.right, f.wrong_side),
+                *(f.true, f.stated, f.right, f.no_side, f.wrong_side),
                 *(number(f.precision), number(f.recall), with_interval(f.f1, f.f1_interval)),
+                *(number(f.sensitivity), number(f.specificity)),
             ]
             for f in findings
         ]

@@ -1,4 +1,4 @@
-"""One record's report with each word's attention."""
+"""The maps of one record: each word's attention, and each finding's evidence."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eyescribe.explanation.evidence import Evidence, evidence_of
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe.inference.predictor import Inference, Model, Query, Writer
 from eyescribe_data.errors import InputError
+from eyescribe_data.images import Region
 from eyescribe_data.record import ARTERIES
 from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.inputs import BOS, Source
@@ -32,7 +34,7 @@ class RecordInputs:
         """`keywords` are those that its report was written from."""
         if not (writer := model.writer):
             raise InputError("A keyword predictor attends to nothing. Name a model that writes.")
-        source = writer.source([query.features], [writer.cues(keywords, query.flow)])
+        source = writer.source([query.features], [writer.cues(keywords, query.flow, query.eye)])
         return cls(writer, source, sorted(keywords), len(query.features))
 
     def tokens(self, ids: Sequence[int]) -> Tensor:
@@ -57,7 +59,7 @@ class RecordInputs:
 @torch.inference_mode()
 def explain(model: Model, query: Query, inference: Inference) -> Explanation:
     """Explains the report that `model.infer` wrote."""
-    prediction, ids = inference.prediction, inference.ids
+    prediction, ids = inference.prediction, inference.written.ids if inference.written else []
     inputs = RecordInputs.of(model, query, prediction.keywords)
     writer = inputs.writer
     attended, words, tokens = (
@@ -77,7 +79,7 @@ def explain(model: Model, query: Query, inference: Inference) -> Explanation:
         return {k: round(float(v[step].mean().nan_to_num()), DIGITS) for k, v in weights.items()}
 
     return Explanation(
-        report=prediction.text,
+        report=writer.text(ids),
         keywords=inputs.keywords,
         keyword_source=prediction.keyword_source,
         keyword_weights=at(phrases, slice(None)),
@@ -94,6 +96,16 @@ def explain(model: Model, query: Query, inference: Inference) -> Explanation:
             for n, word in enumerate(words)
         ],
     )
+
+
+def evidence(
+    model: Model, query: Query, inference: Inference, regions: Sequence[Region]
+) -> list[Evidence]:
+    """For every finding or keyword that the model knows. Empty if it judges no patches."""
+    tagger, decision = model.tagger, inference.decision
+    if not (tagger and decision) or (scores := tagger.evidence(query.features)) is None:
+        return []
+    return evidence_of(tagger.known.phrases, decision.probabilities, scores, regions)
 
 
 def _by_phrase(weights: Tensor, inputs: RecordInputs) -> dict[str, Tensor]:

@@ -1,15 +1,17 @@
-"""An explanation as a figure: a heat map for each word, and the keywords' and arteries' weights."""
+"""An explanation as a figure: heat maps of findings and words, and the weights of keywords."""
 
 import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import font_manager, rc_context
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure, SubFigure
 
+from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import to_pixels
@@ -19,54 +21,82 @@ from eyescribe_data.text import HAN
 COLUMNS, WIDTH_IN, PIXELS, LINE_IN = 8, 12, 160, 0.22
 MAX_IMAGES = 4
 COLOURS = "inferno"
+EVIDENCE = "Evidence, from none to the finding's peak patch. Its probability is in the title"
+ATTENTION = "Attention, from none to the word's peak patch, whose share is in the title"
 
 
-def draw(explanation: Explanation, images: Sequence[bytes], note: str, path: Path) -> None:
-    words = [word for word in explanation.words if any(map(str.isalnum, word.word))]
-    chinese = bool(HAN.search(explanation.report + "".join(explanation.keywords) + note))
-    heading = [note, *textwrap.wrap(explanation.report, 75 if chinese else 145)]
-    weights = {
-        **{k: [word.keywords[k] for word in words] for k in explanation.keyword_weights},
-        **{f"{k.upper()} flow": [w.arteries[k] for w in words] for k in explanation.artery_weights},
-    }
-    strip = np.hstack(list(to_pixels(images[:MAX_IMAGES], PIXELS)))
-    columns = COLUMNS // (strip.shape[1] // PIXELS)
-    mapped = [word for word in words if word.patches]
-    rows = math.ceil((1 + len(mapped)) / columns)
-    heights = [LINE_IN * (len(heading) + 1), rows * (WIDTH_IN / COLUMNS + LINE_IN) + 0.6]
+class _Maps(NamedTuple):
+    strip: np.ndarray
+    """The images, side by side."""
+    panels: Sequence[tuple[str, list[list[list[float]]]]]
+    """Each has a title and a map, (image, row, column)."""
+    label: str
+    rows: int
+    columns: int
+
+
+def draw(
+    explanation: Explanation | None,
+    evidence: Sequence[Evidence],
+    images: Sequence[bytes],
+    heading: Sequence[str],
+    trim: bool,
+    path: Path,
+) -> None:
+    """The evidence of each finding comes first, and then the attention of each word."""
+    words = [w for w in explanation.words if any(map(str.isalnum, w.word))] if explanation else []
+    weights: dict[str, list[float]] = {}
+    if explanation:
+        weights |= {k: [w.keywords[k] for w in words] for k in explanation.keyword_weights}
+        weights |= {
+            f"{k.upper()} flow": [w.arteries[k] for w in words] for k in explanation.artery_weights
+        }
+    chinese = bool(HAN.search("".join([*heading, *weights, *(one.finding for one in evidence)])))
+    lines = [line for text in heading for line in textwrap.wrap(text, 75 if chinese else 145)]
+
+    shown = images[:MAX_IMAGES]
+    columns, parts = COLUMNS // len(shown), []
+    found = [(f"{one.finding}\n{one.probability:.0%}", one.map) for one in evidence]
+    # Each map has its own scale, so without its peak a flat one would look as sure as a sharp one.
+    attended = [(f"{w.word}  {np.max(w.patches):.0%}", w.patches) for w in words if w.patches]
+    for panels, label, trimmed in ((found, EVIDENCE, False), (attended, ATTENTION, trim)):
+        if panels or (label == ATTENTION and not found):  # the images are always shown
+            strip = np.hstack(list(to_pixels(shown, PIXELS, trim=trimmed)))
+            parts.append(
+                _Maps(strip, panels, label, math.ceil((1 + len(panels)) / columns), columns)
+            )
+    heights = [LINE_IN * (len(lines) + 1)]
+    heights += [part.rows * (WIDTH_IN / COLUMNS + 2 * LINE_IN) + 0.6 for part in parts]
     heights += [LINE_IN * len(weights) + 1.4] if weights and words else []
 
     # Reports are text, and `$` must not start a formula.
     with rc_context({"text.parse_math": False, "font.family": _fonts(chinese), "font.size": 9}):
         figure = Figure(figsize=(WIDTH_IN, sum(heights)), dpi=110, layout="constrained")
-        top, middle, *bottom = figure.subfigures(
-            len(heights), squeeze=False, height_ratios=heights
-        )[:, 0]
-        top.text(0.005, 0.9, "\n".join(heading), va="top", fontsize=10, linespacing=1.4)
-        _maps(middle, strip, mapped, rows, columns)
-        for part in bottom:
-            _weights(part, weights, words)
+        top, *below = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        top.text(0.005, 0.9, "\n".join(lines), va="top", fontsize=10, linespacing=1.4)
+        for place, part in zip(below, parts, strict=False):
+            _maps(place, part)
+        for place in below[len(parts) :]:
+            _weights(place, weights, words)
         figure.savefig(path)
 
 
-def _maps(figure: SubFigure, strip: np.ndarray, words: list[Word], rows: int, columns: int) -> None:
-    panels = figure.subplots(rows, columns, squeeze=False).flatten()
+def _maps(figure: SubFigure, maps: _Maps) -> None:
+    strip, panels = maps.strip, figure.subplots(maps.rows, maps.columns, squeeze=False).flatten()
     extent = (0, strip.shape[1], strip.shape[0], 0)
     for panel in panels:
         panel.set_axis_off()
     panels[0].imshow(strip)
     panels[0].set_title("(input)")
-    for panel, word in zip(panels[1:], words, strict=False):
-        grid = np.hstack(list(np.array(word.patches)[:MAX_IMAGES]))
+    for panel, (title, grids) in zip(panels[1:], maps.panels, strict=False):
+        grid = np.hstack(list(np.array(grids)[:MAX_IMAGES]))
         panel.imshow(strip.mean(axis=-1), cmap="gray", extent=extent, vmin=0, vmax=255)
         panel.imshow(grid, COLOURS, extent=extent, alpha=0.55, vmin=0, interpolation="bilinear")
-        # Each map has its own scale, so a flat one would look as sure as a sharp one.
-        panel.set_title(f"{word.word}  {grid.max():.0%}")
-    if words:
-        label = "Attention, from none to the word's peak patch, whose share is in the title"
+        panel.set_title("\n".join(textwrap.fill(line, 22) for line in title.splitlines()), size=9)
+    if maps.panels:
         scale = ScalarMappable(cmap=COLOURS)
-        figure.colorbar(scale, ax=panels, location="bottom", label=label, ticks=[], aspect=60,
-                        shrink=0.4, pad=0.01, fraction=0.15 / rows)  # fmt: skip
+        figure.colorbar(scale, ax=panels, location="bottom", label=maps.label, ticks=[], aspect=60,
+                        shrink=0.4, pad=0.01, fraction=0.15 / maps.rows)  # fmt: skip
 
 
 def _weights(figure: SubFigure, weights: dict[str, list[float]], words: list[Word]) -> None:

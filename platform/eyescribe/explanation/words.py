@@ -18,6 +18,7 @@ class Word:
 @dataclass(frozen=True)
 class Explanation:
     report: str
+    """As the decoder wrote it, before a draft's blanks and its record's eye."""
     keywords: list[str]
     keyword_source: str | None
     keyword_weights: dict[str, float]

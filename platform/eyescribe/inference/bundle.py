@@ -12,8 +12,10 @@ from pydantic import Field
 from eyescribe.data.datasets import resplit_for, scored
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, HEAD_F1, MICRO_F1, Objective
 from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset, Manifest
@@ -129,6 +131,10 @@ class BundleMetadata(Document):
     dictionary: list[str]
     vocabulary: list[str]
     keywords: KnownKeywords | None = None
+    labels: LabelScheme | None = None
+    """How its training read findings, if it did."""
+    by_findings: bool = False
+    """Its epoch was chosen by findings."""
     flow: FlowStatistics | None = None
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
@@ -144,6 +150,16 @@ class BundleMetadata(Document):
     @property
     def tokenizer(self) -> Tokenizer:
         return Tokenizer(self.language, tuple(self.dictionary), self.recipe.text.keep)
+
+    @property
+    def objective(self) -> Objective:
+        if self.recipe.traits.writes:
+            return FINDING_F1 if self.by_findings else BLEU4
+        return (
+            HEAD_F1
+            if self.labels and self.labels.lexicon and self.recipe.traits.decides
+            else MICRO_F1
+        )
 
     @property
     def files(self) -> list[str]:
@@ -185,7 +201,8 @@ def write_bundle(folder: Path, metadata: BundleMetadata, weights: Mapping[str, L
 
 def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
     lexicon = metadata.keywords.lexicon if metadata.keywords else None
-    return replace(with_splits_of(dataset, metadata), lexicon=lexicon)
+    scheme = metadata.labels if metadata.recipe.traits.decides else None
+    return replace(with_splits_of(dataset, metadata), lexicon=lexicon, scheme=scheme)
 
 
 def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:

@@ -7,8 +7,9 @@ a person reads as a draft goes through `Model.draft`, which adds its warnings or
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +24,8 @@ from eyescribe.inference.bundle import (
     BundleMetadata,
     read_metadata,
 )
+from eyescribe.inference.prediction import Prediction
+from eyescribe.inference.tagging import Decision, Tagger, new_tagger
 from eyescribe.inference.warnings import (
     WITHHELD,
     Caveat,
@@ -30,21 +33,28 @@ from eyescribe.inference.warnings import (
     of_fields,
     of_images,
     of_model,
+    of_text,
 )
-from eyescribe.scoring.keywords import select
 from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import parse_keywords, parse_readings
-from eyescribe_data.images import AnyImage, as_file, to_pixels
-from eyescribe_data.record import Flow
-from eyescribe_data.text import UNKNOWN
+from eyescribe_data.fields import parse_eye, parse_keywords, parse_readings
+from eyescribe_data.findings.blanks import BLANK, for_eye, names_each_eye, with_blanks
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.findings.stating import state_exactly
+from eyescribe_data.images import AnyImage, as_file
+from eyescribe_data.record import Eye, Flow
+from eyescribe_data.text import UNKNOWN, Language
 from eyescribe_models import build_model
+from eyescribe_models.decoding import most_agreed
 from eyescribe_models.generator import Generator
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, SEP, UNK, Cues, Source
-from eyescribe_models.keyword_predictors import Labeller
 from eyescribe_models.weights import load_weights
 
 FULL_STOPS = (".", "。")
+EYE_WORDS: dict[Language, dict[Eye, str]] = {
+    "en": {"left": "left", "right": "right"},
+    "zh": {"left": "左", "right": "右"},
+}
 
 
 class Vocabulary:
@@ -82,6 +92,7 @@ class Writer:
     def __init__(self, metadata: BundleMetadata) -> None:
         self.metadata = metadata
         self.vocabulary = Vocabulary(metadata.vocabulary)
+        self.scheme = metadata.labels if metadata.recipe.traits.decides else None
         model = build_model(
             metadata.recipe.model, channels=metadata.channels, classes=len(self.vocabulary)
         )
@@ -89,75 +100,64 @@ class Writer:
         model.full_stops = [n for word, n in self.vocabulary.ids.items() if word in FULL_STOPS]
         self.model = model
 
-    def cues(self, keywords: Sequence[str], flow: Flow | None) -> Cues:
-        cues = Cues()
-        if self.metadata.recipe.traits.reads_keywords:
+    def cues(self, keywords: Sequence[str], flow: Flow | None, eye: Eye | None = None) -> Cues:
+        cues, metadata = Cues(), self.metadata
+        if metadata.recipe.traits.reads_keywords:
+            told = [EYE_WORDS[metadata.language][eye]] if eye and self.scheme else []
             # Sorted, because four of the baselines depend on the order.
-            phrases = map(self.metadata.tokenizer.split, sorted(keywords))
+            phrases = map(metadata.tokenizer.split, [*sorted(keywords), *told])
             cues = Cues(self.vocabulary.encode_keywords(phrases))
-        return (
-            cues._replace(flow=self.metadata.flow.standardise(flow)) if self.metadata.flow else cues
-        )
+        return cues._replace(flow=metadata.flow.standardise(flow)) if metadata.flow else cues
 
     def source(self, features: Sequence[Tensor], cues: Sequence[Cues]) -> Source:
         """The generator's input, from one (image, patch, channel) tensor a record."""
         device = next(self.model.parameters()).device
-        return Source.join([record.to(device) for record in features], cues)
+        return Source.join([self.model.pooled(record.to(device)) for record in features], cues)
 
-    def write_ids(self, source: Source) -> list[list[int]]:
+    def write(self, queries: Sequence["Query"], keywords: Sequence[list[str]]) -> list["Written"]:
+        """A report for each query, from its keywords or findings."""
         decoding, max_length = self.metadata.recipe.decoding, self.metadata.recipe.text.max_length
+        cues = [self.cues(own, q.flow, q.eye) for q, own in zip(queries, keywords, strict=True)]
+        source = self.source([query.features for query in queries], cues)
         if decoding.samples:
-            return self.model.write_consensus(
-                source,
-                samples=decoding.samples,
-                recall_weight=decoding.recall_weight,
-                max_length=max_length,
-            )
-        return self.model.write(source, width=decoding.beam_width, max_length=max_length)
+            drawn = self.model.draw(source, samples=decoding.samples, max_length=max_length)
+        else:
+            found = self.model.write(source, width=decoding.beam_width, max_length=max_length)
+            drawn = [[ids] for ids in found]
+        records = zip(drawn, keywords, queries, strict=True)
+        return [self._best(texts, set(own), query.eye) for texts, own, query in records]
+
+    def _best(self, drawn: list[list[int]], findings: set[str], eye: Eye | None) -> "Written":
+        """Of the samples that come nearest to the findings, that which agrees most with all."""
+        weight, language = self.metadata.recipe.decoding.recall_weight, self.metadata.language
+        if not self.scheme:
+            text = self.text(ids := most_agreed(drawn, weight))
+            return Written(ids, text, text)
+        read, decides = self.scheme.read, bool(self.metadata.keywords)
+
+        @cache
+        def faults(ids: tuple[int, ...]) -> tuple[bool, int]:
+            text = self.text(ids)
+            return bool(eye) and names_each_eye(text), len(read(text).keys() ^ findings) * decides
+
+        least = min(faults(tuple(ids)) for ids in drawn)
+        ids = most_agreed(drawn, weight, [ids for ids in drawn if faults(tuple(ids)) == least])
+        text = self.text(ids)
+        if decides:  # a text about two eyes is of no use for one
+            text = state_exactly("" if least[0] else text, findings, language, read)
+        return Written(ids, text, with_blanks(text, eye, language, read))
 
     def text(self, ids: Sequence[int]) -> str:
         return self.metadata.tokenizer.join(self.vocabulary.decode(ids))
 
 
-class Tagger:
-    """A keyword predictor with its phrases: it finds keywords in features."""
-
-    def __init__(self, metadata: BundleMetadata) -> None:
-        assert metadata.keywords
-        self.known = known = metadata.keywords
-        config = metadata.recipe.for_keywords().model
-        model = build_model(config, channels=metadata.channels, classes=len(known.phrases))
-        assert isinstance(model, Labeller)
-        model.expect([count / known.records for count in known.counts])
-        self.model = model
-
-    @torch.inference_mode()
-    def probabilities(self, features: Sequence[Tensor]) -> np.ndarray:
-        """One (image, patch, channel) tensor a record -> (record, phrase)."""
-        device = next(self.model.parameters()).device
-        source = Source.join([record.to(device) for record in features])
-        return self.model(source).sigmoid().cpu().numpy()
-
-    def keywords(self, probabilities: np.ndarray, threshold: float) -> list[list[str]]:
-        chosen = select(probabilities, threshold)
-        return [[self.known.phrases[n] for n in np.flatnonzero(record)] for record in chosen]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    report: str | None
-    """None from a keyword predictor, and if the model abstained."""
-    keywords: list[str] = field(default_factory=list)
-    """The keywords that the report was written from. A model that reads none has none."""
-    keyword_source: Literal["expert", "predicted"] | None = None
-    abstained: bool = False
-    """An image is unlike the training images, so the answer is withheld."""
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        """The report, or a keyword predictor's phrases."""
-        return ", ".join(self.keywords) if self.report is None else self.report
+class Written(NamedTuple):
+    ids: list[int]
+    """The tokens that the decoder wrote."""
+    text: str
+    """What overlap is scored on. From a model that decides findings, it states just those."""
+    draft: str
+    """The same with the record's eye and with blanks, from such a model."""
 
 
 class Query(NamedTuple):
@@ -172,19 +172,15 @@ class Query(NamedTuple):
     keywords_only: bool = False
     anyway: bool = False
     """Answer even if an image is unlike the training images."""
+    eye: Eye | None = None
 
 
 @dataclass
 class Inference:
     prediction: Prediction
-    probabilities: np.ndarray | None = None
-    """One for every keyword that the model knows."""
-    threshold: float | None = None
-    """The τ that was used."""
-    predicted: list[str] = field(default_factory=list)
-    """The keywords above τ, even if the report was written from others."""
-    ids: list[int] = field(default_factory=list)
-    """The report's token ids."""
+    decision: Decision | None = None
+    """The model's own, even if the report was written from other keywords."""
+    written: Written | None = None
     caveats: list[Caveat] = field(default_factory=list)
 
 
@@ -208,34 +204,45 @@ class Heads:
         alike: dict[object, list[int]] = defaultdict(list)
         for n, (query, inference) in enumerate(zip(queries, inferences, strict=True)):
             if not query.keywords_only:
-                keywords = tuple(sorted(inference.prediction.keywords))
-                alike[id(query.features), id(query.flow), keywords].append(n)
+                alike[_record(query), query.eye, *sorted(inference.prediction.keywords)].append(n)
         for groups in batched([*alike.values()], self.metadata.recipe.decoding.batch_size):
             firsts = [group[0] for group in groups]
-            cues = [writer.cues(inferences[n].prediction.keywords, queries[n].flow) for n in firsts]
-            written = writer.write_ids(writer.source([queries[n].features for n in firsts], cues))
-            for group, ids in zip(groups, written, strict=True):
-                report = writer.text(ids)
+            keywords = [inferences[n].prediction.keywords for n in firsts]
+            reports = writer.write([queries[n] for n in firsts], keywords)
+            for group, written in zip(groups, reports, strict=True):
+                blanks = BLANK.findall(written.draft) if writer.scheme else []
                 for inference in (inferences[n] for n in group):
-                    inference.ids = ids
-                    inference.prediction = replace(inference.prediction, report=report)
+                    prediction = replace(inference.prediction, report=written.draft, blanks=blanks)
+                    inference.written, inference.prediction = written, prediction
         return inferences
 
     def _with_keywords(self, queries: Sequence[Query]) -> list[Inference]:
         if not (tagger := self.tagger):
             return [Inference(Prediction(None)) for _ in queries]
-        records = {id(query.features): query.features for query in queries}
-        every = dict(zip(records, tagger.probabilities([*records.values()]), strict=True))
+        records = {_record(query): query for query in queries}
+        features, flows = zip(*((q.features, q.flow) for q in records.values()), strict=True)
+        logits = dict(zip(records, tagger.logits(features, flows), strict=True))
         inferences = []
         for query in queries:
-            probabilities = every[id(query.features)]
-            threshold = tagger.known.threshold if query.threshold is None else query.threshold
-            [predicted] = tagger.keywords(probabilities[None], threshold)
-            prediction = Prediction(None, predicted, "predicted")
+            decision = tagger.decide(logits[_record(query)], query.threshold)
+            prediction = Prediction(None, decision.keywords, "predicted")
             if self.writer and query.keywords is not None:
                 prediction = Prediction(None, query.keywords, "expert")
-            inferences.append(Inference(prediction, probabilities, threshold, predicted))
+            inferences.append(Inference(self._with_findings(prediction, decision), decision))
         return inferences
+
+    def _with_findings(self, prediction: Prediction, decision: Decision) -> Prediction:
+        keywords, grades = prediction.keywords, dict(decision.grades)
+        if self.writer and (scheme := self.writer.scheme):
+            keywords = scheme.statable(keywords)
+            if prediction.keyword_source == "expert":
+                grades = scheme.grades_with(keywords, grades)
+        findings = [replace(one, stated=one.finding in keywords) for one in decision.findings]
+        return replace(prediction, keywords=keywords, findings=findings, grades=grades)
+
+
+def _record(query: Query) -> tuple[int, int]:
+    return id(query.features), id(query.flow)
 
 
 class Model(Heads):
@@ -245,7 +252,7 @@ class Model(Heads):
         metadata = read_metadata(folder)
         self.encoder = new_encoder(metadata.recipe.encoder)
         writer = Writer(metadata) if metadata.recipe.traits.writes else None
-        super().__init__(metadata, writer, Tagger(metadata) if metadata.keywords else None)
+        super().__init__(metadata, writer, new_tagger(metadata) if metadata.keywords else None)
         for name, module in self._modules().items():
             try:
                 load_weights(module, (folder / name).read_bytes())
@@ -267,19 +274,23 @@ class Model(Heads):
             module.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
 
     def features(self, records: Sequence[Sequence[bytes]]) -> list[Tensor]:
-        size = self.metadata.recipe.encoder.image_size
-        return self.encode([to_pixels(images, size) for images in records])
+        return self.encode([*map(self.metadata.recipe.encoder.pixels, records)])
 
     def encode(self, pixels: Sequence[np.ndarray]) -> list[Tensor]:
         return encode(self.encoder, pixels, self.metadata.recipe.encoder.frozen)
 
     def query(
-        self, images: Sequence[bytes], keywords: list[str], flow: Flow | None, anyway: bool = False
+        self,
+        images: Sequence[bytes],
+        keywords: list[str],
+        flow: Flow | None,
+        anyway: bool = False,
+        eye: Eye | None = None,
     ) -> Query:
         """About one record. With no keywords, they are predicted."""
         if not anyway:
             check_image_count(self.metadata, len(images))
-        return Query(self.features([images])[0], flow, keywords or None, anyway=anyway)
+        return Query(self.features([images])[0], flow, keywords or None, anyway=anyway, eye=eye)
 
     def draft(self, queries: Sequence[Query]) -> list[Inference]:
         metadata, drafts = self.metadata, []
@@ -288,14 +299,22 @@ class Model(Heads):
             caveats = of_model(metadata)
             caveats += of_images(metadata, len(query.features), unfamiliar, query.anyway)
             if WITHHELD in caveats:
-                inference = Inference(
-                    Prediction(None, abstained=True), threshold=inference.threshold
-                )
+                inference = Inference(Prediction(None, abstained=True))
             elif not query.keywords_only:
+                inference.prediction = self._for_eye(inference.prediction, query.eye)
                 caveats += of_fields(metadata, query.keywords or [], query.flow)
+                caveats += of_text(metadata, inference.prediction.report, query.eye)
             prediction = replace(inference.prediction, warnings=[*map(str, caveats)])
             drafts.append(replace(inference, prediction=prediction, caveats=caveats))
         return drafts
+
+    def _for_eye(self, prediction: Prediction, eye: Eye | None) -> Prediction:
+        """The papers' models are not told the eye, so their word for it is replaced."""
+        report, language = prediction.report, self.metadata.language
+        if not (eye and report) or self.metadata.recipe.traits.decides or names_each_eye(report):
+            return prediction
+        read = load_lexicon(None).reader(language)
+        return replace(prediction, report=for_eye(report, eye, language, read))
 
     def out_of_distribution(self, features: Tensor) -> list[int]:
         """The numbers of a record's images that are far from the training images."""
@@ -308,6 +327,7 @@ class Model(Heads):
         keywords: str | Sequence[str] = (),
         flow: Mapping[str, float | None] | None = None,
         anyway: bool = False,
+        eye: str | None = None,
     ) -> Prediction:
         """For one record, given as a Python user has it."""
         phrases = parse_keywords(keywords if isinstance(keywords, str) else ",".join(keywords))
@@ -317,5 +337,5 @@ class Model(Heads):
         pixels = isinstance(images, np.ndarray) and images.dtype.kind not in "OU"
         several = isinstance(images, Iterable) and not (pixels or isinstance(images, str | bytes))
         every: Any = images if several else [images]
-        [draft] = self.draft([self.query([*map(as_file, every)], phrases, readings, anyway)])
-        return draft.prediction
+        query = self.query([*map(as_file, every)], phrases, readings, anyway, parse_eye(eye or ""))
+        return self.draft([query])[0].prediction

@@ -7,7 +7,9 @@ from typing import Literal
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import flow_faults
-from eyescribe_data.record import Flow
+from eyescribe_data.findings.blanks import guesses
+from eyescribe_data.findings.lexicon import NO_FINDING
+from eyescribe_data.record import Eye, Flow
 
 Code = Literal[
     "synthetic_data",
@@ -25,6 +27,8 @@ Code = Literal[
     "missing_flow",
     "impossible_flow",
     "no_attention",
+    "no_findings",
+    "guessed",
 ]
 _TEXTS: dict[Code, str] = {
     "synthetic_data": "This model was trained on synthetic data. Do not use it on patients.",
@@ -44,6 +48,9 @@ _TEXTS: dict[Code, str] = {
     "missing_flow": "These blood-flow values are missing: {}.",
     "impossible_flow": "The blood-flow values of {} are out of range or contradict each other.",
     "no_attention": "This model attends to nothing, so there is no explanation.",
+    "no_findings": "This model decides no findings, since its lexicon read too few in its "
+    "training reports. Train it with --set findings.lexicon=FILE.",
+    "guessed": "This model guesses what images do not show. Check the draft's {}.",
 }
 
 
@@ -70,6 +77,7 @@ def of_model(metadata: BundleMetadata) -> list[Caveat]:
         "synthetic_data": metadata.dataset.synthetic,
         "derived_keywords": metadata.keywords and metadata.keywords.lexicon,
         "random_split": metadata.recipe.split.random or metadata.split_by_record,
+        "no_findings": metadata.recipe.traits.decides and not metadata.keywords,
         "no_better_than_constant": not (metadata.beats_constant or metadata.overruled),
     }
     forced = _listing("forced", [" ".join(metadata.overruled)] if metadata.overruled else [])
@@ -99,6 +107,13 @@ def of_images(
     )
 
 
+def of_text(metadata: BundleMetadata, report: str | None, eye: Eye | None) -> list[Caveat]:
+    """The papers' models write as they were published, and so leave no blanks."""
+    if not report or metadata.recipe.traits.decides:
+        return []
+    return _listing("guessed", guesses(report, eye))
+
+
 def of_fields(metadata: BundleMetadata, keywords: Sequence[str], flow: Flow | None) -> list[Caveat]:
     return _of_keywords(metadata, keywords) + _of_flow(metadata, flow)
 
@@ -106,6 +121,9 @@ def of_fields(metadata: BundleMetadata, keywords: Sequence[str], flow: Flow | No
 def _of_keywords(metadata: BundleMetadata, keywords: Sequence[str]) -> list[Caveat]:
     if not (metadata.keywords and metadata.recipe.traits.reads_keywords):
         return [Caveat("unused_keywords")] if keywords else []
+    if metadata.recipe.traits.decides and (scheme := metadata.labels):
+        named = (keyword for keyword in keywords if keyword != NO_FINDING[metadata.language])
+        return _listing("unknown_keywords", [k for k in named if not scheme.statable([k])])
     # A phrase from training is unknown too, if a word of it was too rare for the vocabulary.
     words, phrases, split = (
         set(metadata.vocabulary),

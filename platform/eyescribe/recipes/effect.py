@@ -45,7 +45,7 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
     model, traits, samples = recipe.model.name, recipe.traits, recipe.decoding.samples
     if section == "model" and name not in ("name", "keywords", "flow"):
         return None if name in _keys_read(recipe.model) else f"{model} does not use it"
-    if key in ("encoder.weights", "encoder.pretrained") and earlier:
+    if key in ("encoder.weights", "encoder.pretrained", "encoder.mean", "encoder.std") and earlier:
         same = getattr(recipe.encoder, name) == getattr(earlier.encoder, name)
         return None if same else "--init brings its own encoder"
     reasons = {
@@ -53,8 +53,12 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
         and (section == "text" or (section == "decoding" and name != "batch_size")),
         f"{model} reads no keywords": not traits.reads_keywords
         and (section == "predictor" or key in ("keywords.drop", "keywords.swap")),
+        f"{model} has its own head, which chooses its own thresholds": traits.decides
+        and (section == "keywords" or key == "predictor.name"),
+        f"{model} learns no findings from reports": section == "findings" and not traits.writes,
         f"{model} has no keywords": section == "keywords" and not recipe.has_keywords,
-        "the encoder is frozen": key == "optimizer.encoder_learning_rate" and recipe.encoder.frozen,
+        "the encoder is frozen": recipe.encoder.frozen
+        and key in ("optimizer.encoder_learning_rate", "encoder.tuned_blocks"),
         "decoding.samples takes the beam's place": key == "decoding.beam_width" and samples > 0,
         "decoding.samples is 0": key == "decoding.recall_weight" and not samples,
         "split.random is false": key in ("split.seed", "split.shares") and not recipe.split.random,

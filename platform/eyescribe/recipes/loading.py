@@ -13,7 +13,7 @@ RECIPES = Path(__file__).parent / "presets"
 SWEEPS = Path(__file__).parent / "sweeps"
 
 # These change no weight's meaning. Layers that the two switches add start afresh.
-_FREE = {"dropout", "feature_dropout", "flow_dropout", "top_k", "keywords", "flow"}
+_FREE = {"dropout", "feature_dropout", "flow_dropout", "top_k", "keywords", "flow", "patch_grid"}
 
 Overrides = Mapping[str, Any] | Sequence[str]
 """Values by dotted key, or the KEY=VALUE texts of `--set`."""
@@ -113,14 +113,21 @@ def _preset(name: str, folder: Path) -> Path:
 def check_continues(recipe: Recipe, earlier: Recipe) -> None:
     """Refuses a recipe that cannot start from the weights of the earlier one."""
     new, old = flatten(recipe), flatten(earlier)
-    fixed = {f"encoder.{k}": old[f"encoder.{k}"] for k in ("name", "image_size", "stages", "grid")}
+    shaping = ("name", "image_size", "stages", "grid", "trim")
+    fixed = {f"encoder.{key}": old[f"encoder.{key}"] for key in shaping}
     if recipe.traits.writes and earlier.traits.writes:
         keys = (f"model.{name}" for name in vars(recipe.model) if name not in _FREE)
         fixed |= {key: old[key] for key in keys}
     if recipe.has_keywords and earlier.has_keywords:
         section = "predictor" if recipe.traits.writes else "model"
         theirs = earlier.for_keywords().model
-        fixed |= {f"{section}.name": theirs.name, f"{section}.feedforward": theirs.feedforward}
+        if recipe.traits.decides != earlier.traits.decides:
+            raise InputError(
+                f"--init names a model of another kind. Train its recipe ({earlier.name}), or "
+                "leave out --init."
+            )
+        fixed[f"{section}.feedforward"] = theirs.feedforward
+        fixed |= {} if recipe.traits.decides else {f"{section}.name": theirs.name}
     if differing := {key: value for key, value in fixed.items() if new[key] != value}:
         settings = (f"--set {k}={'null' if v is None else v}" for k, v in differing.items())
         raise InputError(

@@ -1,8 +1,11 @@
 """Every key of a recipe. The defaults are the published settings for CMN."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import (
     Field,
     NonNegativeFloat,
@@ -15,6 +18,7 @@ from pydantic import (
 
 from eyescribe_data.documents import Document, Section
 from eyescribe_data.errors import nearest
+from eyescribe_data.images import to_pixels
 from eyescribe_data.splits import SHARES
 from eyescribe_data.text import Keep
 from eyescribe_models import ModelConfig, list_models
@@ -22,6 +26,9 @@ from eyescribe_models.registry import Traits, traits_of
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Level = Annotated[float, Field(ge=0, le=1)]
+Colour = tuple[Level, Level, Level]
+HEAD = "findings-head"
 MAX_THRESHOLDS, MAX_SAMPLES = 20, 64
 
 
@@ -31,9 +38,17 @@ class Encoder(Section):
     pretrained: bool = True
     """False starts from random weights."""
     weights: str | None = None
-    """A local file to take the pretrained weights from, instead of downloading them."""
+    """A file or a model's folder to take the pretrained weights from, instead of downloading."""
+    mean: Colour | None = None
+    """With `std`, the weights' normalisation of red, green and blue. By default their own."""
+    std: Colour | None = None
+    """The deviations that go with `mean`."""
     frozen: bool = False
     """Compute features once and cache them, instead of fine-tuning."""
+    tuned_blocks: PositiveInt | None = None
+    """Fine-tune only this many last blocks (of a ViT) or stages. By default all of it."""
+    trim: bool = False
+    """Cut black margins off each image before it is resized."""
     image_size: int = Field(default=224, ge=16, le=2048)
     """Images are resized to this square."""
     stages: tuple[NonNegativeInt, ...] = ()
@@ -45,7 +60,13 @@ class Encoder(Section):
     def _weights_are_used(self) -> Self:
         if self.weights and not self.pretrained:
             raise ValueError("`weights` needs `pretrained: true`")
+        if bool(self.mean) != bool(self.std) or 0 in (self.std or ()):
+            raise ValueError("give both `mean` and `std`, and no deviation of 0")
         return self
+
+    def pixels(self, images: Sequence[bytes], most_pixels: float = math.inf) -> np.ndarray:
+        """A record's images as this encoder reads them."""
+        return to_pixels(images, self.image_size, most_pixels, self.trim)
 
     @field_validator("stages")
     @classmethod
@@ -105,9 +126,16 @@ class Keywords(Section):
         return self
 
 
+class Findings(Section):
+    lexicon: str | None = None
+    """Reads the reports' findings: `fundus`, `ultrasound` or a .yaml file. By default both."""
+    choose_by: Literal["findings", "bleu4"] | None = None
+    """How epochs and trials are chosen. By default findings, but BLEU-4 for the papers' models."""
+
+
 class KeywordPredictorSettings(Section):
     name: str = "keyword-predictor"
-    """The keyword predictor that is trained before a generator."""
+    """The keyword predictor that is trained before a generator. findings-first has its own."""
     feedforward: PositiveInt = 1024
     """Its hidden width."""
     dropout: Fraction = 0.1
@@ -122,7 +150,8 @@ class KeywordPredictorSettings(Section):
     @field_validator("name")
     @classmethod
     def _predicts_keywords(cls, name: str) -> str:
-        able = [model for model in list_models() if not traits_of(ModelConfig(name=model)).writes]
+        every = {model: traits_of(ModelConfig(name=model)) for model in list_models()}
+        able = [model for model, traits in every.items() if not (traits.writes or traits.decides)]
         if name not in able:
             raise ValueError(f"{name} predicts no keywords. These do: {', '.join(able)}")
         return name
@@ -156,6 +185,8 @@ class Train(Section):
     """Passes over the training split."""
     batch_size: PositiveInt = 16
     """Records in a step, over all workers together."""
+    min_steps: PositiveInt = 1
+    """On a small dataset, batches shrink so that an epoch has this many steps."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -226,6 +257,7 @@ class Recipe(Document):
     split: Split = Split()
     text: Text = Text()
     keywords: Keywords = Keywords()
+    findings: Findings = Findings()
     predictor: KeywordPredictorSettings = KeywordPredictorSettings()
     optimizer: Optimizer = Optimizer()
     train: Train = Train()
@@ -244,12 +276,27 @@ class Recipe(Document):
 
     @model_validator(mode="after")
     def _one_encoder(self) -> Self:
-        if self.traits.reads_keywords and not self.encoder.frozen:
+        if self.traits.reads_keywords and not (self.traits.decides or self.encoder.frozen):
             raise ValueError(
                 "a generator that reads keywords shares its encoder with a predictor that is "
                 "trained first. Use --set encoder.frozen=true"
             )
         return self
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        if self.reads_findings and self.text.keep != "all":
+            raise ValueError(
+                "findings cannot be read without punctuation. Use --set text.keep=all, or one of "
+                "the papers' models"
+            )
+        return self
+
+    @property
+    def reads_findings(self) -> bool:
+        """Its training reads the reports' findings: to learn them, or to choose an epoch."""
+        asked = self.findings.choose_by == "findings" or bool(self.findings.lexicon)
+        return self.traits.writes and (self.traits.decides or asked)
 
     @property
     def traits(self) -> Traits:
@@ -257,7 +304,7 @@ class Recipe(Document):
 
     @property
     def has_keywords(self) -> bool:
-        """Its bundle holds a keyword predictor."""
+        """Its bundle holds a keyword predictor or a findings head, if its data has labels."""
         return self.traits.reads_keywords or not self.traits.writes
 
     def for_keywords(self) -> "Recipe":
@@ -265,7 +312,7 @@ class Recipe(Document):
         if not self.traits.writes:
             return self
         own, name = self.predictor, self.predictor.name
-        sections = {
+        sections: dict[str, object] = {
             "name": name,
             "description": "",
             "model": ModelConfig(name=name, feedforward=own.feedforward, dropout=own.dropout),
@@ -281,6 +328,15 @@ class Recipe(Document):
                 batch_size=own.batch_size,
                 seed=self.train.seed,
                 precision=self.train.precision,
+                min_steps=self.train.min_steps,
             ),
         }
+        if self.traits.decides:
+            head = replace(self.model, name=HEAD, feedforward=own.feedforward, dropout=own.dropout)
+            optimizer = self.optimizer.model_copy(update={"learning_rate": own.learning_rate})
+            sections |= {
+                "name": HEAD,
+                "model": replace(head, keywords=False),
+                "optimizer": optimizer,
+            }
         return self.model_copy(update=sections)

@@ -6,17 +6,22 @@ from dataclasses import dataclass, field, replace
 from eyescribe.cluster.pool import ModelWork
 from eyescribe.data.datasets import scored
 from eyescribe.evaluation.batch import Pass, Reader, Reading
-from eyescribe.evaluation.controls import best_constant
+from eyescribe.evaluation.controls import best_constant, constant_findings
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import BundleMetadata, for_scoring
 from eyescribe.inference.predictor import Model
 from eyescribe.registry.models import Registry
 from eyescribe.scoring.bootstrap import Bootstrap, Difference, Tally
-from eyescribe.scoring.keywords import best_constant_keywords, keyword_tally, select
-from eyescribe.scoring.objective import objective_of
+from eyescribe.scoring.findings import TrueFindings
+from eyescribe.scoring.findings import tallies as finding_tallies
+from eyescribe.scoring.keywords import best_constant_keywords, indicators, keyword_tally
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1
 from eyescribe.scoring.overlap import overlap, tokenised
 from eyescribe_data.errors import InputError
-from eyescribe_data.store import Dataset, Entry
+from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.record import Entry
+from eyescribe_data.store import Dataset
 from eyescribe_data.text import strictest
 
 MIN_PATIENTS = 10
@@ -31,6 +36,8 @@ class GateResult:
     metric: str | None = None
     scores: dict[str, float] = field(default_factory=dict)
     """The validation scores of `candidate`, `champion` and `constant`."""
+    urgent_misses: dict[str, int] = field(default_factory=dict)
+    """How many urgent findings each of the first two missed there."""
     gain: Difference | None = None
     """The candidate's score minus the champion's."""
     objections: list[str] = field(default_factory=list)
@@ -95,17 +102,21 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
     """From predicted keywords, as a service writes."""
     models = {role: reader.model.metadata for role, reader in readers.items()}
     metadata, dataset = models["candidate"], readers["candidate"].dataset
-    objective = objective_of(metadata.recipe)
-    gate.dataset, gate.records, gate.metric = (
-        dataset.manifest.reference,
-        len(entries),
-        objective.key,
-    )
     readings = {role: reader.read([Pass(entries)])[0] for role, reader in readers.items()}
-    if metadata.recipe.traits.writes:
-        tallies = _report_tallies(models, readings, dataset, entries)
+    # The champion's findings come first: a candidate must not bring its own test.
+    scheme = next((m.labels for m in reversed(models.values()) if m.by_findings), None)
+    true = _true_findings(entries, scheme, metadata)
+    matches = {role: true.match(reading.reports.drafts) for role, reading in readings.items()}
+    if not metadata.recipe.traits.writes:
+        objective, tallies = MICRO_F1, _keyword_tallies(models, readings, entries)
+    elif scheme and any(true.true):
+        blind = true.match(constant_findings(dataset, scheme, entries))
+        every = matches | {"constant": blind}
+        objective, tallies = FINDING_F1, {role: finding_tallies(m)[0] for role, m in every.items()}
     else:
-        tallies = _keyword_tallies(models, readings, entries)
+        objective, tallies = BLEU4, _report_tallies(models, readings, dataset, entries)
+    gate.dataset, gate.records = dataset.manifest.reference, len(entries)
+    gate.metric = objective.key
     bootstrap = Bootstrap([entry.patient for entry in entries])
     estimates = {role: bootstrap.estimate(tally)[objective.key] for role, tally in tallies.items()}
     scores = gate.scores = {role: estimate.value or 0 for role, estimate in estimates.items()}
@@ -130,6 +141,25 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
                 f"It may be worse than the champion by more than {MARGIN}: {against('champion')}, "
                 f"and the 95% interval of its gain begins at {gate.gain.interval[0]:+.3f}."
             )
+    if all(model.recipe.text.keep == "all" for model in models.values()):  # or nothing is readable
+        misses = gate.urgent_misses = {
+            role: sum(len((match.missed | match.wrong_side) & true.urgent) for match in own)
+            for role, own in matches.items()
+        }
+        if misses["candidate"] > misses.get("champion", misses["candidate"]):
+            gate.objections.append(
+                f"It misses more urgent findings than the champion: {misses['candidate']} against "
+                f"{misses['champion']} on validation."
+            )
+
+
+def _true_findings(
+    entries: Sequence[Entry], scheme: LabelScheme | None, metadata: BundleMetadata
+) -> TrueFindings:
+    """Keywords are read as a text, so that the built-in lexicon tells which are urgent."""
+    if not metadata.recipe.traits.writes:
+        entries = [entry._replace(report=", ".join(entry.keywords)) for entry in entries]
+    return TrueFindings.of(entries, scheme or load_lexicon(None), metadata.language)
 
 
 def _kind(metadata: BundleMetadata) -> str:
@@ -145,8 +175,8 @@ def _report_tallies(
     # In the characters that both keep, so that neither loses for what it never learned.
     keep = strictest(own.recipe.text.keep for own in models.values())
     split = replace(dataset.manifest.tokenizer, keep=keep).split
-    reports = {role: reading.reports for role, reading in readings.items()}
-    reports["constant"] = [best_constant(dataset, split)] * len(entries)
+    reports = {role: reading.reports.texts for role, reading in readings.items()}
+    reports["constant"] = (best_constant(dataset, split),) * len(entries)
     references = [[entry.report] for entry in entries]
     return {role: overlap(tokenised(own, references, split)).bleu for role, own in reports.items()}
 
@@ -157,7 +187,7 @@ def _keyword_tallies(
     true, tallies = [entry.keywords for entry in entries], {}
     for role, metadata in models.items():
         assert metadata.keywords
-        chosen = select(readings[role].probabilities, metadata.keywords.threshold)
+        chosen = indicators(readings[role].keywords, metadata.keywords)
         tallies[role] = keyword_tally(chosen, true, metadata.keywords)
     known = models["candidate"].keywords
     assert known

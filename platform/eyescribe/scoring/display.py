@@ -21,11 +21,14 @@ SCORE_NAMES = {
     "finding_recall": "Finding recall",
     "finding_f1": "Finding F1",
     "finding_f1_any_side": "Finding F1, any side",
+    "finding_macro_f1": "Finding macro-F1, any side",
     "precision": "Precision",
     "recall": "Recall",
     "micro_f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
     "mean_auroc": "AUROC, frequent",
     "mean_auroc_all": "AUROC, all",
+    "calibration_error": "Calibration error",
 }
 
 

@@ -1,5 +1,6 @@
 """Whether generated reports state the true reports' findings."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,25 +17,41 @@ from eyescribe.scoring.bootstrap import (
     f1_interval,
     ratio,
 )
-from eyescribe_data.findings.lexicon import Lexicon, Statements
-from eyescribe_data.findings.reader import unsupported_claims
+from eyescribe_data.findings.blanks import heading, unsupported_claims
+from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import Lexicon
+from eyescribe_data.findings.reader import Statements
+from eyescribe_data.findings.stating import impression
+from eyescribe_data.record import EYES, Entry, Eye
 from eyescribe_data.text import Language
+
+NO_SIDE = 0.5
+"""What a finding earns without the side that the true report gives it: as much as a guess would."""
 
 
 class Match(NamedTuple):
     """The names of one record's findings."""
 
     right: set[str]
+    no_side: set[str]
     wrong_side: set[str]
     missed: set[str]
     added: set[str]
 
     @classmethod
-    def of(cls, stated: Statements, true: Statements) -> "Match":
-        """Sides count only where both reports name one."""
-        both = stated.keys() & true.keys()
-        wrong = {name for name in both if stated[name] and true[name] not in (stated[name], set())}
-        return cls(both - wrong, wrong, true.keys() - both, stated.keys() - both)
+    def of(cls, stated: Statements, true: Statements, eye: Eye | None = None) -> "Match":
+        """Of a record of one `eye`, a draft need not repeat what is true of the other."""
+        match = cls(set(), set(), set(), set(), stated.keys() - true.keys())
+        for name, sides in true.items():
+            if eye and sides and eye not in sides:
+                match.added.update([name] if stated.get(name, sides) != sides else [])
+            elif name not in stated:
+                match.missed.add(name)
+            elif not sides or stated[name] in (sides, {eye}):
+                match.right.add(name)
+            else:
+                (match.wrong_side if stated[name] else match.no_side).add(name)
+        return match
 
 
 @dataclass(frozen=True)
@@ -44,11 +61,15 @@ class FindingScores:
     true: int
     stated: int
     right: int
+    no_side: int
     wrong_side: int
     precision: float | None
     recall: float | None
     f1: float | None
     f1_interval: Interval | None
+    sensitivity: float | None
+    """On any side, as is the next."""
+    specificity: float | None
 
 
 @dataclass(frozen=True)
@@ -69,96 +90,181 @@ class Invention:
 class Clinical:
     matches: list[Match]
     overall: Estimates
-    """Micro averages."""
+    """Micro averages, and the macro-F1."""
     findings: list[FindingScores]
     urgent_misses: list[Miss]
     invented: list[Invention]
+
+
+class TrueFindings:
+    """What each of some records should have stated, and the reader that checks it."""
+
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        language: Language,
+        true: Sequence[Statements],
+        eyes: Sequence[Eye | None] = (),
+    ) -> None:
+        self.read: Callable[[str], Statements] = cache(lexicon.reader(language))
+        self.language, self.urgent = language, lexicon.urgent(language)
+        self.true, self.eyes = true, eyes or [None] * len(true)
+
+    @classmethod
+    def of(
+        cls, entries: Sequence[Entry], source: Lexicon | LabelScheme, language: Language
+    ) -> "TrueFindings":
+        """A lexicon reads the reports alone. A scheme adds the records' keywords and grades."""
+        eyes = [entry.eye for entry in entries]
+        if isinstance(source, Lexicon):
+            read = cache(source.reader(language))
+            return cls(source, language, [read(entry.report) for entry in entries], eyes)
+        assert source.lexicon
+        return cls(source.lexicon, language, [*map(source.truth, entries)], eyes)
+
+    def match(self, reports: Sequence[str]) -> list[Match]:
+        records = zip(reports, self.true, self.eyes, strict=True)
+        return [Match.of(self.read(report), true, eye) for report, true, eye in records]
+
+    def scores(self, reports: Sequence[str]) -> dict[str, float]:
+        """Without intervals, for every epoch."""
+        scores: dict[str, np.ndarray] = {}
+        for counts, formula, _ in tallies(self.match(reports)):
+            scores |= formula(counts.sum(axis=0)[:, None])
+        return {key: float(np.nan_to_num(values[0])) for key, values in scores.items()}
+
+    def best_blind(self) -> Callable[[Eye | None], str]:
+        """The answer that scores best here without any image: a record's eye -> its text.
+
+        It states the commonest findings, and where the eye is not given, the best side for all.
+        """
+        empty = self.match([""] * len(self.true))
+        counts = Counter(name for match in empty for name in sorted(match.missed)).most_common()
+        right = np.cumsum([0, *(count for _, count in counts)])
+        most = np.argmax(right / (len(empty) * np.arange(len(right)) + max(right[-1], 1)))
+        text = impression([name for name, _ in counts[:most]], self.language)
+        sided = {eye: heading(eye, self.language) + text for eye in EYES}
+        both = ("双眼：" if self.language == "zh" else "Both eyes. ") + text
+
+        def answer(otherwise: str) -> Callable[[Eye | None], str]:
+            return lambda eye: sided[eye] if eye else otherwise
+
+        answers = map(answer, [text, *sided.values(), both])
+        return max(answers, key=lambda own: self.scores([*map(own, self.eyes)])["finding_f1"])
 
 
 class ClinicalScorer:
     def __init__(
         self,
         ids: Sequence[str],
-        true: Sequence[str],
-        lexicon: Lexicon,
-        language: Language,
+        reports: Sequence[str],
+        true: TrueFindings,
         bootstrap: Bootstrap,
         readable: bool = True,
     ) -> None:
         """Reports without punctuation are not `readable`: a denial would reach to their end."""
-        self.ids, self.true, self.bootstrap = ids, true, bootstrap
-        self.read: Callable[[str], Statements] = cache(lexicon.reader(language))
-        self.urgent = lexicon.urgent(language)
-        self.applies = readable and any(map(self.read, true))
+        self.ids, self.reports, self.true, self.bootstrap = ids, reports, true, bootstrap
+        self.applies = readable and any(true.true)
         """If not, the lexicon is for other reports, and its scores would be zeros."""
 
     def score(self, reports: Sequence[str]) -> Clinical:
-        records = list(zip(self.ids, reports, self.true, strict=True))
         invented = [
             Invention(record, *claim)
-            for record, report, true in records
+            for record, report, true in zip(self.ids, reports, self.reports, strict=True)
             for claim in unsupported_claims(report, true)
         ]
-        matches = [Match.of(self.read(report), self.read(true)) for _, report, true in records]
+        matches = self.true.match(reports)
         if not self.applies:
             return Clinical(matches, {}, [], [], invented)
 
-        names = {name for match in matches for part in match for name in part}
-        findings = [self._finding(name, matches) for name in names]
+        findings = [self._finding(name, matches) for name in _names(matches)]
         misses = [
             Miss(record, name, "not stated" if name in match.missed else "wrong side")
             for record, match in zip(self.ids, matches, strict=True)
-            for name in sorted((match.missed | match.wrong_side) & self.urgent)
+            for name in sorted((match.missed | match.wrong_side) & self.true.urgent)
         ]
-        overall = self.bootstrap.estimate(_tally(matches, names))
         return Clinical(
             matches,
-            {f"finding_{key}": estimate for key, estimate in overall.items()},
+            self.bootstrap.estimate(*tallies(matches)),
             sorted(findings, key=lambda scores: (-scores.true, scores.finding)),
             misses,
             invented,
         )
 
     def _finding(self, name: str, matches: Sequence[Match]) -> FindingScores:
-        tally = _tally(matches, {name})
-        right, wrong_side, missed, added = tally.counts.sum(axis=0).tolist()
-        scores = self.bootstrap.estimate(tally)
+        tally = _micro_tally(matches, {name})
+        right, no_side, wrong_side, missed, added = tally.counts.sum(axis=0).tolist()
+        found, scores = right + no_side + wrong_side, self.bootstrap.estimate(tally)
+        without = len(matches) - found - missed
         return FindingScores(
             finding=name,
-            urgent=name in self.urgent,
-            true=right + wrong_side + missed,
-            stated=right + wrong_side + added,
+            urgent=name in self.true.urgent,
+            true=found + missed,
+            stated=found + added,
             right=right,
+            no_side=no_side,
             wrong_side=wrong_side,
-            precision=scores["precision"].value,
-            recall=scores["recall"].value,
-            f1=scores["f1"].value,
-            f1_interval=scores["f1"].interval,
+            precision=scores["finding_precision"].value,
+            recall=scores["finding_recall"].value,
+            f1=scores["finding_f1"].value,
+            f1_interval=scores["finding_f1"].interval,
+            sensitivity=found / (found + missed) if found + missed else None,
+            specificity=1 - added / without if without else None,
         )
 
 
-def _tally(matches: Sequence[Match], names: Collection[str]) -> Tally:
+def _names(matches: Sequence[Match]) -> set[str]:
+    return {name for match in matches for part in match for name in part}
+
+
+def tallies(matches: Sequence[Match]) -> list[Tally]:
+    return [_micro_tally(matches, _names(matches)), _macro_tally(matches)]
+
+
+def _micro_tally(matches: Sequence[Match], names: Collection[str]) -> Tally:
     counts = [[len(part.intersection(names)) for part in match] for match in matches]
     return Tally(np.array(counts), _formula, _exact)
 
 
+def _totals(sums: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What was earned, found on any side, stated, and true."""
+    right, no_side, wrong_side, missed, added = sums
+    found = right + no_side + wrong_side
+    return right + NO_SIDE * no_side, found, found + added, found + missed
+
+
 def _formula(sums: np.ndarray) -> dict[str, np.ndarray]:
-    right, wrong_side, missed, added = sums
-    stated, true = right + wrong_side + added, right + wrong_side + missed
+    earned, found, stated, true = _totals(sums)
     return {
-        "precision": ratio(right, stated),
-        "recall": ratio(right, true),
-        "f1": ratio(2 * right, stated + true),
-        "f1_any_side": ratio(2 * (right + wrong_side), stated + true),
+        "finding_precision": ratio(earned, stated),
+        "finding_recall": ratio(earned, true),
+        "finding_f1": ratio(2 * earned, stated + true),
+        "finding_f1_any_side": ratio(2 * found, stated + true),
     }
 
 
 def _exact(sums: np.ndarray) -> dict[str, Interval | None]:
-    right, wrong_side, missed, added = sums
-    stated, true = right + wrong_side + added, right + wrong_side + missed
+    earned, found, stated, true = map(float, _totals(sums))
     return {
-        "precision": binomial_interval(right, stated),
-        "recall": binomial_interval(right, true),
-        "f1": f1_interval(right, stated, true),
-        "f1_any_side": f1_interval(right + wrong_side, stated, true),
+        "finding_precision": binomial_interval(earned, stated),
+        "finding_recall": binomial_interval(earned, true),
+        "finding_f1": f1_interval(earned, stated, true),
+        "finding_f1_any_side": f1_interval(found, stated, true),
     }
+
+
+def _macro_tally(matches: Sequence[Match]) -> Tally:
+    """The mean F1, on any side, of the findings that are true of some record."""
+    names = sorted({name for match in matches for part in match[:-1] for name in part})
+    columns = {name: number for number, name in enumerate(names)}
+    counts = np.zeros((len(matches), 3, len(names)))  # found, missed and added
+    for own, match in zip(counts, matches, strict=True):
+        for kind, part in zip((0, 0, 0, 1, 2), match, strict=True):
+            own[kind, [columns[name] for name in part if name in columns]] = 1
+    return Tally(counts.reshape(len(matches), -1), _macro)
+
+
+def _macro(sums: np.ndarray) -> dict[str, np.ndarray]:
+    found, missed, added = np.split(sums, 3)
+    f1 = 2 * found / np.maximum(2 * found + missed + added, 1)
+    return {"finding_macro_f1": ratio(f1.sum(axis=0), (found + missed > 0).sum(axis=0))}

@@ -1,15 +1,18 @@
 """The keywords that a model knows, and the scores of its predictions of them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeVar
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from eyescribe.scoring.bootstrap import Interval, Tally, binomial_interval, f1_interval
+from eyescribe.scoring.calibration import calibration_error
 from eyescribe_data.documents import Section
 from eyescribe_data.findings.lexicon import Lexicon
+
+Key = TypeVar("Key")
 
 FREQUENT = 50
 """Training records. A rarer keyword has a handful of test cases, and its AUROC is noise."""
@@ -42,9 +45,11 @@ class KeywordScores(TypedDict):
     precision: float
     recall: float
     micro_f1: float
+    macro_f1: float
     mean_auroc: float | None
     """Over the frequent keywords. None if there are none."""
     mean_auroc_all: float | None
+    calibration_error: float
     distinct: int
     """How many different sets of keywords were predicted."""
 
@@ -76,30 +81,41 @@ def score_keywords(
     probabilities: np.ndarray,
     true: Sequence[Sequence[str]],
     known: KnownKeywords,
-    thresholds: Sequence[float],
-) -> dict[float, KeywordScores]:
-    """The scores at each threshold."""
+    selections: Mapping[Key, np.ndarray],
+) -> dict[Key, KeywordScores]:
+    """The scores of each selection, (record, phrase), that was made from the probabilities."""
     present = indicators(true, known)
+    occurs = present.any(axis=0)
     aurocs = {
         n: _auroc(probabilities[:, n], present[:, n])
-        for n in np.flatnonzero(present.any(axis=0) & ~present.all(axis=0))
+        for n in np.flatnonzero(occurs & ~present.all(axis=0))
     }
     frequent = [auroc for n, auroc in aurocs.items() if known.counts[n] >= FREQUENT]
+    # Keywords that never occur would only flatter it.
+    miscalibration = calibration_error(probabilities[:, occurs], present[:, occurs])
 
-    def at(threshold: float) -> KeywordScores:
-        chosen = select(probabilities, threshold)
+    def of(chosen: np.ndarray) -> KeywordScores:
         counts, formula, _ = keyword_tally(chosen, true, known)
         micro = formula(counts.sum(axis=0))
         return KeywordScores(
             precision=float(micro["precision"]),
             recall=float(micro["recall"]),
             micro_f1=float(micro["micro_f1"]),
+            macro_f1=macro_f1(chosen, present),
             mean_auroc=float(np.mean(frequent)) if frequent else None,
             mean_auroc_all=float(np.mean([*aurocs.values()])) if aurocs else None,
+            calibration_error=miscalibration,
             distinct=len({record.tobytes() for record in chosen}),
         )
 
-    return {threshold: at(threshold) for threshold in thresholds}
+    return {key: of(chosen) for key, chosen in selections.items()}
+
+
+def macro_f1(chosen: np.ndarray, present: np.ndarray) -> float:
+    """Over the phrases that are true of some record. Both are (record, phrase)."""
+    occurs = present.any(axis=0)
+    f1 = 2 * (chosen & present).sum(axis=0)[occurs] / (chosen.sum(0) + present.sum(0))[occurs]
+    return float(f1.mean()) if occurs.any() else 0
 
 
 def _auroc(values: np.ndarray, present: np.ndarray) -> float:

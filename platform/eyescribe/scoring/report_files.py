@@ -50,6 +50,20 @@ def read_parallel(
     return [texts[0] for texts in written.values()], true
 
 
+def read_reports(path: Path, encoding: str = "utf-8") -> list[str]:
+    reports = _lines(path, encoding)
+    while reports and not reports[-1]:
+        reports.pop()
+    if not reports:
+        raise InputError(f"{path} is empty. Put one report on each line.")
+    for number, report in enumerate(reports, 1):
+        if len(report) > MAX_REPORT_CHARACTERS:
+            raise InputError(
+                f"Line {number} exceeds {MAX_REPORT_CHARACTERS:,} characters. {FORMATS}"
+            )
+    return reports
+
+
 def _by_line(paths: Sequence[Path], encoding: str) -> list[ByRecord]:
     files = [_lines(path, encoding) for path in paths]
     count = max((n for lines in files for n, line in enumerate(lines, 1) if line), default=0)

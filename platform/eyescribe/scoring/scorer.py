@@ -8,14 +8,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, few_patients
-from eyescribe.scoring.findings import Clinical, ClinicalScorer
+from eyescribe.scoring.findings import Clinical, ClinicalScorer, TrueFindings
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
 from eyescribe_data.batches import with_progress
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
-from eyescribe_data.record import Split
-from eyescribe_data.store import Dataset, Entry
-from eyescribe_data.text import Keep, Language, Tokenizer
+from eyescribe_data.record import Entry, Split
+from eyescribe_data.store import Dataset
+from eyescribe_data.text import Keep, Tokenizer
 
 Key = TypeVar("Key", bound=Hashable)
 Row = dict[str, float | None]
@@ -37,6 +38,19 @@ class Tokens(NamedTuple):
             return characters(" ".join(tokenizer.split(text)))
 
         return cls(split, "characters")
+
+
+class Reports(NamedTuple):
+    """A report for each record."""
+
+    texts: tuple[str, ...]
+    """What overlap is scored on."""
+    drafts: tuple[str, ...]
+    """What findings are read from. They differ only in having blanks, and the record's eye."""
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Reports":
+        return cls(own := tuple(texts), own)
 
 
 class Truth(NamedTuple):
@@ -84,8 +98,7 @@ class Scorer:
     def __init__(
         self,
         truth: Truth,
-        language: Language,
-        lexicon: Lexicon,
+        findings: TrueFindings,
         tokens: Tokens,
         character_tokens: Tokens | None = None,
         meteor: bool = True,
@@ -95,7 +108,7 @@ class Scorer:
         self.tokens, self.character_tokens = tokens, character_tokens
         self.bootstrap = Bootstrap(truth.patients)
         self.clinical = ClinicalScorer(
-            truth.ids, truth.reports, lexicon, language, self.bootstrap, punctuated
+            truth.ids, truth.reports, findings, self.bootstrap, punctuated
         )
         self.warnings = few_patients(self.bootstrap.patients)
         if len(truth.ids) == 1:
@@ -113,18 +126,18 @@ class Scorer:
                 "Name one for them with --lexicon."
             )
 
-    def score(self, sets: Mapping[Key, Sequence[str]]) -> dict[Key, Scored]:
+    def score(self, sets: Mapping[Key, Reports]) -> dict[Key, Scored]:
         """Give all sets at once: Java is started for each call, and equal sets are scored once."""
         pairs = {
-            reports: tokenised(reports, self.truth.references, self.tokens.split)
-            for reports in dict.fromkeys(map(tuple, sets.values()))
+            reports: tokenised(reports.texts, self.truth.references, self.tokens.split)
+            for reports in dict.fromkeys(sets.values())
         }
         aligned = self._align(pair for every in pairs.values() for pair in every)
         scored = {
             reports: self._score(reports, pairs[reports], aligned)
             for reports in with_progress(pairs, "Scoring and resampling")
         }
-        return {key: scored[tuple(reports)] for key, reports in sets.items()}
+        return {key: scored[reports] for key, reports in sets.items()}
 
     def _align(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
         try:
@@ -136,34 +149,45 @@ class Scorer:
         return {}
 
     def _score(
-        self, reports: Sequence[str], pairs: list[Pair], aligned: Mapping[Pair, list[float]]
+        self, reports: Reports, pairs: list[Pair], aligned: Mapping[Pair, list[float]]
     ) -> Scored:
         estimate, tallies = self.bootstrap.estimate, overlap(pairs)
         meteor = estimate(meteor_tally(pairs, aligned)) if aligned else {}
-        clinical, by_character = self.clinical.score(reports), {}
+        clinical, by_character = self.clinical.score(reports.drafts), {}
         if tokens := self.character_tokens:
             # METEOR cuts Chinese into characters by itself, so it has one value for both.
             by_character = estimate(
-                *overlap(tokenised(reports, self.truth.references, tokens.split))
+                *overlap(tokenised(reports.texts, self.truth.references, tokens.split))
             )
             by_character |= meteor
         estimates = estimate(*tallies) | meteor | clinical.overall
         return Scored(
-            reports, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
+            reports.drafts, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
         )
 
 
 @dataclass(frozen=True)
 class ScoringOptions:
     split: Split
-    lexicon: Lexicon
+    lexicon: Lexicon | LabelScheme
+    """A scheme's true findings include the records' keywords and grades."""
     meteor: bool = True
 
     @classmethod
     def of(
-        cls, dataset: Dataset, split: Split, lexicon: str | None = None, meteor: bool = True
+        cls,
+        dataset: Dataset,
+        split: Split,
+        lexicon: str | None = None,
+        meteor: bool = True,
+        scheme: LabelScheme | None = None,
     ) -> "ScoringOptions":
-        """A lexicon that cannot be used is refused now, and not after the predictions."""
+        """A model's own `scheme` is used unless a lexicon is named.
+
+        A lexicon that cannot be used is refused now, and not after the predictions.
+        """
+        if scheme and scheme.lexicon and not lexicon:
+            return cls(split, scheme, meteor)
         loaded = load_lexicon(lexicon)
         loaded.reader(dataset.manifest.language)
         return cls(split, loaded, meteor)
@@ -182,9 +206,8 @@ class ScoringOptions:
         )
         language, words = tokenizer.language, Tokens.words(tokenizer)
         characters = Tokens.characters_of(tokenizer) if language == "zh" else None
-        scorer = Scorer(
-            truth, language, self.lexicon, words, characters, self.meteor, keep == "all"
-        )
+        findings = TrueFindings.of(entries, self.lexicon, language)
+        scorer = Scorer(truth, findings, words, characters, self.meteor, keep == "all")
         if unknown := sum(not entry.patient_id for entry in entries):
             scorer.warnings.append(
                 f"{unknown} record(s) have no patient id and count as a patient each, so "

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eyescribe.explanation.attention import explain
+from eyescribe.explanation.attention import evidence, explain
 from eyescribe.inference.predictor import Inference, Model, Query
 from eyescribe.inference.warnings import Caveat
 from eyescribe.serving.messages import DraftRequest, ModelInfo, PredictedKeyword, Report
@@ -14,7 +14,7 @@ DIGITS = 4
 def draft(model: Model, requests: Sequence[DraftRequest]) -> list[Report]:
     features = model.encode([request.pixels for request in requests])
     queries = [
-        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway)
+        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway, r.eye)
         for r, own in zip(requests, features, strict=True)
     ]
     return [
@@ -31,14 +31,13 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         except InputError:
             due.append(Caveat("no_attention"))
 
-    predicted = []
-    if metadata.keywords and inference.probabilities is not None:
-        chances = dict(
-            zip(metadata.keywords.phrases, inference.probabilities.tolist(), strict=True)
-        )
+    predicted, decision, known = [], inference.decision, metadata.keywords
+    threshold = known.threshold if known and request.threshold is None else request.threshold
+    if known and decision:
+        chances = dict(zip(known.phrases, decision.probabilities.tolist(), strict=True))
         predicted = [
             PredictedKeyword(keyword=phrase, probability=round(chances[phrase], DIGITS))
-            for phrase in sorted(inference.predicted, key=lambda phrase: -chances[phrase])
+            for phrase in sorted(decision.keywords, key=lambda phrase: -chances[phrase])
         ]
     return Report(
         model=ModelInfo.of(request.source, metadata),
@@ -46,7 +45,11 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         keywords=prediction.keywords,
         keyword_source=prediction.keyword_source,
         predicted_keywords=predicted,
-        threshold=inference.threshold,
+        threshold=threshold if known else None,
+        findings=prediction.findings,
+        grades=prediction.grades,
+        blanks=prediction.blanks,
+        evidence=evidence(model, query, inference, request.regions) if request.regions else [],
         explanation=explanation,
         abstained=prediction.abstained,
         warnings=[*map(str, due)],

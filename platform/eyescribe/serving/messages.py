@@ -1,16 +1,20 @@
 """What the gateway sends a replica, and what the API answers. Replies are its OpenAPI schema."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation
 from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.prediction import FindingProbability
 from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.references import ModelSource
-from eyescribe_data.record import Flow
+from eyescribe_data.images import Region
+from eyescribe_data.record import Eye, Flow
 from eyescribe_data.text import Language
 
 
@@ -26,6 +30,9 @@ class DraftRequest:
     explain: bool = False
     keywords_only: bool = False
     anyway: bool = False
+    eye: Eye | None = None
+    regions: Sequence[Region] = ()
+    """The part of each image that `pixels` show. It is given only when evidence is asked for."""
 
 
 class _Reply(BaseModel):
@@ -59,6 +66,8 @@ class ModelInfo(_Reply):
 class ModelDetails(ModelInfo):
     writes_reports: bool
     reads_flow: bool
+    decides_findings: bool
+    """Its keywords are findings, each with a calibrated probability and its own threshold."""
     known_keywords: list[str]
     """Those that it can predict. A model that writes reports reads them too."""
     threshold: float | None
@@ -69,7 +78,8 @@ class ModelDetails(ModelInfo):
         return ModelDetails(
             **ModelInfo.of(source, metadata).model_dump(),
             writes_reports=metadata.recipe.traits.writes,
-            reads_flow=metadata.recipe.traits.reads_flow,
+            reads_flow=bool(metadata.flow),
+            decides_findings=metadata.recipe.traits.decides and bool(metadata.keywords),
             known_keywords=metadata.keywords.phrases if metadata.keywords else [],
             threshold=metadata.keywords.threshold if metadata.keywords else None,
         )
@@ -97,6 +107,12 @@ class Keywords(_Reply):
     """Those above τ, in falling order. There may be none."""
     threshold: float | None
     """The τ that was used."""
+    findings: list[FindingProbability]
+    """Every finding that the model knows, the likeliest first. The papers' models know none."""
+    grades: dict[str, str]
+    """The band of each grade that its dataset declared."""
+    evidence: list[Evidence]
+    """With `evidence`, where each finding was found."""
     abstained: bool
     """An image is unlike the training images, so the answer is withheld. `anyway` overrules it."""
     warnings: list[str]
@@ -107,6 +123,8 @@ class Keywords(_Reply):
 class Report(Keywords):
     report: str | None
     """Null from a keyword predictor, and if the model abstained."""
+    blanks: list[str]
+    """What the report leaves for the clinician to fill in, in order."""
     keyword_source: Literal["expert", "predicted"] | None
     explanation: Explanation | None
     """With `explain`."""

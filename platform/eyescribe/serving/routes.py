@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -33,7 +34,7 @@ from eyescribe.serving.options import Service
 from eyescribe.serving.releases import Releases, Served
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.fields import parse_eye, parse_flow, parse_keywords, parse_patient, parse_report
-from eyescribe_data.images import MAX_IMAGES, preview, to_pixels
+from eyescribe_data.images import MAX_IMAGES, preview, regions
 
 PAGE = Path(__file__).with_name("page")
 PAGE_HEADERS = {
@@ -58,7 +59,7 @@ REFUSALS = {
 Images = Annotated[
     list[UploadFile], File(description="One record's images: JPEG, PNG, TIFF, BMP or DICOM.")
 ]
-Phrases = Annotated[str, Form(description="Phrases between commas.")]
+Phrases = Annotated[str, Form(description="Keywords or findings, between commas.")]
 Readings = Annotated[
     str,
     Form(
@@ -70,6 +71,8 @@ Readings = Annotated[
 Threshold = Annotated[
     float | None, Form(ge=0, le=1, description="τ for predicted keywords; else the model's own.")
 ]
+EyeName = Annotated[str, Form(max_length=100, description="left or right.")]
+WithEvidence = Annotated[bool, Form(description="Add a map of where each finding was found.")]
 Anyway = Annotated[
     bool, Form(description="Answer also for unfamiliar images, or for more than training had.")
 ]
@@ -153,10 +156,16 @@ def build_routes(
         )
 
     async def draft(
-        served: Served, uploads: list[UploadFile], anyway: bool, **fields: Any
+        served: Served,
+        uploads: list[UploadFile],
+        anyway: bool,
+        evidence: bool = False,
+        **fields: Any,
     ) -> Report:
-        size = served.metadata.recipe.encoder.image_size
-        pixels = await with_contents(uploads, lambda images: to_pixels(images, size, most_pixels))
+        encoder = served.metadata.recipe.encoder
+        pixels = await with_contents(uploads, lambda images: encoder.pixels(images, most_pixels))
+        if evidence:
+            fields["regions"] = await with_contents(uploads, partial(regions, trim=encoder.trim))
         if not anyway:
             check_image_count(served.metadata, len(uploads))
         return await ask(DraftRequest(served.source, pixels, anyway=anyway, **fields))
@@ -173,8 +182,10 @@ def build_routes(
     async def write_report(
         name: str,
         image: Images,
+        eye: EyeName = "",
         keywords: Phrases = "",
         flow: Readings = "",
+        evidence: WithEvidence = False,
         threshold: Threshold = None,
         explain: Annotated[bool, Form(description="Add each word's attention.")] = False,
         no_keywords: Annotated[
@@ -184,19 +195,25 @@ def build_routes(
     ) -> Report:
         """A draft. Without keywords, a model that reads them predicts them."""
         phrases = parse_keywords(keywords) or ([] if no_keywords else None)
-        fields = {"keywords": phrases, "flow": parse_flow(flow)}
+        fields = {"keywords": phrases, "flow": parse_flow(flow), "eye": parse_eye(eye)}
         return await draft(
-            find(name), image, anyway, threshold=threshold, explain=explain, **fields
+            find(name), image, anyway, evidence, threshold=threshold, explain=explain, **fields
         )
 
     @routes.post("/models/{name}/keywords")
     async def predict_keywords(
-        name: str, image: Images, threshold: Threshold = None, anyway: Anyway = False
+        name: str,
+        image: Images,
+        flow: Readings = "",
+        evidence: WithEvidence = False,
+        threshold: Threshold = None,
+        anyway: Anyway = False,
     ) -> Keywords:
-        """Keywords alone, which is quicker than a report."""
+        """Keywords or findings alone, which is quicker than a report."""
         if not (served := find(name)).metadata.keywords:
             raise InputError(f"{name} predicts no keywords. Ask it for a report.")
-        return await draft(served, image, anyway, threshold=threshold, keywords_only=True)
+        fields = {"flow": parse_flow(flow), "threshold": threshold}
+        return await draft(served, image, anyway, evidence, keywords_only=True, **fields)
 
     @routes.post("/models/{name}/corrections", status_code=201)
     async def save_correction(
@@ -209,7 +226,7 @@ def build_routes(
         patient_id: Annotated[
             str, Form(max_length=100, description="Keeps a patient's records in one split.")
         ] = "",
-        eye: Annotated[str, Form(max_length=100, description="left or right.")] = "",
+        eye: EyeName = "",
         author: Annotated[str, Form(max_length=100, description="Who corrected it.")] = "",
         written: Annotated[
             str, Form(alias="draft", description="What the model wrote; else it is asked again.")
@@ -225,7 +242,7 @@ def build_routes(
         fields = parse_report(text), parse_keywords(keywords), parse_flow(flow)
         person = parse_patient(patient_id), parse_eye(eye)
         if not parse_report(written):
-            again = await draft(served, image, anyway=True, flow=fields[2])
+            again = await draft(served, image, anyway=True, flow=fields[2], eye=person[1])
             written, model_version = again.report or ", ".join(again.keywords), ""
         client = request.client.host if request.client else None
         history = written, model_version or None, author.strip() or None, client

@@ -7,7 +7,7 @@ from eyescribe.inference.bundle import BundleMetadata, TrainingData
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.study.store import Case, Design, Part, in_one_style, new_secret
 from eyescribe_data.errors import InputError
-from eyescribe_data.store import Entry
+from eyescribe_data.record import Entry
 
 
 def parts_for(metadata: BundleMetadata, only: Part | None) -> tuple[Part, ...]:
@@ -32,12 +32,13 @@ def design_study(
 ) -> Design:
     metadata, manifest = reader.model.metadata, reader.dataset.manifest
     [reading] = reader.read([Pass(list(entries))])
+    # Blanks would tell the raters which report is the model's.
     cases = [
         Case(
             id=entry.id,
             patient=entry.patient,
             true=in_one_style(entry.report, metadata.tokenizer),
-            generated=in_one_style(answer.prediction.text, metadata.tokenizer),
+            generated=in_one_style(answer.unblanked, metadata.tokenizer),
             keywords=answer.prediction.keywords,
         )
         for entry, answer in zip(entries, reading.answers, strict=True)

@@ -41,13 +41,14 @@ class _Pyfunc:
         self._model = Model(Path(folder))
 
     def predict(self, records: Any, params: dict[str, Any] | None = None) -> list[Draft]:
-        """A table with `image`, and perhaps `keywords`, `oa_psv` … `pca_ri` and `anyway`."""
+        """A table with `image`, and perhaps `eye`, `keywords`, `oa_psv` … `pca_ri` and `anyway`."""
         table = pd.DataFrame(records).astype(object)
         drafts = []
         for row in table.where(table.notna(), None).to_dict("records"):
             keywords = () if row.get("keywords") is None else row["keywords"]
             flow = {name: row.get(name) for name in FLOW_FIELDS}
-            answer = self._model.predict(row["image"], keywords, flow, row.get("anyway") is True)
+            anyway = row.get("anyway") is True
+            answer = self._model.predict(row["image"], keywords, flow, anyway, row.get("eye"))
             drafts.append(draft := Draft(answer.text))
             draft.warnings, draft.abstained = answer.warnings, answer.abstained
             for warning in answer.warnings:  # a caller may keep only the text

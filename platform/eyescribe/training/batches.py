@@ -33,7 +33,7 @@ class Step:
 class Schedule:
     def __init__(self, plan: TrainingPlan, rank: int, workers: int) -> None:
         self.rank, self.workers = rank, workers
-        self.train = plan.recipe.train
+        self.seed, self.batch_size = plan.recipe.train.seed, plan.batch_size
         self.training_rows = [example.row for example in plan.training]
         self.terms = np.array([example.terms for example in plan.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
@@ -43,8 +43,8 @@ class Schedule:
     def steps(self, epoch: int) -> list[Step]:
         # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
         # fed such batches learns to ignore its images.
-        order = np.random.default_rng([self.train.seed, epoch]).permutation(len(self.terms))
-        batches = np.split(order, range(self.train.batch_size, len(order), self.train.batch_size))
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.terms))
+        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
         return [
             Step(
                 records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),

@@ -97,7 +97,7 @@ def train(plan: TrainingPlan, context: Context) -> Generator[Epoch, None, None]:
 
 def _epochs(worker: "Worker") -> Iterator[Epoch]:
     plan, context = worker.plan, worker.context
-    leads, value = context.rank == 0, plan.objective.of
+    leads, value = context.rank == 0, plan.objective.rank
     if epoch := restore_checkpoint(worker):
         yield epoch
         if plan.ends_with(epoch):
@@ -149,12 +149,16 @@ class Worker:
         if not recipe.encoder.frozen:
             self.encoder = new_encoder(recipe.encoder)
             load_weights(self.encoder, plan.encoder_weights.read())
+            if plan.first:  # the head has tuned it, and must go on reading the same features
+                self.encoder.requires_grad_(False)
+            elif blocks := recipe.encoder.tuned_blocks:
+                self.encoder.tune_last(blocks)
         torch.manual_seed(recipe.train.seed)
         self.task = new_task(plan, self.device)
 
         self.model = TrainableModel(self.task.model, self.encoder).to(self.device)
         if self.task.model.standardise and not plan.earlier_weights:  # which brings its own scale
-            self.task.model.standardise.fit(self._sample())
+            self.task.model.standardise.fit(map(self.task.model.pooled, self._sample()))
         self.optimizer = self._optimizer()
         self.stepper = Stepper(
             self.model,
@@ -180,8 +184,8 @@ class Worker:
     def _optimizer(self) -> torch.optim.Optimizer:
         settings = self.plan.recipe.optimizer
         groups: list[dict[str, Any]] = [{"params": self.task.model.parameters()}]
-        if self.encoder:
-            groups += [{"params": self.encoder.parameters(), "lr": settings.encoder_learning_rate}]
+        if self.encoder and (tuned := [p for p in self.encoder.parameters() if p.requires_grad]):
+            groups += [{"params": tuned, "lr": settings.encoder_learning_rate}]
         return torch.optim.Adam(
             groups,
             lr=settings.learning_rate,

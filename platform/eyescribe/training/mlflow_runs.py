@@ -18,6 +18,7 @@ from eyescribe.data.datasets import left_out
 from eyescribe.inference.bundle import write_bundle
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
+from eyescribe.scoring.display import SCORE_NAMES
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.flavor import start_model_folder
 from eyescribe.tracking.layout import (
@@ -146,7 +147,8 @@ def plan_tags(plan: TrainingPlan) -> dict[str, str]:
     metadata = plan.metadata
     tags = {"recipe": plan.recipe.name, "tokens": metadata.tokenizer.description}
     tags["placement"] = str(plan.placement)
-    if metadata.keywords:
+    tags["chosen_by"] = plan.objective.key
+    if metadata.keywords and not plan.recipe.traits.decides:
         tags |= {"training_keywords": metadata.keywords.origin, "val_keywords": "predicted"}
     tags = {f"eyescribe.{key}": value for key, value in tags.items()}
     if metadata.earlier_datasets:
@@ -207,11 +209,13 @@ class TrainingRun(Run):
             training | validation_metrics("val", epoch.validation, self.plan), epoch.number
         )
         scores, objective = epoch.validation.scores, self.plan.objective
-        threshold = f" at τ {epoch.validation.threshold}" if self.plan.metadata.keywords else ""
+        aside = f" at τ {epoch.validation.threshold}" if self.plan.metadata.keywords else ""
+        if second := objective.then:
+            aside = f", {SCORE_NAMES[second]} {scores[second]:.3f}"
         log.info(
             f"{self.name} epoch {epoch.number}/{self.plan.recipe.train.epochs}: "
             f"loss {epoch.train_loss:.3f}, val {objective.label} {objective.of(scores):.3f}"
-            f"{threshold}, {scores['distinct']} distinct, {epoch.seconds:.0f} s"
+            f"{aside}, {scores['distinct']} distinct, {epoch.seconds:.0f} s"
         )
 
     def close(self, outcome: Outcome, error: str = "") -> None:
@@ -243,7 +247,7 @@ class TrainingRun(Run):
                 f"The model does not beat {objective.constant}: validation {objective.label} "
                 f"{self.score:.3f} against {plan.constant:.3f}."
             )
-            steps = len(self.epochs) * math.ceil(len(plan.training) / plan.recipe.train.batch_size)
+            steps = len(self.epochs) * math.ceil(len(plan.training) / plan.batch_size)
             if steps < FEW_STEPS:
                 warnings.append(
                     f"It trained for only {steps} step(s). On a small dataset, multiply "

@@ -15,20 +15,26 @@ from eyescribe_models.registry import module_of
 
 SHARED = ["eyescribe_data.text", "eyescribe.data.encoding", "eyescribe.inference.predictor"]
 SHARED += [f"eyescribe.training.{name}" for name in ("prepare", "batches", "tasks", "loop")]
+SHARED += ["eyescribe.inference.tagging"]
+OF_FINDINGS = ["eyescribe.scoring.calibration", "eyescribe.scoring.findings"]
+OF_FINDINGS += [
+    f"eyescribe_data.findings.{name}" for name in ("reader", "status", "sides", "labels", "stating")
+]
 LISTS = {"eyescribe_models", "eyescribe_models.config", "eyescribe_models.registry"}
 """These only name settings and models."""
 
 
 def model_code(recipe: Recipe) -> str:
     models = [recipe.model, recipe.for_keywords().model] if recipe.has_keywords else [recipe.model]
-    modules = [*SHARED, *map(module_of, models)]
+    modules = [*SHARED, *OF_FINDINGS * recipe.reads_findings, *map(module_of, models)]
     digest = hashlib.sha256()
     for module in modules:  # the list grows by the model modules that each one imports
         code, imported = _read(module)
         digest.update(code.encode())
         modules += [name for name in imported if name not in modules and name not in LISTS]
     for name in filter(None, (recipe.encoder.weights, recipe.text.vectors)):
-        digest.update(_file_digest(name, Path(name).exists() and Path(name).stat().st_mtime_ns))
+        for file in sorted(Path(name).glob("*.*")) or [Path(name)]:  # it may be a model's folder
+            digest.update(_file_digest(file, file.is_file() and file.stat().st_mtime_ns))
     return digest.hexdigest()[:16]
 
 
@@ -47,8 +53,8 @@ class _WithoutDocstrings(ast.NodeTransformer):
 
 
 @cache
-def _file_digest(name: str, modified: int) -> bytes:
+def _file_digest(path: Path, modified: int) -> bytes:
     if not modified:  # an --init model brings its encoder, and the file may be gone
         return b""
-    with Path(name).open("rb") as file:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -10,11 +10,10 @@ from eyescribe.cluster.placement import Placement
 from eyescribe.data.features import CachedFeatures, Pixels
 from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata, ImageProfile
 from eyescribe.recipes.schema import Recipe
-from eyescribe.scoring.objective import Objective, objective_of
+from eyescribe.scoring.objective import Objective
 from eyescribe_data.documents import Document
-from eyescribe_data.record import Flow
+from eyescribe_data.record import Entry, Eye, Flow
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Entry
 
 PREDICTIONS = "validation.json"
 """In the best epoch's folder: a table of the validation records' true and generated text."""
@@ -28,12 +27,13 @@ Figures = dict[str, Any]
 class Example(NamedTuple):
     row: int
     target: list[int]
-    """A report's token ids, or the numbers of its keywords."""
+    """A report's token ids, or the numbers of its keywords, with ~n for one not known."""
     terms: int
     """The number of terms that it adds to the loss."""
     keywords: Sequence[str] = ()
     flow: Flow | None = None
     is_cut: bool = False
+    eye: Eye | None = None
 
 
 class WarmStart(NamedTuple):
@@ -59,6 +59,8 @@ class TrainingPlan:
     validation: list[Entry] = field(default_factory=list)
     constant: float = 0
     """What the best constant answer scores on validation."""
+    constant_bleu4: float | None = None
+    """That of the best constant report, whatever the objective."""
     word_vectors: dict[int, np.ndarray] = field(default_factory=dict)
     earlier_weights: WarmStart | None = None
     first: "TrainingPlan | None" = None
@@ -68,7 +70,7 @@ class TrainingPlan:
 
     @property
     def objective(self) -> Objective:
-        return objective_of(self.recipe)
+        return self.metadata.objective
 
     @property
     def coverage(self) -> dict[str, float]:
@@ -81,6 +83,11 @@ class TrainingPlan:
     @property
     def recipe(self) -> Recipe:
         return self.metadata.recipe
+
+    @property
+    def batch_size(self) -> int:
+        train = self.recipe.train
+        return min(train.batch_size, max(1, len(self.training) // train.min_steps))
 
     def ends_with(self, epoch: "Epoch") -> bool:
         train = self.recipe.train

@@ -10,12 +10,13 @@ import torch
 from eyescribe.cluster.connect import connect, is_connected
 from eyescribe.cluster.placement import Placement, place, usable_cpus
 from eyescribe.cluster.pool import on_actors
-from eyescribe.data.datasets import scored, with_whole_reports
+from eyescribe.data.datasets import covers, label_scheme, scored, with_whole_reports
 from eyescribe.data.encoding import ShardEncoder, grid_of, initial_encoder
 from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
-from eyescribe.evaluation.controls import constant_score
+from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
-from eyescribe.inference.predictor import Model, Vocabulary, Writer
+from eyescribe.inference.predictor import EYE_WORDS, Model, Vocabulary, Writer
+from eyescribe.inference.tagging import new_tagger
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
@@ -52,6 +53,8 @@ def prepare(
     encoder = earlier.encoder if earlier else initial_encoder(recipe.encoder)
     grid = grid_of(encoder, recipe.encoder.image_size)
     metadata = _metadata(recipe, dataset, grid.channels, earlier)
+    if recipe.traits.writes:
+        log.info(f"Epochs are chosen by validation {metadata.objective.label}")
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
     inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
@@ -69,11 +72,13 @@ def _metadata(
 ) -> BundleMetadata:
     manifest, traits = dataset.manifest, recipe.traits
     words, keywords, flow = [], None, None
-    if recipe.has_keywords:
+    labels = label_scheme(dataset, recipe) if recipe.reads_findings or traits.decides else None
+    covered = bool(labels and (not traits.writes or covers(labels, dataset)))
+    if recipe.has_keywords and (covered or not traits.decides):
         labelled = [entry.keywords for entry in dataset.labelled("train")]
         keywords = KnownKeywords.of(labelled, dataset.lexicon)
+    training = scored(dataset, recipe, "train")
     if traits.writes:
-        training = dataset.reported("train")
         texts = [entry.report for entry in training]
         texts += [phrase for entry in training for phrase in entry.keywords] if keywords else []
         split = replace(manifest.tokenizer, keep=recipe.text.keep).split
@@ -82,10 +87,13 @@ def _metadata(
                 f"No token occurs {recipe.text.min_count} times in the training reports. "
                 "Import more records, or lower text.min_count."
             )
-        if traits.reads_flow:
-            flow = FlowStatistics.of([entry.flow for entry in training])
-            if earlier and earlier.metadata.flow:  # its weights were learned on its own scale
-                flow = flow.under(earlier.metadata.flow)
+        if traits.decides:  # it must be able to hear all that it can be told
+            told = [*(keywords.phrases if keywords else ()), *EYE_WORDS[manifest.language].values()]
+            words = sorted({*words, *(word for phrase in told for word in split(phrase))})
+    if traits.reads_flow and any(entry.flow for entry in training):
+        flow = FlowStatistics.of([entry.flow for entry in training])
+        if earlier and earlier.metadata.flow:  # its weights were learned on its own scale
+            flow = flow.under(earlier.metadata.flow)
     return BundleMetadata(
         recipe=recipe,
         dataset=TrainingData.of(manifest),
@@ -97,6 +105,8 @@ def _metadata(
         dictionary=manifest.dictionary,
         vocabulary=words,
         keywords=keywords,
+        labels=labels,
+        by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
         most_images=max(
             earlier.metadata.most_images if earlier else 1,
@@ -120,27 +130,26 @@ def _word_vectors(metadata: BundleMetadata) -> dict[int, np.ndarray]:
 
 
 def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -> TrainingPlan:
-    known, recipe = plan.metadata.keywords, plan.recipe.for_keywords()
-    assert known
-    numbers = {phrase: n for n, phrase in enumerate(known.phrases)}
-    validation = dataset.labelled("val")
-    metadata = plan.metadata.model_copy(update={"recipe": recipe, "vocabulary": [], "flow": None})
+    recipe = plan.recipe.for_keywords()
+    own = {"recipe": recipe, "vocabulary": [], "by_findings": False} | (
+        {} if recipe.traits.decides else {"flow": None}
+    )
+    metadata = plan.metadata.model_copy(update=own)
+    tagger, reads_reports = new_tagger(metadata), dataset.scheme and dataset.scheme.lexicon
 
     earlier_weights = None
     if earlier and earlier.tagger:
-        old = {phrase: n for n, phrase in enumerate(earlier.tagger.known.phrases)}
-        rows = _shared(numbers, old, "keywords")
-        earlier_weights = WarmStart(
-            dump_weights(earlier.tagger.model), rows, len(rows) / len(numbers)
-        )
+        new, old = ({name: n for n, name in enumerate(t.names)} for t in (tagger, earlier.tagger))
+        rows = _shared(new, old, "keywords")
+        earlier_weights = WarmStart(dump_weights(earlier.tagger.model), rows, len(rows) / len(new))
     return replace(
         plan,
         metadata=metadata,
         training=[
-            Example(entry.row, [numbers[phrase] for phrase in entry.keywords], terms=1)
+            Example(entry.row, tagger.target(entry), terms=1, flow=entry.flow)
             for entry in dataset.labelled("train")
         ],
-        validation=validation,
+        validation=dataset.reported("val") if reads_reports else dataset.labelled("val"),
         constant=constant_score(dataset, metadata),
         earlier_weights=earlier_weights,
     )
@@ -159,13 +168,17 @@ def _report_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) ->
     examples = []
     for entry in training:
         tokens, most = split(entry.report), plan.recipe.text.max_length
-        target, cues = vocabulary.encode(tokens, most), (entry.keywords, entry.flow)
-        examples.append(Example(entry.row, target, len(target) - 1, *cues, len(tokens) > most))
+        target, told = vocabulary.encode(tokens, most), entry.keywords
+        if dataset.scheme:
+            told = dataset.scheme.told(entry) if plan.metadata.keywords else []
+        cues = told, entry.flow, len(tokens) > most, entry.eye
+        examples.append(Example(entry.row, target, len(target) - 1, *cues))
     return replace(
         plan,
         training=examples,
         validation=validation,
         constant=constant_score(dataset, plan.metadata),
+        constant_bleu4=constant_bleu4(dataset, plan.metadata.tokenizer.split),
         earlier_weights=earlier_weights,
     )
 
@@ -185,16 +198,16 @@ def _stored_inputs(
     placement: Placement,
 ) -> tuple[CachedFeatures | Pixels, Location]:
     """What workers read, and where they find the encoder: only this process may download."""
-    fingerprint, size = encoder.fingerprint(), recipe.encoder.image_size
+    fingerprint = encoder.fingerprint()
     weights = settings.storage / "encoders" / f"{fingerprint}.safetensors"
     if not weights.exists():
         weights.write(dump_weights(encoder))
     if not recipe.encoder.frozen:
-        return Pixels(dataset.shards, size), weights
+        return Pixels(dataset.shards, recipe.encoder), weights
     cache = FeatureCache.of(settings.storage, dataset, fingerprint)
     if not cache.grid():
         threads, gpu = min(usable_cpus(), MAX_THREADS), placement.gpus > 0
-        work = ShardEncoder(encoder, size, dataset.shards, cache.shards, threads, gpu)
+        work = ShardEncoder(encoder, recipe.encoder, dataset.shards, cache.shards, threads, gpu)
         _fill_cache(work, dataset, recipe, settings)
         cache.complete(grid)
     return CachedFeatures(cache, grid), weights

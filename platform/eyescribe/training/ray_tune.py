@@ -92,7 +92,7 @@ def _search(sweep: Sweep, recorder: "Recorder") -> FinishedSweep:
     if not completed:
         cause = next((run.error for run in trials if run.error), "they were deleted in MLflow.")
         raise InputError(f"No trial completed. The first error: {cause}")
-    winner = max(completed, key=lambda run: run.score)
+    winner = max(completed, key=lambda run: plan.objective.rank(run.best.validation.scores))
     parent.log_winner(winner.id, winner.best, winner.plan)
     return FinishedSweep(parent.id, trials, winner)
 

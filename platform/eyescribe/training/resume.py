@@ -221,6 +221,8 @@ def _digest(plan: TrainingPlan, spec: RunSpec) -> str:
         )
     metadata = hashed.model_dump_json(include=_HASHED_METADATA)
     digest = hashlib.sha256(f"{spec.model_dump_json()}{metadata}{plan.encoder_weights}".encode())
+    if hashed.labels:
+        digest.update(hashed.labels.model_dump_json().encode())
     for vector in plan.word_vectors.values():
         digest.update(vector.tobytes())
     for stage in (plan, plan.first):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from eyescribe.cluster.connect import connect, has_cluster, is_connected
 from eyescribe.cluster.placement import Placement, place, place_on_this_machine
-from eyescribe.inference.bundle import KEYWORD_PREDICTOR
+from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR
 from eyescribe.recipes.schema import Recipe
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment
@@ -72,26 +72,30 @@ def _most_gpus(recipe: Recipe) -> int:
 
 
 def in_workspace(plan: TrainingPlan, workspace: Workspace) -> TrainingPlan:
-    """Tells a plan where `train_first` will leave its keyword predictor."""
-    return (
-        replace(plan, keyword_predictor=workspace.folder / KEYWORD_PREDICTOR)
-        if plan.first
-        else plan
+    """Tells a plan where `train_first` will leave its predictor, and the encoder that it tuned."""
+    if not plan.first:
+        return plan
+    encoder = plan.encoder_weights if plan.recipe.encoder.frozen else workspace.folder / ENCODER
+    return replace(
+        plan, keyword_predictor=workspace.folder / KEYWORD_PREDICTOR, encoder_weights=encoder
     )
 
 
 def train_first(plan: TrainingPlan, parent: Run) -> None:
-    """Trains the keyword predictor, as a child run. All of a sweep's trials share it."""
+    """Trains the keyword predictor or findings head, as a child run. A sweep's trials share it."""
     if not (plan.first and plan.keyword_predictor) or plan.keyword_predictor.exists():
         return
     workspace = parent.workspace.child("keyword-predictor")
     # A sweep's driver cannot use a GPU itself, since Ray has given it none.
     in_process = plan.placement.in_process and not (plan.placement.gpus and is_connected())
     first = replace(plan.first, placement=replace(plan.placement, in_process=in_process))
-    run = TrainingRun(parent.experiment, workspace, first, "keyword predictor", parent)
+    name = "findings head" if plan.recipe.traits.decides else "keyword predictor"
+    run = TrainingRun(parent.experiment, workspace, first, name, parent)
     with run.closing():
         train_to_end(run)
     log_threshold_plot(parent.client, parent.id, run.best.validation)
+    if not plan.recipe.encoder.frozen:
+        plan.encoder_weights.write((run.best.folder / ENCODER).read())
     plan.keyword_predictor.write((run.best.folder / KEYWORD_PREDICTOR).read())
 
 

@@ -1,7 +1,8 @@
-"""What the one loop trains: a report generator or a keyword predictor."""
+"""What the one loop trains: a report generator, a keyword predictor or a findings head."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import safetensors.torch
@@ -9,21 +10,38 @@ import torch
 from torch import Tensor
 
 from eyescribe.inference.bundle import GENERATOR, KEYWORD_PREDICTOR
-from eyescribe.inference.predictor import Heads, Prediction, Query, Tagger, Writer
+from eyescribe.inference.predictor import Heads, Query, Writer, Written
+from eyescribe.inference.tagging import FindingsTagger, new_tagger
 from eyescribe.recipes.schema import Keywords
-from eyescribe.scoring.keywords import KnownKeywords, score_keywords
+from eyescribe.scoring.calibration import calibrate, choose_thresholds
+from eyescribe.scoring.findings import TrueFindings
+from eyescribe.scoring.keywords import (
+    KeywordScores,
+    KnownKeywords,
+    score_keywords,
+    select,
+)
 from eyescribe.scoring.overlap import score
 from eyescribe.training.plan import TrainingPlan, Validation
 from eyescribe_data.batches import batched
-from eyescribe_data.store import Entry
+from eyescribe_data.record import Entry
 from eyescribe_models.generator import Learner
 from eyescribe_models.inputs import Cues
+from eyescribe_models.keyword_predictors import indicators
 from eyescribe_models.weights import load_weights, set_word_vectors, warm_start
 
 PLOTTED_THRESHOLDS = [n / 20 for n in range(1, 20)]
+EYE_DROPOUT = 0.2
+"""The chance that training does not tell a decoder the eye, as a request may not."""
 
 Samples = dict[str, list[str]]
 """Columns of text, with a row for each validation record."""
+
+
+class Report(NamedTuple):
+    written: Written
+    keywords: list[str]
+    """Those that it was written from."""
 
 
 class Task(Protocol):
@@ -43,7 +61,9 @@ class Task(Protocol):
 
 
 def new_task(plan: TrainingPlan, device: torch.device) -> Task:
-    task = ReportTask(plan, device) if plan.recipe.traits.writes else KeywordTask(plan)
+    traits = plan.recipe.traits
+    labelling = FindingsTask if traits.decides else KeywordTask
+    task = ReportTask(plan, device) if traits.writes else labelling(plan)
     if plan.word_vectors:
         set_word_vectors(task.model, {n: torch.tensor(v) for n, v in plan.word_vectors.items()})
     if plan.earlier_weights:
@@ -59,27 +79,64 @@ class KeywordTask:
     file = KEYWORD_PREDICTOR
 
     def __init__(self, plan: TrainingPlan) -> None:
-        self.plan, self.tagger = plan, Tagger(plan.metadata)
-        self.model = self.tagger.model
+        self.plan, self.tagger = plan, new_tagger(plan.metadata)
+        self.model, self.true = self.tagger.model, [entry.keywords for entry in plan.validation]
+        true, known = self._indicators([example.target for example in plan.training])
+        self.shares = true.sum(axis=0) / known.sum(axis=0).clip(1)
+        self.model.expect(self.shares.tolist())
+
+    def _indicators(self, targets: Sequence[Sequence[int]]) -> list[np.ndarray]:
+        like = torch.empty(len(targets), self.model.classify.out_features, dtype=torch.float64)
+        return [part.numpy() for part in indicators(targets, like)]
 
     def cues(self, record: int, epoch: int) -> Cues:
-        return Cues()
+        return self.tagger.cues(self.plan.training[record].flow)
 
     def answer(self, entries: Sequence[Entry], features: Sequence[Tensor]) -> list[Any]:
-        heads = Heads(self.plan.metadata, None, self.tagger)
-        return [inference.probabilities for inference in heads.infer([*map(Query, features)])]
+        return list(self.tagger.logits(features, [entry.flow for entry in entries]))
 
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
-        probabilities, tried = np.stack(answers), self.plan.recipe.keywords.thresholds
-        true = [entry.keywords for entry in self.plan.validation]
-        thresholds = sorted({*tried, *PLOTTED_THRESHOLDS})
-        curve = score_keywords(probabilities, true, self.tagger.known, thresholds)
+        probabilities = torch.tensor(np.stack(answers)).sigmoid().numpy()
+        tried = self.plan.recipe.keywords.thresholds
+        chosen = {t: select(probabilities, t) for t in sorted({*tried, *PLOTTED_THRESHOLDS})}
+        curve = score_keywords(probabilities, self.true, self.tagger.known, chosen)
         best = max(tried, key=lambda threshold: self.plan.objective.of(curve[threshold]))
-        predicted = self.tagger.keywords(probabilities, best)
+        return self._judged(curve[best], best, curve, chosen[best])
+
+    def _judged(
+        self,
+        scores: KeywordScores,
+        threshold: float,
+        curve: Mapping[float, KeywordScores],
+        chosen: np.ndarray,
+    ) -> tuple[Validation, Samples]:
+        phrases = np.array(self.tagger.known.phrases)
         return (
-            Validation(dict(curve[best]), best, {t: dict(row) for t, row in curve.items()}),
-            {"true": [*map(", ".join, true)], "generated": [*map(", ".join, predicted)]},
+            Validation(dict(scores), threshold, {t: dict(row) for t, row in curve.items()}),
+            {
+                "true": [*map(", ".join, self.true)],
+                "generated": [", ".join(phrases[c]) for c in chosen],
+            },
         )
+
+
+class FindingsTask(KeywordTask):
+    tagger: FindingsTagger
+
+    def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
+        """It also calibrates the head and sets its thresholds, which are saved with its weights."""
+        tagger, logits = self.tagger, np.stack(answers)
+        true, known = self._indicators([*map(tagger.target, self.plan.validation)])
+        slopes, offsets = calibrate(logits, np.where(known, true, np.nan), self.shares)
+        tagger.adopt(slopes, offsets)
+        probabilities = tagger.of_phrases(chances := tagger.calibrated(logits))
+        # A report that never states a rare finding is of little use, whatever its micro-F1.
+        tagger.set_thresholds(choose_thresholds(probabilities, macro=bool(tagger.scheme.lexicon)))
+        chosen = tagger.chosen(chances, tagger.thresholds)
+        even = {t: tagger.chosen(chances, np.full_like(slopes, t)) for t in PLOTTED_THRESHOLDS}
+        curve = score_keywords(probabilities, self.true, tagger.known, even)
+        [scores] = score_keywords(probabilities, self.true, tagger.known, {0: chosen}).values()
+        return self._judged(scores, float(tagger.thresholds.max()), curve, chosen)
 
 
 class ReportTask:
@@ -90,49 +147,68 @@ class ReportTask:
         self.model = self.writer.model
         self.tagger = None
         if plan.keyword_predictor:
-            self.tagger = Tagger(plan.metadata)
+            self.tagger = new_tagger(plan.metadata)
             load_weights(self.tagger.model, plan.keyword_predictor.read())
             self.tagger.model.to(device).eval()
-        self.heads = Heads(plan.metadata, self.writer, self.tagger)
+        self.heads, self.decides = (
+            Heads(plan.metadata, self.writer, self.tagger),
+            plan.recipe.traits.decides,
+        )
+        # A findings head has thresholds of its own.
+        self.thresholds = (
+            plan.recipe.keywords.thresholds if self.tagger and not self.decides else ()
+        )
+        labels, self.findings = plan.metadata.labels, None
+        if labels and (plan.metadata.by_findings or plan.metadata.keywords):
+            self.findings = TrueFindings.of(plan.validation, labels, labels.language)
 
     def cues(self, record: int, epoch: int) -> Cues:
         recipe, example = self.plan.recipe, self.plan.training[record]
-        keywords = example.keywords
-        if self.tagger and (recipe.keywords.drop or recipe.keywords.swap):
-            rng = np.random.default_rng([recipe.train.seed, epoch, record])
+        keywords, eye = example.keywords, example.eye
+        rng = np.random.default_rng([recipe.train.seed, epoch, record])
+        if self.decides:
+            eye = None if rng.random() < EYE_DROPOUT else eye
+        elif self.tagger and (recipe.keywords.drop or recipe.keywords.swap):
             keywords = corrupt(keywords, recipe.keywords, self.tagger.known, rng)
-        return self.writer.cues(keywords, example.flow)
+        return self.writer.cues(keywords, example.flow, eye)
 
-    def answer(
-        self, entries: Sequence[Entry], features: Sequence[Tensor]
-    ) -> list[list[Prediction]]:
-        """A report at each threshold, and last one from the record's own keywords."""
-        thresholds = self.plan.recipe.keywords.thresholds if self.tagger else ()
+    def answer(self, entries: Sequence[Entry], features: Sequence[Tensor]) -> list[list[Report]]:
+        """A report at each threshold. With any, there is one more from the record's keywords."""
         queries = []
         for entry, record in zip(entries, features, strict=True):
-            queries += [Query(record, entry.flow, threshold=threshold) for threshold in thresholds]
-            queries.append(Query(record, entry.flow, entry.keywords))
-        predictions = [inference.prediction for inference in self.heads.infer(queries)]
-        return batched(predictions, len(thresholds) + 1)
+            query = Query(record, entry.flow, eye=entry.eye)
+            queries += [query._replace(threshold=threshold) for threshold in self.thresholds]
+            queries.append(query._replace(keywords=entry.keywords) if self.thresholds else query)
+        reports = [
+            Report(i.written, i.prediction.keywords) for i in self.heads.infer(queries) if i.written
+        ]
+        return batched(reports, len(self.thresholds) + 1)
 
-    def judge(self, answers: list[list[Prediction]]) -> tuple[Validation, Samples]:
-        plan, variants = self.plan, list(zip(*answers, strict=True))
-        true = [entry.report for entry in plan.validation]
-        references, split = [[report] for report in true], plan.metadata.tokenizer.split
-        *predicted, own = (
-            score([draft.text for draft in drafts], references, split) for drafts in variants
-        )
-        if not self.tagger:
-            return Validation(own), {"true": true, "generated": [d.text for d in variants[0]]}
-
-        thresholds = plan.recipe.keywords.thresholds
-        best = max(range(len(thresholds)), key=lambda n: plan.objective.of(predicted[n]))
-        by_threshold = dict(zip(thresholds, predicted, strict=True))
-        return Validation(predicted[best], thresholds[best], by_threshold, own), {
-            "true": true,
-            "generated": [draft.text for draft in variants[best]],
-            "predicted keywords": [", ".join(draft.keywords) for draft in variants[best]],
+    def judge(self, answers: list[list[Report]]) -> tuple[Validation, Samples]:
+        variants, thresholds = list(zip(*answers, strict=True)), self.thresholds
+        *predicted, last = map(self._scores, variants)
+        ranks = [*map(self.plan.objective.rank, predicted)]
+        best = ranks.index(max(ranks)) if ranks else 0
+        samples = {
+            "true": [entry.report for entry in self.plan.validation],
+            "generated": [report.written.draft for report in variants[best]],
         }
+        if self.tagger:
+            samples["predicted keywords"] = [", ".join(r.keywords) for r in variants[best]]
+        if thresholds:
+            by_threshold = dict(zip(thresholds, predicted, strict=True))
+            return Validation(predicted[best], thresholds[best], by_threshold, last), samples
+        if isinstance(self.tagger, FindingsTagger):
+            obeyed = (self.writer.text(r.written.ids) == r.written.text for r in variants[0])
+            last["unmended"] = fmean(obeyed)
+            return Validation(last, float(self.tagger.thresholds.max())), samples
+        return Validation(last), samples
+
+    def _scores(self, reports: Sequence[Report]) -> dict[str, float]:
+        references = [[entry.report] for entry in self.plan.validation]
+        texts, drafts = zip(*(report.written[1:] for report in reports), strict=True)
+        scores = score(texts, references, self.plan.metadata.tokenizer.split)
+        return scores | (self.findings.scores(drafts) if self.findings else {})
 
 
 def corrupt(

@@ -49,7 +49,7 @@ class Trial(tune.Trainable):
             known = isinstance(error, InputError)
             return {"error": str(error) if known else traceback.format_exc(), "done": True}
         done = self.plan.ends_with(epoch) or epoch.number == self.settled_at
-        value = self.plan.objective.of(epoch.best.validation.scores)
+        value = self.plan.objective.rank(epoch.best.validation.scores)
         return {OBJECTIVE: value, "epoch": epoch, "done": done}
 
     def cleanup(self) -> None:

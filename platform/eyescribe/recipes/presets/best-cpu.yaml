@@ -1,8 +1,7 @@
-description: The one to start with. A small CMN on three depths of DINOv2, with consensus decoding.
-extends: cmn-cpu
-without_reports: keyword-spotter-cpu
-model: {standardise: true, dropout: 0.1, feature_dropout: 0.3}
-encoder: {name: vit_small_patch14_dinov2.lvd142m, stages: [2, 5, 8], grid: 4}
-optimizer: {learning_rate: 2.4e-3, decay: 0.93, averaging: 0.99}
-train: {epochs: 10}
-decoding: {samples: 16, recall_weight: 2}
+description: The one to start with. It decides the findings, and then writes them.
+extends: cmn-consensus-cpu
+without_reports: findings-head-cpu
+model: {name: findings-first, patch_grid: 4, flow: true}
+encoder: {stages: [2, 5, 8, 11], grid: null, trim: true}
+predictor: {feedforward: 192, dropout: 0.3, learning_rate: 1.5e-3, epochs: 6, batch_size: 32}
+train: {epochs: 8, min_steps: 32}

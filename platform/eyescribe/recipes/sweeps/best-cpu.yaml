@@ -1,4 +1,4 @@
-description: Layers, dropout, learning rate and the weight of omissions in best-cpu.
+description: Layers, dropout, learning rate and the weight of omissions in best-cpu's decoder.
 extends: best-cpu
 sweep:
   trials: 8

@@ -23,6 +23,9 @@ const suggested = () => state.predicted.map(({ keyword }) => keyword).filter((on
 const keywords = () => (state.model.known_keywords.length ? [...new Set([...suggested(), ...state.typed])] : []);
 const keywordsAreEdited = () => state.typed.length > 0 || suggested().length < state.predicted.length;
 const keywordsAreConfirmed = () => state.confirmed === keywords().join();
+// The service refuses the same ones in a correction.
+const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史)\]/g;
+const blanks = () => [...$("report").value.matchAll(BLANK)];
 const textIsEdited = () => $("report").value !== (state.base?.report ?? "");
 
 function flow() {
@@ -31,7 +34,7 @@ function flow() {
 }
 
 /** All that a draft depends on. */
-const input = () => JSON.stringify([state.model.name, imageIds(), keywords(), flow(), state.threshold]);
+const input = () => JSON.stringify([state.model.name, imageIds(), $("eye").value, keywords(), flow(), state.threshold]);
 
 /** All that a save stores. A keyword that the model suggested is a label only once it is confirmed. */
 const correction = () => ({
@@ -51,7 +54,7 @@ function redraw() {
     keywords: keywords(), edited: keywordsAreEdited(), isConfirmed: keywordsAreConfirmed(),
     outdated: Boolean(state.reply) && state.askedWith !== input(),
     imagesChanged: state.reply?.images !== imageIds(),
-    textIsEdited: textIsEdited(),
+    textIsEdited: textIsEdited(), blanks: blanks(),
     done: [
       state.saving ? "savingNow" : state.saved === snapshot() && "saved",
       state.copied === $("report").value && "copied",
@@ -93,7 +96,7 @@ async function ask(route, fields) {
   Object.assign(state, { writing: true, refusal: null });
   redraw();
   try {
-    const answer = await askModel(state.model, route, { image: files(), anyway, ...threshold, ...fields });
+    const answer = await askModel(state.model, route, { image: files(), anyway, flow: flow(), ...threshold, ...fields });
     return question === questions && asked === input() ? answer : null;
   } catch (error) {
     if (question !== questions) return null;
@@ -110,7 +113,7 @@ async function write() {
   if (state.typed.length || state.removed.length) await suggest(); // the edits apply to those
   const own = keywordsAreEdited() && state.model.known_keywords.length;
   const given = own ? { keywords: keywords().join(","), no_keywords: true } : {};
-  const reply = await ask("reports", { ...given, flow: flow(), explain: state.model.writes_reports });
+  const reply = await ask("reports", { ...given, eye: $("eye").value, evidence: state.model.decides_findings });
   if (!reply) return;
   Object.assign(state, { reply: { ...reply, images: imageIds() }, predicted: reply.predicted_keywords });
   state.askedWith = input();
@@ -170,6 +173,18 @@ const actions = {
     state.typed = state.typed.filter((other) => other !== keyword);
     state.removed = [...state.removed, keyword];
   }),
+  tick: action(async ({ finding, scale, ticked }) => {
+    // The grades of one scale exclude each other.
+    const rivals = state.reply.findings.filter((other) => ticked && scale && other.scale === scale);
+    const cleared = [finding, ...rivals.map((other) => other.finding)];
+    state.removed = [...new Set([...state.removed, ...cleared])];
+    state.typed = [...state.typed.filter((other) => !cleared.includes(other)), ...(ticked ? [finding] : [])];
+    await write();
+  }),
+  fill: action(({ number, value }) => {
+    const blank = blanks()[number];
+    if (blank && value) $("report").setRangeText(value, blank.index, blank.index + blank[0].length);
+  }),
 };
 
 $("sign-in").onsubmit = action(() => {
@@ -187,6 +202,7 @@ $("reset").onclick = action(() => {
 });
 $("model").onchange = action(async () => {
   Object.assign(state, { model: state.models.find(({ name }) => name === $("model").value), threshold: null });
+  if (state.model.decides_findings) state.typed = state.typed.filter((one) => state.model.known_keywords.includes(one));
   for (const image of state.images) image.accepted = false;
   dropDraft();
   await write();
@@ -221,7 +237,8 @@ $("anyway").onclick = action(() => {
   return write();
 });
 
-for (const id of ["flow", "report", "patient", "eye"]) $(id).oninput = redraw;
+for (const id of ["flow", "report", "patient"]) $(id).oninput = redraw;
+$("eye").onchange = action(write);
 $("author").value = sessionStorage.author ?? "";
 $("author").oninput = () => ((sessionStorage.author = $("author").value), redraw());
 $("confirm").onchange = () => ((state.confirmed = $("confirm").checked ? keywords().join() : null), redraw());

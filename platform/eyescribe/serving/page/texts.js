@@ -36,12 +36,16 @@ const TEXTS = {
   anyway: ["They are right: write anyway", "图像无误，仍然生成"],
   withheld: ["So no draft was written.", "因此没有生成草稿。"],
   none: ["none", "无"],
-  words: ["The model's draft. The arrow keys go through its words.", "模型的草稿。可用方向键逐词查看。"],
   draft: ["Draft, for a clinician to check", "草稿，须经医生审核"],
-  hover: [
-    "Point at a word to see what the model attended to. That is no evidence of where a lesion is.",
-    "将指针移到词语上，可查看模型关注的区域。这不能作为病变位置的依据。",
+  findings: ["Findings", "所见"],
+  findingsHint: [
+    "The model knows these findings and no others. Point at one to see where it was found. Tick or untick it to rewrite the draft.",
+    "模型只认识这些所见。将指针移到某项上可查看其依据所在位置；勾选或取消勾选将重新生成草稿。",
   ],
+  more: ["{} less likely findings", "另有 {} 项可能性较低的所见"],
+  check: ["check", "请核对"],
+  fillIn: ["The images do not show these. Fill them in before you copy.", "图像无法显示以下内容，请填写后再复制。"],
+  noEye: ["Not given", "未指定"],
   edit: ["Your version of the report", "您修改后的报告"],
   copy: ["Copy", "复制"],
   copied: ["Copied.", "已复制。"],
@@ -56,7 +60,7 @@ const TEXTS = {
   right: ["Right", "右眼"],
   save: ["Save", "保存"],
   author: ["Your name", "您的姓名"],
-  confirm: ["The keywords above are right", "以上关键词正确"],
+  confirm: ["The keywords or findings above are right", "以上关键词或所见正确"],
   savingNow: ["Saving…", "正在保存…"],
   saved: ["Saved.", "已保存。"],
 };
@@ -77,6 +81,7 @@ const REFUSALS = {
   ],
   long_keywords: ["There are too many keywords. Remove some.", "关键词过多，请删除一些。"],
   long_report: ["Your version of the report is too long. Shorten it.", "报告过长，请缩短。"],
+  blank: ["The report still has the blank {}. Fill it in.", "报告中仍有空白 {}，请填写。"],
   empty_report: ["Your version of the report is empty, so nothing was saved.", "报告为空，未保存任何内容。"],
   patient: ["The patient id is too long, or looks like a rounded number.", "患者编号过长，或像是被四舍五入的数字。"],
   withdrawn: ["This patient has withdrawn, so nothing was saved.", "该患者已退出研究，未保存任何内容。"],
@@ -105,7 +110,8 @@ const CHINESE_WARNINGS = {
   no_flow: "未提供血流数值，报告中有关血流的内容均为猜测。",
   missing_flow: "缺少这些血流数值：{}。",
   impossible_flow: "{} 的血流数值超出范围或相互矛盾。",
-  no_attention: "此模型没有注意力机制，因此没有热图。",
+  no_findings: "此模型不判断任何所见，因为其词表在训练报告中读到的所见太少。",
+  guessed: "此模型会猜测图像无法显示的内容，请核对草稿中的眼别、大小、位置和病史。",
 };
 
 let chinese = (localStorage.language ?? navigator.language).startsWith("zh");

@@ -3,6 +3,7 @@ import { refusalText, text, translatePage, warningsOf } from "./texts.js";
 
 const ARTERIES = ["oa", "cra", "pca"], INDICES = ["psv", "edv", "ri"];
 const HEAT = [255, 150, 0], MOST_OPACITY = 0.7;
+const LIKELIEST = 6;
 const ALARMS = ["unfamiliar_images", "withheld", "many_images"];
 
 export const $ = (id) => document.getElementById(id);
@@ -53,6 +54,7 @@ export function draw(state, actions) {
     element("div", {}, element("img", { src: image.preview, alt: text("image", n + 1) }), element("canvas")),
   )));
   $("uploading").textContent = state.uploads ? text("uploading") : "";
+  drawFindings(state, actions);
   drawKeywords(state, actions);
   $("flow-part").hidden = !model.reads_flow;
   $("write").textContent = text(reply ? "writeAgain" : "write");
@@ -62,11 +64,71 @@ export function draw(state, actions) {
   $("draft").hidden = !(reply || state.refusal || state.textIsEdited);
   drawWarnings(state);
   drawDraft(state);
-  showAttention(null);
+  drawBlanks(state, actions);
+  showEvidence(reply, document.querySelector(".findings li:hover") ?? document.querySelector(".findings li:focus-within"));
+}
+
+const percent = (probability) => `${Math.round(100 * probability)}%`;
+
+/** Every finding that the model knows is here. Ticks change in place, so that the focus stays. */
+function drawFindings({ reply, keywords }, actions) {
+  const findings = reply?.findings ?? [];
+  $("finding-part").hidden = !findings.length;
+  $("grades").textContent = Object.entries(reply?.grades ?? {}).map((grade) => grade.join(": ")).join(", ");
+  const suggested = reply?.predicted_keywords.map(({ keyword }) => keyword);
+  const isNotable = (one, n) => n < LIKELIEST || one.check || suggested.includes(one.finding);
+  const item = ({ finding, probability, check, scale }) => {
+    const box = element("input", { type: "checkbox", onchange: () => actions.tick({ finding, scale, ticked: box.checked }) });
+    return element(
+      "li", { finding }, element("label", {}, box, finding), check ? element("mark", {}, text("check")) : "",
+      element("meter", { value: probability, ariaHidden: true }), element("small", {}, percent(probability)),
+    );
+  };
+  const shown = findings.map(({ finding, probability, check }) => [finding, probability, check]);
+  refill($("findings"), shown, () => findings.filter(isNotable).map(item));
+  refill($("unlikely"), shown, () => findings.filter((one, n) => !isNotable(one, n)).map(item));
+  $("more").hidden = !$("unlikely").children.length;
+  $("more").firstChild.textContent = text("more", $("unlikely").children.length);
+  for (const row of document.querySelectorAll(".findings li")) {
+    row.querySelector("input").checked = keywords.includes(row.finding);
+    row.onpointerenter = () => showEvidence(reply, row);
+    row.querySelector("input").onfocus = row.onpointerenter;
+    row.onpointerleave = row.querySelector("input").onblur = () => showEvidence(reply, null);
+  }
+}
+
+function showEvidence(reply, row) {
+  const evidence = reply?.evidence.find(({ finding }) => finding === row?.finding);
+  // One scale holds for all of a record's images, so one without evidence stays clear.
+  $("images").querySelectorAll("canvas").forEach((canvas, n) => {
+    const grid = evidence?.map[n] ?? [[0]];
+    canvas.width = canvas.height = grid.length; // the browser smooths it as it scales it up
+    const pixels = grid.flat().flatMap((share) => [...HEAT, 255 * MOST_OPACITY * share]);
+    canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), grid.length), 0, 0);
+  });
+}
+
+/** A box for each blank in the editor's text, with the words around it. */
+function drawBlanks({ blanks }, actions) {
+  $("filling").hidden = !blanks.length;
+  $("copy").disabled = blanks.length > 0;
+  const context = ({ input, index, 0: blank }) => [input.slice(0, index).slice(-12), blank];
+  const filled = [...$("blanks").querySelectorAll("input")].findIndex((box) => box.isFilling);
+  refill($("blanks"), blanks.map(context), () => blanks.map(context).map(([before, blank], number) => {
+    const box = element("input", { placeholder: blank, ariaLabel: blank, size: 8, autocomplete: "off" });
+    box.onchange = () => {
+      if (box.isFilling || !box.value.trim()) return;
+      box.isFilling = true;
+      actions.fill({ number, value: box.value.trim() });
+    };
+    return element("label", {}, element("small", {}, before && `…${before}`), box);
+  }));
+  if (filled >= 0 && document.activeElement === document.body) ($("blanks").querySelectorAll("input")[filled] ?? $("copy")).focus();
 }
 
 function drawKeywords({ model, keywords, edited, predicted, threshold, reply, isConfirmed }, actions) {
-  $("keyword-part").hidden = $("confirming").hidden = !model.known_keywords.length;
+  $("confirming").hidden = !model.known_keywords.length;
+  $("keyword-part").hidden = !model.known_keywords.length || model.decides_findings;
   const source = edited ? "expert" : keywords.length ? "predicted" : reply && !reply.abstained && "none";
   $("keyword-source").textContent = source ? text(source) : "";
   $("confirm").checked = isConfirmed;
@@ -76,7 +138,7 @@ function drawKeywords({ model, keywords, edited, predicted, threshold, reply, is
     const probability = predicted.find((each) => each.keyword === keyword)?.probability;
     return element(
       "li", { keyword }, keyword,
-      probability === undefined ? "" : element("small", {}, `${Math.round(100 * probability)}%`),
+      probability === undefined ? "" : element("small", {}, percent(probability)),
       removeButton(keyword, () => actions.removeKeyword(keyword)),
     );
   }));
@@ -103,43 +165,6 @@ function drawDraft({ model, images, reply, base, imagesChanged, textIsEdited, sa
   $("use-draft").hidden = !(textIsEdited && hasText);
   $("saving").hidden = !savesCorrections || (model.writes_reports ? $("editor").hidden : !reply || reply.abstained);
   $("save").disabled = saving || !images.length;
-  $("attention").hidden = imagesChanged || !hasText || !(reply.explanation || isNewer);
-  refill($("words"), [reply?.report, reply?.explanation], () => (hasText ? wordsOf(reply) : []));
-}
-
-function wordsOf({ report, explanation }) {
-  if (!explanation) return [report];
-  const characters = [...report], words = explanation.words; // `start` counts code points
-  return words.flatMap((word, n) => {
-    const end = word.start + [...word.word].length;
-    const span = element("span", { word }, characters.slice(word.start, end).join(""));
-    span.onpointerenter = () => showAttention(word, span);
-    span.onpointerleave = () => showAttention(null);
-    return [span, characters.slice(end, words[n + 1]?.start).join("")];
-  });
-}
-
-// The draft is one tab stop, and the arrow keys go through its words.
-$("words").onkeydown = (event) => {
-  const spans = [...$("words").children], now = spans.findIndex((span) => span.matches(".shown"));
-  const next = { ArrowRight: now + 1, ArrowLeft: now - 1, Home: 0, End: spans.length - 1 }[event.key];
-  if (next === undefined) return;
-  event.preventDefault();
-  if (spans[next]) showAttention(spans[next].word, spans[next]);
-};
-$("words").onblur = () => showAttention(null);
-
-function showAttention(word, span) {
-  for (const other of $("words").children) other.classList.toggle("shown", other === span);
-  // One scale for all of a record's images, so that one which the model ignored stays dark.
-  const peak = word?.patches?.flat(2).reduce((a, b) => Math.max(a, b));
-  $("images").querySelectorAll("canvas").forEach((canvas, n) => {
-    const grid = word?.patches?.[n] ?? [[0]];
-    canvas.width = canvas.height = grid.length; // the browser smooths it as it scales it up
-    const pixels = grid.flat().flatMap((weight) => [...HEAT, (255 * MOST_OPACITY * weight) / (peak || 1)]);
-    canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), grid.length), 0, 0);
-  });
-  const shade = (node, weight) => node.style.setProperty("--attention", MOST_OPACITY * (weight ?? 0));
-  for (const chip of $("chips").children) shade(chip, word?.keywords[chip.keyword]);
-  for (const artery of ARTERIES) shade($(artery), word?.arteries[artery]);
+  $("latest").hidden = imagesChanged || !isNewer;
+  $("latest").textContent = reply?.report ?? "";
 }

@@ -1,0 +1,61 @@
+"""Where in its images a model found each finding. The gateway reads this without torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eyescribe_data.images import Region
+
+CELLS = 32
+"""A side of a map."""
+DIGITS = 3
+
+
+@dataclass(frozen=True)
+class Peak:
+    image: int
+    """From 0."""
+    x: float
+    """The centre of the strongest patch, as a fraction of the original image's width."""
+    y: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    finding: str
+    probability: float
+    peak: Peak
+    map: list[list[list[float]]]
+    """(image, row, column), over each original image: the odds there, as a share of the peak's."""
+
+
+def evidence_of(
+    findings: Sequence[str],
+    probabilities: np.ndarray,
+    scores: np.ndarray,
+    regions: Sequence[Region],
+) -> list[Evidence]:
+    """The likeliest first. `scores` is (finding, image, row, column), over each image's region."""
+    side, every = scores.shape[-1], []
+    for finding, probability, own in zip(findings, probabilities, scores, strict=True):
+        image, row, column = map(int, np.unravel_index(own.argmax(), own.shape))
+        left, top, right, bottom = regions[image]
+        x = left + (right - left) * (column + 0.5) / side
+        y = top + (bottom - top) * (row + 0.5) / side
+        odds = np.exp(own.astype(float) - own.max()).round(DIGITS)
+        maps = [_over_image(*each).tolist() for each in zip(odds, regions, strict=True)]
+        peak = Peak(image, round(x, 4), round(y, 4))
+        every.append(Evidence(finding, round(float(probability), 4), peak, maps))
+    return sorted(every, key=lambda evidence: -evidence.probability)
+
+
+def _over_image(grid: np.ndarray, region: Region) -> np.ndarray:
+    """Each cell gets the patch under its centre, and 0 in a margin that was trimmed."""
+    centres, side = (np.arange(CELLS) + 0.5) / CELLS, len(grid)
+    left, top, right, bottom = region
+    rows, columns = (
+        np.floor((centres - start) / (end - start) * side).astype(int).clip(-1, side)
+        for start, end in ((top, bottom), (left, right))
+    )
+    return np.pad(grid, 1)[np.ix_(rows + 1, columns + 1)]

@@ -1,0 +1,221 @@
+"""From a record's features to its keywords or findings, each with its probability."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.prediction import FindingProbability
+from eyescribe.scoring.keywords import select
+from eyescribe_data.findings.labels import Scale
+from eyescribe_data.record import Entry, Flow
+from eyescribe_models import build_model
+from eyescribe_models.findings_first import FindingsHead
+from eyescribe_models.inputs import Cues, Source
+from eyescribe_models.keyword_predictors import Labeller
+
+NEAR = 2
+"""A finding is to be checked if its odds are within this factor of those of its threshold."""
+DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Decision:
+    keywords: list[str]
+    probabilities: np.ndarray
+    """One for every phrase that the model knows."""
+    findings: Sequence[FindingProbability] = ()
+    grades: tuple[tuple[str, str], ...] = ()
+    """The name and the band of each declared grade."""
+
+
+class Tagger:
+    """A keyword predictor with its phrases: it finds keywords in features."""
+
+    def __init__(self, metadata: BundleMetadata, outputs: int | None = None) -> None:
+        assert metadata.keywords
+        self.metadata, self.known = metadata, metadata.keywords
+        config, classes = metadata.recipe.for_keywords().model, outputs or len(self.known.phrases)
+        model = build_model(config, channels=metadata.channels, classes=classes)
+        assert isinstance(model, Labeller)
+        self.model = model
+        self.names = self.known.phrases
+        """One for each output, by which a later model finds it."""
+
+    def target(self, entry: Entry) -> list[int]:
+        """The outputs that should be true of a record, and as ~n those that are not known."""
+        return [self.known.phrases.index(phrase) for phrase in entry.keywords]
+
+    def cues(self, flow: Flow | None) -> Cues:
+        statistics = self.metadata.flow
+        return Cues(flow=statistics.standardise(flow)) if statistics else Cues()
+
+    def _source(self, features: Sequence[Tensor], flows: Sequence[Flow | None]) -> Source:
+        device = next(self.model.parameters()).device
+        return Source.join([record.to(device) for record in features], [*map(self.cues, flows)])
+
+    @torch.inference_mode()
+    def logits(self, features: Sequence[Tensor], flows: Sequence[Flow | None]) -> np.ndarray:
+        """One (image, patch, channel) tensor a record -> (record, output)."""
+        return self.model(self._source(features, flows)).cpu().numpy()
+
+    def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
+        """For one record. Without a threshold, the model's own is used."""
+        probabilities = torch.tensor(logits).sigmoid().numpy()
+        threshold = self.known.threshold if threshold is None else threshold
+        chosen = np.flatnonzero(select(probabilities, threshold))
+        return Decision([self.known.phrases[n] for n in chosen], probabilities)
+
+    @torch.inference_mode()
+    def evidence(self, features: Tensor) -> np.ndarray | None:
+        """Each patch's score, (phrase, image, row, column). None if the model judges no patches."""
+        if (scores := self.model.evidence(self._source([features], [None]))) is None:
+            return None
+        side = math.isqrt(features.shape[1])
+        maps = scores[0].T.float().cpu().numpy().reshape(-1, len(features), side, side)
+        return maps[self._outputs_of_phrases()]
+
+    def _outputs_of_phrases(self) -> list[int]:
+        return list(range(len(self.known.phrases)))
+
+
+class _Cuts(NamedTuple):
+    """A scale's outputs: "at least level 1", "at least level 2" and so on."""
+
+    scale: Scale
+    outputs: range
+
+
+class FindingsTagger(Tagger):
+    """A findings head: its probabilities are calibrated, and its grades exclude each other."""
+
+    model: FindingsHead
+
+    def __init__(self, metadata: BundleMetadata) -> None:
+        assert metadata.keywords and metadata.labels
+        self.scheme, phrases = metadata.labels, metadata.keywords.phrases
+        scales = self.scheme.scales(phrases)
+        graded = {name for scale in scales for name in scale.levels}
+        self.plain = [phrase for phrase in phrases if phrase not in graded]
+        owners, self.cuts = list(range(len(self.plain))), []
+        for scale in scales:
+            self.cuts.append(_Cuts(scale, range(len(owners), len(owners) + len(scale.levels) - 1)))
+            owners += [len(owners)] * (len(scale.levels) - 1)
+        super().__init__(metadata, len(owners))
+        self.model.tie(owners)
+        self.names = [
+            *self.plain,
+            *(f"{s.name} {n}" for s, own in self.cuts for n in range(len(own))),
+        ]
+
+    def target(self, entry: Entry) -> list[int]:
+        target = [n for n, phrase in enumerate(self.plain) if phrase in entry.keywords]
+        for scale, outputs in self.cuts:
+            level = self.scheme.level_of(entry, scale)
+            target += [~n for n in outputs] if level is None else outputs[:level]
+        if self.scheme.lexicon and not entry.report:  # nothing says that it lacks the others
+            graded = {n for scale, outputs in self.cuts if scale.bands for n in outputs}
+            target += [~n for n in range(len(self.names)) if n not in graded and n not in target]
+        return target
+
+    def adopt(self, slopes: np.ndarray, offsets: np.ndarray) -> None:
+        """A calibration of each output. It becomes part of the weights, as the thresholds do."""
+        self.model.classify_calibrated.weight.copy_(torch.tensor(slopes))
+        self.model.classify_calibrated.bias.copy_(torch.tensor(offsets))
+
+    def set_thresholds(self, of_phrases: np.ndarray) -> None:
+        """The grades of a scale share the mean of theirs."""
+        outputs, own = np.array(self._outputs_of_phrases()), self.model.classify_threshold.weight
+        own.fill_(of_phrases.max())
+        for output in set(outputs.tolist()):
+            own[output] = of_phrases[outputs == output].mean()
+
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        """(..., output) -> probabilities, in which no cut of a scale is above the one before."""
+        slopes, offsets = (part.cpu().numpy() for part in self.model.classify_calibrated.buffers())
+        chances = torch.tensor(logits * slopes + offsets).double().sigmoid().numpy()
+        for _, own in self.cuts:
+            chances[..., own] = np.minimum.accumulate(chances[..., own], axis=-1)
+        return chances
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        return self.model.classify_threshold.weight.double().cpu().numpy().round(DIGITS)
+
+    def chosen(self, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """(record, output) -> (record, phrase): whether each is stated."""
+        stated = {name: chances[:, n] > thresholds[n] for n, name in enumerate(self.plain)}
+        for cuts in self.cuts:
+            level = _level(cuts, chances, thresholds)
+            stated |= {name: level == n for n, name in enumerate(cuts.scale.levels) if name}
+        return np.stack([stated[name] for name in self.known.phrases], axis=1)
+
+    def of_phrases(self, chances: np.ndarray) -> np.ndarray:
+        """(record, output) -> (record, phrase)."""
+        own = {name: chances[:, n] for n, name in enumerate(self.plain)}
+        for cuts in self.cuts:
+            levels = zip(cuts.scale.levels, _shares(cuts, chances).T, strict=True)
+            own |= {name: share for name, share in levels if name}
+        return np.stack([own[name] for name in self.known.phrases], axis=1)
+
+    def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
+        chances, phrases = self.calibrated(logits[None]), self.known.phrases
+        thresholds = self.thresholds if threshold is None else np.full(len(logits), threshold)
+        [stated], [probabilities] = self.chosen(chances, thresholds), self.of_phrases(chances)
+        near = _odds(chances[0]) / _odds(thresholds)
+        near = (near < NEAR) & (near > 1 / NEAR)
+        check, scales, grades = dict(zip(self.plain, near, strict=False)), {}, []
+        for cuts in self.cuts:
+            (scale, outputs), [shares] = cuts, _shares(cuts, chances)
+            [level] = _level(cuts, chances, thresholds)
+            rivals = shares * NEAR > shares[level]
+            if scale.bands:
+                grades.append((scale.name, scale.bands[level]))
+            elif near[outputs[0]]:  # whether it is there at all
+                rivals[[0, 1 + shares[1:].argmax()]] = True
+            for name, is_rival in zip(scale.levels, rivals, strict=True):
+                check[name or ""], scales[name] = is_rival and rivals.sum() > 1, scale.name
+        findings = [
+            FindingProbability(n, round(float(p), DIGITS), bool(s), bool(check[n]), scales.get(n))
+            for n, p, s in zip(phrases, probabilities, stated, strict=True)
+        ]
+        findings.sort(key=lambda finding: -finding.probability)
+        keywords = [phrases[n] for n in np.flatnonzero(stated)]
+        return Decision(keywords, probabilities, findings, tuple(grades))
+
+    def _outputs_of_phrases(self) -> list[int]:
+        outputs: dict[str | None, int] = {name: n for n, name in enumerate(self.plain)}
+        outputs |= {name: own[0] for scale, own in self.cuts for name in scale.levels}
+        return [outputs[name] for name in self.known.phrases]
+
+
+def _shares(cuts: _Cuts, chances: np.ndarray) -> np.ndarray:
+    """(record, level): the probability of each."""
+    return -np.diff(chances[:, cuts.outputs], prepend=1, append=0, axis=1)
+
+
+def _level(cuts: _Cuts, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """A declared grade's median. Of another scale, the likeliest grade, or else none.
+
+    That grade must pass the threshold, unless the finding is likelier there than not.
+    """
+    if cuts.scale.bands:
+        return (chances[:, cuts.outputs] > 0.5).sum(axis=1)
+    first, grades = cuts.outputs[0], _shares(cuts, chances)[:, 1:]
+    passes = (grades.max(axis=1) > thresholds[first]) | (
+        chances[:, first] > max(0.5, thresholds[first])
+    )
+    return passes * (1 + grades.argmax(axis=1))
+
+
+def _odds(chances: np.ndarray) -> np.ndarray:
+    return chances.clip(1e-9) / (1 - chances).clip(1e-9)
+
+
+def new_tagger(metadata: BundleMetadata) -> Tagger:
+    return FindingsTagger(metadata) if metadata.recipe.traits.decides else Tagger(metadata)
