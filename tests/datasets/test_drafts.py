@@ -1,6 +1,7 @@
 """What is done to a model's text: blanks, the record's eye, and stating just its findings."""
 
 import random
+from statistics import mode
 
 import pytest
 from hypothesis import given
@@ -71,8 +72,8 @@ def test_mending_keeps_what_is_right_and_takes_out_a_denial():
     assert mended == "The disc is pink. Drusen. Impression: retinal detachment."
 
 
-def test_a_template_is_the_commonest_report_with_those_findings():
-    templates = Templates(["Some drusen.", "Drusen.", "Drusen.", "PVD."], "en", READERS["en"])
+def test_a_template_is_the_typical_report_with_those_findings():
+    templates = Templates(["Some drusen.", "Drusen.", "Drusen.", "PVD."], "en", READERS["en"], mode)
     assert templates.fill({"drusen"}) == "Drusen."
     assert templates.fill({"drusen", "glaucoma"}) == "Drusen. Impression: glaucoma."
 

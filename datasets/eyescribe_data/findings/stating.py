@@ -1,8 +1,8 @@
 """Making a text state exactly the findings that were decided on."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 
 from eyescribe_data.findings.lexicon import NO_FINDING
 from eyescribe_data.findings.reader import Reader
@@ -46,15 +46,23 @@ def state_exactly(text: str, findings: Collection[str], language: Language, read
 
 
 class Templates:
-    """The rival of a decoder: for any findings, the commonest training report that states them."""
+    """The rival of a decoder: for any findings, one training report that states them."""
 
-    def __init__(self, reports: Sequence[str], language: Language, read: Reader) -> None:
-        self.language, self.read = language, read
-        self.reports: dict[frozenset[str], str] = {}
-        for report, _ in Counter(reports).most_common():
-            self.reports.setdefault(frozenset(read(report)), report)
+    def __init__(
+        self,
+        reports: Sequence[str],
+        language: Language,
+        read: Reader,
+        typical: Callable[[list[str]], str],
+    ) -> None:
+        """`typical` picks one of the reports that state the same findings."""
+        self.language, self.read, self.typical = language, read, typical
+        self.reports: dict[frozenset[str], list[str]] = defaultdict(list)
+        for report in reports:
+            self.reports[frozenset(read(report))].append(report)
 
     def fill(self, findings: Collection[str]) -> str:
         """If no report states just these, the nearest is made to."""
         nearest = min(self.reports, key=lambda stated: len(stated.symmetric_difference(findings)))
-        return state_exactly(self.reports[nearest], findings, self.language, self.read)
+        text = self.typical(self.reports[nearest])
+        return state_exactly(text, findings, self.language, self.read)

@@ -61,7 +61,10 @@ def from_templates(
     scheme, language = metadata.labels, metadata.language
     if not (scheme and metadata.recipe.traits.decides and metadata.keywords):
         return None
-    templates = Templates([e.report for e in dataset.reported("train")], language, scheme.read)
+    reports, split = [e.report for e in dataset.reported("train")], cache(metadata.tokenizer.split)
+    templates = Templates(
+        reports, language, scheme.read, lambda alike: constant_report(alike, alike, split)
+    )
     texts = tuple(map(cache(templates.fill), map(frozenset, decided)))
     blanked = cache(partial(with_blanks, language=language, read=scheme.read))
     return Reports(texts, tuple(map(blanked, texts, (entry.eye for entry in entries))))
