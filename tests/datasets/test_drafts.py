@@ -1,6 +1,7 @@
 """What is done to a model's text: blanks, the record's eye, and stating just its findings."""
 
 import random
+import re
 from statistics import mode
 
 import pytest
@@ -108,4 +109,4 @@ def test_a_barely_trained_decoders_babble_is_read_to_its_end(language):
     for _ in range(100):
         text = tokenizer.join(rng.choices(rng.sample(words, 12), k=150))
         draft = with_blanks(text, "left", language, READERS[language])
-        assert "right eye" not in draft.lower() and "右" not in draft
+        assert not re.search(r"\bright eye|右", draft.lower())

@@ -231,7 +231,9 @@ def test_training_continues_exactly_from_stored_state(name):
 
 ATTENDS_TO = dict.fromkeys(["lstm", "context-gpt", "deep-context"], "")
 ATTENDS_TO |= dict.fromkeys(["keywords-only", "semantic-att"], "k")
-ATTENDS_TO |= dict.fromkeys(["keyword-fusion", "concat", "coatt", "h-coatt"], "pk")
+ATTENDS_TO |= dict.fromkeys(
+    ["keyword-fusion", "concat", "coatt", "h-coatt", "findings-first"], "pk"
+)
 
 
 def test_attention_covers_the_source_and_looks_only_back(name):
