@@ -47,7 +47,7 @@ RUN python requirements.py > requirements.txt \
     && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
 
 # Pods reach nothing outside, so the presets' encoders are fetched now.
-ARG ENCODERS="resnet18.a1_in1k resnet50.a1_in1k resnet101.tv_in1k vit_small_patch14_dinov2.lvd142m"
+ARG ENCODERS="resnet18.a1_in1k resnet50.a1_in1k resnet101.tv_in1k vit_small_patch14_dinov2.lvd142m vit_base_patch14_dinov2.lvd142m"
 ARG HF_ENDPOINT
 RUN mkdir -p "$HF_HOME" \
     && for name in $ENCODERS; do \
