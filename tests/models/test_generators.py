@@ -246,7 +246,8 @@ def test_attention_covers_the_source_and_looks_only_back(name):
     assert shapes == [(8, sizes[kind]) if kind in expected else None for kind in "pka"]
 
     patches, keywords, arteries = (0 if part is None else part.sum(dim=1) for part in attended)
-    totals = [patches + keywords] if name == "concat" else [patches, keywords]
+    side_by_side = name in ("concat", "findings-first")
+    totals = [patches + keywords] if side_by_side else [patches, keywords]
     for total in (total + arteries for total in totals if torch.is_tensor(total)):
         assert total.tolist() == pytest.approx([1] * 8, abs=1e-5)
     for whole, begun in zip(attended, model.attended(source, tokens[:, :3]), strict=True):
