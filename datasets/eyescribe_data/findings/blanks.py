@@ -115,10 +115,8 @@ def _without_sides(text: str, language: Language, read: Reader) -> str:
     text = MENTIONED_SIDE.sub(lambda s: s[0] if is_general(s) or s["blank"] else opened(s), text)
     for side in reversed([*filter(is_general, MENTIONED_SIDE.finditer(text))]):
         changed = text[: side.start()] + opened(side) + text[side.end() :]
-        if read.mentions(changed) != (before := read.mentions(text)) and any(
-            old.is_stated and old != new
-            for old, new in zip(before, read.mentions(changed), strict=False)
-        ):
+        mentions = zip(read.mentions(text), read.mentions(changed), strict=False)
+        if any(old.is_stated and old != new for old, new in mentions):
             text = changed
     return text
 

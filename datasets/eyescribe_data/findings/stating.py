@@ -21,12 +21,13 @@ def impression(findings: Collection[str], language: Language) -> str:
 def state_exactly(text: str, findings: Collection[str], language: Language, read: Reader) -> str:
     """Takes out what states another finding or denies one of these, and adds what it lacks."""
     wanted = set(findings)
-    if text and read(text).keys() == wanted:
+    stated = read(text).keys()
+    if text and stated == wanted:
         return text
 
     def is_wrong(part: str) -> bool:
         denied = {mention.finding for mention in read.mentions(part) if not mention.is_stated}
-        return bool(read(part).keys() - wanted or denied & (wanted - read(text).keys()))
+        return bool(read(part).keys() - wanted or denied & (wanted - stated))
 
     kept = []
     for sentence in _SENTENCES.split(text):
