@@ -48,6 +48,11 @@ def _plain(text: str) -> str:
     return normalise(text).strip().lower()
 
 
+def is_blank(text: str) -> bool:
+    """Empty, or a placeholder such as N/A."""
+    return _plain(text) in _UNMEASURED
+
+
 def parse_id(text: str) -> str:
     if len(text) > MAX_ID_CHARACTERS:
         raise InputError(f"an id exceeds {MAX_ID_CHARACTERS} characters. Shorten it.", "patient")
@@ -62,12 +67,12 @@ def parse_id(text: str) -> str:
 
 def parse_patient(text: str) -> str | None:
     """A placeholder such as N/A would make one patient of many."""
-    return None if _plain(text) in _UNMEASURED else parse_id(text)
+    return None if is_blank(text) else parse_id(text)
 
 
 def parse_eye(text: str) -> Eye | None:
     """Also as "Left eye", "O.S." or "左眼(OS)"."""
-    if _plain(text) in _UNMEASURED:
+    if is_blank(text):
         return None
     words = set(re.findall(r"[^\W_]+", _plain(text).replace(".", ""))) - {"eye", "eyes"}
     if words and words <= _BOTH_EYES:
@@ -116,7 +121,7 @@ def parse_readings(readings: Mapping[str, str]) -> Flow | None:
             raise InputError(
                 f"Unknown blood-flow value {shortened(name)}. {nearest(name, FLOW_FIELDS)}"
             )
-        if _plain(text) in _UNMEASURED:
+        if is_blank(text):
             continue
         number = _plain(text) if name.endswith("ri") else _plain(text).removesuffix("cm/s")
         try:  # no reading reaches 1,000, so a comma can only be a decimal mark

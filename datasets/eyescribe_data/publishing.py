@@ -1,6 +1,6 @@
 """What an import and a build both do with their records: make the next version, losing nobody."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -10,7 +10,7 @@ from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
 from eyescribe_data.record import Record, Split
 from eyescribe_data.storage import DamagedShard
-from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore
+from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore, Intake
 from eyescribe_data.text import Language
 from eyescribe_data.withdrawn import as_patient
 
@@ -54,6 +54,7 @@ class NextVersion:
         synthetic: bool = False,
         shard_rows: int = SHARD_ROWS,
         split_by_record: bool = False,
+        intake: Callable[[], Intake] | None = None,
     ) -> Dataset:
         if self.latest and self.mode == "append":
             earlier = self.latest.manifest
@@ -75,6 +76,15 @@ class NextVersion:
             shard_rows=shard_rows,
             split_by_record=split_by_record,
             pictures=pictures,
+            intake=lambda: self._with_earlier(intake()) if intake else None,
+        )
+
+    def _with_earlier(self, own: Intake) -> Intake | None:
+        if not (self.latest and self.mode == "append"):
+            return own
+        earlier = self.latest.manifest.intake
+        return earlier and Intake(
+            rows=earlier.rows + own.rows, rejected=earlier.rejected + own.rejected
         )
 
     def _records(self, new: Iterable[Pictured], pictures: dict[str, list[str]]) -> Iterator[Record]:

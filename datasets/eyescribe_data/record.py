@@ -39,6 +39,19 @@ class Grade(TypedDict):
     """All of the scale's, from the lowest up."""
 
 
+class Cell(TypedDict):
+    """A record's value in one of the user's own columns. It is a number or a text."""
+
+    name: str
+    number: float | None
+    text: str | None
+
+
+def shown(value: str | float) -> str:
+    """A cell's value as a person writes it."""
+    return value if isinstance(value, str) else f"{value:.12g}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     id: str
@@ -52,6 +65,7 @@ class Record:
     boxes: list[Box] = field(default_factory=list)
     split: Split
     grades: list[Grade] = field(default_factory=list)
+    columns: list[Cell] = field(default_factory=list)
 
 
 class Entry(NamedTuple):
@@ -66,6 +80,14 @@ class Entry(NamedTuple):
     patient_id: str | None
     eye: Eye | None
     grades: Sequence[Grade] = ()
+    columns: Sequence[Cell] = ()
+
+    @property
+    def values(self) -> dict[str, str | float]:
+        """All that records can be grouped by: the user's columns, the grades and the eye."""
+        values: dict[str, str | float] = {"eye": self.eye} if self.eye else {}
+        values |= {cell["name"]: cell["text"] or cell["number"] or 0.0 for cell in self.columns}
+        return values | {grade["name"]: grade["band"] for grade in self.grades}
 
     @property
     def patient(self) -> tuple[str, str]:
@@ -77,6 +99,7 @@ _BOX = pa.struct(
     (name, pa.string() if kind is str else pa.int32()) for name, kind in Box.__annotations__.items()
 )
 _GRADE = pa.struct([("name", pa.string()), ("band", pa.string()), ("bands", pa.list_(pa.string()))])
+_CELL = pa.struct([("name", pa.string()), ("number", pa.float64()), ("text", pa.string())])
 SCHEMA = pa.schema(
     [
         ("id", pa.string()),
@@ -89,7 +112,8 @@ SCHEMA = pa.schema(
         ("boxes", pa.list_(_BOX)),
         ("split", pa.string()),
         ("grades", pa.list_(_GRADE)),
+        ("columns", pa.list_(_CELL)),
     ]
 )
-LATER_COLUMNS = ("grades",)
+LATER_COLUMNS = ("grades", "columns")
 """The shards of earlier releases lack these."""

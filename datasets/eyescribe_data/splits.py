@@ -10,8 +10,8 @@ from eyescribe_data.record import Record, Split
 Shares = tuple[float, float, float]
 """The shares of train, val and test."""
 SHARES: Shares = (0.75, 0.10, 0.15)
-Splitting = Literal["stated", "patient", "random"]
-"""As the file says, else by patient; by patient whatever it says; by record, as in the papers."""
+Splitting = Literal["stated", "patient", "random", "test"]
+"""As the file says, else by patient; by patient regardless; by record; or all for testing."""
 
 BY_NUMBER = (
     "Where there is no patient id, the ultrasound number stands in for it. "

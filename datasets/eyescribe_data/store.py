@@ -18,7 +18,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
 from pathlib import Path
@@ -27,7 +27,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from eyescribe_data.documents import Document, parse_json
+from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import NO_FINDING, Lexicon, load_lexicon
@@ -51,6 +51,13 @@ _NAME = re.compile(r"\w[\w.-]{0,99}")
 log = logging.getLogger(__name__)
 
 
+class Intake(Section):
+    """What became of the rows of the tables that a version was imported from."""
+
+    rows: int
+    rejected: int
+
+
 class Manifest(Document):
     name: str
     version: int
@@ -67,6 +74,7 @@ class Manifest(Document):
     """It was imported with `--split random`, which is the papers' protocol."""
     former_fingerprints: list[str] = Field(default_factory=list)
     """Those that it had before patients were withdrawn from it."""
+    intake: Intake | None = None
 
     @property
     def records(self) -> int:
@@ -99,10 +107,19 @@ class Dataset:
     """If set, an entry's keywords are its labels: its findings, keywords and grades."""
     resplit: tuple[int, Shares] | None = None
     """If set, a seed and shares that give each entry a split, whatever its patient."""
+    assigned: tuple[Split, ...] | None = None
+    """If set, each row's split, as in a fold of a cross-validation."""
     withdrawn: frozenset[int] = frozenset()
     """The rows of withdrawn patients that are not yet erased. It never gives them."""
     seen: frozenset[int] = frozenset()
     """The rows that a model's training saw, which `reported` and `labelled` leave out."""
+
+    def as_stored(self) -> "Dataset":
+        """With its own splits and keywords."""
+        return Dataset(self.home, self.manifest, withdrawn=self.withdrawn)
+
+    def all_as(self, split: Split) -> "Dataset":
+        return replace(self, assigned=(split,) * self.manifest.records)
 
     @property
     def shards(self) -> Shards:
@@ -163,9 +180,10 @@ class Dataset:
             if find:
                 keywords = (find(report) or [NO_FINDING[language]]) if report else []
             split = random_split(row["id"], *self.resplit) if self.resplit else row["split"]
+            split = self.assigned[n] if self.assigned else split
             flow, patient, eye = row["blood_flow"], row["patient_id"], row["eye"]
-            grades = row.get("grades", ())
-            entry = Entry(n, row["id"], split, report, keywords, flow, patient, eye, grades)
+            later = (row.get(name, ()) for name in LATER_COLUMNS)
+            entry = Entry(n, row["id"], split, report, keywords, flow, patient, eye, *later)
             entries.append(self.scheme.labelled(entry) if self.scheme else entry)
         return [entry for entry in entries if entry.row not in self.withdrawn]
 
@@ -186,11 +204,11 @@ class Dataset:
 
     def reported(self, split: Split) -> list[Entry]:
         """The split's records that have a report, by id. There must be some."""
-        return self._having(split, "a report", lambda entry: entry.report)
+        return self.having(split, "a report", lambda entry: entry.report)
 
     def labelled(self, split: Split) -> list[Entry]:
         """The split's records whose keywords are known, by id. There must be some."""
-        return self._having(split, "keywords", self.is_labelled)
+        return self.having(split, "keywords", self.is_labelled)
 
     def is_labelled(self, entry: Entry) -> bool:
         """No keyword is an answer, unless the report names a finding that was left unlabelled."""
@@ -198,7 +216,15 @@ class Dataset:
             return bool(entry.report or entry.keywords or entry.grades)
         if entry.keywords or self.lexicon or not self._has_keywords:
             return bool(entry.keywords)
+        if not (entry.report or entry.grades):
+            return self._has_keywords_alone
         return not self._find(entry.report)
+
+    @cached_property
+    def _has_keywords_alone(self) -> bool:
+        """Beside reports or grades, a record with nothing at all is one that nobody has read."""
+        stored = self.as_stored().entries
+        return any(e.keywords for e in stored) and not any(e.report for e in stored)
 
     @cached_property
     def _has_keywords(self) -> bool:
@@ -208,11 +234,14 @@ class Dataset:
     def _find(self) -> Callable[[str], list[str]]:
         return load_lexicon(None).finder(self.manifest.language)
 
-    def _having(self, split: Split, what: str, has: Callable[[Entry], object]) -> list[Entry]:
+    def having(self, split: Split, what: str, has: Callable[[Entry], object]) -> list[Entry]:
+        """The split's records that have `what`, by id. There must be some."""
         entries = [entry for entry in self.entries if entry.split == split and has(entry)]
         if not entries:
             counts = Counter(entry.split for entry in self.entries)
             remedy = f"Import more patients, or assign some to {split} in a `split` column."
+            if split == "test" and not self.assigned:
+                remedy += " `evaluate --split all` scores every record that a model has not seen."
             if counts[split]:
                 remedy = f"Import records with {what}, or name a model that needs none."
             raise InputError(
@@ -302,11 +331,12 @@ class DatasetStore:
         shard_rows: int = SHARD_ROWS,
         split_by_record: bool = False,
         pictures: Mapping[str, list[str]] | None = None,
+        intake: Callable[[], Intake | None] = lambda: None,
     ) -> Dataset:
         """Store a new version, or return the latest if it has the same content.
 
-        Any damaged version with that content is repaired. `pictures` is by record id, and is read
-        only after the last record.
+        Any damaged version with that content is repaired. `pictures` is by record id. It and
+        `intake` are read only after the last record.
         """
         blank = Manifest(
             name=name,
@@ -324,7 +354,8 @@ class DatasetStore:
             for version in self.versions(name):
                 with suppress(InputError):  # a manifest that cannot be read is no match
                     _repair(self._version(name, version), staged)
-            return self._publish(staged, unless_latest=True)
+            manifest = staged.manifest.model_copy(update={"intake": intake()})
+            return self._publish(replace(staged, manifest=manifest), unless_latest=True)
 
     @contextmanager
     def _staged(

@@ -135,7 +135,6 @@ def test_a_patient_whom_the_file_splits_is_reported(run):
         ("9,p,left,..\\outside.png,Clear.,,train,", "but outside it"),
         pytest.param(f"9,p,left,a.png,{'x' * 20_001},,train,", "exceeds 20,000", id="long"),
         pytest.param(f"9,p,left,{'a.png;' * 33},Clear.,,train,", "names 33 images", id="many"),
-        ("9,p,left,a.png,,,train,", "neither a report nor keywords"),
         ("9,p,left,a.png,Clear, no mass,,train,1", "more cells than the header"),
     ],
 )
@@ -183,9 +182,11 @@ def test_a_refused_import_can_list_its_rejects_but_not_over_its_source(run, fold
         run(CLEAN, rejects_file=folder / "reports.csv")
 
 
-def test_columns_that_are_not_imported_are_named(run):
+def test_blood_flow_in_another_unit_is_named(run):
     imported = run("patient_id,image,report,Age,OA PSV (m/s)\np,a.png,Clear.,50,0.3\n")
-    assert imported.warnings == ["Not imported: the column(s) age, oa_psv_m/s."]
+    assert imported.warnings == [
+        "The column oa_psv_m/s is not read as blood flow, which is in cm/s."
+    ]
 
 
 def test_one_picture_in_two_splits_is_reported_whatever_its_format(run, folder):

@@ -92,9 +92,9 @@ def test_json_lines_lose_only_their_bad_lines(run):
         '{"image": "0012_2.png", "report": "\\ud800"}',
     ]
     imported = run("\r\n".join(lines), "records.jsonl", skip_bad_rows=True)
-    [entry] = imported.dataset.entries
-    assert (entry.report, entry.flow["oa_psv"]) == ("A\u2028B", 31.5)
-    assert [reject.place[-6:] for reject in imported.rejects] == [f"line {n}" for n in (2, 4, 5, 6)]
+    entry, unread = imported.dataset.entries
+    assert (entry.report, entry.flow["oa_psv"], unread.report) == ("A\u2028B", 31.5, "")
+    assert [reject.place[-6:] for reject in imported.rejects] == [f"line {n}" for n in (2, 4, 6)]
 
 
 @pytest.mark.parametrize(

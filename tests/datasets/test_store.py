@@ -125,7 +125,7 @@ def test_hashed_splits_have_their_shares_and_never_change():
 @dataclass(frozen=True, kw_only=True)
 class LaterRecord(Record):
     device: str | None = None
-    columns: dict = field(default_factory=dict)
+    notes: dict = field(default_factory=dict)
 
 
 def test_a_new_column_changes_a_fingerprint_only_where_it_is_filled(store):

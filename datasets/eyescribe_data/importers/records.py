@@ -27,6 +27,7 @@ from eyescribe_data.fields import (
 )
 from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS, SUFFIXES
 from eyescribe_data.importers.flow_table import FlowTable, sideless
+from eyescribe_data.importers.own_columns import is_numeric, reason_to_leave_out, typed, yes_or_no
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
@@ -35,9 +36,21 @@ from eyescribe_data.importers.readers import (
     read_json,
     read_table,
 )
-from eyescribe_data.importers.spec import GRADE, Columns, Spec, check_unused, header_key, holds_text
+from eyescribe_data.importers.spec import (
+    GRADE,
+    LABEL,
+    OWN,
+    Column,
+    Columns,
+    Spec,
+    check_unused,
+    flow_field,
+    header_key,
+    headers_seen,
+    holds_text,
+)
 from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
-from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Grade, Record, Split
+from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Cell, Grade, Record, Split
 from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
 
@@ -64,7 +77,10 @@ class ParsedFiles:
 
 
 def source_files(sources: Sequence[Path]) -> list[Path]:
-    """A folder stands for its annotation.json, else its files named by split, else its one file."""
+    """A folder stands for its annotation.json, else its files named by split, else its one file.
+
+    One that has images and no table stands for itself.
+    """
     files = []
     for source in sources:
         if not source.is_dir():
@@ -76,22 +92,34 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
         # Tables beside such JSON files are taken for copies of them.
         by_split = [file for file in by_split if file.suffix.lower() == ".json"] or by_split
         chosen = [file for file in held if file.name == ANNOTATION_FILE] or by_split
+        if not held and len(sources) == 1 and _images_in(source):
+            return [source]
         if not chosen and len(held) != 1:
             raise InputError(f"{source} holds {len(held)} tables or JSON files. Name the file.")
         files += chosen or held
     return files
 
 
+def _images_in(folder: Path) -> list[str]:
+    paths = (p.relative_to(folder) for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES)
+    return sorted(p.as_posix() for p in paths if not any(part[0] == "." for part in p.parts))
+
+
+def _read(path: Path, spec: Spec, encoding: str) -> Table:
+    if path.is_dir():
+        return Table(["image"], [Line(name, {"image": name}) for name in _images_in(path)])
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"Cannot import {path}. Name a JSON, .jsonl, CSV, TSV or Excel file.")
+    if path.suffix.lower() in JSON_SUFFIXES:
+        return read_json(path, encoding)
+    return read_table(path, spec.locate, encoding)
+
+
 def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
     parsed = ParsedFiles(is_json=all(file.suffix.lower() == ".json" for file in files))
-    unused: dict[str, None] = {}
+    unused: dict[str, str] = {}
     for path in files:
-        if path.suffix.lower() not in _SUFFIXES:
-            raise InputError(f"Cannot import {path}. Name a JSON, .jsonl, CSV, TSV or Excel file.")
-        if path.suffix.lower() in JSON_SUFFIXES:
-            table = read_json(path, encoding)
-        else:
-            table = read_table(path, spec.locate, encoding)
+        table = _read(path, spec, encoding)
         if not table.lines:
             raise InputError(f"{path} has no records. Check that it is the right file.")
         try:
@@ -108,18 +136,28 @@ def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
             parsed.warnings.append(
                 f"{path.name} holds the {split} split alone. Name its folder to import all three."
             )
-        unused |= dict.fromkeys(others)
+        unused |= others
         parsed.rows += rows
         parsed.fields |= {name for name, _ in columns}
+    for key in sorted(name.removeprefix(OWN) for name in parsed.fields if name.startswith(OWN)):
+        if flow_field(key.rpartition("_")[0]):
+            parsed.warnings.append(f"The column {key} is not read as blood flow, which is in cm/s.")
     if spec.last_row_counts:
         parsed.rows = list({row.fields.get("id") or row.place: row for row in parsed.rows}.values())
     if unused:
-        parsed.warnings.append(f"Not imported: the column(s) {', '.join(unused)}.")
+        for row in parsed.rows if files[1:] else ():  # another file's values may have looked safe
+            for key in unused:
+                row.fields.pop(OWN + key, None)
+        listed = ", ".join(f"{key} (like {kind})" for key, kind in unused.items())
+        parsed.warnings.append(
+            f"Not imported, as they could identify a patient: the column(s) {listed}. "
+            "--keep COLUMN imports one."
+        )
     return parsed
 
 
-def _columns(table: Table, spec: Spec) -> tuple[Columns, list[str]]:
-    """Each field's columns, and the headers of those that are not imported."""
+def _columns(table: Table, spec: Spec) -> tuple[Columns, dict[str, str]]:
+    """Each field's columns, and for the headers that are not imported, what they look like."""
 
     def cells(key: str) -> list[str]:
         return [line.cells.get(key, "") for line in table.lines]
@@ -127,12 +165,27 @@ def _columns(table: Table, spec: Spec) -> tuple[Columns, list[str]]:
     # A `diagnosis` of numbers is a label, and no part of the report.
     impressions = (c for (name, _), c in spec.locate(table.headers).items() if name == "impression")
     labels = {key for c in impressions for key in c.column if not holds_text(cells(key))}
+    labels -= {header_key(key) for key in spec.named_headers()}
     columns = spec.locate([key for key in table.headers if key not in labels])
-    used = {key for column in columns.values() for key in column.column}
-    others = [key for key in table.headers if key not in {"", *used, *map(header_key, spec.ignore)}]
-    for key in others:
-        check_unused(key, cells(key), {name for name, _ in columns}, spec)
-    return columns, others
+    fields, passed = {name for name, _ in columns}, {"", *map(header_key, spec.ignore)}
+    # A grade's number says more than its band, so it is kept too.
+    scores = {GRADE + name for name, grade in spec.grades.items() if grade.bands}
+    used = {key for (name, _), c in columns.items() if name not in scores for key in c.column}
+    graded = {key for (name, _), c in columns.items() if name in scores for key in c.column}
+    left_out = {}
+    for key in dict.fromkeys(key for key in table.headers if key not in passed | used):
+        try:
+            if key not in graded:
+                check_unused(key, cells(key), fields, spec)
+        except InputError as error:
+            raise InputError(f"{error} {headers_seen(table.headers)}") from None
+        if table.headers.count(key) > 1:
+            raise InputError(f"it has two columns named {key}. Rename one, or pass --ignore.")
+        if kind := reason_to_leave_out(key, cells(key)):
+            left_out[key] = kind
+        elif OWN + key not in fields:
+            columns[OWN + key, None] = Column(column=(key,))
+    return columns, left_out
 
 
 def _split_in_name(path: Path) -> Split | None:
@@ -251,7 +304,7 @@ def _folded(name: str) -> str:
 class RecordBuilder:
     def __init__(
         self,
-        rows: Sequence[Row],
+        parsed: ParsedFiles,
         spec: Spec,
         folder: ImageFolder,
         flow: FlowTable | None,
@@ -260,7 +313,17 @@ class RecordBuilder:
         """`earlier_splits` has those of the patients that these rows are appended to."""
         self.spec, self.folder, self.flow = spec, folder, flow
         self.earlier_splits = earlier_splits
-        self.keywords_alone = not any(map(_report, rows))
+        rows = parsed.rows
+        cells = {
+            name: [row.fields.get(name, "") for row in rows]
+            for name in sorted(parsed.fields)
+            if name.startswith((OWN, LABEL))
+        }
+        self.numeric = {
+            name: is_numeric(own) for name, own in cells.items() if name.startswith(OWN)
+        }
+        # Where a label is only ever ticked, an empty cell means no.
+        self.denied = {name for name, own in cells.items() if False in map(yes_or_no, set(own))}
         self.stated_splits: dict[str, Split] = {}
         for row in rows if spec.split == "stated" else ():
             if split := split_named(row.fields.get("split", "")):
@@ -286,11 +349,10 @@ class RecordBuilder:
             raise InputError(f"it names {len(names)} images. A record has 1 to {MAX_IMAGES}.")
         files = [self.folder.find(name) for name in names]
         report = parse_report(_report(row))
-        keywords = parse_keywords(_items(fields["keywords"]))
-        grades = self._grades(fields)
-        # Among labels, none is an answer.
-        if not (report or keywords or grades or self.keywords_alone):
-            raise InputError("it has neither a report nor keywords. Fill one in.")
+        labels = self._labels(fields)
+        keywords = parse_keywords(
+            "\n".join([_items(fields["keywords"]), *filter(labels.get, labels)])
+        )
 
         record_id, number = parse_id(fields["id"]), parse_id(fields["number"])
         patient, eye = self._patient(row), parse_eye(fields["eye"])
@@ -319,9 +381,26 @@ class RecordBuilder:
             blood_flow=flow,
             boxes=_boxes(fields["lesion_boxes"], len(files)),
             split=self._split(fields["split"], patient, record_id),
-            grades=grades,
+            grades=self._grades(fields),
+            columns=self._own(fields, labels),
         )
         return PendingRecord(record, files, dropped)
+
+    def _labels(self, fields: Mapping[str, str]) -> dict[str, bool]:
+        labels = {}
+        for name in self.spec.labels:
+            cell = fields[LABEL + name]
+            if (value := yes_or_no(cell)) is None and (cell or LABEL + name in self.denied):
+                raise InputError(f"its label {name} is {shortened(cell) or 'empty'}. Write 1 or 0.")
+            labels[name] = bool(value)
+        return labels
+
+    def _own(self, fields: Mapping[str, str], labels: Mapping[str, bool]) -> list[Cell]:
+        cells = {header_key(n): typed(header_key(n), str(int(v)), True) for n, v in labels.items()}
+        for name, numeric in self.numeric.items():
+            key = name.removeprefix(OWN)
+            cells[key] = typed(key, fields[name], numeric)
+        return [cell for _, cell in sorted(cells.items()) if cell]
 
     def _grades(self, fields: Mapping[str, str]) -> list[Grade]:
         """An empty cell is a grade that is not known."""
@@ -345,6 +424,8 @@ class RecordBuilder:
 
     def _split(self, stated: str, patient: str | None, record_id: str) -> Split:
         seed, shares = self.spec.split_seed, self.spec.split_shares
+        if self.spec.split == "test":
+            return "test"
         if self.spec.split == "random":
             return random_split(record_id, seed, shares)
         if stated and self.spec.split == "stated":

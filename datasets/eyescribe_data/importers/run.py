@@ -26,7 +26,7 @@ from eyescribe_data.importers.spec import SPEC_FILE, Spec, load_spec
 from eyescribe_data.publishing import Mode, NextVersion, Pictured
 from eyescribe_data.splits import BY_NUMBER, Leakage
 from eyescribe_data.storage import Location
-from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore
+from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore, Intake
 from eyescribe_data.text import language_of
 
 BATCH_IMAGES = 128
@@ -102,7 +102,8 @@ class Imported:
 
 
 def spec_for(sources: Sequence[Path], named: Path | None) -> Spec:
-    beside = source_files(sources)[0].parent / SPEC_FILE
+    first = source_files(sources)[0]
+    beside = (first if first.is_dir() else first.parent) / SPEC_FILE
     if named or not beside.is_file():
         return load_spec(named)
     log.info("Using %s", beside)
@@ -136,8 +137,8 @@ def import_files(
         row.fields.get("patient_id") for row in rows
     ):
         warnings.append(BY_NUMBER)
-    folder = ImageFolder(files[0].parent / spec.images)
-    builder = RecordBuilder(rows, spec, folder, flow, version.earlier_splits())
+    folder = ImageFolder((files[0] if files[0].is_dir() else files[0].parent) / spec.images)
+    builder = RecordBuilder(parsed, spec, folder, flow, version.earlier_splits())
     tally = _Tally(rows, version, strict, skip_bad_rows, rejects_file, hint)
     pending = tally.build(builder)
     if flow:
@@ -153,6 +154,7 @@ def import_files(
             synthetic=spec.synthetic,
             shard_rows=shard_rows,
             split_by_record=spec.split == "random",
+            intake=lambda: Intake(rows=len(rows), rejected=len(tally.reasons)),
         )
     warnings += (flow.warnings() if flow else []) + tally.leakage.warnings(spec.split == "random")
     if unreported := sum(not entry.report for entry in dataset.entries):

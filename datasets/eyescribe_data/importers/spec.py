@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, mod
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES
+from eyescribe_data.importers.own_columns import is_prose
 from eyescribe_data.record import Eye
 from eyescribe_data.splits import SHARES, Shares, Splitting
 from eyescribe_data.text import Language, normalise
@@ -76,8 +77,9 @@ _ABOUT_A_REPORT = re.compile(
     r"|referr|reporter|reporting|clinical_diag|临床诊断|日期|时间|医[生师]|状态|[号码人者]$"
 )
 
-GRADE, MAX_BANDS = "grade ", 30
-"""A grade's field is this and its name."""
+GRADE, LABEL, OWN = "grade ", "label ", "own "
+"""With its name, the field of a grade, of a yes-or-no label, and of one of the user's columns."""
+MAX_BANDS = 30
 
 SPEC_FILE = "eyescribe-spec.yaml"
 """Beside the imported file, it applies unless another is named."""
@@ -145,8 +147,12 @@ class Column(Section):
     """Several are joined, a line each."""
     pattern: re.Pattern[str] | None = None
     """The field is this expression's first group, and empty where it does not match."""
+    values: dict[str, str] = Field(default_factory=dict)
+    """What each text stands for, whatever its case. Any other is left as it is."""
     optional: bool = False
     """In a file without this column, the field is looked for under its usual headers."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -158,12 +164,22 @@ class Column(Section):
     def _from_header(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
+    @field_validator("values", mode="before")
+    @classmethod
+    def _quoted(cls, values: Any) -> Any:
+        if isinstance(values, dict) and any(
+            isinstance(v, bool) for v in [*values, *values.values()]
+        ):
+            raise ValueError("put yes, no, true and false in quotation marks")
+        return values
+
     def extract(self, cells: Mapping[str, str]) -> str:
         text = "\n".join(filter(None, map(cells.get, self.column)))
-        if self.pattern is None:
-            return text
-        match = self.pattern.search(text)
-        return (match[min(1, self.pattern.groups)] or "") if match else ""
+        if self.pattern:
+            match = self.pattern.search(text)
+            text = (match[min(1, self.pattern.groups)] or "") if match else ""
+        spellings = text.casefold(), text.removesuffix(".0")  # pandas writes the code 1 as 1.0
+        return next((new for old, new in self.values.items() if old.casefold() in spellings), text)
 
 
 class ByEye(Section):
@@ -223,6 +239,10 @@ class Spec(Document):
     """By field. Fields that are left out are looked for under their usual headers."""
     grades: dict[str, GradeColumn] = Field(default_factory=dict)
     """By the name of what is graded."""
+    labels: dict[str, Mapped] = Field(default_factory=dict)
+    """Columns of 1 and 0, by the keyword that a 1 gives. A list stands for their own headers."""
+    keep: dict[str, Mapped] = Field(default_factory=dict)
+    """Columns to keep whatever they look like, by the names that they get. Or a list, likewise."""
     ignore: list[str] = Field(default_factory=list)
     """Columns that are left out on purpose."""
     images: Path = Path()
@@ -242,6 +262,11 @@ class Spec(Document):
     split_seed: int = 0
     split_shares: Shares = SHARES
 
+    @field_validator("labels", "keep", mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        return {str(header): str(header) for header in value} if isinstance(value, list) else value
+
     @field_validator("split_shares")
     @classmethod
     def _whole(cls, shares: Shares) -> Shares:
@@ -256,12 +281,19 @@ class Spec(Document):
             raise ValueError(f"unknown field {field}. {nearest(field, USUAL_HEADERS)}".rstrip("."))
         return columns
 
+    def named_headers(self) -> list[str]:
+        mapped = [*self.labels.values(), *self.keep.values()]
+        sides = (c for m in mapped for c in ([m.left, m.right] if isinstance(m, ByEye) else [m]))
+        return [header for column in sides for header in column.column]
+
     def locate(self, headers: Sequence[str]) -> Columns:
         """Each field's columns among `headers`. Raises if they will not do."""
         found: Columns = {}
         headers = [key for key in headers if key not in map(header_key, self.ignore)]
         graded = {GRADE + name: grade.column for name, grade in self.grades.items()}
-        for field, mapped in (self.columns | graded).items():
+        graded |= {LABEL + name: column for name, column in self.labels.items()}
+        kept = {OWN + header_key(name): column for name, column in self.keep.items()}
+        for field, mapped in (self.columns | graded | kept).items():
             sides: dict[Eye | None, Column] = (
                 {"left": mapped.left, "right": mapped.right}
                 if isinstance(mapped, ByEye)
@@ -273,7 +305,8 @@ class Spec(Document):
                     found[field, eye] = named.model_copy(update={"column": keys})
                 elif not named.optional:
                     raise InputError(
-                        f"there is no column {lacking[0]}, which the spec names. Correct either."
+                        f"there is no column {lacking[0]}, which the spec or --keep names. "
+                        f"Correct either. {headers_seen(headers)}"
                     )
         # A spec that names the report's columns has named all of them.
         taken = {field for field, _ in found} | (
@@ -284,19 +317,32 @@ class Spec(Document):
         usual = {key: columns for key, columns in others.items() if key[0] not in taken}
         found |= {key: Column(column=tuple(columns)) for key, columns in usual.items()}
         fields = {field for field, _ in found}
-        if "image" not in fields or not fields & {"report", "impression", "keywords", *graded}:
+        if "image" not in fields:
             raise InputError(
-                "it needs an `image` column, and `report` or `keywords`, and has "
-                f"{shortened(', '.join(headers), 400)}. Correct the header, or map it with --spec."
+                "it needs an `image` column. Correct the header, or map it with --spec. "
+                + headers_seen(headers)
             )
         check_distinct(usual, [key for c in found.values() for key in c.column], headers)
         return found
 
 
+def headers_seen(headers: Sequence[str]) -> str:
+    return f"The headers are {shortened(', '.join(filter(None, headers)), 1000)}."
+
+
+def says_what_is_seen(fields: Iterable[str]) -> bool:
+    """Whether any of them is a report or a label."""
+    return any(
+        f in ("report", "impression", "keywords") or f.startswith((GRADE, LABEL)) for f in fields
+    )
+
+
 def check_unused(key: str, cells: Sequence[str], fields: Collection[str], spec: Spec) -> None:
     """Refuses to leave out a column that looks like a patient's id or a part of the report."""
     filled, remedy = [cell for cell in cells if cell], None
-    if _REPORT.search(key):
+    if is_prose(filled) and not says_what_is_seen(fields):
+        remedy = "looks like the report. Rename it `report`, map it with --spec"
+    elif _REPORT.search(key):
         if holds_text(filled) and not (_ABOUT_A_REPORT.search(key) or "report" in spec.columns):
             remedy = "looks like part of the report. Add it to `report` with --spec"
     elif "patient_id" in fields:

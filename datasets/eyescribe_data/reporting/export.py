@@ -64,6 +64,7 @@ def _write(dataset: Dataset, folder: Path) -> None:
                 "keywords": record.keywords,
                 "lesion_boxes": record.boxes,
                 **{f"grade_{name}": bands.get(name) for name in scales},
+                **{f"column_{c['name']}": c["text"] or c["number"] for c in record.columns},
             }
         )
         if record.blood_flow:
@@ -72,6 +73,8 @@ def _write(dataset: Dataset, folder: Path) -> None:
     spec: dict[str, Any] = {"format_version": 1, "flow": FLOW_FILE}
     if scales:
         spec["grades"] = {n: {"column": f"grade_{n}", "order": o} for n, o in scales.items()}
+    if own := sorted({cell["name"] for entry in dataset.entries for cell in entry.columns}):
+        spec["keep"] = {name: f"column_{name}" for name in own}
     spec |= manifest.model_dump(include={"language", "dictionary", "synthetic"})
     (folder / ANNOTATION_FILE).write_bytes(
         json.dumps(groups, ensure_ascii=False, indent=1).encode()

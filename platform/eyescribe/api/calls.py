@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -39,6 +39,11 @@ def show_progress() -> None:
             handler.setFormatter(_Printable())
             logger.setLevel(logging.INFO)
             logger.propagate = False
+
+
+def listed(given: str | Sequence[str] | None) -> list[str]:
+    """An argument whose flag may be repeated."""
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from pydantic import PositiveInt
 
-from eyescribe.api.calls import checked, open_settings
+from eyescribe.api.calls import checked, listed, open_settings
 from eyescribe.cluster.pool import FileWork
 from eyescribe.scoring.display import Part, Result
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.run import import_files, spec_for
+from eyescribe_data.importers.spec import Column
 from eyescribe_data.publishing import mode_of
 from eyescribe_data.record import Split
 from eyescribe_data.splits import Splitting
@@ -28,6 +29,8 @@ class DatasetVersion:
     splits: dict[Split, int]
     records: int
     with_blood_flow: int
+    columns: list[str]
+    """The user's own columns that it keeps."""
     path: str
     """The folder of its Parquet files."""
 
@@ -39,6 +42,7 @@ class DatasetVersion:
             splits=dataset.splits,
             records=len(dataset.entries),
             with_blood_flow=sum(entry.flow is not None for entry in dataset.entries),
+            columns=sorted({cell["name"] for entry in dataset.entries for cell in entry.columns}),
             path=str(dataset.shards.folder),
         )
 
@@ -59,7 +63,8 @@ class ImportResult(Result, DatasetVersion):
     warnings: list[str]
 
     def parts(self) -> list[Part]:
-        return [f"{self.summary()}, {self.rejected} rejected", self.path]
+        kept = [f"Your columns: {', '.join(self.columns)}"] if self.columns else []
+        return [f"{self.summary()}, {self.rejected} rejected", *kept, self.path]
 
 
 @checked
@@ -76,6 +81,7 @@ def import_data(
     eye_from_name: bool | None = None,
     flow_for_both_eyes: bool = False,
     ignore: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
     split: Splitting | None = None,
     split_seed: int | None = None,
     append: bool = False,
@@ -98,7 +104,8 @@ def import_data(
         "dictionary": terms,
         "eye_from_name": eye_from_name,
         "flow_for_both_eyes": flow_for_both_eyes or None,
-        "ignore": [*base.ignore, *([ignore] if isinstance(ignore, str) else ignore or ())],
+        "ignore": [*base.ignore, *listed(ignore)],
+        "keep": base.keep | {header: Column(column=(header,)) for header in listed(keep)},
         "split": split,
         "split_seed": split_seed,
     }
