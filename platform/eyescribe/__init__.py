@@ -4,20 +4,25 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eyescribe.api.handover import export, register
     from eyescribe.api.importing import import_data
-    from eyescribe.api.models import Predictor, compare, evaluate, promote
+    from eyescribe.api.models import Predictor, compare, promote
+    from eyescribe.api.scoring import crossval, evaluate
     from eyescribe.api.training import train, tune
     from eyescribe_data import InputError
 
 __all__ = [
-    "InputError", "Predictor", "compare", "evaluate", "import_data", "promote", "train", "tune",
+    "InputError", "Predictor", "compare", "crossval", "evaluate", "export", "import_data",
+    "promote", "register", "train", "tune",
 ]  # fmt: skip
 
 _MODULES = {
     "InputError": "eyescribe_data",
     "import_data": "eyescribe.api.importing",
     **dict.fromkeys(("train", "tune"), "eyescribe.api.training"),
-    **dict.fromkeys(("Predictor", "compare", "evaluate", "promote"), "eyescribe.api.models"),
+    **dict.fromkeys(("Predictor", "compare", "promote"), "eyescribe.api.models"),
+    **dict.fromkeys(("crossval", "evaluate"), "eyescribe.api.scoring"),
+    **dict.fromkeys(("export", "register"), "eyescribe.api.handover"),
 }
 
 

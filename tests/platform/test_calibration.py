@@ -5,7 +5,6 @@ import pytest
 from scipy.special import expit, logit
 
 from eyescribe.scoring.calibration import calibrate, calibration_error, choose_thresholds
-from eyescribe.scoring.grades import GradeScores
 
 SHARES = np.array([0.4, 0.1, 0.02])
 
@@ -48,10 +47,3 @@ def test_no_other_thresholds_have_a_better_expected_f1():
         best = max(f1(tried, macro) for tried in product(np.arange(0.1, 0.5, 0.04), repeat=3))
         assert f1(choose_thresholds(chances, macro), macro) > best - 1e-3
     assert choose_thresholds(np.eye(3), macro=True) == pytest.approx([0.5] * 3)
-
-
-def test_kappa_weighs_an_error_by_its_square():
-    scores = GradeScores.of("abc", [(0, 0), (1, 2), (2, 2), (2, 0)])
-    assert scores.confusion == [[1, 0, 0], [0, 0, 1], [1, 0, 1]]
-    assert (scores.accuracy, scores.kappa) == (0.5, pytest.approx(1 - 5 / 7))
-    assert GradeScores.of("ab", [(1, 1)]).kappa is None

@@ -9,7 +9,7 @@ from eyescribe.comparison import formats
 from eyescribe.comparison.judging import Answered, judge
 from eyescribe.comparison.page import lengths, page
 from eyescribe.comparison.plan import Contender, TablePlan, check, origins_of, plan, table_names
-from eyescribe.evaluation.batch import collect
+from eyescribe.evaluation.outcomes import answer
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe_data import InputError
 
@@ -23,15 +23,28 @@ def judged(lab):
         Path("1"): lab.reader("cmn-cpu", "train.seed=1", says="。"),
         Path("2"): lab.reader("keyword-fusion-cpu"),
     }
-    answered = {k: Answered(None, k, collect(reader, "test")) for k, reader in readers.items()}
+    options = ScoringOptions.of(lab.eyes, "test", meteor=False)
+    answered = {k: Answered(None, k, answer(reader, options)) for k, reader in readers.items()}
     *seeds, fusion = readers
     rows = [
         Contender(NAME, tuple(seeds)),
         Contender("F", (fusion,)),
         Contender("F", (fusion,), "own"),
     ]
-    options = ScoringOptions.of(lab.eyes, "test", meteor=False)
-    return judge([TablePlan("T", "", rows)], answered, lab.eyes, options)
+    return judge([TablePlan("T", "", rows)], answered, options, "all")
+
+
+def test_a_row_that_is_better_than_the_subject_has_a_positive_gap(judged):
+    [table] = judged.comparison.tables
+    header, lines = formats.digest(table)
+    gaps = {line[0]: line[header.index("Gap")] for line in lines}
+    scores = {row.name: row.scores["bleu4"].value for row in table.rows}
+    assert scores["Constant report"] > scores[table.subject]
+    assert float(gaps["Constant report"]) == pytest.approx(
+        scores["Constant report"] - scores[table.subject], abs=1e-3
+    )
+    low, high = formats.grids(table, "")[-1].controls[0][-2].aside.strip("()").split(", ")
+    assert float(low) < float(gaps["Constant report"]) < float(high)
 
 
 def test_seeds_give_rows_a_mean_and_a_spread(judged):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eyescribe.evaluation.controls import against_controls, collapse
-from eyescribe.evaluation.evaluate import as_decoded, score_model
+from eyescribe.evaluation.evaluate import Judged, answer_unseen, as_decoded
 from eyescribe.inference.bundle import for_model
 from eyescribe.scoring.bootstrap import Bootstrap, mean_tally
 from eyescribe.scoring.objective import Objective
@@ -14,9 +14,9 @@ from eyescribe_data import DatasetStore
 from eyescribe_models.inputs import UNK
 
 
-def run(lab, reader, split="test", **options):
-    chosen = ScoringOptions.of(reader.dataset, split, meteor=False)
-    return score_model(reader, lab.store, chosen, **options)
+def run(lab, reader, store=None, decoded=False):
+    options = ScoringOptions.of(reader.dataset, "test", meteor=False)
+    return Judged(answer_unseen(reader, store or lab.store, options), options, decoded).scores()
 
 
 def test_a_model_that_always_says_the_same_is_flagged_three_ways(lab):
@@ -54,7 +54,7 @@ def test_references_are_whole_whatever_the_models_length_unless_asked(lab):
     short, long = (lab.reader("cmn-cpu", f"text.max_length={n}", says="。") for n in (20, 100))
     for control in ("constant", "retrieval"):
         assert run(lab, short).rows[control] == run(lab, long).rows[control]
-    decoded = run(lab, short, decoded_references=True)
+    decoded = run(lab, short, decoded=True)
     assert decoded.rows["constant"]["bleu4"] != run(lab, short).rows["constant"]["bleu4"]
     assert "decoded from ids" in decoded.tokens
     assert as_decoded(["玻璃体罕见" + "。" * 30], short.model.metadata) == [
@@ -76,8 +76,7 @@ def test_what_training_saw_is_left_out_in_any_dataset(lab, shared, row):
 
 def test_without_the_training_data_that_is_said_to_be_unknown(lab, tmp_path):
     reader = lab.reader("cmn-cpu", dataset=lab.add("clean", lab.records[:-1]))
-    options = ScoringOptions.of(reader.dataset, "test", meteor=False)
-    warnings = score_model(reader, DatasetStore(tmp_path), options).warnings
+    warnings = run(lab, reader, DatasetStore(tmp_path)).warnings
     assert "eyes@1, which is not stored here" in " ".join(warnings)
 
 

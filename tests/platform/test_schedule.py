@@ -17,6 +17,7 @@ def test_any_number_of_workers_shares_the_same_batches(lengths, validation, work
     plan = SimpleNamespace(
         recipe=RECIPE,
         batch_size=5,
+        passes=1,
         training=[Example(row, [], terms) for row, terms in enumerate(lengths)],
         validation=[SimpleNamespace(row=100 + n) for n in range(validation)],
     )
@@ -35,7 +36,7 @@ def test_batches_change_with_the_seed_and_the_epoch():
     def steps(seed=0, epoch=1):
         recipe = vary(RECIPE, {"train.seed": seed})
         plan = SimpleNamespace(
-            recipe=recipe, batch_size=5, training=[Example(0, [], 1)] * 50, validation=[]
+            recipe=recipe, batch_size=5, passes=1, training=[Example(0, [], 1)] * 50, validation=[]
         )
         return Schedule(plan, 0, 1).steps(epoch)
 
@@ -46,6 +47,15 @@ def test_batches_shrink_only_where_an_epoch_would_have_too_few_steps():
     metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_steps": 10}))
     plans = (TrainingPlan(metadata, None, None, None, [None] * n) for n in (3, 30, 300))
     assert [plan.batch_size for plan in plans] == [1, 3, 5]
+
+
+def test_an_epoch_goes_over_a_small_dataset_several_times():
+    metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_records": 90}))
+    for records, passes in ((31, 3), (70, 1), (900, 1)):
+        plan = TrainingPlan(metadata, None, None, None, [Example(0, [], 1)] * records)
+        steps = [step.records for step in Schedule(plan, 0, 1).steps(1)]
+        assert sorted(n for step in steps for n in step) == sorted([*range(records)] * passes)
+        assert all(len(set(step)) == len(step) for step in steps)
 
 
 def test_the_vocabulary_drops_rare_words_and_a_cut_report_does_not_end():

@@ -27,6 +27,18 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_file(path, render(TEMPLATES / template, **values))
 
 
+def font_families(chinese: bool) -> list[str]:
+    """For matplotlib. Empty if Chinese is needed and there is no font for it."""
+    from matplotlib import font_manager
+
+    if not chinese:
+        return ["DejaVu Sans"]
+    if not (file := chinese_font()):
+        return []
+    font_manager.fontManager.addfont(file)
+    return ["DejaVu Sans", font_manager.FontProperties(fname=file).get_name()]
+
+
 def chinese_font() -> str | None:
     from matplotlib import font_manager  # slow to import, and pages do not need it
 

@@ -1,6 +1,7 @@
 """What paper 2's table 2 and its figures say, for any dataset."""
 
 import math
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.findings.reader import CLAUSE_END
 from eyescribe_data.record import FLOW_FIELDS, Split
+from eyescribe_data.reporting.gallery import Case, Gallery
 from eyescribe_data.store import Dataset
 
 BINS = 16
@@ -78,6 +80,8 @@ class Statistics:
     """The commonest of those, with their counts."""
     grades: dict[str, dict[str, int]]
     """Records in each band of each declared grade."""
+    columns: dict[str, int]
+    """Records with a value in each of the user's own."""
     blood_flow: dict[str, Distribution]
 
     def common_findings(self) -> list[tuple[str, int]]:
@@ -110,14 +114,36 @@ class Statistics:
             rows.append(
                 (f"Grade of {name}", ", ".join(f"{n:,} {band}" for band, n in bands.items()))
             )
+        if self.columns:
+            rows.append(("Your columns", ", ".join(self.columns)))
         return rows
 
 
-def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
+def _with_findings(dataset: Dataset, lexicon: str | None) -> Dataset:
     """Findings are the records' keywords. Without any, or if it is named, a lexicon finds them."""
-    manifest, origin = dataset.manifest, "keywords"
     if lexicon or not any(entry.keywords for entry in dataset.entries):
-        dataset = replace(dataset, lexicon=load_lexicon(lexicon))
+        return replace(dataset, lexicon=load_lexicon(lexicon))
+    return dataset
+
+
+def gallery_of(dataset: Dataset, lexicon: str | None = None) -> Gallery:
+    """Shuffled, so that the part of a large dataset that is shown is a fair sample."""
+    cases = [
+        Case(
+            entry,
+            texts={"Report": entry.report, "Findings": ", ".join(entry.keywords)},
+            errors={},
+            tags={"Split": [entry.split], "Finding": entry.keywords},
+        )
+        for entry in _with_findings(dataset, lexicon).entries
+    ]
+    random.Random(0).shuffle(cases)
+    return Gallery.of(dataset, cases)
+
+
+def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
+    dataset, manifest, origin = _with_findings(dataset, lexicon), dataset.manifest, "keywords"
+    if dataset.lexicon:
         origin = f"lexicon {lexicon}" if lexicon else "built-in, model-labelled lexicons"
     entries, tokenizer = dataset.entries, manifest.tokenizer
     tokens = {text: tuple(tokenizer.split(text)) for text in {e.report for e in entries}}
@@ -164,6 +190,7 @@ def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
             name: {band: bands[name, band] for band in own}
             for name, own in declared_grades(entries).items()
         },
+        columns=dict(sorted(Counter(c["name"] for e in entries for c in e.columns).items())),
         blood_flow={
             field: Distribution.of(values, 0.01 if field.endswith("ri") else 0.1)
             for field, values in flows.items()

@@ -1,25 +1,22 @@
-"""What is done with trained models: `Predictor`, `evaluate`, `compare` and `promote`."""
+"""What is done with trained models: `Predictor`, `compare` and `promote`."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import PositiveInt
 
 from eyescribe.api.calls import checked, open_settings
 from eyescribe.cluster.connect import connect, has_cluster
-from eyescribe.comparison.destination import Destination
 from eyescribe.comparison.formats import digest, method, warnings_of
 from eyescribe.comparison.plan import Origin, check, plan, shared_lexicon
 from eyescribe.comparison.results import Comparison
 from eyescribe.data.datasets import open_dataset
-from eyescribe.evaluation.results import Evaluation
-from eyescribe.inference.bundle import for_scoring, read_metadata
-from eyescribe.recipes.loading import Overrides, deciding_settings
-from eyescribe.recipes.schema import Recipe
+from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
+from eyescribe.reporting.destination import COMPARISON_FILES, Destination
 from eyescribe.scoring.bootstrap import Difference
 from eyescribe.scoring.display import SCORE_NAMES, Part, Result, TextTable, number, with_interval
 from eyescribe.scoring.scorer import ScoringOptions
@@ -62,30 +59,6 @@ class Predictor:
         return self._model.predict(images, keywords, flow, anyway, eye)
 
 
-@checked
-def evaluate(
-    model: str | Path,
-    data: str,
-    *,
-    split: Split = "test",
-    lexicon: str | Path | None = None,
-    references: Literal["whole", "decoded"] = "whole",
-    meteor: bool = True,
-    workers: PositiveInt | None = None,
-) -> Evaluation:
-    """Score a model beside constant answers, retrieval and shuffled images."""
-    settings = open_settings()
-    dataset, folder = open_dataset(settings.datasets, data), find_bundle(str(model), settings)
-    dataset = for_scoring(dataset, metadata := read_metadata(folder), split)
-    named = str(lexicon) if lexicon else None
-    options = ScoringOptions.of(dataset, split, named, meteor, metadata.labels)
-    from eyescribe.evaluation.batch import open_reader
-    from eyescribe.evaluation.evaluate import score_model
-
-    reader = open_reader(folder, dataset, settings, workers)
-    return score_model(reader, settings.datasets, options, references == "decoded")
-
-
 @dataclass(frozen=True, repr=False)
 class ComparisonResult(Result, Comparison):
     run_id: str
@@ -95,7 +68,8 @@ class ComparisonResult(Result, Comparison):
     def parts(self) -> list[Part]:
         parts: list[Part] = [method(self)]
         for table in self.tables:
-            heading = f"{table.title}, in {self.tokens}. The gap is in BLEU-4, to {table.subject}."
+            gap = f"The gap is the row's BLEU-4 minus that of {table.subject}."
+            heading = f"{table.title}, in {self.tokens}. {gap}"
             parts += [heading, TextTable(*digest(table))]
         files = f"{Path(self.path, 'report.html')}, with results.md, .csv and .tex"
         return [*parts, f"Report: {files}. MLflow run: {self.run_id}"]
@@ -109,33 +83,42 @@ def compare(
     out: str | Path | None = None,
     seeds: int | str | Sequence[int] = 1,
     overrides: Overrides | None = None,
-    split: Split = "val",
+    split: Split | None = None,
+    folds: int | None = None,
     lexicon: str | Path | None = None,
     meteor: bool = True,
     workers: PositiveInt | None = None,
 ) -> ComparisonResult:
     """Train what is missing of these tables, recipes and models, and score them side by side.
 
-    `seeds` is how many to train each recipe with, or a list of them. The same call resumes.
+    `seeds` is how many to train each recipe with, or a list of them. It scores the validation
+    split unless `split` or `folds` says otherwise. The same call resumes.
     """
     settings = open_settings()
     named = [str(items)] if isinstance(items, str | Path) else [*map(str, items)]
     if not named:
         raise InputError("There is nothing to compare. Name tables, recipes or models.")
-    tables = plan(named, overrides or (), str(seeds) if isinstance(seeds, int) else seeds, settings)
+    if folds is not None and (split or folds < 2):
+        raise InputError("--folds scores every record. Give it 2 or more, and no --split.")
+    split = "test" if folds else split or "val"
+    tables = plan(
+        named, overrides or (), str(seeds) if isinstance(seeds, int) else seeds, settings, folds
+    )
     dataset = open_dataset(settings.datasets, data)
     options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor)
     if not lexicon and (own := shared_lexicon(tables)):
         options = replace(options, lexicon=own)
-    check(tables, dataset, split)
+    check(tables, dataset, split, folds)
     rows = [(row.name, [*map(_identity, row.origins)]) for t in tables for row in t.contenders]
-    question = rows, dataset.manifest.fingerprint, split
-    destination = Destination.of(Path(out) if out else None, question)
+    question = rows, dataset.manifest.fingerprint, folds or split
+    destination = Destination.of(
+        Path(out) if out else None, question, COMPARISON_FILES, "comparison"
+    )
     with connect(settings) if has_cluster(settings) else nullcontext():  # once for all its runs
         from eyescribe.comparison.run import run_comparison
 
         comparison, run_id = run_comparison(
-            tables, dataset, options, settings, workers, destination
+            tables, dataset, options, settings, workers, destination, folds
         )
     of_rows = dict.fromkeys(w for table in comparison.tables for w in warnings_of(table))
     fields: dict[str, Any] = vars(comparison) | {"warnings": [*comparison.warnings, *of_rows]}
@@ -143,10 +126,7 @@ def compare(
 
 
 def _identity(origin: Origin) -> object:
-    """Settings at their defaults are left out, so that a release's new key changes nothing."""
-    if isinstance(origin, Path):
-        return str(origin)
-    return sorted(deciding_settings(origin).items() - deciding_settings(Recipe()).items())
+    return str(origin) if isinstance(origin, Path) else identity_of(origin)
 
 
 @dataclass(frozen=True, repr=False)

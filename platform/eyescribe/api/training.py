@@ -128,11 +128,8 @@ def train(
     `init` is a model to continue from, and `name` registers the result. `fresh` gives up an
     unfinished run instead of resuming it.
     """
-    settings, loaded = open_settings(), load_recipe(str(recipe), overrides or ())
-    stated, named = stated_keys(loaded, str(recipe)), loaded
-    if loaded.without_reports and not _has_reports(settings, data):
-        log.info(f"{data} has no reports, so {loaded.without_reports} is trained.")
-        loaded = load_recipe(loaded.without_reports, overrides or ())
+    settings = open_settings()
+    loaded, stated, named = recipe_for(recipe, overrides, settings, data)
     dataset = open_for_training(settings, data, loaded, name)
     earlier = None if init is None else find_bundle(str(init), settings)
     continued = read_metadata(earlier).recipe if earlier else None
@@ -168,8 +165,17 @@ def tune(
     return sweep_and_register(loaded, dataset, settings, unfinished, name)
 
 
-def _has_reports(settings: Settings, data: str) -> bool:
-    return any(entry.report for entry in open_dataset(settings.datasets, data).entries)
+def recipe_for(
+    recipe: str | Path, overrides: Overrides | None, settings: Settings, data: str
+) -> tuple[Recipe, set[str], Recipe]:
+    """The recipe that suits the data, the keys that the user stated, and the recipe as named."""
+    loaded = named = load_recipe(str(recipe), overrides or ())
+    if named.without_reports and not any(
+        entry.report for entry in open_dataset(settings.datasets, data).entries
+    ):
+        log.info(f"{data} has no reports, so {named.without_reports} is trained.")
+        loaded = load_recipe(named.without_reports, overrides or ())
+    return loaded, stated_keys(named, str(recipe)), named
 
 
 def open_for_training(settings: Settings, data: str, recipe: Recipe, name: str | None) -> Dataset:

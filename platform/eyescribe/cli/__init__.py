@@ -10,6 +10,7 @@ from eyescribe.cli import (
     datasets,
     demo,
     explaining,
+    handover,
     predicting,
     scoring,
     services,
@@ -33,6 +34,7 @@ app.command()(training.recipes)
 app.command()(training.train)
 app.command()(training.tune)
 app.command()(scoring.evaluate)
+app.command()(scoring.crossval)
 app.command()(scoring.score)
 app.command()(scoring.findings)
 app.command()(predicting.predict)
@@ -43,6 +45,8 @@ app.command()(services.serve)
 app.command()(services.deploy)
 app.command()(services.promote)
 app.command()(services.rollback)
+app.command()(handover.export)
+app.command()(handover.register)
 
 
 def _print_version(asked: bool) -> None:

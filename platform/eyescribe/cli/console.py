@@ -36,6 +36,10 @@ LexiconName = Annotated[
         "--lexicon", help="fundus, ultrasound or a .yaml file. Else the model's, or those two."
     ),
 ]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Give up an unfinished one, instead of resuming it.")
+]
+Gallery = Annotated[bool, typer.Option(help="Show patients' images and text on the page.")]
 Encoding = Annotated[str, typer.Option(help="Of text files, such as gbk.")]
 Workers = Annotated[
     int | None,

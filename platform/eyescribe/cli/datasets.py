@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import eyescribe
-from eyescribe.cli.console import AsJson, Encoding, command, open_settings
+from eyescribe.cli.console import AsJson, Encoding, Gallery, command, open_settings
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ BAR_CELLS = 30
 
 def import_data(
     source: Annotated[
-        list[Path], typer.Argument(help="JSON, JSON Lines, CSV, TSV or Excel, or their folder.")
+        list[Path],
+        typer.Argument(
+            help="JSON, JSON Lines, CSV, TSV or Excel, or a folder of those or of images."
+        ),
     ],
     name: Name,
     images: Annotated[Path | None, typer.Option(help="Image folder; by default SOURCE's.")] = None,
@@ -58,11 +61,14 @@ def import_data(
     ignore: Annotated[
         list[str] | None, typer.Option(help="A column to leave out; may be repeated.")
     ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column to keep though it looks personal; likewise.")
+    ] = None,
     split: Annotated[
-        Literal["stated", "patient", "random"] | None,
+        Literal["stated", "patient", "random", "test"] | None,
         typer.Option(
             help="stated (the default): as the file says, else by patient. patient: always by "
-            "patient. random: by record, as in the papers."
+            "patient. random: by record, as in the papers. test: all for testing."
         ),
     ] = None,
     split_seed: Annotated[int | None, typer.Option(help="By default 0.")] = None,
@@ -94,6 +100,7 @@ def import_data(
             split_seed=split_seed,
             flow_for_both_eyes=flow_for_both_eyes,
             ignore=ignore,
+            keep=keep,
             append=append,
             replace=replace,
             strict=strict,
@@ -207,23 +214,23 @@ def stats(
     lexicon: Annotated[
         str | None, typer.Option(help="Count this lexicon's findings instead of keywords.")
     ] = None,
+    gallery: Gallery = True,
     as_json: AsJson = False,
 ) -> None:
     """Count patients, eyes, tokens, findings, report lengths and blood flow."""
     with command(as_json) as output:
-        from dataclasses import asdict
-
         from eyescribe.data.datasets import open_dataset
         from eyescribe_data.documents import check_destination
         from eyescribe_data.reporting.pages import write_page
-        from eyescribe_data.reporting.statistics import describe
+        from eyescribe_data.reporting.statistics import describe, gallery_of
 
         if out:
             check_destination(out, (".html",))
-        found = describe(open_dataset(open_settings().datasets, reference), lexicon)
+        found = describe(dataset := open_dataset(open_settings().datasets, reference), lexicon)
         if out:
-            write_page(out, "statistics.html", statistics=found)
-        page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with plots."
+            records = gallery_of(dataset, lexicon) if gallery else None
+            write_page(out, "statistics.html", statistics=found, gallery=records)
+        page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with the images."
         output.show(asdict(found) | {"page": out and str(out)}, *_tables(found), page)
 
 
@@ -251,6 +258,24 @@ def _tables(found: "Statistics") -> list[Any]:
             TextTable(["Blood flow", "Records", "Min", "Median", "Mean", "Max", ""], rows)
         )
     return tables
+
+
+@app.command()
+def example(
+    folder: Annotated[Path, typer.Argument(help="Where to write them.")],
+    records: Annotated[int, typer.Option(min=1, max=100_000)] = 300,
+    language: Annotated[Literal["en", "zh"], typer.Option()] = "en",
+    as_json: AsJson = False,
+) -> None:
+    """Write a spreadsheet and scans of synthetic patients, to practise on."""
+    with command(as_json) as output:
+        from eyescribe_data.phantoms.example import write_example
+
+        table = write_example(folder, records, language)
+        output.show(
+            {"path": str(table.resolve()), "records": records},
+            f"Wrote {table}, and {records} synthetic scans in {folder / 'scans'}",
+        )
 
 
 @app.command()

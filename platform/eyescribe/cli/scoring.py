@@ -1,4 +1,4 @@
-"""`evaluate`, `compare`, `score` and `findings`."""
+"""`evaluate`, `crossval`, `compare`, `score` and `findings`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -12,21 +12,41 @@ from eyescribe.cli.console import (
     Assignments,
     Data,
     Encoding,
+    Gallery,
     LexiconName,
     Model,
-    Split,
     Workers,
     command,
 )
 from eyescribe.scoring.display import TextTable
 
 Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and about 15 s to start.")]
+By = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Also score each subgroup. age=50,65 cuts numbers."),
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option(help="Score against `report`, `keywords` or a column; may be repeated."),
+]
+Label = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LABEL=FINDING", help="Match the data's label to the model's; likewise."),
+]
 
 
 def evaluate(
     model: Model,
     data: Data,
-    split: Split = "test",
+    split: Annotated[
+        Literal["train", "val", "test", "all"],
+        typer.Option(help="Choose on val; score test once. `all` is for another site's data."),
+    ] = "test",
+    by: By = None,
+    truth: Sources = None,
+    label: Label = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for a study report.")] = None,
+    gallery: Gallery = True,
     lexicon: LexiconName = None,
     references: Annotated[
         Literal["whole", "decoded"],
@@ -42,10 +62,51 @@ def evaluate(
             model,
             data,
             split=split,
+            by=by,
+            truth=truth,
+            label=label,
+            out=out,
+            gallery=gallery,
             lexicon=lexicon,
             references=references,
             meteor=meteor,
             workers=workers,
+        )
+        output.show_result(result)
+
+
+def crossval(
+    recipe: Annotated[str, typer.Argument(help="A preset's name or a .yaml file.")],
+    data: Data,
+    folds: Annotated[int, typer.Option(help="How many parts to divide the patients into.")] = 5,
+    assignments: Assignments = None,
+    by: By = None,
+    truth: Sources = None,
+    label: Label = None,
+    out: Annotated[Path | None, typer.Option(help="A folder; by default crossval/.")] = None,
+    gallery: Gallery = True,
+    lexicon: LexiconName = None,
+    meteor: Meteor = True,
+    workers: Workers = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Train every fold anew.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score every record by cross-validation, and write a study report. Run it again to resume."""
+    with command(as_json) as output:
+        result = eyescribe.crossval(
+            recipe,
+            data,
+            folds=folds,
+            overrides=assignments,
+            by=by,
+            truth=truth,
+            label=label,
+            out=out,
+            gallery=gallery,
+            lexicon=lexicon,
+            meteor=meteor,
+            workers=workers,
+            fresh=fresh,
         )
         output.show_result(result)
 
@@ -69,7 +130,7 @@ def score(
 ) -> None:
     """Score text files."""
     with command(as_json) as output:
-        from eyescribe.evaluation.results import finding_tables, score_table
+        from eyescribe.evaluation.results import accuracy_table, finding_tables, score_table
         from eyescribe.scoring.findings import TrueFindings
         from eyescribe.scoring.overlap import characters
         from eyescribe.scoring.report_files import read_parallel
@@ -118,6 +179,7 @@ def score(
             f"{len(written)} reports. In brackets, 95% intervals.",
             score_table(rows, intervals),
             *finding_tables(clinical.findings, clinical.urgent_misses, clinical.invented),
+            *([accuracy_table(clinical.findings)] if clinical.findings else []),
         )
 
 
@@ -163,7 +225,10 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="A folder; by default comparison/.")] = None,
     seeds: Annotated[str, typer.Option(help="How many for each recipe, or a list: 1,5,9.")] = "1",
     assignments: Assignments = None,
-    split: Split = "val",
+    split: Annotated[
+        Literal["train", "val", "test"] | None, typer.Option(help="By default val.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate on the same folds.")] = None,
     lexicon: LexiconName = None,
     meteor: Meteor = True,
     workers: Workers = None,
@@ -178,6 +243,7 @@ def compare(
             seeds=seeds,
             overrides=assignments,
             split=split,
+            folds=folds,
             lexicon=lexicon,
             meteor=meteor,
             workers=workers,

@@ -5,12 +5,8 @@ from typing import Annotated
 import typer
 
 import eyescribe
-from eyescribe.cli.console import AsJson, Assignments, Data, command
+from eyescribe.cli.console import AsJson, Assignments, Data, Fresh, command
 from eyescribe.scoring.display import TextTable
-
-Fresh = Annotated[
-    bool, typer.Option("--fresh", help="Give up an unfinished one, instead of resuming it.")
-]
 
 
 def recipes(

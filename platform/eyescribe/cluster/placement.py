@@ -167,12 +167,12 @@ def place(scaling: Scaling, runs: int, spread: int = 1) -> Placement:
     return _once_free(scaling, largest.gpus, runs, spread)
 
 
-def place_on_this_machine(scaling: Scaling, spread: int) -> Placement:
-    """One run, sized as on a cluster of this machine alone. A single worker is this process."""
+def place_on_this_machine(scaling: Scaling, spread: int, runs: int = 1) -> Placement:
+    """Sized as on a cluster of this machine alone. A single worker is this process."""
     import torch
 
     machine = {"CPU": usable_cpus(), "GPU": torch.cuda.device_count()}
-    placement = _largest(scaling, 1, [machine], spread)
+    placement = _largest(scaling, runs, [machine], spread)
     return replace(placement, in_process=placement.workers == 1)
 
 

@@ -1,11 +1,18 @@
 """A comparison as grids of text, and those as Markdown, LaTeX and CSV."""
 
-import re
 import statistics
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from eyescribe.comparison.results import Cell, Comparison, Line, Table
+from eyescribe.reporting.grids import (
+    Grid,
+    Text,
+    as_markdown,
+    latex_file,
+    latex_table,
+    markdown_table,
+)
 from eyescribe.scoring.bootstrap import RESAMPLES, Difference
 from eyescribe.scoring.display import SCORE_NAMES, bounds, number, score_cell
 from eyescribe_data.documents import to_csv
@@ -13,35 +20,13 @@ from eyescribe_data.documents import to_csv
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
 FINDINGS = ("finding_f1", "finding_f1_any_side", "finding_macro_f1")
 
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-    | {"±": r"$\pm$", "–": "--"}
-)
-
-
-class Text(NamedTuple):
-    main: str
-    aside: str = ""
-    """An interval, in smaller type where a format has that."""
-
-    def __str__(self) -> str:
-        return f"{self.main} {self.aside}".strip()
-
-
-class Grid(NamedTuple):
-    caption: str
-    header: list[str]
-    models: list[list[Text]]
-    controls: list[list[Text]]
-
 
 def method(comparison: Comparison) -> str:
     c, synthetic = comparison, " (synthetic)" * comparison.synthetic
+    protocol = f"{c.folds}-fold cross-validation by patient" if c.folds else f"{c.split} split"
     seeded = any(row.seeds[1:] for table in c.tables for row in table.rows)
     return (
-        f"{c.dataset}{synthetic}, {c.split} split: {c.records} records of {c.patients} patients. "
+        f"{c.dataset}{synthetic}, {protocol}: {c.records} records of {c.patients} patients. "
         f"In brackets are 95% intervals, from {RESAMPLES:,} resamples of the patients. "
         + ("A score is the mean over seeds ± their standard deviation. " if seeded else "")
         + "Intervals and tests hold the trained models fixed: another seed may differ by more."
@@ -72,7 +57,7 @@ def grids(table: Table, tokens: str) -> list[Grid]:
     )
     header += ["Invented", "Distinct", "BLEU-4, shuffled", "BLEU-4 gap", "p"]
     caption = (
-        f"Findings and checks. The gap is {table.subject} minus the row, and p is Holm-adjusted "
+        f"Findings and checks. The gap is the row minus {table.subject}, and p is Holm-adjusted "
         "over the models"
     )
     return [*made, grid(caption, header, {row.name: _checks(row) for row in table.rows})]
@@ -105,7 +90,7 @@ def _checks(row: Line) -> list[Text]:
     misses = statistics.mean(len(seed.urgent_misses) for seed in row.seeds)
     invented = statistics.mean(len(seed.invented) for seed in row.seeds)
     findings = [_cell(row.scores[key]) for key in FINDINGS if key in row.scores]
-    gap = row.behind.get("bleu4", Difference(None, None, None))
+    gap = row.behind.get("bleu4", Difference(None, None, None)).reversed()
     return [
         *([*findings, _count(misses)] if findings else []),
         _count(invented),
@@ -121,60 +106,28 @@ def _count(mean: float) -> Text:
 
 
 def markdown(comparison: Comparison) -> str:
-    blocks = [_markdown(method(comparison)), _bullets(comparison.warnings)]
+    blocks = [as_markdown(method(comparison)), _bullets(comparison.warnings)]
     for table in comparison.tables:
-        blocks += [f"## {_markdown(table.title)}", _markdown(table.description)]
+        blocks += [f"## {as_markdown(table.title)}", as_markdown(table.description)]
         for grid in grids(table, comparison.tokens):
-            rows = [[_markdown(str(text)) for text in row] for row in grid.models + grid.controls]
-            for row in rows[len(grid.models) :]:
-                row[0] = f"*{row[0]}*"
-            lines = [grid.header, ["---"] * len(grid.header), *rows]
-            blocks += [f"{_markdown(grid.caption)}:"]
-            blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
+            blocks += [f"{as_markdown(grid.caption)}:", markdown_table(grid)]
         blocks.append(_bullets(warnings_of(table)))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_|<>\[\]&$~]", r"\\\g<0>", " ".join(text.split()))
-
-
 def _bullets(warnings: Iterable[str]) -> str:
-    return "\n".join(f"- Warning: {_markdown(warning)}" for warning in warnings)
+    return "\n".join(f"- Warning: {as_markdown(warning)}" for warning in warnings)
 
 
 def latex(comparison: Comparison) -> str:
-    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    lines = []
     for table in comparison.tables:
         for warning in comparison.warnings + warnings_of(table):
             lines.append(f"% Warning: {' '.join(warning.split())}")
         for grid in grids(table, comparison.tokens):
             caption = f"{table.title}. {grid.caption}. {method(comparison)}"
-            lines += [r"\begin{table*}", rf"\caption{{{_latex(caption)}}}"]
-            lines += [r"\resizebox{\linewidth}{!}{%", *_tabular(grid), r"\end{table*}", ""]
-    return "\n".join(lines)
-
-
-def _tabular(grid: Grid) -> list[str]:
-    def rows(of: Iterable[list[Text]]) -> Iterator[str]:
-        for row in of:
-            cells = (
-                _latex(main) + (rf" {{\scriptsize {_latex(aside)}}}" if aside else "")
-                for main, aside in row
-            )
-            yield " & ".join(cells) + r" \\"
-
-    return [
-        rf"\begin{{tabular}}{{l{'c' * (len(grid.header) - 1)}}}",
-        *(r"\toprule", *rows([[*map(Text, grid.header)]])),
-        *(r"\midrule", *rows(grid.models)),
-        *(r"\midrule", *rows(grid.controls)),
-        *(r"\bottomrule", r"\end{tabular}}"),
-    ]
-
-
-def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX)
+            lines += latex_table(grid._replace(caption=caption))
+    return latex_file(lines)
 
 
 def csv(comparison: Comparison) -> bytes:

@@ -8,30 +8,27 @@ from typing import NamedTuple
 
 from eyescribe.comparison.plan import Contender, Origin, TablePlan
 from eyescribe.comparison.results import Comparison, Line, Seed, Table, cells, pooled
-from eyescribe.evaluation.batch import Answers, Reading
 from eyescribe.evaluation.controls import (
     DERIVED,
     against_controls,
-    best_constant,
     collapse,
-    constant_findings,
-    from_templates,
 )
+from eyescribe.evaluation.outcomes import OWN_SHUFFLED, Outcomes
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.bootstrap import Estimates, holm
 from eyescribe.scoring.overlap import distinct
 from eyescribe.scoring.scorer import Reports, Scored, ScoringOptions
 from eyescribe_data.record import Entry
-from eyescribe_data.store import Dataset
-from eyescribe_data.text import strictest
+from eyescribe_data.text import Keep
 
 CONSTANT, BLIND = "Constant report", "Constant findings"
 
 
 class Answered(NamedTuple):
     run_id: str | None
-    bundle: Path
-    answers: Answers
+    bundle: Path | None
+    """A cross-validation has one for each fold, and names none."""
+    outcomes: Outcomes
 
 
 @dataclass(frozen=True)
@@ -54,19 +51,18 @@ class _Entrant(NamedTuple):
 def judge(
     tables: Sequence[TablePlan],
     answered: Mapping[Origin, Answered],
-    dataset: Dataset,
     options: ScoringOptions,
+    keep: Keep,
 ) -> Judged:
-    models = list(answered.values())
-    entries = dataset.reported(options.split)
-    # A model that never learned punctuation must not lose points for that.
-    keep = strictest(model.answers.metadata.recipe.text.keep for model in models)
+    """The subjects' outcomes must have their controls."""
+    models, first = list(answered.values()), answered[tables[0].contenders[-1].origins[0]].outcomes
+    dataset, entries, folds = first.dataset, first.entries, first.metadata.recipe.split.folds
     scorer = options.scorer(dataset, keep, entries)
-    constants = {CONSTANT: Reports.of([best_constant(dataset, scorer.tokens.split)] * len(entries))}
+    constants = {CONSTANT: first.reports["constant"]}
     if scorer.clinical.applies:
-        constants[BLIND] = Reports.of(constant_findings(dataset, options.lexicon, entries))
+        constants[BLIND] = first.reports["constant_findings"]
 
-    entrants = [_entrants(table, answered, constants, dataset) for table in tables]
+    entrants = [_entrants(table, answered, constants) for table in tables]
     every = (reports for table in entrants for e in table for reports in e.reports + e.shuffled)
     scored = scorer.score({reports: reports for reports in every})
     baseline = {name: scored[reports].estimates for name, reports in constants.items()}
@@ -74,15 +70,17 @@ def judge(
         _table(plan, table, scored, baseline) for plan, table in zip(tables, entrants, strict=True)
     ]
 
-    warnings = [warning for model in models for warning in model_warnings(model.answers.metadata)]
+    warnings = [warning for model in models for warning in model_warnings(model.outcomes.metadata)]
+    warnings += first.warnings
     if any("(derived keywords)" in row.name for table in finished for row in table.rows):
         warnings.append(DERIVED)
-    manifest = dataset.manifest
+    manifest, pooled_folds = dataset.manifest, not models[0].bundle
     comparison = Comparison(
         dataset=manifest.reference,
         synthetic=manifest.synthetic,
         language=manifest.language,
-        split=options.split,
+        split="all" if pooled_folds else options.split,
+        folds=folds if pooled_folds else None,
         records=len(entries),
         patients=scorer.bootstrap.patients,
         tokens=scorer.tokens.description,
@@ -97,7 +95,6 @@ def _entrants(
     table: TablePlan,
     answered: Mapping[Origin, Answered],
     constants: Mapping[str, Reports],
-    dataset: Dataset,
 ) -> list[_Entrant]:
     """A table's models, and then its controls."""
     entrants: list[_Entrant] = []
@@ -106,36 +103,29 @@ def _entrants(
         if entrant.name in (earlier.name for earlier in entrants):
             entrant = entrant._replace(name=f"{entrant.name}, row {len(entrants) + 1}")
         entrants.append(entrant)
-    subject, first = entrants[-1], answered[table.contenders[-1].origins[0]]
-    answers = [answered[origin].answers for origin in table.contenders[-1].origins]
-    filled = [
-        from_templates(dataset, a.metadata, a.model.entries, a.model.keywords) for a in answers
-    ]
-    template = _Entrant(
-        "Classify, then fill a template", subject.models, [*filter(None, filled)], []
-    )
+    subject = entrants[-1]
+    seeds = [answered[origin].outcomes.reports for origin in table.contenders[-1].origins]
+    filled = [rows["template"] for rows in seeds if "template" in rows]
+    template = _Entrant("Classify, then fill a template", subject.models, filled, [])
+    retrieved = seeds[0].get("retrieval")
     return [
         *entrants,
         *([template] if template.reports else []),
         *(_Entrant(name, [None], [reports], []) for name, reports in constants.items()),
-        _Entrant("Retrieval", [None], [Reports.of(e.report for e in first.answers.neighbours)], []),
+        *([_Entrant("Retrieval", [None], [retrieved], [])] if retrieved else []),
         _Entrant(f"{subject.name}, images shuffled", subject.models, subject.shuffled, []),
     ]
 
 
 def _entrant(contender: Contender, models: list[Answered]) -> _Entrant:
-    name, first = contender.name, models[0].answers
-    own = contender.keywords == "own" and bool(first.model.from_own_keywords)
-    if first.metadata.keywords and not first.metadata.recipe.traits.decides:
-        name += f" ({first.metadata.keywords.origin if own else 'predicted'} keywords)"
-
-    def texts(reading: Reading) -> Reports:
-        return Reports.of(reading.from_own_keywords) if own else reading.reports
-
-    answers = [model.answers for model in models]
-    return _Entrant(
-        name, models, [texts(a.model) for a in answers], [texts(a.shuffled) for a in answers]
-    )
+    name, metadata = contender.name, models[0].outcomes.metadata
+    seeds, rows = [model.outcomes.reports for model in models], ("model", "shuffled_images")
+    if (known := metadata.keywords) and not metadata.recipe.traits.decides:
+        own = contender.keywords == "own" and OWN_SHUFFLED in seeds[0]
+        rows = (f"{known.origin}_keywords", OWN_SHUFFLED) if own else rows
+        name += f" ({known.origin if own else 'predicted'} keywords)"
+    written, shuffled = ([seed[row] for seed in seeds] for row in rows)
+    return _Entrant(name, models, written, shuffled)
 
 
 def _table(
@@ -178,7 +168,7 @@ def _line(
         return line
     models = [model for model in entrant.models if model]
     shuffled = pooled([scored[reports] for reports in entrant.shuffled])
-    objective = models[0].answers.metadata.objective
+    objective = models[0].outcomes.metadata.objective
     warnings = against_controls(
         objective, mean, constants[CONSTANT], shuffled, constants.get(BLIND)
     )
@@ -190,9 +180,9 @@ def _line(
 
 def _seed(model: Answered | None, scored: Scored) -> Seed:
     return Seed(
-        seed=model.answers.metadata.recipe.train.seed if model else None,
+        seed=model.outcomes.metadata.recipe.train.seed if model else None,
         run_id=model.run_id if model else None,
-        model=str(model.bundle) if model else None,
+        model=str(model.bundle) if model and model.bundle else None,
         scores=scored.row,
         character_scores=scored.character_row if scored.by_character else None,
         findings=scored.clinical.findings,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from eyescribe.data.datasets import for_training
+from eyescribe.data.datasets import folds_of, for_training
 from eyescribe.inference.bundle import for_scoring, read_metadata
 from eyescribe.recipes.effect import check_effect, stated_keys
 from eyescribe.recipes.loading import (
@@ -86,7 +86,11 @@ def load_table(reference: str) -> TableFile:
 
 
 def plan(
-    items: Sequence[str], overrides: Overrides, seeds: str | Sequence[int], settings: Settings
+    items: Sequence[str],
+    overrides: Overrides,
+    seeds: str | Sequence[int],
+    settings: Settings,
+    folds: int | None = None,
 ) -> list[TablePlan]:
     """A table for each that is named, and one more for the loose recipes and models."""
 
@@ -120,7 +124,7 @@ def plan(
         else:
             hint = nearest(item, table_names() + preset_names(RECIPES))
             raise InputError(f"{item} is no table, recipe or model. {hint}")
-    check_effect(for_all, recipes)
+    check_effect(for_all - ({"split.seed"} if folds else set()), recipes)
     return tables + ([TablePlan("Comparison", "", loose)] if loose else [])
 
 
@@ -151,13 +155,19 @@ def shared_lexicon(tables: Sequence[TablePlan]) -> Lexicon | None:
     return None
 
 
-def check(tables: Sequence[TablePlan], dataset: Dataset, split: Split) -> None:
+def check(
+    tables: Sequence[TablePlan], dataset: Dataset, split: Split, folds: int | None = None
+) -> None:
     """Refuses now what would fail after hours of training."""
     views: dict[Origin, Dataset] = {}
     for origin in origins_of(tables):
+        if isinstance(origin, Path) and folds:
+            raise InputError("--folds trains each fold anew, so it takes recipes and no models.")
         if isinstance(origin, Path):
             metadata = read_metadata(origin)
             recipe, views[origin] = metadata.recipe, for_scoring(dataset, metadata, split)
+        elif folds:
+            recipe, views[origin] = folds_of(dataset, origin, folds)[0]
         else:
             recipe, views[origin] = origin, for_training(dataset, origin)
         if not recipe.traits.writes:
@@ -165,7 +175,7 @@ def check(tables: Sequence[TablePlan], dataset: Dataset, split: Split) -> None:
                 f"{recipe.name} writes no reports. Score it with `eyescribe evaluate`."
             )
         views[origin].reported(split)
-    if len({view.resplit for view in views.values()}) > 1:
+    if len({(view.resplit, view.assigned) for view in views.values()}) > 1:
         raise InputError(
             "These models draw different splits, so they share no test records. "
             "Give them the same `split` settings."

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from eyescribe.scoring.bootstrap import Difference, Estimate, Estimates, Interval
 from eyescribe.scoring.findings import FindingScores, Invention, Miss
@@ -63,7 +64,8 @@ class Comparison:
     dataset: str
     synthetic: bool
     language: Language
-    split: Split
+    split: Split | Literal["all"]
+    folds: int | None
     records: int
     patients: int
     tokens: str

@@ -6,46 +6,36 @@ import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from mlflow.entities import Metric
 
 from eyescribe.comparison import formats
-from eyescribe.comparison.destination import Destination
 from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
-from eyescribe.data.datasets import for_training, label_scheme, with_whole_reports
-from eyescribe.evaluation.batch import collect, open_reader
+from eyescribe.data.datasets import folds_of, for_training
+from eyescribe.evaluation.batch import open_reader
+from eyescribe.evaluation.outcomes import Outcomes, answer
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
-from eyescribe.recipes.loading import changed_settings, deciding_settings
-from eyescribe.recipes.schema import Recipe
 from eyescribe.registry.models import Registry
+from eyescribe.reporting.destination import Destination
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import every_result
 from eyescribe.tracking.experiment import Experiment
 from eyescribe.tracking.layout import (
-    CHANGED_TAG,
-    CONTINUES_TAG,
-    FINGERPRINT_TAG,
     LEASE_TAG,
-    MODEL_CODE_TAG,
-    OUTCOME_TAG,
-    PARENT_TAG,
     REPORT_ARTIFACT,
-    WINNER_TAG,
-    Outcome,
 )
 from eyescribe.tracking.leases import Leases
-from eyescribe.training.model_code import model_code
+from eyescribe.training.folds import train_folds
 from eyescribe.training.resume import Unfinished
+from eyescribe.training.reuse import finished_run
 from eyescribe.training.run import train_once
 from eyescribe_data.store import Dataset
+from eyescribe_data.text import strictest
 
 LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1")
 NAME_CHARACTERS = 200
@@ -60,23 +50,32 @@ def run_comparison(
     settings: Settings,
     workers: int | None,
     out: Destination,
+    folds: int | None = None,
 ) -> tuple[Comparison, str]:
-    """Returns the results and their MLflow run."""
+    """Returns the results and their MLflow run. With `folds`, every recipe has the same ones."""
     # All training comes first, so that nothing is scored twice if it is interrupted.
-    bundles = {origin: _bundle(origin, dataset, settings) for origin in origins_of(tables)}
-    subjects = {table.contenders[-1].origins[0] for table in tables}
-    used = [read_metadata(bundle) for _, bundle in bundles.values()]
-    # All are scored on the same records, so what one of them saw is left out for all.
-    dataset, _, warnings = unseen(
-        with_splits_of(dataset, used[0]), options.split, used, settings.datasets
-    )
+    bundles = {origin: _bundles(origin, dataset, settings, folds) for origin in origins_of(tables)}
+    subjects = {origin for table in tables for origin in table.contenders[-1].origins}
+    used = [read_metadata(folders[0]) for _, folders in bundles.values()]
+    # A model that never learned punctuation must not lose points for that.
+    keep = strictest(metadata.recipe.text.keep for metadata in used)
+    warnings: list[str] = []
+    if not folds:  # all are scored on the same records, so what one saw is left out for all
+        dataset, _, warnings = unseen(
+            with_splits_of(dataset, used[0]), options.split, used, settings.datasets
+        )
     answered = {}
-    for (origin, (run_id, bundle)), metadata in zip(bundles.items(), used, strict=True):
-        reader = open_reader(bundle, for_model(dataset, metadata), settings, workers)
-        answers = collect(reader, options.split, retrieval=origin in subjects)
-        answered[origin] = Answered(run_id, bundle, answers)
+    for origin, (run_id, folders) in bundles.items():
+        parts = []
+        for folder in folders:
+            reader = open_reader(
+                folder, for_model(dataset, read_metadata(folder)), settings, workers
+            )
+            parts.append(answer(reader, options, keep=keep, controls=origin in subjects))
+        outcomes = Outcomes.pooled(parts) if folds else parts[0]
+        answered[origin] = Answered(run_id, None if folds else folders[0], outcomes)
 
-    judged = judge(tables, answered, dataset, options)
+    judged = judge(tables, answered, options, keep)
     judged.comparison.warnings.extend(warnings)
     files = _files(judged, dataset)
     out.write(files)
@@ -89,17 +88,24 @@ def run_comparison(
     return judged.comparison, log_comparison(settings, experiment, judged.comparison, files)
 
 
-def _bundle(origin: Origin, dataset: Dataset, settings: Settings) -> tuple[str | None, Path]:
-    """The run and the folder of a model, which is trained first if need be."""
+def _bundles(
+    origin: Origin, dataset: Dataset, settings: Settings, folds: int | None
+) -> tuple[str | None, list[Path]]:
+    """The run of a model, and its folder or those of its folds. It is trained first if need be."""
     if isinstance(origin, Path):
-        return None, origin
-    dataset, registry = for_training(dataset, origin), Registry(settings)
-    if run_id := finished_run(Experiment(settings, dataset), origin, registry):
+        return None, [origin]
+    registry = Registry(settings)
+    if folds:
+        trained = train_folds(folds_of(dataset, origin, folds), settings, Unfinished.KEEP)
+        return trained.run_id, [*map(registry.bundle_of, trained.folds)]
+    dataset = for_training(dataset, origin)
+    if finished := finished_run(Experiment(settings, dataset), origin, registry):
+        run_id = finished.info.run_id
         log.info(f"{origin.name} with seed {origin.train.seed} is trained already: run {run_id}")
     else:
         with train_once(origin, dataset, settings, Unfinished.KEEP) as run:
             run_id = run.id
-    return run_id, registry.bundle_of(run_id)
+    return run_id, [registry.bundle_of(run_id)]
 
 
 def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
@@ -109,40 +115,6 @@ def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
         "results.tex": formats.latex(judged.comparison).encode(),
         REPORT_ARTIFACT: page(judged, dataset),
     }
-
-
-def finished_run(experiment: Experiment, recipe: Recipe, registry: Registry) -> str | None:
-    """The latest run with the same settings, code, records and keywords, and no --init."""
-    dataset = experiment.dataset
-    recipe = with_whole_reports(recipe, dataset)
-    wanted, defaults = deciding_settings(recipe), deciding_settings(Recipe())
-    query = (
-        f"tags.`{FINGERPRINT_TAG}` = '{dataset.manifest.fingerprint}' "
-        f"and tags.`{MODEL_CODE_TAG}` = '{model_code(recipe)}' "
-        f"and tags.`{OUTCOME_TAG}` = '{Outcome.COMPLETED}'"
-    )
-    for run in every_result(partial(experiment.client.search_runs, [experiment.id], query)):
-        of_another_kind = run.data.tags.keys() & {CONTINUES_TAG, PARENT_TAG, WINNER_TAG}
-        resumed = {
-            tag.removeprefix(CHANGED_TAG): value
-            for tag, value in run.data.tags.items()
-            if tag.startswith(CHANGED_TAG)
-        }
-        if of_another_kind or changed_settings(wanted, run.data.params | resumed, defaults):
-            continue
-        if recipe.reads_findings:  # its lexicon may have been edited since
-            stored = read_metadata(registry.bundle_of(run.info.run_id))
-            if stored.labels != label_scheme(dataset, recipe):
-                continue
-        if dataset.lexicon:  # its file may have been edited since
-            known = read_metadata(registry.bundle_of(run.info.run_id)).keywords
-            if (
-                replace(dataset, lexicon=known.lexicon if known else None).entries
-                != dataset.entries
-            ):
-                continue
-        return run.info.run_id
-    return None
 
 
 def log_comparison(

@@ -5,8 +5,9 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eyescribe.data.folds import with_fold
 from eyescribe.recipes.loading import vary
-from eyescribe.recipes.schema import Recipe
+from eyescribe.recipes.schema import MAX_FOLDS, Recipe
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
@@ -83,6 +84,19 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     return dataset
 
 
+def folds_of(dataset: Dataset, recipe: Recipe, folds: int) -> list[tuple[Recipe, Dataset]]:
+    """Each fold's recipe, with the dataset as it sees it."""
+    if not 2 <= folds <= MAX_FOLDS:
+        raise InputError(f"--folds takes a number from 2 to {MAX_FOLDS}.")
+    if recipe.split.folds:
+        raise InputError("Give the number of folds with --folds, and leave split.fold out.")
+    recipes = [vary(recipe, {"split.folds": folds, "split.fold": n + 1}) for n in range(folds)]
+    parts = [(own, for_training(dataset, own)) for own in recipes]
+    for own, view in parts:
+        scored(view, own, "test")
+    return parts
+
+
 def label_scheme(dataset: Dataset, recipe: Recipe) -> LabelScheme:
     if dataset.scheme:
         return dataset.scheme
@@ -108,7 +122,7 @@ def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
 
 def is_split_by_record(dataset: Dataset) -> bool:
     """As the papers split, which shares patients on purpose."""
-    return bool(dataset.resplit or dataset.manifest.split_by_record)
+    return bool(dataset.resplit or dataset.manifest.split_by_record) and not dataset.assigned
 
 
 def seen_rows(dataset: Dataset, split: Split, trained_on: Dataset) -> frozenset[int]:
@@ -165,4 +179,6 @@ def sample(entries: Sequence[Entry], most: int, seed: int) -> list[Entry]:
 
 def resplit_for(dataset: Dataset, recipe: Recipe) -> Dataset:
     split = recipe.split
+    if split.folds and split.fold:
+        return with_fold(dataset, split.folds, split.fold, split.seed)
     return replace(dataset, resplit=(split.seed, split.shares)) if split.random else dataset

@@ -1,4 +1,5 @@
 """A bundle on a dataset.
 
-`batch` runs it, and `evaluate` scores its answers beside those of the `controls`.
+`batch` runs it, `outcomes` sets its answers beside those of the `controls`, and `evaluate` scores
+them: against the reports, or against the labels of `truth`.
 """

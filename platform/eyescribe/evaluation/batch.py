@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from eyescribe.cluster.pool import ModelWork
-from eyescribe.data.datasets import scored
-from eyescribe.data.encoding import torch_threads
+from eyescribe.data.encoding import image_means, torch_threads
 from eyescribe.data.features import FeatureCache
 from eyescribe.evaluation.controls import derangement, nearest_neighbours
 from eyescribe.inference.bundle import BundleMetadata
@@ -21,7 +20,7 @@ from eyescribe.inference.predictor import Model, Query
 from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, Runner, batched
-from eyescribe_data.record import Entry, Split
+from eyescribe_data.record import Entry
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset
 
@@ -73,6 +72,8 @@ class Answer(NamedTuple):
     from_own_keywords: str | None = None
     unblanked: str = ""
     """The report before it was given blanks and the record's eye."""
+    distance: float = 0
+    """That of its least familiar image from the training images."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,7 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
         Query(record, e.flow if flows else None, anyway=batch.anyway, eye=e.eye if eyes else None)
         for record, e in zip(features, entries, strict=True)
     ]
+    profile = model.metadata.images
     infer = model.draft if batch.drafts else model.infer
     own: Sequence[str | None] = [None] * len(entries)
     if batch.own_keywords:
@@ -196,8 +198,9 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
             i.decision.probabilities if i.decision else None,
             report,
             i.written.text if i.written else "",
+            float(profile.distances(image_means(record)).max()) if profile else 0,
         )
-        for mean, i, report in zip(means, infer(queries), own, strict=True)
+        for record, mean, i, report in zip(features, means, infer(queries), own, strict=True)
     ]
 
 
@@ -215,12 +218,11 @@ class Answers:
     shuffled: Reading
     """With each record given another's images, but its own flow, keywords and eye."""
     neighbours: list[Entry]
-    """The nearest training record to each. Empty unless retrieval was asked for."""
+    """The nearest training record to each. Empty if none was given."""
 
 
-def collect(reader: Reader, split: Split, *, retrieval: bool = True) -> Answers:
+def collect(reader: Reader, entries: list[Entry], training: list[Entry]) -> Answers:
     metadata = reader.model.metadata
-    entries, training = (scored(reader.dataset, metadata.recipe, name) for name in (split, "train"))
     own, others = reader.uses_own_keywords(entries), derangement(len(entries))
     swapped = [e._replace(row=entries[n].row) for e, n in zip(entries, others, strict=True)]
     told_the_eye = metadata.recipe.traits.decides and any(entry.eye for entry in entries)
@@ -230,10 +232,10 @@ def collect(reader: Reader, split: Split, *, retrieval: bool = True) -> Answers:
         [
             Pass(entries, own_keywords=own),
             Pass([] if images_alone else swapped, own_keywords=own),
-            Pass(training if retrieval else [], predict=False),
+            Pass(training, predict=False),
         ]
     )
     if images_alone:
         shuffled = Reading(swapped, [model.answers[n] for n in others])
-    nearest = nearest_neighbours(model.means, known.means) if retrieval else []
+    nearest = nearest_neighbours(model.means, known.means) if training else []
     return Answers(metadata, model, shuffled, [training[n] for n in nearest])

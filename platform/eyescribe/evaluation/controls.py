@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import accumulate
 
@@ -12,15 +13,16 @@ from eyescribe.data.datasets import scored
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.bootstrap import Difference, Estimates
 from eyescribe.scoring.findings import TrueFindings
-from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords, score_keywords
+from eyescribe.scoring.keywords import best_constant_keywords, score_keywords
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, Objective
 from eyescribe.scoring.overlap import Pair, Tokenize, score
 from eyescribe.scoring.scorer import Reports
+from eyescribe_data.errors import InputError
 from eyescribe_data.findings.blanks import with_blanks
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.findings.stating import Templates
-from eyescribe_data.record import Entry
+from eyescribe_data.record import Entry, Split
 from eyescribe_data.store import Dataset
 
 NGRAM_ORDERS = range(1, 5)
@@ -30,8 +32,16 @@ MOST, FEW, TIMES_FEWER = 0.9, 10, 3
 DERIVED = "Derived keywords come from the true report, so rows that are given them are inflated."
 
 
+def _reported(dataset: Dataset, split: Split) -> list[Entry]:
+    """Another site's dataset may lack the split. A control that sees the test is only stronger."""
+    for other in (split, "val", "test"):
+        with suppress(InputError):
+            return dataset.reported(other)
+    return dataset.reported("train")
+
+
 def best_constant(dataset: Dataset, split: Tokenize) -> str:
-    training, validation = ([e.report for e in dataset.reported(s)] for s in ("train", "val"))
+    training, validation = ([e.report for e in _reported(dataset, s)] for s in ("train", "val"))
     return constant_report(training, validation, split)
 
 
@@ -47,7 +57,7 @@ def constant_findings(
 
     It names the record's eye, or a model could beat it by merely repeating what it is told.
     """
-    true = TrueFindings.of(dataset.reported("val"), source, dataset.manifest.language)
+    true = TrueFindings.of(_reported(dataset, "val"), source, dataset.manifest.language)
     return [*map(true.best_blind(), (entry.eye for entry in entries))]
 
 
@@ -83,13 +93,6 @@ def constant_score(dataset: Dataset, metadata: BundleMetadata) -> float:
     true = [entry.keywords for entry in entries]
     chosen = best_constant_keywords(true, known)
     return objective.of(score_keywords(chosen.astype(float), true, known, {0: chosen})[0])
-
-
-def constant_keywords(dataset: Dataset, known: KnownKeywords, records: int) -> np.ndarray:
-    """That answer of keywords, as (record, phrase)."""
-    true = [e.keywords for e in dataset.entries if e.split == "val" and dataset.is_labelled(e)]
-    chosen = best_constant_keywords(true or [[]], known)
-    return np.tile(chosen[0], (records, 1))
 
 
 def constant_report(training: Sequence[str], validation: Sequence[str], split: Tokenize) -> str:

@@ -1,122 +1,249 @@
-"""A bundle's scores on a dataset, beside its controls."""
+"""The scores of a model's outcomes, beside those of its controls."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
-from eyescribe.evaluation.batch import Answers, Reader, collect
-from eyescribe.evaluation.controls import (
-    DERIVED,
-    against_controls,
-    best_constant,
-    collapse,
-    constant_findings,
-    constant_keywords,
-    from_templates,
-)
-from eyescribe.evaluation.results import Evaluation
+import numpy as np
+
+from eyescribe.evaluation.batch import Reader
+from eyescribe.evaluation.controls import DERIVED, against_controls, collapse
+from eyescribe.evaluation.outcomes import OWN_SHUFFLED, Outcomes, answer
+from eyescribe.evaluation.results import Answered, Evaluation, Withholding
+from eyescribe.evaluation.truth import LabelTruth
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.predictor import Vocabulary
 from eyescribe.inference.warnings import model_warnings
-from eyescribe.scoring.bootstrap import Bootstrap, Estimates, few_patients
-from eyescribe.scoring.grades import GradeScores
-from eyescribe.scoring.keywords import (
-    KnownKeywords,
-    indicators,
-    keyword_tally,
-    score_keywords,
-)
-from eyescribe.scoring.scorer import Reports, ScoringOptions, intervals_of
+from eyescribe.scoring.accuracy import Diagnoses
+from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Tally, few_patients
+from eyescribe.scoring.findings import Match, Miss, diagnoses_of, finding_scores, names_in, tallies
+from eyescribe.scoring.grades import GradeScores, Levels, grade_tally
+from eyescribe.scoring.keywords import KnownKeywords, indicators, keyword_tally, score_keywords
+from eyescribe.scoring.objective import MICRO_F1
+from eyescribe.scoring.overlap import overlap, tokenised
+from eyescribe.scoring.scorer import Scorer, ScoringOptions, intervals_of
 from eyescribe_data import DatasetStore
-from eyescribe_data.store import Dataset
 
 CONTROLS = ("template", "constant", "constant_findings", "retrieval", "shuffled_images")
+SHARES = np.linspace(0.1, 1, 10)
+"""Of the records, for the curve of accuracy against the share that is answered."""
 
 
-def score_model(
-    reader: Reader, store: DatasetStore, options: ScoringOptions, decoded_references: bool = False
-) -> Evaluation:
+def answer_unseen(
+    reader: Reader, store: DatasetStore, options: ScoringOptions, truth: LabelTruth | None = None
+) -> Outcomes:
+    """For the records whose patient and pictures the model's training never saw."""
     metadata = reader.model.metadata
     dataset, _, warnings = unseen(reader.dataset, options.split, [metadata], store)
-    answers = collect(replace(reader, dataset=dataset), options.split)
-    entries = answers.model.entries
-    result = Evaluation(
-        dataset=dataset.manifest.reference,
-        split=options.split,
-        records=len(entries),
-        patients=len({entry.patient for entry in entries}),
-        synthetic=dataset.manifest.synthetic,
-        tokens="whole phrases",
-        keyword_source=answers.model.answers[0].prediction.keyword_source,
-        threshold=metadata.keywords.threshold if metadata.keywords else None,
-        warnings=model_warnings(metadata) + warnings,
-        left_out=len(dataset.seen),
-        chosen_by=metadata.objective.key,
-        decides_findings=metadata.recipe.traits.decides,
-    )
-    if metadata.recipe.traits.writes:
-        _add_reports(result, answers, dataset, options, decoded_references)
-    if metadata.keywords and any(map(dataset.is_labelled, entries)):
-        _add_keywords(result, answers, dataset, metadata.keywords)
-    result.grades = _grades(answers)
-    return result
+    outcomes = answer(replace(reader, dataset=dataset), options, truth)
+    return replace(outcomes, warnings=model_warnings(metadata) + warnings + outcomes.warnings)
 
 
-def _grades(answers: Answers) -> dict[str, GradeScores]:
-    """Over the records that have each."""
-    grades: dict[str, GradeScores] = {}
-    scheme, reading = answers.metadata.labels, answers.model
-    for scale in scheme.declared if scheme else ():
-        pairs = [
-            (level, scale.bands.index(band))
-            for entry, answer in zip(reading.entries, reading.answers, strict=True)
-            if scheme and (level := scheme.level_of(entry, scale)) is not None
-            if (band := answer.prediction.grades.get(scale.name))
+@dataclass(frozen=True)
+class Judged:
+    """Outcomes against their truth. The scores, subgroups and study report all read this."""
+
+    outcomes: Outcomes
+    options: ScoringOptions
+    decoded: bool = False
+    """References are cut and have <unk>, as in R2Gen's code."""
+
+    def only(self, chosen: list[bool]) -> "Judged":
+        # Java is not tried again if it has failed for the whole.
+        options = replace(self.options, meteor=bool(self.options.aligned))
+        return replace(self, outcomes=self.outcomes.only(chosen), options=options)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        metadata, entries = self.outcomes.metadata, self.outcomes.entries
+        true = as_decoded([entry.report for entry in entries], metadata) if self.decoded else []
+        return self.options.scorer(self.outcomes.dataset, metadata.recipe.text.keep, entries, true)
+
+    @property
+    def bootstrap(self) -> Bootstrap:
+        return self.scorer.bootstrap
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        """Each record's findings, right and wrong. Empty if findings cannot be scored."""
+        outcomes, clinical = self.outcomes, self.scorer.clinical
+        if outcomes.has_text:
+            return clinical.true.match(outcomes.reports["model"].drafts) if clinical.applies else []
+        labels = (
+            (r.labels["model"].chosen - r.unknown, r.true or frozenset()) for r in outcomes.records
+        )
+        return [Match.of_labels(stated, true) for stated, true in labels]
+
+    @cached_property
+    def diagnoses(self) -> dict[str, Diagnoses]:
+        """Of each finding that is true or stated. A head's probabilities go with its drafts."""
+        outcomes, records = self.outcomes, self.outcomes.records
+        ranks = not outcomes.has_text or outcomes.metadata.recipe.traits.decides
+        ranked = outcomes.known.phrases if outcomes.known and ranks else ()
+        diagnoses = {}
+        for name in sorted(names_in(self.matches)):
+            own = diagnoses_of(name, self.matches)
+            own = own._replace(known=np.array([name not in r.unknown for r in records]))
+            if name in ranked and records[0].labels["model"].probabilities is not None:
+                chances = [record.labels["model"].probability(name) for record in records]
+                own = own._replace(probabilities=np.array(chances))
+            diagnoses[name] = own
+        return diagnoses
+
+    @cached_property
+    def urgent(self) -> set[str]:
+        """A label is urgent if the lexicon reads an urgent finding in what it stands for."""
+        true, truth = self.scorer.clinical.true, self.outcomes.truth
+        if self.outcomes.has_text:
+            return set(true.urgent)
+        meant = {name: truth.findings[name] if truth else [name] for name in self.diagnoses}
+        return {
+            k for k, own in meant.items() if not true.urgent.isdisjoint(true.read(". ".join(own)))
+        }
+
+    def levels(self) -> Iterator[tuple[str, list[str], list[Levels]]]:
+        """Each grade that some record has: its name, its bands, and each record's levels."""
+        if not (scheme := self.outcomes.metadata.labels):
+            return
+        for scale in scheme.declared:
+            levels: list[Levels] = []
+            for record in self.outcomes.records:
+                true, band = scheme.level_of(record.entry, scale), record.grades.get(scale.name)
+                levels.append(None if true is None or not band else (true, scale.bands.index(band)))
+            if any(levels):
+                yield scale.name, list(scale.bands), levels
+
+    @cached_property
+    def headline(self) -> dict[str, Tally]:
+        """The model's main scores by their keys, with the one that matters most first."""
+        outcomes = self.outcomes
+        headline: dict[str, Tally] = {}
+        if self.matches:
+            headline["finding_f1"] = tallies(self.matches)[0]
+        if outcomes.has_text:
+            texts, scorer = outcomes.reports["model"].texts, self.scorer
+            pairs = tokenised(texts, scorer.truth.references, scorer.tokens.split)
+            headline["bleu4"] = overlap(pairs).bleu
+        for name, bands, levels in self.levels():
+            headline[f"{name} kappa"] = grade_tally(len(bands), levels, f"{name} ")
+        return headline
+
+    def values(self) -> dict[str, float | None]:
+        return {k: self.bootstrap.estimate(tally)[k].value for k, tally in self.headline.items()}
+
+    def scores(self) -> Evaluation:
+        outcomes, metadata = self.outcomes, self.outcomes.metadata
+        manifest, known, truth = outcomes.dataset.manifest, metadata.keywords, outcomes.truth
+        result = Evaluation(
+            dataset=manifest.reference,
+            split=self.options.split,
+            records=len(outcomes.records),
+            patients=self.bootstrap.patients,
+            synthetic=manifest.synthetic,
+            tokens="whole phrases",
+            keyword_source="predicted" if known else None,
+            threshold=known.threshold if known else None,
+            warnings=list(outcomes.warnings),
+            left_out=len(outcomes.dataset.seen),
+            chosen_by=metadata.objective.key,
+            decides_findings=metadata.recipe.traits.decides,
+            truth=truth.source if truth else "report" if outcomes.has_text else "keywords",
+            withholding=self._withholding(),
+        )
+        if outcomes.has_text:
+            self._add_reports(result)
+        if outcomes.known:
+            self._add_keywords(result, outcomes.known)
+        findings = (
+            finding_scores(name, self.matches, name in self.urgent, self.bootstrap, diagnoses)
+            for name, diagnoses in self.diagnoses.items()
+        )
+        result.findings = sorted(findings, key=lambda scores: -scores.true)
+        result.urgent_misses = [
+            miss
+            for record, match in zip(outcomes.records, self.matches, strict=False)
+            for miss in Miss.of(record.entry.id, match, self.urgent)
         ]
-        grades |= {scale.name: GradeScores.of(scale.bands, pairs)} if pairs else {}
-    return grades
+        result.grades = {
+            name: GradeScores.of(bands, levels, self.bootstrap)
+            for name, bands, levels in self.levels()
+        }
+        return result
 
+    def _withholding(self) -> Withholding:
+        """Drafts are withheld for unfamiliar images, so the most familiar are answered first."""
+        distances = np.array([record.distance for record in self.outcomes.records])
+        key, tally = next(iter(self.headline.items()))
 
-def _add_reports(
-    result: Evaluation, answers: Answers, dataset: Dataset, options: ScoringOptions, decoded: bool
-) -> None:
-    metadata, entries = answers.metadata, answers.model.entries
-    references = as_decoded([entry.report for entry in entries], metadata) if decoded else []
-    scorer = options.scorer(dataset, metadata.recipe.text.keep, entries, references)
-    sets = {"model": answers.model.reports}
-    if metadata.keywords and (own := answers.model.from_own_keywords):
-        sets[f"{metadata.keywords.origin}_keywords"] = Reports.of(own)
-    if filled := from_templates(dataset, metadata, entries, answers.model.keywords):
-        sets["template"] = filled
-    sets["constant"] = Reports.of([best_constant(dataset, scorer.tokens.split)] * len(entries))
-    if scorer.clinical.applies:
-        sets["constant_findings"] = Reports.of(constant_findings(dataset, options.lexicon, entries))
-    sets |= {
-        "retrieval": Reports.of(neighbour.report for neighbour in answers.neighbours),
-        "shuffled_images": answers.shuffled.reports,
-    }
-    rows = scorer.score(sets)
+        def up_to(limit: float) -> Answered:
+            answered = distances <= limit
+            estimate = self.bootstrap.estimate(tally.over(answered))[key]
+            return Answered(
+                float(answered.mean()), int(answered.sum()), estimate.value, estimate.interval
+            )
 
-    model = rows["model"]
-    for name, scored in rows.items():
-        result.rows[name], result.intervals[name] = scored.row, intervals_of(scored.estimates)
-        if scored.by_character:
-            result.character_rows[name] = scored.character_row
-            result.character_intervals[name] = intervals_of(scored.by_character)
-    for name in filter(rows.__contains__, CONTROLS):
-        control = rows[name].estimates
-        result.differences[name] = {k: e.minus(control[k]) for k, e in model.estimates.items()}
-    result.findings, result.invented = model.clinical.findings, model.clinical.invented
-    result.urgent_misses = model.clinical.urgent_misses
+        limits = np.unique(np.quantile(distances, SHARES, method="inverted_cdf"))
+        return Withholding(key, int((distances > 1).sum()), up_to(1), [*map(up_to, limits)])
 
-    result.tokens = scorer.tokens.description
-    if decoded:
-        result.tokens += ", against references decoded from ids as in R2Gen's code"
-        result.warnings.append("Decoded references are cut and have <unk>, which inflates scores.")
-    result.warnings += _control_warnings(metadata, {k: row.estimates for k, row in rows.items()})
-    if metadata.recipe.traits.decides:
-        result.tokens += ", before the blanks are made"
-    result.warnings += collapse(model.pairs) + scorer.warnings
-    result.warnings += [DERIVED] if "derived_keywords" in rows else []
+    def _add_reports(self, result: Evaluation) -> None:
+        scorer, metadata = self.scorer, self.outcomes.metadata
+        hidden = {OWN_SHUFFLED} | (set() if scorer.clinical.applies else {"constant_findings"})
+        rows = scorer.score({k: v for k, v in self.outcomes.reports.items() if k not in hidden})
+        model = rows["model"]
+        for name, scored in rows.items():
+            result.rows[name], result.intervals[name] = scored.row, intervals_of(scored.estimates)
+            if scored.by_character:
+                result.character_rows[name] = scored.character_row
+                result.character_intervals[name] = intervals_of(scored.by_character)
+        for name in filter(rows.__contains__, CONTROLS):
+            control = rows[name].estimates
+            result.differences[name] = {k: e.minus(control[k]) for k, e in model.estimates.items()}
+        result.invented = model.clinical.invented
+
+        result.tokens = scorer.tokens.description
+        if self.decoded:
+            result.tokens += ", against references decoded from ids as in R2Gen's code"
+            result.warnings.append(
+                "Decoded references are cut and have <unk>, which inflates scores."
+            )
+        if metadata.recipe.traits.decides:
+            result.tokens += ", before the blanks are made"
+        constant, shuffled = (rows[name].estimates for name in ("constant", "shuffled_images"))
+        blind = rows["constant_findings"].estimates if "constant_findings" in rows else None
+        result.warnings += against_controls(
+            metadata.objective, model.estimates, constant, shuffled, blind
+        )
+        result.warnings += collapse(model.pairs) + scorer.warnings
+        result.warnings += [DERIVED] if "derived_keywords" in rows else []
+
+    def _add_keywords(self, result: Evaluation, known: KnownKeywords) -> None:
+        """Over the records whose labels are known."""
+        every = self.outcomes.records
+        if not (records := list(compress(every, (r.true is not None for r in every)))):
+            return
+        true = [sorted(record.true or ()) for record in records]
+        bootstrap = Bootstrap([record.entry.patient for record in records])
+        unknown = indicators([sorted(record.unknown) for record in records], known)
+        estimates: dict[str, Estimates] = {}
+        for row in records[0].labels:
+            labels = [record.labels[row] for record in records]
+            chosen = indicators([sorted(own.chosen) for own in labels], known) & ~unknown
+            chances = np.array([[*map(own.probability, known.phrases)] for own in labels])
+            result.keyword_rows |= score_keywords(chances, true, known, {row: chosen}, unknown)
+            estimates[row] = bootstrap.estimate(keyword_tally(chosen, true, known))
+            result.keyword_intervals[row] = intervals_of(estimates[row])
+        if not self.outcomes.has_text:
+            compared = (estimates[row] for row in ("model", "constant", "shuffled_images"))
+            if any(0 < own.true.sum() < own.known.sum() for own in self.diagnoses.values()):
+                result.warnings += against_controls(MICRO_F1, *compared)
+            else:
+                result.warnings.append(
+                    "No label is both present and absent in these records, so nothing can beat a "
+                    "constant answer here. Read the sensitivity alone."
+                )
+            result.warnings += few_patients(bootstrap.patients)
 
 
 def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:
@@ -124,40 +251,3 @@ def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:
     vocabulary, tokenizer = Vocabulary(metadata.vocabulary), metadata.tokenizer
     cut = (tokenizer.split(report)[: metadata.recipe.text.max_length] for report in reports)
     return [tokenizer.join(vocabulary.decode(vocabulary.encode(t, len(t))[1:])) for t in cut]
-
-
-def _add_keywords(
-    result: Evaluation, answers: Answers, dataset: Dataset, known: KnownKeywords
-) -> None:
-    """Adds the keyword scores, over the records whose keywords are known."""
-    entries = answers.model.entries
-    labelled = [n for n, entry in enumerate(entries) if dataset.is_labelled(entry)]
-    true = [entries[n].keywords for n in labelled]
-    constant = constant_keywords(dataset, known, len(entries))
-    retrieved = indicators([entry.keywords for entry in answers.neighbours], known)
-    rows = {
-        "model": (answers.model.probabilities, indicators(answers.model.keywords, known)),
-        "constant": (constant.astype(float), constant),
-        "retrieval": (retrieved.astype(float), retrieved),
-        "shuffled_images": (
-            answers.shuffled.probabilities,
-            indicators(answers.shuffled.keywords, known),
-        ),
-    }
-    bootstrap, estimates = Bootstrap([entries[n].patient for n in labelled]), {}
-    for name, (probabilities, every) in rows.items():
-        chosen = every[labelled]
-        result.keyword_rows |= score_keywords(probabilities[labelled], true, known, {name: chosen})
-        estimates[name] = bootstrap.estimate(keyword_tally(chosen, true, known))
-        result.keyword_intervals[name] = intervals_of(estimates[name])
-    if not answers.metadata.recipe.traits.writes:
-        result.warnings += _control_warnings(answers.metadata, estimates) + few_patients(
-            bootstrap.patients
-        )
-
-
-def _control_warnings(metadata: BundleMetadata, rows: dict[str, Estimates]) -> list[str]:
-    model, objective = rows["model"], metadata.objective
-    return against_controls(
-        objective, model, rows["constant"], rows["shuffled_images"], rows.get("constant_findings")
-    )

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, Literal
 
 from eyescribe.scoring.bootstrap import Difference, Interval
 from eyescribe.scoring.display import (
@@ -13,9 +15,10 @@ from eyescribe.scoring.display import (
     TextTable,
     number,
     score_cell,
+    score_name,
     with_interval,
 )
-from eyescribe.scoring.findings import FindingScores, Invention, Miss
+from eyescribe.scoring.findings import ACCURACY, FindingScores, Invention, Miss
 from eyescribe.scoring.grades import GradeScores
 from eyescribe.scoring.keywords import KeywordScores
 from eyescribe.scoring.objective import OBJECTIVES
@@ -28,10 +31,42 @@ Intervals = dict[str, dict[str, Interval | None]]
 LISTED = 20
 
 
+@dataclass(frozen=True)
+class Answered:
+    """The score of the records with the most familiar images."""
+
+    share: float
+    records: int
+    value: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Withholding:
+    score: str
+    withheld: int
+    """The records for which a person would get no draft. All other scores include them."""
+    answered: Answered
+    """The rest."""
+    curve: list[Answered]
+
+
+@dataclass(frozen=True)
+class GroupTest:
+    group: str
+    score: str
+    value: float | None
+    interval: Interval | None
+    difference: Difference | None
+    """The group minus all others."""
+    p_holm: float | None
+    """Adjusted for the number of groups."""
+
+
 @dataclass(repr=False)
 class Evaluation(Result):
     dataset: str
-    split: Split
+    split: Split | Literal["all"]
     records: int
     patients: int
     synthetic: bool
@@ -46,6 +81,9 @@ class Evaluation(Result):
     """The validation score by which the model's epoch was chosen."""
     decides_findings: bool
     """If so, `keyword_rows` score its findings head, before any text is written."""
+    truth: str
+    """What the findings are scored against: `report`, `keywords`, or the names of columns."""
+    withholding: Withholding
     rows: dict[str, Row] = field(default_factory=dict)
     intervals: Intervals = field(default_factory=dict)
     differences: dict[str, dict[str, Difference]] = field(default_factory=dict)
@@ -58,14 +96,29 @@ class Evaluation(Result):
     keyword_rows: dict[str, KeywordScores] = field(default_factory=dict)
     keyword_intervals: Intervals = field(default_factory=dict)
     grades: dict[str, GradeScores] = field(default_factory=dict)
+    by: str | None = None
+    groups: dict[str, "Evaluation"] = field(default_factory=dict)
+    group_tests: list[GroupTest] = field(default_factory=list)
+    path: str | None = None
+    """The folder of the study report."""
+
+    @property
+    def protocol(self) -> str:
+        return "all records" if self.split == "all" else f"{self.split} split"
+
+    def method(self) -> str:
+        return (
+            f"{self.dataset}{' (synthetic)' * self.synthetic}, {self.protocol}: {self.records} "
+            f"records of {self.patients} patients. In brackets, 95% intervals. The model's epoch "
+            f"was chosen by validation {OBJECTIVES[self.chosen_by].label}."
+        )
 
     def parts(self) -> list[Part]:
-        synthetic = " (synthetic)" if self.synthetic else ""
-        parts: list[Part] = [
-            f"{self.dataset}{synthetic}, {self.split} split: {self.records} records of "
-            f"{self.patients} patients. In brackets, 95% intervals. The model's epoch was chosen "
-            f"by validation {OBJECTIVES[self.chosen_by].label}."
-        ]
+        report = [f"Study report: {Path(self.path, 'report.html')}"] if self.path else []
+        return [self.method(), *self.tables(), *report]
+
+    def tables(self) -> list[Part]:
+        parts: list[Part] = []
         if self.rows:
             from_keywords = self.keyword_source and not self.decides_findings
             how = ", the model's from predicted keywords," if from_keywords else ""
@@ -75,22 +128,47 @@ class Evaluation(Result):
                     "In characters",
                     score_table(self.character_rows, self.character_intervals),
                 ]
-            parts += [self._gaps()]
+            parts += [self.gaps()]
             parts += finding_tables(self.findings, self.urgent_misses, self.invented)
         if self.keyword_rows:
             scores = score_table(self.keyword_rows, self.keyword_intervals)
             own = "The findings head's decisions" if self.decides_findings else ""
-            parts += [own or f"Keywords at τ {self.threshold}", scores]
+            if not self.rows and self.truth != "keywords":
+                own = f"Labels, against the records' {self.truth}"
+            parts += [own or "Keywords" + f" at τ {self.threshold}" * bool(self.threshold), scores]
+        if self.findings:
+            parts += ["Diagnostic accuracy, on any side", accuracy_table(self.findings)]
         for name, grade in self.grades.items():
-            lines = [[band, *row] for band, row in zip(grade.bands, grade.confusion, strict=True)]
-            parts += [
-                f"Grade of {name}: quadratic kappa {number(grade.kappa)}, and the exact band in "
-                f"{grade.accuracy:.0%} of {grade.records} records",
-                TextTable(["True \\ predicted", *grade.bands], lines),
-            ]
+            parts += [agreement(name, grade), confusion_table(grade)]
+        if self.withholding.withheld:
+            parts.append(self.withheld())
+        if self.group_tests:
+            parts += [f"Subgroups by {self.by}", self.group_table()]
         return parts
 
-    def _gaps(self) -> TextTable:
+    def withheld(self) -> str:
+        score, answered = score_name(self.withholding.score), self.withholding.answered
+        return (
+            f"In use, {self.withholding.withheld} of the {self.records} records would get no "
+            "draft, as an image is unlike the training images. The other scores include them. "
+            f"Without them: {score} {with_interval(answered.value, answered.interval)}."
+        )
+
+    def group_table(self) -> TextTable:
+        lines = [
+            [
+                *(score_name(test.score), test.group),
+                *(self.groups[test.group].records, self.groups[test.group].patients),
+                with_interval(test.value, test.interval),
+                with_interval(gap.value, gap.interval, "+") if (gap := test.difference) else "",
+                number(test.p_holm),
+            ]
+            for test in self.group_tests
+        ]
+        header = ["Score", self.by or "", "Records", "Patients", "Value", "Minus the others", "p"]
+        return TextTable(header, lines)
+
+    def gaps(self) -> TextTable:
         keys = [key for key in ("finding_f1", "bleu4") if key in self.rows["model"]]
         lines = []
         for name, gaps in self.differences.items():
@@ -100,6 +178,132 @@ class Evaluation(Result):
             )
             lines.append([name.replace("_", " "), *chain(*cells)])
         return TextTable(["Model minus", *chain(*((SCORE_NAMES[key], "p") for key in keys))], lines)
+
+
+@dataclass(frozen=True)
+class Fold:
+    fold: int
+    run_id: str
+    model: str
+    best_epoch: int
+    records: int
+    """Those that it held out, of which the rest are the scores."""
+    patients: int
+    scores: dict[str, float | None]
+    """The main ones."""
+    rows: dict[str, Row]
+    keyword_rows: dict[str, KeywordScores]
+    grades: dict[str, GradeScores]
+
+    @classmethod
+    def of(
+        cls,
+        result: Evaluation,
+        fold: int,
+        run_id: str,
+        model: str,
+        epoch: int,
+        scores: dict[str, float | None],
+    ) -> "Fold":
+        sizes = result.records, result.patients
+        return cls(
+            fold,
+            run_id,
+            model,
+            epoch,
+            *sizes,
+            scores,
+            result.rows,
+            result.keyword_rows,
+            result.grades,
+        )
+
+
+@dataclass(frozen=True)
+class Spread:
+    pooled: float | None
+    mean: float | None
+    sd: float | None
+    """Over the folds in which the score is defined."""
+
+
+@dataclass(repr=False)
+class CrossValidation(Evaluation):
+    """The scores of all folds' held-out records together."""
+
+    run_id: str = ""
+    folds: list[Fold] = field(default_factory=list)
+    spread: dict[str, Spread] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, pooled: Evaluation, run_id: str, folds: list[Fold], scores: dict[str, float | None]
+    ) -> "CrossValidation":
+        spread = {}
+        for key, value in scores.items():
+            own = [one for fold in folds if (one := fold.scores.get(key)) is not None]
+            spread[key] = Spread(
+                value, fmean(own) if own else None, stdev(own) if own[1:] else None
+            )
+        fields: dict[str, Any] = vars(pooled) | {"split": "all", "threshold": None}
+        return cls(**fields, run_id=run_id, folds=folds, spread=spread)
+
+    def method(self) -> str:
+        return (
+            f"{self.dataset}{' (synthetic)' * self.synthetic}, {len(self.folds)}-fold "
+            f"cross-validation by patient: {self.records} records of {self.patients} patients, "
+            "pooled out of fold. In brackets, 95% intervals. Each fold chose its epoch by "
+            f"{OBJECTIVES[self.chosen_by].label} on validation records of its own."
+        )
+
+    def tables(self) -> list[Part]:
+        return [*super().tables(), f"The folds of MLflow run {self.run_id}", self.fold_table()]
+
+    def fold_table(self) -> TextTable:
+        lines: list[list[object]] = [
+            [
+                f.fold,
+                f.records,
+                f.patients,
+                f.best_epoch,
+                *(number(f.scores.get(k)) for k in self.spread),
+            ]
+            for f in self.folds
+        ]
+        spreads = self.spread.values()
+        lines.append(
+            ["Mean ± SD", "", "", "", *(f"{number(s.mean)} ± {number(s.sd)}" for s in spreads)]
+        )
+        lines.append(
+            ["Pooled", self.records, self.patients, "", *(number(s.pooled) for s in spreads)]
+        )
+        return TextTable(
+            ["Fold", "Records", "Patients", "Epoch", *map(score_name, self.spread)], lines
+        )
+
+
+def agreement(name: str, grade: GradeScores) -> str:
+    return (
+        f"Grade of {name}: quadratic kappa {with_interval(grade.kappa, grade.kappa_interval)}, and "
+        f"the exact band in {grade.accuracy:.0%} of {grade.records} records"
+    )
+
+
+def confusion_table(grade: GradeScores) -> TextTable:
+    lines = [[band, *row] for band, row in zip(grade.bands, grade.confusion, strict=True)]
+    return TextTable(["True \\ predicted", *grade.bands], lines)
+
+
+def accuracy_table(
+    findings: Sequence[FindingScores], keys: Sequence[str] = ACCURACY[:5]
+) -> TextTable:
+    """Without the columns that no finding has a value for."""
+    keys = [key for key in keys if any(getattr(f, key) is not None for f in findings)]
+    lines = [
+        [f.finding, f.true, *(with_interval(getattr(f, k), f.intervals.get(k)) for k in keys)]
+        for f in findings
+    ]
+    return TextTable(["Finding", "True", *map(score_name, keys)], lines)
 
 
 def score_table(
@@ -124,13 +328,12 @@ def finding_tables(
     parts: list[Part] = []
     if findings:
         header = ["Finding", "True", "Stated", "Right", "No side", "Wrong side", "Precision"]
-        header += ["Recall", "F1", "Sensitivity", "Specificity"]
+        header += ["Recall", "F1"]
         lines = [
             [
                 f.finding + " (urgent)" * f.urgent,
                 *(f.true, f.stated, f.right, f.no_side, f.wrong_side),
                 *(number(f.precision), number(f.recall), with_interval(f.f1, f.f1_interval)),
-                *(number(f.sensitivity), number(f.specificity)),
             ]
             for f in findings
         ]

@@ -37,7 +37,8 @@ def unseen(
         for data in dict.fromkeys([*model.earlier_datasets, model.dataset]):
             versions = store.every_version(data.name)
             # If that version was deleted, the others of its name are the best guide.
-            found = data.among([replace(dataset, resplit=None), *versions])
+            found = data.among([dataset.as_stored(), *versions])
+            versions = [] if model.from_elsewhere else versions
             unknown += [] if found or versions else [data]
             for source in [found] if found else versions:
                 source = with_splits_of(source, model) if data == model.dataset else source

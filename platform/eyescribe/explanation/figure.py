@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import font_manager, rc_context
+from matplotlib import rc_context
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure, SubFigure
 
@@ -15,7 +15,7 @@ from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import to_pixels
-from eyescribe_data.reporting.pages import chinese_font
+from eyescribe_data.reporting.pages import font_families
 from eyescribe_data.text import HAN
 
 COLUMNS, WIDTH_IN, PIXELS, LINE_IN = 8, 12, 160, 0.22
@@ -111,12 +111,9 @@ def _weights(figure: SubFigure, weights: dict[str, list[float]], words: list[Wor
 
 
 def _fonts(chinese: bool) -> list[str]:
-    if not chinese:
-        return ["DejaVu Sans"]
-    if not (file := chinese_font()):
+    if not (families := font_families(chinese)):
         raise InputError(
             "The figure needs a Chinese font. Install one, such as WenQuanYi Micro Hei, or "
             "leave out --out and use --json."
         )
-    font_manager.fontManager.addfont(file)
-    return ["DejaVu Sans", font_manager.FontProperties(fname=file).get_name()]
+    return families

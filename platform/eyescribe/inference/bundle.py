@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from eyescribe.data.datasets import resplit_for, scored
+from eyescribe.data.folds import split_digest
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, HEAD_F1, MICRO_F1, Objective
@@ -28,7 +29,7 @@ SPARSE = 10
 """A few images understate their kind's spread, so the margin grows by this over their number."""
 DIGITS = 6
 
-METADATA, GATE = "bundle.json", "gate.json"
+METADATA, GATE, CARD = "bundle.json", "gate.json", "model-card.md"
 GENERATOR = "generator.safetensors"
 KEYWORD_PREDICTOR = "keyword-predictor.safetensors"
 ENCODER = "encoder.safetensors"
@@ -53,9 +54,13 @@ class ImageProfile(Section):
         radius = (MARGIN + SPARSE / len(images)) * np.percentile(distances, PERCENTILE)
         return cls(centre=centre.tolist(), radius=float(radius))
 
+    def distances(self, images: np.ndarray) -> np.ndarray:
+        """Each image's, as a multiple of the radius."""
+        return (1 - _unit(images) @ self.centre) / max(self.radius, 1e-12)
+
     def out_of_distribution(self, images: np.ndarray) -> list[int]:
         """The numbers, from 1, of the images that lie outside the radius."""
-        return (np.flatnonzero(1 - _unit(images) @ self.centre > self.radius) + 1).tolist()
+        return (np.flatnonzero(self.distances(images) > 1) + 1).tolist()
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -142,10 +147,19 @@ class BundleMetadata(Document):
     """The most that a training record had. Format 1 did not note it."""
     split_by_record: bool = False
     """Its dataset was imported with `--split random`."""
+    fold: str | None = None
+    """For a model of one fold of a cross-validation, a digest of its splits."""
     beats_constant: bool = True
     """On validation. Set when training ends."""
     overruled: list[str] = Field(default_factory=list, exclude=True)
     """The gate's objections, in spite of which it became a champion. They are in their own file."""
+    from_elsewhere: bool = Field(default=False, exclude=True)
+    """It came in an exported file, so a dataset here is not its own merely by having that name."""
+
+    def learned_from(self, manifest: Manifest) -> bool:
+        """Whether that is a version of its training data."""
+        named = manifest.name == self.dataset.name and not self.from_elsewhere
+        return named or self.dataset.is_in(manifest)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -185,6 +199,7 @@ def read_metadata(folder: Path) -> BundleMetadata:
     metadata = parse_json(BundleMetadata, needed(METADATA).read_bytes(), str(folder / METADATA))
     for name in metadata.files:
         needed(name)
+    metadata = metadata.model_copy(update={"from_elsewhere": (folder / CARD).exists()})
     if (file := folder / GATE).exists():
         note = parse_json(GateNote, file.read_bytes(), str(file))
         return metadata.model_copy(update={"overruled": note.overruled})
@@ -206,21 +221,28 @@ def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
 
 
 def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
-    """A random split holds for the data that it was drawn on, or its test would leak."""
+    """A random split or a fold holds for the data that it was drawn on, or its test would leak."""
     manifest, trained_on = dataset.manifest, metadata.dataset
-    if manifest.name == trained_on.name or trained_on.is_in(manifest):
-        return resplit_for(dataset, metadata.recipe)
-    return dataset
+    if not metadata.learned_from(manifest):
+        return dataset
+    if metadata.fold and manifest.fingerprint != trained_on.fingerprint:
+        return dataset.all_as("train")  # its fold cannot be drawn again, so any record may be seen
+    drawn = resplit_for(dataset, metadata.recipe)
+    return dataset.all_as("train") if metadata.fold not in (None, split_digest(drawn)) else drawn
 
 
-def for_scoring(dataset: Dataset, metadata: BundleMetadata, split: Split) -> Dataset:
-    """Refuses a dataset in another language, or a split with nothing to score."""
+def check_language(dataset: Dataset, metadata: BundleMetadata) -> None:
     manifest = dataset.manifest
     if metadata.language != manifest.language:
         raise InputError(
             f"The model's language is {metadata.language} and {manifest.label} is in "
             f"{manifest.language}. Name a dataset in the model's language."
         )
+
+
+def for_scoring(dataset: Dataset, metadata: BundleMetadata, split: Split) -> Dataset:
+    """Refuses a dataset in another language, or a split with nothing to score."""
+    check_language(dataset, metadata)
     dataset = for_model(dataset, metadata)
     scored(dataset, metadata.recipe, split)
     return dataset

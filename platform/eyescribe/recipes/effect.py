@@ -61,7 +61,8 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
         and key in ("optimizer.encoder_learning_rate", "encoder.tuned_blocks"),
         "decoding.samples takes the beam's place": key == "decoding.beam_width" and samples > 0,
         "decoding.samples is 0": key == "decoding.recall_weight" and not samples,
-        "split.random is false": key in ("split.seed", "split.shares") and not recipe.split.random,
+        "split.random is false": not recipe.split.random
+        and (key == "split.shares" or (key == "split.seed" and not recipe.split.folds)),
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
 

@@ -89,6 +89,11 @@ def deciding_settings(recipe: Recipe) -> dict[str, str]:
     return {k: str(v) for k, v in flat.items() if not k.startswith(("scaling.", "tracking."))}
 
 
+def identity_of(recipe: Recipe) -> object:
+    """Settings at their defaults are left out, so that a release's new key changes nothing."""
+    return sorted(deciding_settings(recipe).items() - deciding_settings(Recipe()).items())
+
+
 def changed_settings(
     wanted: Mapping[str, str], stored: Mapping[str, str], defaults: Mapping[str, str]
 ) -> dict[str, str | None]:

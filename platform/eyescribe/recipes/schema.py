@@ -29,7 +29,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Level = Annotated[float, Field(ge=0, le=1)]
 Colour = tuple[Level, Level, Level]
 HEAD = "findings-head"
-MAX_THRESHOLDS, MAX_SAMPLES = 20, 64
+MAX_THRESHOLDS, MAX_SAMPLES, MAX_FOLDS = 20, 64, 20
 
 
 class Encoder(Section):
@@ -95,12 +95,20 @@ class Split(Section):
     shares: tuple[Share, Share, Share] = SHARES
     """Of train, val and test in that draw."""
     seed: NonNegativeInt = 0
-    """Seeds that draw."""
+    """Seeds that draw, and the folds."""
+    folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)
+    """Ignore the dataset's splits and divide its patients into this many folds."""
+    fold: PositiveInt | None = None
+    """Which of those, from 1, is the test split. `crossval` sets both."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
         if not math.isclose(sum(self.shares), 1):
             raise ValueError("shares must add up to 1")
+        if bool(self.folds) != bool(self.fold) or (self.fold or 0) > (self.folds or 0):
+            raise ValueError("give both `folds` and `fold`, which is one of them")
+        if self.folds and self.random:
+            raise ValueError("folds are drawn by patient. Use --set split.random=false")
         return self
 
 
@@ -187,6 +195,8 @@ class Train(Section):
     """Records in a step, over all workers together."""
     min_steps: PositiveInt = 1
     """On a small dataset, batches shrink so that an epoch has this many steps."""
+    min_records: PositiveInt = 1
+    """On a small dataset, an epoch makes as many passes as it takes to see this many records."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -299,6 +309,11 @@ class Recipe(Document):
         return self.traits.writes and (self.traits.decides or asked)
 
     @property
+    def has_scheme(self) -> bool:
+        """Its bundle keeps how its records were labelled."""
+        return self.reads_findings or self.traits.decides
+
+    @property
     def traits(self) -> Traits:
         return traits_of(self.model)
 
@@ -329,6 +344,7 @@ class Recipe(Document):
                 seed=self.train.seed,
                 precision=self.train.precision,
                 min_steps=self.train.min_steps,
+                min_records=self.train.min_records,
             ),
         }
         if self.traits.decides:

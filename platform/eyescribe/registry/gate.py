@@ -75,16 +75,23 @@ def judge(
         standard = candidate
     store, own = settings.datasets, standard.dataset
     versions = store.every_version(own.name)
-    dataset = store.open(data) if data else own.among(versions) or next(reversed(versions), None)
+    latest = None if standard.from_elsewhere else next(reversed(versions), None)
+    dataset = store.open(data) if data else own.among(versions) or latest
     if not dataset:
         gate.objections.append(f"{own.reference} is not stored here. Name other data with --data.")
         return gate
     if dataset.manifest.synthetic and not own.synthetic:
         gate.objections.append(f"{dataset.manifest.label} says nothing of real patients.")
-    dataset = for_scoring(dataset, standard, "val")
     metadata = [model.metadata for model in models.values()]
+    if candidate.from_elsewhere and not any(m.learned_from(dataset.manifest) for m in metadata):
+        dataset = _with_training_as_validation(dataset)
+    dataset = for_scoring(dataset, standard, "val")
     dataset, unknown, gate.warnings = unseen(dataset, "val", metadata, store, strict=True)
-    gate.objections += (f"Nothing shows which patients {d.reference} had." for d in unknown)
+    # Another site's patients can never be looked up here, so for those it stays a warning.
+    local = {d for m in metadata if not m.from_elsewhere for d in (m.dataset, *m.earlier_datasets)}
+    gate.objections += (
+        f"Nothing shows which patients {d.reference} had." for d in unknown if d in local
+    )
     try:
         entries = scored(dataset, candidate.recipe, "val")
     except InputError as error:
@@ -96,6 +103,13 @@ def judge(
     }
     _compare(gate, readers, entries)
     return gate
+
+
+def _with_training_as_validation(dataset: Dataset) -> Dataset:
+    """No model here learned from those records, and the gate needs all the patients it can get."""
+    tested = {entry.row for entry in dataset.entries if entry.split == "test"}
+    rows = range(dataset.manifest.records)
+    return replace(dataset, assigned=tuple("test" if row in tested else "val" for row in rows))
 
 
 def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry]) -> None:

@@ -27,6 +27,7 @@ from eyescribe.tracking.layout import (
     FORMAT_VERSION,
     MODEL_ARTIFACT,
     MODEL_CODE_TAG,
+    RECEIVED_TAG,
     SYNTHETIC_TAG,
     WINNER_TAG,
 )
@@ -151,7 +152,9 @@ class Registry:
         if lost := re.search(r"The model does not beat .*?\d\.(?!\d)", version.description or ""):
             return [lost[0]]
         # Format 1 made a first version the champion at once, and this one beat the constant.
-        is_first_of_format_1 = number == "1" and MODEL_CODE_TAG not in version.tags
+        is_first_of_format_1 = number == "1" and not {MODEL_CODE_TAG, RECEIVED_TAG} & {
+            *version.tags
+        }
         return [] if is_first_of_format_1 else ["It was not promoted by `eyescribe promote`."]
 
     def note_gate(self, run_id: str, overruled: list[str]) -> None:

@@ -130,12 +130,12 @@ def promote(
     return move, gate
 
 
-def promote_first(registry: Registry, candidate: Candidate) -> list[str]:
+def promote_first(registry: Registry, candidate: Candidate, data: str | None = None) -> list[str]:
     """Puts a name's first model through the gate. Returns a warning if it stays out."""
     name = candidate.name
     if CHAMPION not in registry.aliases_of(name):
         try:
-            promote(registry, candidate, None, False, None)
+            promote(registry, candidate, data, False, None)
         except NotPromoted as refusal:
             return [
                 f"Version {candidate.version} of {name} stays @candidate, and is no @champion. "

@@ -20,7 +20,7 @@ FEW_PATIENTS = 30
 MIN_PATIENTS = 6
 """With fewer, even a unanimous result has p > .05, so resampling gives no 95% interval."""
 FEW_EVENTS = 5
-MOST_SWAPS = 2**13
+MOST_SWAPS, REGROUPINGS = 2**13, 5000
 LEVEL = 0.05
 
 Interval = tuple[float, float]
@@ -33,6 +33,10 @@ class Tally(NamedTuple):
     """From sums (statistic, resample) to each score's (resample). NaN where it is undefined."""
     exact: Callable[[np.ndarray], Mapping[str, Interval | None]] | None = None
     """From the sums to exact intervals, for the scores that are shares of small counts."""
+
+    def over(self, records: np.ndarray) -> "Tally":
+        """Of only the records for which that is true."""
+        return self._replace(counts=self.counts * records[:, None])
 
 
 def binomial_interval(successes: float, trials: float) -> Interval | None:
@@ -78,6 +82,10 @@ class Summary:
 class Difference(Summary):
     p: float | None
     """The two-sided p-value."""
+
+    def reversed(self) -> "Difference":
+        interval = self.interval and (-self.interval[1], -self.interval[0])
+        return Difference(self.value and -self.value, interval, self.p)
 
     @property
     def clearly_positive(self) -> bool:
@@ -161,6 +169,17 @@ class Estimate:
             gap.value, _hull([interval, (0, 0)]) if interval and p > LEVEL else interval, p
         )
 
+    def apart_from(self, other: "Estimate") -> Difference:
+        """The same score of other records, such as another subgroup's, from one `Bootstrap`."""
+        gap = Estimate(self.samples - other.samples, self.sums + other.sums)
+        if gap.value is None:
+            return Difference(None, None, None)
+        p = _regrouping_p(self.sums[0], other.sums[0], gap.value)
+        interval = gap.interval if min(self.patients, other.patients) >= MIN_PATIENTS else None
+        return Difference(
+            gap.value, _hull([interval, (0, 0)]) if interval and p > LEVEL else interval, p
+        )
+
 
 def _hull(intervals: Sequence[Interval]) -> Interval | None:
     return (
@@ -184,6 +203,25 @@ def _swapping_p(pairs: Sequence[tuple[_Sums, _Sums]], differing: np.ndarray, gap
         gaps.append(score((ours.sum(0) + moved).T) - their_score((theirs.sum(0) - moved).T))
     # A swap that leaves a score undefined counts against the gap.
     return float(np.mean(~(np.abs(np.mean(gaps, axis=0)) < abs(gap) - 1e-12)))
+
+
+def _regrouping_p(ours: _Sums, theirs: _Sums, gap: float) -> float:
+    """A two-sided permutation test, in which each group keeps its number of patients.
+
+    A patient who is in both, as with a left and a right eye, has their two parts swapped instead.
+    """
+    here, there = (np.abs(sums.by_patient).sum(axis=1) > 0 for sums in (ours, theirs))
+    rng, single, gaps = np.random.default_rng(0), here ^ there, []
+    for _ in range(REGROUPINGS // BLOCK):
+        swaps = rng.integers(2, size=(BLOCK, len(here))) * (here & there)
+        swaps[:, single] = rng.permuted(np.tile(here[single], (BLOCK, 1)), axis=1) != here[single]
+        moved = swaps @ (theirs.by_patient - ours.by_patient)
+        first, second = ours.by_patient.sum(axis=0) + moved, theirs.by_patient.sum(axis=0) - moved
+        gaps.append(ours.score(first.T) - theirs.score(second.T))
+    # A regrouping that leaves a score undefined counts against the gap.
+    drawn = np.concatenate(gaps)
+    fewer = min(np.sum(~(drawn > gap + 1e-12)), np.sum(~(drawn < gap - 1e-12)))
+    return min(1, 2 * (int(fewer) + 1) / (len(drawn) + 1))
 
 
 Estimates = dict[str, Estimate]
@@ -214,6 +252,15 @@ class Bootstrap:
                 own = _Sums(by_patient, partial(_one_score, formula, name))
                 estimates[name] = Estimate(values, (own,), intervals.get(name))
         return estimates
+
+    def reweigh(self, score: Callable[[np.ndarray], np.ndarray], resample: bool) -> Estimate:
+        """For a score that is no formula of sums. It is given weights, (resample, record)."""
+        every = self._weights if resample else self._weights[:1]
+        blocks = np.split(every, range(BLOCK, len(every), BLOCK))
+        samples = np.concatenate([score(weights[:, self._patient_of]) for weights in blocks])
+        if np.ptp(samples[~np.isnan(samples)] if resample else 0) == 0:  # that is no interval
+            samples = samples[:1]
+        return Estimate(samples, (_Sums(np.ones((self.patients, 1)), score),))
 
 
 def _one_score(

@@ -57,8 +57,11 @@ def choose_thresholds(probabilities: np.ndarray, macro: bool) -> np.ndarray:
     return thresholds
 
 
+def bins_of(probabilities: np.ndarray) -> np.ndarray:
+    return (probabilities * BINS).astype(int).clip(max=BINS - 1)
+
+
 def calibration_error(probabilities: np.ndarray, true: np.ndarray) -> float:
     """The mean gap between stated and observed chances, over equally wide bins of all values."""
-    bins = (probabilities.ravel() * BINS).astype(int).clip(max=BINS - 1)
-    gaps = np.bincount(bins, probabilities.ravel() - true.ravel())
+    gaps = np.bincount(bins_of(probabilities.ravel()), probabilities.ravel() - true.ravel())
     return float(np.abs(gaps).sum() / max(probabilities.size, 1))

@@ -32,6 +32,13 @@ SCORE_NAMES = {
 }
 
 
+_OF_A_FINDING = {"ppv": "PPV", "npv": "NPV", "auroc": "AUROC", "brier": "Brier score"}
+
+
+def score_name(key: str) -> str:
+    return SCORE_NAMES.get(key) or _OF_A_FINDING.get(key) or key[0].upper() + key[1:]
+
+
 def number(value: float | None, sign: str = "") -> str:
     """As the papers print it: .564, 3.21. `sign` may be "+"."""
     if value is None:

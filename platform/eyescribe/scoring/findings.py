@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from eyescribe.scoring.accuracy import Diagnoses, accuracy
 from eyescribe.scoring.bootstrap import (
     Bootstrap,
     Estimates,
@@ -25,6 +26,7 @@ from eyescribe_data.findings.stating import impression
 from eyescribe_data.record import EYES, Entry, Eye
 from eyescribe_data.text import Language
 
+ACCURACY = ("sensitivity", "specificity", "ppv", "npv", "auroc", "brier", "calibration_error")
 NO_SIDE = 0.5
 """What a finding earns without the side that the true report gives it: as much as a guess would."""
 
@@ -53,6 +55,10 @@ class Match(NamedTuple):
                 (match.wrong_side if stated[name] else match.no_side).add(name)
         return match
 
+    @classmethod
+    def of_labels(cls, stated: frozenset[str], true: frozenset[str]) -> "Match":
+        return cls({*stated & true}, set(), set(), {*true - stated}, {*stated - true})
+
 
 @dataclass(frozen=True)
 class FindingScores:
@@ -68,8 +74,18 @@ class FindingScores:
     f1: float | None
     f1_interval: Interval | None
     sensitivity: float | None
-    """On any side, as is the next."""
+    """On any side, as are the rest."""
     specificity: float | None
+    ppv: float | None
+    npv: float | None
+    auroc: float | None
+    """This and the next two need probabilities."""
+    brier: float | None
+    calibration_error: float | None
+    intervals: dict[str, Interval | None]
+    """Of the scores from sensitivity on."""
+    records: int
+    """Those of which it is known whether they have it."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,13 @@ class Miss:
     id: str
     finding: str
     how: Literal["not stated", "wrong side"]
+
+    @classmethod
+    def of(cls, record: str, match: Match, urgent: Collection[str]) -> list["Miss"]:
+        return [
+            cls(record, name, "not stated" if name in match.missed else "wrong side")
+            for name in sorted((match.missed | match.wrong_side).intersection(urgent))
+        ]
 
 
 @dataclass(frozen=True)
@@ -177,11 +200,17 @@ class ClinicalScorer:
         if not self.applies:
             return Clinical(matches, {}, [], [], invented)
 
-        findings = [self._finding(name, matches) for name in _names(matches)]
+        urgent = self.true.urgent
+        findings = [
+            finding_scores(
+                name, matches, name in urgent, self.bootstrap, diagnoses_of(name, matches)
+            )
+            for name in names_in(matches)
+        ]
         misses = [
-            Miss(record, name, "not stated" if name in match.missed else "wrong side")
+            miss
             for record, match in zip(self.ids, matches, strict=True)
-            for name in sorted((match.missed | match.wrong_side) & self.true.urgent)
+            for miss in Miss.of(record, match, urgent)
         ]
         return Clinical(
             matches,
@@ -191,34 +220,43 @@ class ClinicalScorer:
             invented,
         )
 
-    def _finding(self, name: str, matches: Sequence[Match]) -> FindingScores:
-        tally = _micro_tally(matches, {name})
-        right, no_side, wrong_side, missed, added = tally.counts.sum(axis=0).tolist()
-        found, scores = right + no_side + wrong_side, self.bootstrap.estimate(tally)
-        without = len(matches) - found - missed
-        return FindingScores(
-            finding=name,
-            urgent=name in self.true.urgent,
-            true=found + missed,
-            stated=found + added,
-            right=right,
-            no_side=no_side,
-            wrong_side=wrong_side,
-            precision=scores["finding_precision"].value,
-            recall=scores["finding_recall"].value,
-            f1=scores["finding_f1"].value,
-            f1_interval=scores["finding_f1"].interval,
-            sensitivity=found / (found + missed) if found + missed else None,
-            specificity=1 - added / without if without else None,
-        )
+
+def diagnoses_of(name: str, matches: Sequence[Match]) -> Diagnoses:
+    parts = np.array([[name in part for part in match] for match in matches])
+    found = parts[:, :3].any(axis=1)
+    return Diagnoses(np.ones_like(found), found | parts[:, 3], found | parts[:, 4], None)
 
 
-def _names(matches: Sequence[Match]) -> set[str]:
+def finding_scores(
+    name: str, matches: Sequence[Match], urgent: bool, bootstrap: Bootstrap, diagnoses: Diagnoses
+) -> FindingScores:
+    tally = _micro_tally(matches, {name})
+    right, no_side, wrong_side, *_ = tally.counts.sum(axis=0).tolist()
+    scores, estimates = bootstrap.estimate(tally), accuracy(diagnoses, bootstrap)
+    return FindingScores(
+        finding=name,
+        urgent=urgent,
+        true=int(diagnoses.true.sum()),
+        stated=int(diagnoses.stated.sum()),
+        right=right,
+        no_side=no_side,
+        wrong_side=wrong_side,
+        precision=scores["finding_precision"].value,
+        recall=scores["finding_recall"].value,
+        f1=scores["finding_f1"].value,
+        f1_interval=scores["finding_f1"].interval,
+        **{key: estimates[key].value if key in estimates else None for key in ACCURACY},
+        intervals={key: estimate.interval for key, estimate in estimates.items()},
+        records=int(diagnoses.known.sum()),
+    )
+
+
+def names_in(matches: Sequence[Match]) -> set[str]:
     return {name for match in matches for part in match for name in part}
 
 
 def tallies(matches: Sequence[Match]) -> list[Tally]:
-    return [_micro_tally(matches, _names(matches)), _macro_tally(matches)]
+    return [_micro_tally(matches, names_in(matches)), _macro_tally(matches)]
 
 
 def _micro_tally(matches: Sequence[Match], names: Collection[str]) -> Tally:

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from typing_extensions import TypedDict
 
+from eyescribe.scoring.accuracy import auroc
 from eyescribe.scoring.bootstrap import Interval, Tally, binomial_interval, f1_interval
 from eyescribe.scoring.calibration import calibration_error
 from eyescribe_data.documents import Section
@@ -82,17 +83,18 @@ def score_keywords(
     true: Sequence[Sequence[str]],
     known: KnownKeywords,
     selections: Mapping[Key, np.ndarray],
+    unknown: np.ndarray | None = None,
 ) -> dict[Key, KeywordScores]:
     """The scores of each selection, (record, phrase), that was made from the probabilities."""
     present = indicators(true, known)
-    occurs = present.any(axis=0)
+    occurs, counted = present.any(axis=0), np.ones_like(present) if unknown is None else ~unknown
     aurocs = {
-        n: _auroc(probabilities[:, n], present[:, n])
-        for n in np.flatnonzero(occurs & ~present.all(axis=0))
+        n: float(auroc(probabilities[:, n], present[:, n], counted[None, :, n])[0])
+        for n in np.flatnonzero(occurs & (counted & ~present).any(axis=0))
     }
-    frequent = [auroc for n, auroc in aurocs.items() if known.counts[n] >= FREQUENT]
+    frequent = [value for n, value in aurocs.items() if known.counts[n] >= FREQUENT]
     # Keywords that never occur would only flatter it.
-    miscalibration = calibration_error(probabilities[:, occurs], present[:, occurs])
+    miscalibration = calibration_error(probabilities[counted & occurs], present[counted & occurs])
 
     def of(chosen: np.ndarray) -> KeywordScores:
         counts, formula, _ = keyword_tally(chosen, true, known)
@@ -116,13 +118,6 @@ def macro_f1(chosen: np.ndarray, present: np.ndarray) -> float:
     occurs = present.any(axis=0)
     f1 = 2 * (chosen & present).sum(axis=0)[occurs] / (chosen.sum(0) + present.sum(0))[occurs]
     return float(f1.mean()) if occurs.any() else 0
-
-
-def _auroc(values: np.ndarray, present: np.ndarray) -> float:
-    """The chance that a record with the keyword outranks one without. A tie is half."""
-    others = np.sort(values[~present])
-    below, up_to = (np.searchsorted(others, values[present], side) for side in ("left", "right"))
-    return float((below + up_to).mean() / 2 / len(others))
 
 
 def keyword_tally(chosen: np.ndarray, true: Sequence[Sequence[str]], known: KnownKeywords) -> Tally:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -103,7 +103,9 @@ class Scorer:
         character_tokens: Tokens | None = None,
         meteor: bool = True,
         punctuated: bool = True,
+        aligned: dict[Pair, list[float]] | None = None,
     ) -> None:
+        self.aligned = {} if aligned is None else aligned
         self.truth, self.meteor = truth, meteor
         self.tokens, self.character_tokens = tokens, character_tokens
         self.bootstrap = Bootstrap(truth.patients)
@@ -142,8 +144,10 @@ class Scorer:
     def _align(self, pairs: Iterable[Pair]) -> dict[Pair, list[float]]:
         try:
             if self.meteor:
-                log.info("Aligning for METEOR")
-                return align(pairs)
+                if new := [pair for pair in pairs if pair not in self.aligned]:
+                    log.info("Aligning for METEOR")
+                    self.aligned |= align(new)
+                return self.aligned
         except MeteorUnavailable as cause:
             self.warnings.append(f"METEOR is unavailable. {cause}")
         return {}
@@ -172,6 +176,8 @@ class ScoringOptions:
     lexicon: Lexicon | LabelScheme
     """A scheme's true findings include the records' keywords and grades."""
     meteor: bool = True
+    aligned: dict[Pair, list[float]] = field(default_factory=dict)
+    """METEOR's alignments so far, so that subgroups and folds need no other start of Java."""
 
     @classmethod
     def of(
@@ -207,7 +213,9 @@ class ScoringOptions:
         language, words = tokenizer.language, Tokens.words(tokenizer)
         characters = Tokens.characters_of(tokenizer) if language == "zh" else None
         findings = TrueFindings.of(entries, self.lexicon, language)
-        scorer = Scorer(truth, findings, words, characters, self.meteor, keep == "all")
+        scorer = Scorer(
+            truth, findings, words, characters, self.meteor, keep == "all", self.aligned
+        )
         if unknown := sum(not entry.patient_id for entry in entries):
             scorer.warnings.append(
                 f"{unknown} record(s) have no patient id and count as a patient each, so "

@@ -32,23 +32,7 @@ class Experiment:
         retrying = RetryingClient(settings.tracking_uri)
         self.client, self.log_soon = cast(MlflowClient, retrying), retrying.log_soon
         self.dataset, self._is_local = dataset, settings.tracks_locally
-        name = dataset.manifest.name
-        # A server knows where its artifacts belong.
-        artifacts = None if settings.tracks_over_http else (settings.artifacts / name).uri
-        try:
-            self.client.create_experiment(
-                name, artifacts, tags={"mlflow.experimentKind": "custom_model_development"}
-            )
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        experiment = self.client.get_experiment_by_name(name)
-        if experiment is None or experiment.lifecycle_stage != "active":
-            raise InputError(
-                f"The MLflow experiment {name} is deleted. Bring it back with "
-                "`mlflow experiments restore`, or import the data under another name."
-            )
-        self.id = experiment.experiment_id
+        self.id = experiment_id(settings, self.client, dataset.manifest.name)
 
     def takes_samples(self, asked: bool | None) -> bool:
         """Whether patients' reports, ids and images may be logged, given `tracking.samples`."""
@@ -79,6 +63,26 @@ class Experiment:
         context = [entities.InputTag("mlflow.data.context", use)]
         self.client.log_inputs(run_id, [entities.DatasetInput(used, context)])
         return run_id
+
+
+def experiment_id(settings: Settings, client: MlflowClient, name: str) -> str:
+    """It is made at its first use."""
+    # A server knows where its artifacts belong.
+    artifacts = None if settings.tracks_over_http else (settings.artifacts / name).uri
+    try:
+        client.create_experiment(
+            name, artifacts, tags={"mlflow.experimentKind": "custom_model_development"}
+        )
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None or experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"The MLflow experiment {name} is deleted. Bring it back with "
+            "`mlflow experiments restore`, or import the data under another name."
+        )
+    return str(experiment.experiment_id)
 
 
 @cache

@@ -34,6 +34,7 @@ class Schedule:
     def __init__(self, plan: TrainingPlan, rank: int, workers: int) -> None:
         self.rank, self.workers = rank, workers
         self.seed, self.batch_size = plan.recipe.train.seed, plan.batch_size
+        self.passes = plan.passes
         self.training_rows = [example.row for example in plan.training]
         self.terms = np.array([example.terms for example in plan.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
@@ -43,8 +44,9 @@ class Schedule:
     def steps(self, epoch: int) -> list[Step]:
         # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
         # fed such batches learns to ignore its images.
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.terms))
-        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        rng, count = np.random.default_rng([self.seed, epoch]), len(self.terms)
+        cuts = range(self.batch_size, count, self.batch_size)
+        batches = [b for _ in range(self.passes) for b in np.split(rng.permutation(count), cuts)]
         return [
             Step(
                 records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),

@@ -211,7 +211,8 @@ class Worker:
             total += self.stepper.step(batch)
             if self.average:
                 self.average.update()
-        loss = sum(self.context.gather(total.item())) / int(self.schedule.terms.sum())
+        terms = plan.passes * int(self.schedule.terms.sum())
+        loss = sum(self.context.gather(total.item())) / terms
         if not math.isfinite(loss):
             raise InputError(f"The loss is {loss} in epoch {epoch}. Lower optimizer.learning_rate.")
         return loss

@@ -247,11 +247,11 @@ class TrainingRun(Run):
                 f"The model does not beat {objective.constant}: validation {objective.label} "
                 f"{self.score:.3f} against {plan.constant:.3f}."
             )
-            steps = len(self.epochs) * math.ceil(len(plan.training) / plan.batch_size)
+            steps = len(self.epochs) * plan.passes * math.ceil(len(plan.training) / plan.batch_size)
             if steps < FEW_STEPS:
                 warnings.append(
-                    f"It trained for only {steps} step(s). On a small dataset, multiply "
-                    "train.epochs and optimizer.decay_epochs by 4 or so."
+                    f"It trained for only {steps} step(s). On a small dataset, add "
+                    "--set train.min_records=500."
                 )
         if self.best.validation.scores["distinct"] == 1 < len(plan.validation):
             warnings.append(

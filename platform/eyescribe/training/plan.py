@@ -89,6 +89,11 @@ class TrainingPlan:
         train = self.recipe.train
         return min(train.batch_size, max(1, len(self.training) // train.min_steps))
 
+    @property
+    def passes(self) -> int:
+        """How often an epoch goes over the training records."""
+        return max(1, round(self.recipe.train.min_records / len(self.training)))
+
     def ends_with(self, epoch: "Epoch") -> bool:
         train = self.recipe.train
         return epoch.number >= train.epochs or epoch.number - epoch.best.epoch == train.patience

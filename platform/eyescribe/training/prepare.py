@@ -13,6 +13,7 @@ from eyescribe.cluster.pool import on_actors
 from eyescribe.data.datasets import covers, label_scheme, scored, with_whole_reports
 from eyescribe.data.encoding import ShardEncoder, grid_of, initial_encoder
 from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
+from eyescribe.data.folds import split_digest
 from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
 from eyescribe.inference.predictor import EYE_WORDS, Model, Vocabulary, Writer
@@ -72,7 +73,7 @@ def _metadata(
 ) -> BundleMetadata:
     manifest, traits = dataset.manifest, recipe.traits
     words, keywords, flow = [], None, None
-    labels = label_scheme(dataset, recipe) if recipe.reads_findings or traits.decides else None
+    labels = label_scheme(dataset, recipe) if recipe.has_scheme else None
     covered = bool(labels and (not traits.writes or covers(labels, dataset)))
     if recipe.has_keywords and (covered or not traits.decides):
         labelled = [entry.keywords for entry in dataset.labelled("train")]
@@ -110,9 +111,10 @@ def _metadata(
         flow=flow,
         most_images=max(
             earlier.metadata.most_images if earlier else 1,
-            *(len(dataset.pictures[entry.row]) for entry in scored(dataset, recipe, "train")),
+            *(len(dataset.pictures[entry.row]) for entry in training),
         ),
-        split_by_record=manifest.split_by_record,
+        split_by_record=manifest.split_by_record and not dataset.assigned,
+        fold=split_digest(dataset),
     )
 
 

@@ -6,10 +6,12 @@ runs/<key>/epochs.json   its epochs so far
 runs/<key>/best-7/       the weights and validation reports of its best epoch
 runs/<key>/epoch-9/      its latest checkpoint
 runs/<key>/trial-1/      for a sweep: the same again, a folder a trial
+runs/<key>/fold-1/       for a cross-validation: likewise, a folder a fold
 runs/<key>/keyword-predictor/   and for a keyword predictor that is trained first
 """
 
 import hashlib
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -20,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from eyescribe.recipes.loading import changed_settings, deciding_settings
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Search
-from eyescribe.settings import Settings
+from eyescribe.settings import Settings, tune_gc
 from eyescribe.tracking.layout import OUTCOME_TAG, Outcome
 from eyescribe.tracking.leases import Leases
 from eyescribe.training.plan import Epoch, History, TrainingPlan
@@ -96,7 +98,8 @@ class Workspace:
 
     def has_epochs(self) -> bool:
         """Whether it, or one of its children, has finished an epoch."""
-        return any(each.epochs() for each in (self, *map(self.child, self.folder.names())))
+        children = (n for n in self.folder.names() if n.startswith(("trial-", "fold-", "keyword-")))
+        return bool(self.epochs()) or any(self.child(name).has_epochs() for name in children)
 
     def write_epochs(self, epochs: list[Epoch]) -> None:
         (self.folder / "epochs.json").write(History(epochs=epochs).model_dump_json().encode())
@@ -128,6 +131,16 @@ def launch(plan: TrainingPlan, workspace: Workspace) -> Generator[Epoch, None, N
                 yield epoch
 
 
+def finish(plan: TrainingPlan, workspace: Workspace) -> str | None:
+    """As a Ray task. It returns a user's mistake, which Ray would wrap in a traceback."""
+    tune_gc()
+    try:
+        deque(launch(plan, workspace), maxlen=0)
+    except InputError as error:
+        return str(error)
+    return None
+
+
 class Unfinished(Enum):
     """What to do about unfinished runs of the same recipe name, dataset name and seed."""
 
@@ -146,9 +159,10 @@ def claim(
     plan: TrainingPlan,
     search: Search | None,
     unfinished: Unfinished,
+    kind: str = "run",
 ) -> Iterator[Workspace]:
     """The workspace of this plan, which is deleted once the block has succeeded."""
-    leases, spec = Leases(settings), _spec(plan, search)
+    leases, spec = Leases(settings), _spec(plan, search, "sweep" if search else kind)
     digest = _digest(plan, spec)
     idle = {
         workspace: theirs
@@ -190,12 +204,12 @@ def claim(
                 return
 
 
-def _spec(plan: TrainingPlan, search: Search | None) -> RunSpec:
+def _spec(plan: TrainingPlan, search: Search | None, kind: str) -> RunSpec:
     data = plan.metadata.dataset
     facts = {"--data": data.reference} | _facts(plan.recipe, search)
-    if not search:  # a lone run can be given more epochs
+    if kind == "run":  # a lone run can be given more epochs
         del facts["train.epochs"]
-    subject = f"{'sweep' if search else 'run'} of {plan.recipe.name} on {data.name}"
+    subject = f"{kind} of {plan.recipe.name} on {data.name}"
     return RunSpec(subject=subject, facts=facts)
 
 

@@ -83,20 +83,34 @@ def in_workspace(plan: TrainingPlan, workspace: Workspace) -> TrainingPlan:
 
 def train_first(plan: TrainingPlan, parent: Run) -> None:
     """Trains the keyword predictor or findings head, as a child run. A sweep's trials share it."""
+    if run := first_run(plan, parent):
+        with run.closing():
+            train_to_end(run)
+        hand_on(plan, run, parent)
+
+
+def first_run(plan: TrainingPlan, parent: Run, as_task: bool = False) -> TrainingRun | None:
+    """None if there is none to train. Unless it is to be a Ray task, this process drives it."""
     if not (plan.first and plan.keyword_predictor) or plan.keyword_predictor.exists():
-        return
+        return None
     workspace = parent.workspace.child("keyword-predictor")
     # A sweep's driver cannot use a GPU itself, since Ray has given it none.
-    in_process = plan.placement.in_process and not (plan.placement.gpus and is_connected())
-    first = replace(plan.first, placement=replace(plan.placement, in_process=in_process))
+    lacks_gpu = plan.placement.gpus and is_connected() and not as_task
+    placement = replace(plan.placement, in_process=plan.placement.in_process and not lacks_gpu)
     name = "findings head" if plan.recipe.traits.decides else "keyword predictor"
-    run = TrainingRun(parent.experiment, workspace, first, name, parent)
-    with run.closing():
-        train_to_end(run)
-    log_threshold_plot(parent.client, parent.id, run.best.validation)
+    name = f"{parent.name}, {name}" if plan.recipe.split.fold else name
+    return TrainingRun(
+        parent.experiment, workspace, replace(plan.first, placement=placement), name, parent
+    )
+
+
+def hand_on(plan: TrainingPlan, first: TrainingRun, parent: Run) -> None:
+    """Leaves that run's weights where the plan expects them."""
+    assert plan.keyword_predictor
+    log_threshold_plot(parent.client, parent.id, first.best.validation)
     if not plan.recipe.encoder.frozen:
-        plan.encoder_weights.write((run.best.folder / ENCODER).read())
-    plan.keyword_predictor.write((run.best.folder / KEYWORD_PREDICTOR).read())
+        plan.encoder_weights.write((first.best.folder / ENCODER).read())
+    plan.keyword_predictor.write((first.best.folder / KEYWORD_PREDICTOR).read())
 
 
 def train_to_end(run: TrainingRun) -> None:

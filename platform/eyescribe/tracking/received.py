@@ -1,0 +1,55 @@
+"""The MLflow run of a model that was trained elsewhere."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from mlflow import MlflowClient
+
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.settings import Settings
+from eyescribe.tracking.experiment import code_tags, experiment_id
+from eyescribe.tracking.flavor import start_model_folder
+from eyescribe.tracking.layout import (
+    FORMAT_TAG,
+    FORMAT_VERSION,
+    MODEL_ARTIFACT,
+    OUTCOME_TAG,
+    RECEIVED_TAG,
+    SYNTHETIC_TAG,
+    Outcome,
+)
+
+EXPERIMENT = "received models"
+"""No dataset's name has a space, so it is none's experiment."""
+
+
+def log_received(
+    settings: Settings,
+    client: MlflowClient,
+    bundle: Path,
+    metadata: BundleMetadata,
+    name: str,
+    digest: str,
+) -> str:
+    """Returns the run's id. The same file under the same name gives the same run again."""
+    experiment, mark = experiment_id(settings, client, EXPERIMENT), f"{name} {digest}"
+    query = f"tags.`{RECEIVED_TAG}` = '{mark}' and attributes.status = 'FINISHED'"
+    if earlier := client.search_runs([experiment], query, max_results=1):
+        return str(earlier[0].info.run_id)
+    tags = {FORMAT_TAG: str(FORMAT_VERSION), RECEIVED_TAG: mark, **code_tags()}
+    tags[SYNTHETIC_TAG] = str(metadata.dataset.synthetic).lower()
+    run_id, outcome = (
+        client.create_run(experiment, run_name=name, tags=tags).info.run_id,
+        Outcome.FAILED,
+    )
+    try:
+        with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
+            start_model_folder(folder := Path(scratch, MODEL_ARTIFACT))
+            shutil.copytree(bundle, folder, dirs_exist_ok=True)
+            client.log_artifacts(run_id, str(folder), MODEL_ARTIFACT)
+        outcome = Outcome.COMPLETED
+    finally:
+        client.set_tag(run_id, OUTCOME_TAG, outcome.value)
+        client.set_terminated(run_id, outcome.status)
+    return str(run_id)
