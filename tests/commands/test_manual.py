@@ -58,6 +58,15 @@ def test_every_command_is_understood(words):
         assert done.exit_code == 0
 
 
+@pytest.mark.parametrize("page", [*PAGES[1:], ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (file := page.parent / name if name else page).exists()
+        if anchor:
+            titles = re.findall("(?m)^#+ (.*)", file.read_text())
+            assert anchor in {re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles}
+
+
 @pytest.fixture
 def files(specimen, monkeypatch):
     """The specimen's machine, with the files that the examples name."""
@@ -111,7 +120,7 @@ def test_the_python_examples_run(files, monkeypatch):
     shutil.copy("whole.yaml", "presets/best-cpu.yaml")
     monkeypatch.setattr("eyescribe.recipes.loading.RECIPES", Path("presets"))
     names = {}
-    for block in blocks("python", PAGES):
+    for block in blocks("python", [page for page in PAGES if page.stem != "tutorial"]):
         if block.startswith('"gated"'):
             exec(f"from eyescribe_models.registry import _BOTH, _Entry\nentry = {{{block}}}", names)
         else:

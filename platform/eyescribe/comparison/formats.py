@@ -14,7 +14,7 @@ from eyescribe.reporting.grids import (
     markdown_table,
 )
 from eyescribe.scoring.bootstrap import RESAMPLES, Difference
-from eyescribe.scoring.display import SCORE_NAMES, bounds, number, score_cell
+from eyescribe.scoring.display import SCORE_NAMES, bounds, number, p_value, score_cell
 from eyescribe_data.documents import to_csv
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
@@ -97,7 +97,7 @@ def _checks(row: Line) -> list[Text]:
         _count(row.distinct),
         Text(number(row.shuffled_bleu4)),
         Text(number(gap.value, "+"), bounds(gap.interval, "+")),
-        Text(number(row.p_holm or gap.p)),
+        Text(p_value(row.p_holm or gap.p)),
     ]
 
 

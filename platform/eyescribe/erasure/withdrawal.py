@@ -34,8 +34,8 @@ from eyescribe_data.store import Dataset
 from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn
 
 YOUR_OWN = (
-    "EyeScribe cannot reach the files that you imported, or exports, predictions, comparison "
-    "folders and backups that you made. Remove the patient from those yourself."
+    "EyeScribe cannot reach the files that you imported, or exports, predictions, reports, "
+    "galleries and backups that you made. Remove the patient from those yourself."
 )
 
 

@@ -14,6 +14,7 @@ from eyescribe.scoring.display import (
     Result,
     TextTable,
     number,
+    p_value,
     score_cell,
     score_name,
     with_interval,
@@ -161,7 +162,7 @@ class Evaluation(Result):
                 *(self.groups[test.group].records, self.groups[test.group].patients),
                 with_interval(test.value, test.interval),
                 with_interval(gap.value, gap.interval, "+") if (gap := test.difference) else "",
-                number(test.p_holm),
+                p_value(test.p_holm),
             ]
             for test in self.group_tests
         ]
@@ -173,7 +174,7 @@ class Evaluation(Result):
         lines = []
         for name, gaps in self.differences.items():
             cells = (
-                (with_interval(g.value, g.interval, "+"), number(g.p))
+                (with_interval(g.value, g.interval, "+"), p_value(g.p))
                 for g in map(gaps.__getitem__, keys)
             )
             lines.append([name.replace("_", " "), *chain(*cells)])

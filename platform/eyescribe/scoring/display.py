@@ -48,6 +48,10 @@ def number(value: float | None, sign: str = "") -> str:
     return f"{value:{sign}z.3f}".replace("0.", ".")
 
 
+def p_value(p: float | None) -> str:
+    return "<.001" if p is not None and p < 0.001 else number(p)
+
+
 def bounds(interval: Sequence[float] | None, sign: str = "") -> str:
     return f"({number(interval[0], sign)}, {number(interval[1], sign)})" if interval else ""
 

@@ -86,8 +86,8 @@ class TrainingPlan:
 
     @property
     def batch_size(self) -> int:
-        train = self.recipe.train
-        return min(train.batch_size, max(1, len(self.training) // train.min_steps))
+        train, records = self.recipe.train, self.passes * len(self.training)
+        return min(train.batch_size, max(1, records // train.min_steps))
 
     @property
     def passes(self) -> int:
