@@ -53,7 +53,8 @@ BEST = ["encoder={name: resnet18.a1_in1k, frozen: true, image_size: 96}", "model
 BEST += ["model.width=32", "model.feedforward=32", "model.layers=1", "predictor.feedforward=32"]
 BEST += ["text.min_count=1", "train.min_steps=4", "train.epochs=5", "decoding.samples=4"]
 BEST += ["optimizer.learning_rate=0.01", "optimizer.averaging=0.7", "predictor.epochs=5"]
-BEST += ["train.min_records=1"]
+BEST += ["train.min_records=1", "train.batch_size=6"]
+BEST += ["predictor.min_records=1", "predictor.batch_size=6"]
 BEST = ["best-cpu", *(f"--set={setting}" for setting in BEST)]
 """The arguments that train a small `best-cpu` on that encoder."""
 

@@ -60,6 +60,15 @@ def test_findings_choose_the_epoch_and_overlap_only_breaks_ties(desk, decided):
     assert (len(set(f1)), decided["best_epoch"]) == (1, np.argmax(bleu) + 1)
 
 
+def test_with_few_validation_records_the_log_loss_chooses_the_heads_epoch(desk, decided):
+    [head] = (
+        r for r in desk.runs("eyes") if r.data.tags.get("mlflow.parentRunId") == decided["run_id"]
+    )
+    losses = desk.curve(head.info.run_id, "val_log_loss")
+    assert head.data.tags["eyescribe.chosen_by"] == "log_loss"
+    assert (head.data.metrics["best_epoch"], len(set(losses))) == (np.argmin(losses) + 1, 5)
+
+
 def test_a_papers_model_keeps_its_rule_unless_told(desk, trained):
     assert trained["objective"] == "bleu4"
     told = desk.json(

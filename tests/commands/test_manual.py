@@ -61,7 +61,8 @@ def test_every_command_is_understood(words):
 @pytest.mark.parametrize("page", [*PAGES[1:], ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (file := page.parent / name if name else page).exists()
+        file = page.parent / name if name else page
+        assert file.exists()
         if anchor:
             titles = re.findall("(?m)^#+ (.*)", file.read_text())
             assert anchor in {re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles}

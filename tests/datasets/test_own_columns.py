@@ -31,6 +31,13 @@ def test_columns_are_kept_with_their_types_and_personal_ones_are_not(run):
     assert not any(text in stored for text in ("Example", "1950", "7946"))
 
 
+@pytest.mark.parametrize("cell", ["1,200", "1.200", "1 200", "about 12", "#DIV/0!"])
+def test_a_number_that_could_be_misread_stays_text_and_is_named(run, cell):
+    imported = run(f"image;iop;cells\na.png;12,5;{cell}\nscans/b.png;9;800\n")
+    assert values(imported)[0] == {"iop": 12.5, "cells": cell}
+    assert f"cells is kept as text, because {cell} is" in imported.warnings[0]
+
+
 def test_a_personal_column_is_kept_on_request_and_any_is_left_out_likewise(run):
     first, _ = values(run(TABLE, spec="keep: [DOB]\nignore: [Sex]"))
     assert (first["dob"], "sex" in first) == ("1950-02-03", False)

@@ -45,8 +45,9 @@ def test_batches_change_with_the_seed_and_the_epoch():
 
 def test_batches_shrink_only_where_an_epoch_would_have_too_few_steps():
     metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_steps": 10}))
-    plans = (TrainingPlan(metadata, None, None, None, [None] * n) for n in (3, 30, 300))
+    plans = [TrainingPlan(metadata, None, None, None, [None] * n) for n in (3, 30, 300)]
     assert [plan.batch_size for plan in plans] == [1, 3, 5]
+    assert [round(5 * plan.rate_factor**2) for plan in plans] == [1, 3, 5]
 
 
 def test_an_epoch_goes_over_a_small_dataset_several_times():

@@ -5,8 +5,9 @@ They are for grouping records and as truth. Whatever could name a patient is kep
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from eyescribe_data.errors import shortened
 from eyescribe_data.fields import is_blank
 from eyescribe_data.record import Cell
 from eyescribe_data.text import normalise
@@ -18,8 +19,8 @@ LONG_TEXT = 40
 
 # For header keys, and then for cells.
 _PERSONAL = {
-    "a name": r"name|initials|(?:^|_)(?:doctor|physician|clinician|operator|guardian|kin)(?:_|$)"
-    r"|signed|_by$|姓|名字|医[生师]|联系人|家属",
+    "a name": r"name|initials|(?:^|_)(?:author|doctor|physician|clinician|operator|kin)(?:_|$)"
+    r"|guardian|signed|_by$|姓|名字|医[生师]|联系人|家属",
     "a birth date": r"birth|born|(?:^|_)d_?o_?b(?:_|$)|出生|生日",
     "a phone number": r"phone|mobile|(?:^|_)(?:tel|cell|fax|contact)(?:_|$)|电话|手机|联系",
     "an address": r"address|e_?mail|post_?code|postal|zip|street|住址|地址|邮[编箱]",
@@ -40,6 +41,7 @@ _DIGITS = re.compile(r"[+(]?(?:\d[-() ]{0,2}){7,}X?")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
 _PERSON = re.compile(r"[A-Z][\w'.-]*(?:,? [A-Z][\w'.-]*){1,3}|[\u4e00-\u9fff]{2,3}")
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)?(?:[.,]\d+)?(?<=\d)(?:[eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,. ]\d{3})+")
 
 _YES = {"1", "1.0", "yes", "y", "true", "present", "positive", "x", "是", "有", "阳性"}
 _NO = {"0", "0.0", "no", "n", "false", "absent", "negative", "否", "无", "阴性"}
@@ -63,7 +65,7 @@ def reason_to_leave_out(key: str, cells: Sequence[str]) -> str | None:
         return "a phone number or an identifier"
     if mostly(_EMAIL):
         return "an address"
-    if is_numeric(filled):
+    if _is_numeric(filled):
         return None
     different = len(set(filled))
     if is_prose(filled) or different > max(FEW_VALUES, len(filled) / 4):
@@ -79,9 +81,31 @@ def is_prose(cells: Sequence[str]) -> bool:
     return sum(len(cell.encode()) for cell in filled) > LONG_TEXT * len(filled)
 
 
-def is_numeric(cells: Sequence[str]) -> bool:
+def _is_numeric(cells: Sequence[str]) -> bool:
     """A code with a leading zero, such as 007, is text."""
     return all(_number(cell) is not None for cell in cells if not is_blank(cell))
+
+
+def column_types(columns: Mapping[str, Sequence[str]]) -> tuple[dict[str, bool], list[str]]:
+    """Whether each holds numbers, and a warning for each that only nearly does."""
+    every = (cell for cells in columns.values() for cell in cells)
+    decimal_commas = any(re.fullmatch(r"\d+,\d\d?", cell) for cell in every)
+    numeric, warnings = {}, []
+    for name, cells in columns.items():
+        filled = [cell for cell in cells if not is_blank(cell)]
+        unclear = [
+            cell
+            for cell in filled
+            if _number(cell) is None or (decimal_commas and _THOUSANDS.fullmatch(cell))
+        ]
+        numeric[name] = not unclear
+        nearly = 2 * len(unclear) <= len(filled) or all(map(_THOUSANDS.fullmatch, unclear))
+        if unclear and nearly and not re.fullmatch(r"0\d+", unclear[0]):
+            warnings.append(
+                f"The column {name} is kept as text, because {shortened(unclear[0])} is no plain "
+                "number. To have numbers, write them without words or thousands separators."
+            )
+    return numeric, warnings
 
 
 def _number(cell: str) -> float | None:

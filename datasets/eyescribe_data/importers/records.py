@@ -27,7 +27,7 @@ from eyescribe_data.fields import (
 )
 from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS, SUFFIXES
 from eyescribe_data.importers.flow_table import FlowTable, sideless
-from eyescribe_data.importers.own_columns import is_numeric, reason_to_leave_out, typed, yes_or_no
+from eyescribe_data.importers.own_columns import column_types, reason_to_leave_out, typed, yes_or_no
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
@@ -319,9 +319,9 @@ class RecordBuilder:
             for name in sorted(parsed.fields)
             if name.startswith((OWN, LABEL))
         }
-        self.numeric = {
-            name: is_numeric(own) for name, own in cells.items() if name.startswith(OWN)
-        }
+        self.numeric, self.warnings = column_types(
+            {name.removeprefix(OWN): own for name, own in cells.items() if name.startswith(OWN)}
+        )
         # Where a label is only ever ticked, an empty cell means no.
         self.denied = {name for name, own in cells.items() if False in map(yes_or_no, set(own))}
         self.stated_splits: dict[str, Split] = {}
@@ -397,9 +397,7 @@ class RecordBuilder:
 
     def _own(self, fields: Mapping[str, str], labels: Mapping[str, bool]) -> list[Cell]:
         cells = {header_key(n): typed(header_key(n), str(int(v)), True) for n, v in labels.items()}
-        for name, numeric in self.numeric.items():
-            key = name.removeprefix(OWN)
-            cells[key] = typed(key, fields[name], numeric)
+        cells |= {key: typed(key, fields[OWN + key], kind) for key, kind in self.numeric.items()}
         return [cell for _, cell in sorted(cells.items()) if cell]
 
     def _grades(self, fields: Mapping[str, str]) -> list[Grade]:

@@ -139,6 +139,7 @@ def import_files(
         warnings.append(BY_NUMBER)
     folder = ImageFolder((files[0] if files[0].is_dir() else files[0].parent) / spec.images)
     builder = RecordBuilder(parsed, spec, folder, flow, version.earlier_splits())
+    warnings += builder.warnings
     tally = _Tally(rows, version, strict, skip_bad_rows, rejects_file, hint)
     pending = tally.build(builder)
     if flow:

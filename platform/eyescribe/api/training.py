@@ -16,7 +16,7 @@ from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Sweep, load_sweep
 from eyescribe.registry.references import default_name, find_bundle
 from eyescribe.scoring.display import Part, Result, TextTable
-from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, OBJECTIVES
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, OBJECTIVES, rule_name
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Figures
 from eyescribe.training.resume import Unfinished
@@ -44,7 +44,9 @@ class TrainedModel(Result):
     """The bundle's folder. Anything that takes a model takes this."""
     best_epoch: int
     objective: str
-    """The key in `val` by which that epoch was chosen."""
+    """The key in `val` of its main score."""
+    chosen_by: str
+    """That by which its epoch was chosen: the same, or for a head with little data `log_loss`."""
     val: Figures
     """Validation scores, from predicted keywords if the model reads keywords."""
     val_left_out: int
@@ -67,9 +69,10 @@ class TrainedModel(Result):
                 " with predicted keywords" * (objective is not MICRO_F1) + f" at τ {self.threshold}"
             )
         constant = getattr(self, f"constant_val_{objective.key}")
+        rule = f", chosen by {rule_name(self.chosen_by)}" * (self.chosen_by != objective.key)
         lines: list[Part] = [
             f"Validation {objective.label}{how}: {objective.of(self.val):.3f} at epoch "
-            f"{self.best_epoch} ({objective.constant}: {constant:.3f})"
+            f"{self.best_epoch}{rule} ({objective.constant}: {constant:.3f})"
         ]
         if objective is FINDING_F1:
             lines.append(
@@ -236,6 +239,7 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         model=str(registry.bundle_of(run.id)),
         best_epoch=run.best.epoch,
         objective=plan.objective.key,
+        chosen_by=plan.metadata.chosen_by,
         val=validation.scores,
         val_left_out=len(run.experiment.dataset.seen),
         val_expert_keywords=validation.with_own_keywords if origin == "expert" else None,

@@ -147,7 +147,7 @@ class Judged:
             threshold=known.threshold if known else None,
             warnings=list(outcomes.warnings),
             left_out=len(outcomes.dataset.seen),
-            chosen_by=metadata.objective.key,
+            chosen_by=metadata.chosen_by,
             decides_findings=metadata.recipe.traits.decides,
             truth=truth.source if truth else "report" if outcomes.has_text else "keywords",
             withholding=self._withholding(),

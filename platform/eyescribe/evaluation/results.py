@@ -22,7 +22,7 @@ from eyescribe.scoring.display import (
 from eyescribe.scoring.findings import ACCURACY, FindingScores, Invention, Miss
 from eyescribe.scoring.grades import GradeScores
 from eyescribe.scoring.keywords import KeywordScores
-from eyescribe.scoring.objective import OBJECTIVES
+from eyescribe.scoring.objective import rule_name
 from eyescribe.scoring.scorer import Row
 from eyescribe_data.record import Split
 
@@ -111,7 +111,7 @@ class Evaluation(Result):
         return (
             f"{self.dataset}{' (synthetic)' * self.synthetic}, {self.protocol}: {self.records} "
             f"records of {self.patients} patients. In brackets, 95% intervals. The model's epoch "
-            f"was chosen by validation {OBJECTIVES[self.chosen_by].label}."
+            f"was chosen by validation {rule_name(self.chosen_by)}."
         )
 
     def parts(self) -> list[Part]:
@@ -254,7 +254,7 @@ class CrossValidation(Evaluation):
             f"{self.dataset}{' (synthetic)' * self.synthetic}, {len(self.folds)}-fold "
             f"cross-validation by patient: {self.records} records of {self.patients} patients, "
             "pooled out of fold. In brackets, 95% intervals. Each fold chose its epoch by "
-            f"{OBJECTIVES[self.chosen_by].label} on validation records of its own."
+            f"{rule_name(self.chosen_by)} on validation records of its own."
         )
 
     def tables(self) -> list[Part]:

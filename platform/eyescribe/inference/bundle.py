@@ -140,6 +140,8 @@ class BundleMetadata(Document):
     """How its training read findings, if it did."""
     by_findings: bool = False
     """Its epoch was chosen by findings."""
+    by_loss: bool = False
+    """It is a findings head whose epoch was chosen by validation log loss."""
     flow: FlowStatistics | None = None
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
@@ -174,6 +176,10 @@ class BundleMetadata(Document):
             if self.labels and self.labels.lexicon and self.recipe.traits.decides
             else MICRO_F1
         )
+
+    @property
+    def chosen_by(self) -> str:
+        return "log_loss" if self.by_loss else self.objective.key
 
     @property
     def files(self) -> list[str]:

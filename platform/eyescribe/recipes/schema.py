@@ -154,6 +154,8 @@ class KeywordPredictorSettings(Section):
     """Its epochs."""
     batch_size: PositiveInt = 64
     """Its records in a step."""
+    min_records: PositiveInt = 1
+    """Its `train.min_records`."""
 
     @field_validator("name")
     @classmethod
@@ -194,7 +196,7 @@ class Train(Section):
     batch_size: PositiveInt = 16
     """Records in a step, over all workers together."""
     min_steps: PositiveInt = 1
-    """On a small dataset, batches shrink so that an epoch has this many steps."""
+    """On a small dataset, batches and rates shrink so that an epoch has this many steps."""
     min_records: PositiveInt = 1
     """On a small dataset, an epoch makes as many passes as it takes to see this many records."""
     patience: PositiveInt | None = None
@@ -344,7 +346,7 @@ class Recipe(Document):
                 seed=self.train.seed,
                 precision=self.train.precision,
                 min_steps=self.train.min_steps,
-                min_records=self.train.min_records,
+                min_records=own.min_records,
             ),
         }
         if self.traits.decides:

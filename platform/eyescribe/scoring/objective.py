@@ -33,3 +33,7 @@ HEAD_F1 = MICRO_F1._replace(then="macro_f1", weight=1)
 """Of a findings head that a decoder will write from."""
 FINDING_F1 = Objective("finding_f1", "finding F1", "set of findings", then="bleu4")
 OBJECTIVES = {objective.key: objective for objective in (BLEU4, MICRO_F1, FINDING_F1)}
+
+
+def rule_name(key: str) -> str:
+    return OBJECTIVES[key].label if key in OBJECTIVES else key.replace("_", " ")

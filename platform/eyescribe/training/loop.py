@@ -97,7 +97,7 @@ def train(plan: TrainingPlan, context: Context) -> Generator[Epoch, None, None]:
 
 def _epochs(worker: "Worker") -> Iterator[Epoch]:
     plan, context = worker.plan, worker.context
-    leads, value = context.rank == 0, plan.objective.rank
+    leads, value = context.rank == 0, plan.rank
     if epoch := restore_checkpoint(worker):
         yield epoch
         if plan.ends_with(epoch):
@@ -170,7 +170,7 @@ class Worker:
         )
         decay = recipe.optimizer.averaging
         self.average = WeightAverage(self.model, decay) if decay else None
-        self.first_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.first_rates = [group["lr"] * plan.rate_factor for group in self.optimizer.param_groups]
         self._profile: ImageProfile | None = None
 
     def _precision(self) -> torch.dtype:

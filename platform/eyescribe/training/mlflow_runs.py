@@ -147,7 +147,7 @@ def plan_tags(plan: TrainingPlan) -> dict[str, str]:
     metadata = plan.metadata
     tags = {"recipe": plan.recipe.name, "tokens": metadata.tokenizer.description}
     tags["placement"] = str(plan.placement)
-    tags["chosen_by"] = plan.objective.key
+    tags["chosen_by"] = metadata.chosen_by
     if metadata.keywords and not plan.recipe.traits.decides:
         tags |= {"training_keywords": metadata.keywords.origin, "val_keywords": "predicted"}
     tags = {f"eyescribe.{key}": value for key, value in tags.items()}

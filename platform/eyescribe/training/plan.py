@@ -1,5 +1,6 @@
 """A training plan, and the epochs that come of it. None of it needs torch to unpickle."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -72,6 +73,12 @@ class TrainingPlan:
     def objective(self) -> Objective:
         return self.metadata.objective
 
+    def rank(self, scores: Figures) -> float:
+        """Of two epochs, the higher is kept."""
+        if self.metadata.by_loss:
+            return -scores.get("log_loss", math.inf)
+        return self.objective.rank(scores)
+
     @property
     def coverage(self) -> dict[str, float]:
         """The shares of the vocabulary that do not start at random."""
@@ -88,6 +95,12 @@ class TrainingPlan:
     def batch_size(self) -> int:
         train, records = self.recipe.train, self.passes * len(self.training)
         return min(train.batch_size, max(1, records // train.min_steps))
+
+    @property
+    def rate_factor(self) -> float:
+        """A batch that was shrunk gives a noisier gradient, so Adam's rate falls with its root."""
+        train = self.recipe.train
+        return math.sqrt(self.batch_size / train.batch_size) if train.min_steps > 1 else 1
 
     @property
     def passes(self) -> int:

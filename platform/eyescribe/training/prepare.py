@@ -33,6 +33,8 @@ from eyescribe_models.weights import dump_weights, word_width
 
 FEW_SHARDS = 8
 """The features of this many, about 1,000 records, are computed in this process."""
+FEW_RECORDS = 100
+"""On fewer in validation, F1 moves in steps of luck, so the log loss chooses a head's epoch."""
 MAX_THREADS = 8
 RESTARTS = 2
 
@@ -133,11 +135,12 @@ def _word_vectors(metadata: BundleMetadata) -> dict[int, np.ndarray]:
 
 def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -> TrainingPlan:
     recipe = plan.recipe.for_keywords()
-    own = {"recipe": recipe, "vocabulary": [], "by_findings": False} | (
-        {} if recipe.traits.decides else {"flow": None}
-    )
+    reads_reports = dataset.scheme and dataset.scheme.lexicon
+    validation = dataset.reported("val") if reads_reports else dataset.labelled("val")
+    own: dict[str, object] = {"recipe": recipe, "vocabulary": [], "by_findings": False}
+    own |= {"by_loss": len(validation) < FEW_RECORDS} if recipe.traits.decides else {"flow": None}
     metadata = plan.metadata.model_copy(update=own)
-    tagger, reads_reports = new_tagger(metadata), dataset.scheme and dataset.scheme.lexicon
+    tagger = new_tagger(metadata)
 
     earlier_weights = None
     if earlier and earlier.tagger:
@@ -151,7 +154,7 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
             Example(entry.row, tagger.target(entry), terms=1, flow=entry.flow)
             for entry in dataset.labelled("train")
         ],
-        validation=dataset.reported("val") if reads_reports else dataset.labelled("val"),
+        validation=validation,
         constant=constant_score(dataset, metadata),
         earlier_weights=earlier_weights,
     )

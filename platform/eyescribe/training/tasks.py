@@ -105,7 +105,7 @@ class KeywordTask:
 
     def _judged(
         self,
-        scores: KeywordScores,
+        scores: Mapping[str, Any],
         threshold: float,
         curve: Mapping[float, KeywordScores],
         chosen: np.ndarray,
@@ -136,7 +136,9 @@ class FindingsTask(KeywordTask):
         even = {t: tagger.chosen(chances, np.full_like(slopes, t)) for t in PLOTTED_THRESHOLDS}
         curve = score_keywords(probabilities, self.true, tagger.known, even)
         [scores] = score_keywords(probabilities, self.true, tagger.known, {0: chosen}).values()
-        return self._judged(scores, float(tagger.thresholds.max()), curve, chosen)
+        surprise = -np.log(np.where(true, chances, 1 - chances).clip(1e-9)) * known
+        figures = {**scores, "log_loss": float(surprise.sum() / len(true))}
+        return self._judged(figures, float(tagger.thresholds.max()), curve, chosen)
 
 
 class ReportTask:

@@ -4,4 +4,4 @@ without_reports: null
 model: {name: findings-head, feedforward: 192, dropout: 0.3}
 encoder: {image_size: 336, stages: [5, 8]}
 optimizer: {learning_rate: 1.5e-3, decay: 0.9}
-train: {epochs: 12, batch_size: 32}
+train: {epochs: 12, batch_size: 32, min_records: 256}
