@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 if TYPE_CHECKING:
     from rich.table import Table
 
-PIPE_WIDTH = 120
+PIPE_WIDTH = 160
 SCORE_NAMES = {
     **{f"bleu{n}": f"BLEU-{n}" for n in range(1, 5)},
     "bleu_avg": "BLEU avg",
