@@ -27,7 +27,7 @@ demo: $(INSTALLED)
 	$(BIN)/eyescribe demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/datasets tests/models tests/platform

@@ -36,10 +36,16 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs two lanes of about equal length, each with its own kind of cluster."""
+    """`make test` runs a lane for each kind of cluster, and a third in the time that they wait."""
+    lanes = {"system": "one-node", "datasets": "spare", "models": "spare"}
     for item in items:
-        first = item.path.parent.name in ("datasets", "models", "system")
-        item.add_marker(pytest.mark.xdist_group("one-node" if first else "several-nodes"))
+        item.add_marker(pytest.mark.xdist_group(lanes.get(item.path.parent.name, "several-nodes")))
+
+
+def pytest_runtest_setup(item):
+    """The spare lane has no deadlines, so it gives way to the others."""
+    if item.nodeid.endswith("@spare"):
+        os.setpriority(os.PRIO_PROCESS, 0, 10)
 
 
 @pytest.fixture(scope="session")

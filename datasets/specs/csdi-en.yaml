@@ -4,6 +4,9 @@
 format_version: 1
 language: en
 images: original_images
+ignore: [Chinese_diagnosis, original_image_width, original_image_height,
+  fundus_region_x1, fundus_region_y1, fundus_region_x2, fundus_region_y2,
+  optic_disc_x1, optic_disc_y1, optic_disc_x2, optic_disc_y2]
 columns:
   image: id
   report: English_diagnosis

@@ -39,6 +39,9 @@ def test_datasets_models_and_studies_give_the_same_answers(specimen):
         now = specimen.json(*line.split())
         if line.startswith("predict tags"):  # format 1 named one keyword even below its threshold
             then["keywords"] = []
+        if line.startswith("evaluate tags"):  # format 1 scored no single keyword
+            assert (then.pop("findings"), then.pop("urgent_misses")) == ([], [])
+            assert now["findings"]
         if then.get("keyword_rows"):  # the probabilities, and so the AUROC, are the same
             for row in ("model", "constant", "shuffled_images"):
                 then["keyword_rows"][row] = {

@@ -6,7 +6,6 @@ from itertools import count
 import pytest
 
 from eyescribe.cluster.placement import Placement
-from eyescribe.comparison.run import finished_run
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import flatten, vary
 from eyescribe.tracking.layout import Outcome
@@ -14,6 +13,7 @@ from eyescribe.training.mlflow_runs import Run
 from eyescribe.training.model_code import model_code
 from eyescribe.training.plan import Best, Epoch, TrainingPlan, Validation
 from eyescribe.training.resume import Unfinished, claim
+from eyescribe.training.reuse import finished_run
 from eyescribe_data.errors import InputError
 
 FASTER = {"optimizer.learning_rate": 0.1}
@@ -108,7 +108,9 @@ def test_a_run_that_was_given_more_epochs_stands_for_that_many(start, shelf, rec
     with start(longer) as run:
         pass
     assert run.outcome is Outcome.COMPLETED
-    assert finished_run(shelf.experiment, vary(recipe, longer), shelf.registry) == run.id
+    assert (
+        finished_run(shelf.experiment, vary(recipe, longer), shelf.registry).info.run_id == run.id
+    )
     assert finished_run(shelf.experiment, recipe, shelf.registry) is None
 
 
@@ -146,6 +148,6 @@ def test_a_new_key_with_its_default_does_not_retrain(start, older_release, shelf
     with older_release("optimizer.averaging"), start() as run:
         pass
     assert "optimizer.averaging" not in shelf.client.get_run(run.id).data.params
-    assert finished_run(shelf.experiment, recipe, shelf.registry) == run.id
+    assert finished_run(shelf.experiment, recipe, shelf.registry).info.run_id == run.id
     averaged = vary(recipe, {"optimizer.averaging": 0.9})
     assert finished_run(shelf.experiment, averaged, shelf.registry) is None

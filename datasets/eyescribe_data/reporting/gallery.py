@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from eyescribe_data.batches import batched, with_progress
+from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import preview
 from eyescribe_data.record import Entry, shown
@@ -65,8 +65,7 @@ class Gallery:
             filters[name].append((numbers[name, text], text, count))
 
         images: dict[int, list[str]] = {}
-        rows = sorted(case.entry.row for case in kept)
-        for part in with_progress(batched(rows, READ_ROWS), "Making the gallery's pictures"):
+        for part in batched(sorted(case.entry.row for case in kept), READ_ROWS):
             files = dataset.shards.take("images", part)
             images |= dict(zip(part, map(_previews, files), strict=True))
         cards = [

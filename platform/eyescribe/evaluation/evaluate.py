@@ -18,7 +18,15 @@ from eyescribe.inference.predictor import Vocabulary
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.scoring.accuracy import Diagnoses
 from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Tally, few_patients
-from eyescribe.scoring.findings import Match, Miss, diagnoses_of, finding_scores, names_in, tallies
+from eyescribe.scoring.findings import (
+    Match,
+    Miss,
+    TrueFindings,
+    diagnoses_of,
+    finding_scores,
+    names_in,
+    tallies,
+)
 from eyescribe.scoring.grades import GradeScores, Levels, grade_tally
 from eyescribe.scoring.keywords import KnownKeywords, indicators, keyword_tally, score_keywords
 from eyescribe.scoring.objective import MICRO_F1
@@ -95,7 +103,8 @@ class Judged:
     @cached_property
     def urgent(self) -> set[str]:
         """A label is urgent if the lexicon reads an urgent finding in what it stands for."""
-        true, truth = self.scorer.clinical.true, self.outcomes.truth
+        true = TrueFindings.of([], self.options.lexicon, self.outcomes.metadata.language)
+        truth = self.outcomes.truth
         if self.outcomes.has_text:
             return set(true.urgent)
         meant = {name: truth.findings[name] if truth else [name] for name in self.diagnoses}
