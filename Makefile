@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install weights servers demo test test-unit lint
+.PHONY: install weights servers demo test test-slow test-unit lint
 
 install: $(INSTALLED)
 
@@ -27,7 +27,10 @@ demo: $(INSTALLED)
 	$(BIN)/eyescribe demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not slow'
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/datasets tests/models tests/platform

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 NOTEBOOK = """
 import os, sys
 import ray, eyescribe
@@ -14,6 +16,7 @@ print(result)
 """
 
 
+@pytest.mark.slow
 def test_a_notebook_that_has_imported_ray_can_sweep_twice(fresh_site):
     fresh_site.add("eyes")
     sweep = fresh_site.recipe("brief", sweep={"grid": True, "space": {}})

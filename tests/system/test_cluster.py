@@ -125,6 +125,7 @@ def test_outside_the_checkout_up_prints_a_job_that_runs_and_leaves_no_process(fr
         end_and_leave_nothing(fresh_site, signal.SIGINT, 0)
 
 
+@pytest.mark.slow
 def test_the_demo_beats_the_constant_report_and_cleans_up(fresh_site):
     with fresh_site.background("demo", program="eyescribe") as fresh_site.process:
         result = json.loads(fresh_site.process.stdout.readline())

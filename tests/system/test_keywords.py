@@ -62,6 +62,7 @@ def test_the_predictor_is_trained_once_and_plotted(site, swept, runs, tmp_path):
     assert alone["keyword_rows"]["model"]["micro_f1"] == pytest.approx(best)
 
 
+@pytest.mark.slow
 def test_the_r2gen_job_registers_an_r2gen(site, checkout):
     result = submit(site, checkout, "tune_r2gen", [*SMALLER, "sweep.trials=1", "train.epochs=1"])
     assert read_metadata(Path(result["model"])).recipe.model.name == "r2gen"

@@ -53,6 +53,7 @@ def battered(site):
     return site.json(*command)
 
 
+@pytest.mark.slow
 def test_trials_of_three_workers_train_alike_and_are_stopped_cleanly(site, trained):
     search = ASHA | {"space": {"optimizer.learning_rate": [0.005, 1e-7]}}
     result = site.json(

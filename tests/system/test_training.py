@@ -10,7 +10,10 @@ from eyescribe.data.features import FeatureCache
 from eyescribe_data.storage import Shards
 
 
-@pytest.mark.parametrize(("workers", "number"), [(1, signal.SIGINT), (2, signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("workers", "number"),
+    [pytest.param(1, signal.SIGINT, marks=pytest.mark.slow), (2, signal.SIGKILL)],
+)
 def test_ray_workers_resume_and_reach_the_weights_of_this_process(site, trained, workers, number):
     recipe = site.recipe(f"on-{workers}", scaling={"workers": workers})
     command = "train", recipe, "--data", "eyes"

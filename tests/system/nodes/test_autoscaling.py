@@ -75,6 +75,7 @@ def test_the_default_asks_for_gpus_and_never_settles_for_cpus(cloud):
     assert "GPUs that torch cannot use" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_is_sized_for_the_largest_cluster(cloud):
     """Its encoder is fine-tuned, so Ray Data brings the workers pixels."""
     search = {"grid": True, "space": {"model.layers": [1, 2]}}

@@ -180,6 +180,7 @@ def test_a_lost_node_and_driver_do_not_change_what_is_learned(hospital, night, u
     assert site.curve(second, "train_loss") == pytest.approx(undisturbed, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_replica_on_each_node_serves_the_winner(hospital, night, records, endpoint_at):
     site, result = hospital.head.site, night["result"]
     assert result["registered"]["aliases"] == ["candidate"]  # too few patients for the gate
