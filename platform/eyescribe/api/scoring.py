@@ -30,6 +30,7 @@ from eyescribe.reporting.destination import STUDY_FILES, Destination
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
 from eyescribe.training.resume import Unfinished
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import Split
 from eyescribe_data.store import Dataset
 
@@ -60,10 +61,7 @@ class Question:
         dataset = for_model(dataset, metadata)
         if split == "all":
             dataset, split = dataset.all_as("test"), "test"
-        named = str(lexicon) if lexicon else None
-        options = ScoringOptions.of(dataset, split, named, meteor, metadata.labels)
-        if REPORT in sources and (scheme := metadata.labels) and scheme.lexicon and not named:
-            options = replace(options, lexicon=scheme.lexicon)
+        options = _options(dataset, split, metadata.labels, lexicon, meteor, sources)
         if not (truth := label_truth(dataset, split, metadata, options.lexicon, sources, matches)):
             check_language(dataset, metadata)
         to_score(dataset, metadata, split, truth)
@@ -160,9 +158,7 @@ def crossval(
         check_source(dataset, source)
     # One meaning of "true" for all folds, so that a finding counts where a fold never met it.
     scheme = label_scheme(dataset.all_as("train"), loaded) if loaded.has_scheme else None
-    options = ScoringOptions.of(dataset, "test", str(lexicon) if lexicon else None, meteor, scheme)
-    if REPORT in sources and scheme and scheme.lexicon and not lexicon:
-        options = replace(options, lexicon=scheme.lexicon)
+    options = _options(dataset, "test", scheme, lexicon, meteor, sources)
     asked = identity_of(parts[0][0]), dataset.manifest.fingerprint
     destination = Destination.of(Path(out) if out else None, asked, STUDY_FILES, "crossval")
 
@@ -201,6 +197,21 @@ def crossval(
     destination.write(study.files(gallery))
     log_scores(registry.client, result, study.page(gallery=False))
     return result
+
+
+def _options(
+    dataset: Dataset,
+    split: Split,
+    scheme: LabelScheme | None,
+    lexicon: str | Path | None,
+    meteor: bool,
+    sources: Sequence[str],
+) -> ScoringOptions:
+    """A truth that is read from the reports uses the scheme's lexicon, unless another is named."""
+    options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor, scheme)
+    if REPORT in sources and scheme and scheme.lexicon and not lexicon:
+        return replace(options, lexicon=scheme.lexicon)
+    return options
 
 
 def _with_groups(result: Evaluation, judged: "Judged", grouping: Grouping | None) -> Evaluation:
