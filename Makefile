@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+IMAGES ?= /var/tmp/eyescribe-images
+# The containers' tests need a network namespace of their own, with nothing but loopback in it.
+ISOLATE ?= $(or $(wildcard ../shared/bin/loopback-only),unshare --net --pid --fork --mount-proc)
+EYESCRIBE_TEST_DATA ?= $(realpath ../shared/data)
 
-.PHONY: install weights servers demo test test-slow test-unit lint
+.PHONY: install weights servers demo test test-slow test-image test-unit lint
 
 install: $(INSTALLED)
 
@@ -31,6 +35,11 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
+
+test-image: $(INSTALLED) servers
+	tests/image/build.sh $(IMAGES)
+	EYESCRIBE_TEST_IMAGES=$(IMAGES) EYESCRIBE_TEST_DATA=$(EYESCRIBE_TEST_DATA) \
+		EYESCRIBE_TEST_EVERYTHING=1 $(ISOLATE) $(BIN)/pytest --exitfirst tests/image
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/datasets tests/models tests/platform

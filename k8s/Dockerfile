@@ -1,35 +1,35 @@
-# One image for Ray's pods and for MLflow. From the top of the checkout:
+# One image for Ray and for MLflow, on CPUs and GPUs. From the top of the checkout:
 #
-#   docker build -f k8s/Dockerfile --build-arg TORCH_CPU_INDEX=URL -t eyescribe:0.1.0-cpu .
-#   docker build -f k8s/Dockerfile --build-arg DEVICE=cuda -t eyescribe:0.1.0-cuda .
+#   docker build -f k8s/Dockerfile -t eyescribe:0.1.0-cpu .
+#
+# It has one stage and no cache mounts, so that any builder can build it.
 
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm
-ARG DEVICE=cpu
+FROM ${PYTHON_IMAGE}
 
-FROM ${PYTHON_IMAGE} AS system
 # KubeRay's probes run bash and wget. METEOR needs Java, figures a Chinese font, and Triton gcc.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bash wget default-jre-headless fonts-wqy-microhei gcc libc6-dev \
+        bash wget default-jre-headless fonts-wqy-microhei gcc libc6-dev libgl1 libglib2.0-0 \
     && rm -rf /var/lib/apt/lists/*
-# A named user, since `promote` records who ran it.
-RUN useradd --create-home --uid 1000 --user-group eyescribe
+# A named user, since `promote` records who ran it. Commands write their pages into /app, and a
+# volume that is mounted on /files takes that folder's owner.
+RUN useradd --create-home --uid 1000 --user-group eyescribe \
+    && install --directory --owner eyescribe --group eyescribe /app /files
 WORKDIR /app
+
+# PyTorch's default wheels run on a CPU too, and bring CUDA and NCCL. Its CPU wheels are 5 GB less.
 COPY constraints.txt ./
 ARG PIP_INDEX_URL
-
-FROM system AS cpu
 ARG TORCH_CPU_INDEX
-RUN pip install --no-cache-dir --constraint constraints.txt --no-deps torch torchvision \
-    --index-url "${TORCH_CPU_INDEX:?name the index of the CPU wheels of PyTorch with --build-arg}"
+RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision \
+    ${TORCH_CPU_INDEX:+--no-deps --index-url "$TORCH_CPU_INDEX"}
 
-# PyTorch's default wheels bring CUDA and NCCL. The node supplies the driver, on some clusters here.
-FROM system AS cuda
-ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
-RUN pip install --no-cache-dir --constraint constraints.txt torch torchvision
+# Dependencies and weights come before the source, so that an edit does not fetch them again.
+COPY pyproject.toml k8s/requirements.py ./
+RUN python requirements.py > requirements.txt \
+    && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
 
-FROM ${DEVICE}
-ARG PIP_INDEX_URL
 # The same as in eyescribe.settings, for processes that KubeRay starts.
 ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
@@ -38,13 +38,10 @@ ENV RAY_USAGE_STATS_ENABLED=0 \
     HF_HUB_DISABLE_TELEMETRY=1 \
     AWS_EC2_METADATA_DISABLED=true
 ENV HOME=/home/eyescribe HF_HOME=/opt/encoders PYTHONUNBUFFERED=1
+# The node supplies NVIDIA's driver, on some clusters in this folder.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # Without this file, Ray's head asks cloud metadata addresses at every start.
 RUN echo 'provider: {type: local}' > "$HOME/ray_bootstrap_config.yaml"
-
-# Dependencies and weights come before the source, so that an edit does not fetch them again.
-COPY pyproject.toml k8s/requirements.py ./
-RUN python requirements.py > requirements.txt \
-    && pip install --no-cache-dir --constraint constraints.txt --requirement requirements.txt
 
 # Pods reach nothing outside, so the presets' encoders are fetched now.
 ARG ENCODERS="resnet18.a1_in1k resnet50.a1_in1k resnet101.tv_in1k vit_small_patch14_dinov2.lvd142m vit_base_patch14_dinov2.lvd142m"

@@ -19,6 +19,7 @@ import pytest
 import requests
 import yaml
 from mlflow import MlflowClient
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
@@ -27,7 +28,7 @@ from eyescribe.cluster.local import free_port
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.images import decode
+from eyescribe_data.images import decode, encode
 from eyescribe_data.keys import Keyring
 from eyescribe_data.phantoms.reports import DICTIONARY
 from eyescribe_data.storage import Location
@@ -270,3 +271,8 @@ def as_dicom(image):
     file.set_pixel_data(np.asarray(decode(image)), "RGB", 8)
     file.save_as(content, enforce_file_format=True)
     return content.getvalue()
+
+
+def shade(number):
+    """A small image of its own for each number."""
+    return encode(Image.new("RGB", (8, 8), (number % 256, number // 256 * 40, 128)), "PNG")

@@ -43,3 +43,10 @@ def in_this_process(
 ) -> Generator[Result, None, None]:
     for batch in with_progress(batches, task) if len(batches) > 1 else batches:
         yield from map(work, batch)
+
+
+def usable_cpus() -> int:
+    """Within a container's quota, as Ray counts them."""
+    import joblib
+
+    return joblib.cpu_count()

@@ -9,7 +9,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
 from eyescribe_data.record import Record, Split
-from eyescribe_data.storage import DamagedShard
+from eyescribe_data.shards import DamagedShard
 from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore, Intake
 from eyescribe_data.text import Language
 from eyescribe_data.withdrawn import as_patient

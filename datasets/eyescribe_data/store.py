@@ -11,7 +11,6 @@ import hashlib
 import json
 import logging
 import math
-import os
 import re
 import uuid
 from collections import Counter, deque
@@ -27,6 +26,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pydantic import Field
 
+from eyescribe_data.batches import usable_cpus
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import LabelScheme
@@ -34,8 +34,9 @@ from eyescribe_data.findings.lexicon import NO_FINDING, Lexicon, load_lexicon
 from eyescribe_data.images import picture_of
 from eyescribe_data.keys import Keyring, default_home
 from eyescribe_data.record import LATER_COLUMNS, SCHEMA, SPLITS, Entry, Record, Split
+from eyescribe_data.shards import DamagedShard, Shards
 from eyescribe_data.splits import Shares, random_split
-from eyescribe_data.storage import DamagedShard, Location, Shards
+from eyescribe_data.storage import Location
 from eyescribe_data.text import Language, Tokenizer
 from eyescribe_data.withdrawn import Withdrawn, plain_digest
 
@@ -194,7 +195,7 @@ class Dataset:
         with suppress(FileNotFoundError, InputError):
             return parse_json(_Pictures, file.read(), str(file)).rows
         rows: list[list[str]] = []
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(8, usable_cpus())) as pool:
             for shard in range(self.shard_count):
                 records = self.shards.read(shard, ["images"])["images"].to_pylist()
                 rows += pool.map(lambda images: [*map(picture_of, images)], records)

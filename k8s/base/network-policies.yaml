@@ -74,9 +74,12 @@ spec:
         - ipBlock: {cidr: 10.0.0.0/8}
         - ipBlock: {cidr: 172.16.0.0/12}
         - ipBlock: {cidr: 192.168.0.0/16}
+        - ipBlock: {cidr: 100.64.0.0/10}
       ports:
         - {port: 443}
-        - {port: 6443}
+        - {port: 6443} # kubeadm, kind, k3s, RKE2 and OpenShift
+        - {port: 8443} # minikube
+        - {port: 16443} # MicroK8s
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -9,6 +9,8 @@ spec:
   enableInTreeAutoscaling: true
   autoscalerOptions:
     version: v2
+    # Kubernetes does not restart this sidecar, and it exits if the API server is out of reach.
+    args: ["until $KUBERAY_GEN_AUTOSCALER_START_CMD; do sleep 15; done"]
     idleTimeoutSeconds: 300 # longer than the gap between two trials
     resources:
       requests: {cpu: 100m, memory: 512Mi}
@@ -45,7 +47,7 @@ spec:
             ports:
               - {name: gcs-server, containerPort: 6379}
               - {name: dashboard, containerPort: 8265}
-            # 2 GiB, 1 GiB for each of 8 trials at once, the object store, and 1 GiB to spare.
+            # 2 GiB, 1 GiB for each of 8 trials under Ray Train, the object store, and 1 GiB to spare.
             resources:
               requests: {cpu: "1", memory: 12Gi}
               limits: {cpu: "4", memory: 12Gi}

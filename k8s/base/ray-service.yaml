@@ -23,6 +23,8 @@ spec:
     enableInTreeAutoscaling: true
     autoscalerOptions:
       version: v2
+      # Kubernetes does not restart this sidecar, and it exits if the API server is out of reach.
+      args: ["until $KUBERAY_GEN_AUTOSCALER_START_CMD; do sleep 15; done"]
       resources:
         requests: {cpu: 100m, memory: 512Mi}
         limits: {cpu: 500m, memory: 512Mi}

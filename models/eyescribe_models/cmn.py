@@ -6,6 +6,7 @@ the two modalities a common set of coordinates.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from eyescribe_models.layers import Attention, KeysValues, Layout, xavier
 from eyescribe_models.transformer import Inputs
 
 GROUP = 8
+CACHED_SCORES = 2**20
 
 
 def best_places(scores: Tensor, count: int) -> Tensor:
@@ -30,11 +32,53 @@ def best_places(scores: Tensor, count: int) -> Tensor:
     return places.gather(-1, scores.gather(-1, places).topk(count, sorted=False).indices)
 
 
-def _gather(scores: Tensor, places: Tensor) -> Tensor:
-    """As `scores.gather(-1, places)`, which would keep every score until the backward pass."""
-    starts = torch.arange(0, scores.numel(), scores.shape[-1], device=scores.device)
-    flat = places.flatten(0, -2) + starts[:, None]
-    return scores.flatten().index_select(0, flat.flatten()).view_as(places)
+def _weighted_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """From each head's (slot, head width), the sum of its (query, top_k) `rows` by `weights`.
+
+    An embedding-bag sums them in place. Gathering them first would make the backward pass
+    allocate a copy of the memory for every query.
+    """
+    heads, slots, head_width = table.shape
+    first_row = torch.arange(0, heads * slots, slots, device=table.device)[:, None, None]
+    sums = F.embedding_bag(
+        (rows + first_row).flatten(0, 1),
+        table.flatten(0, 1),
+        per_sample_weights=weights.flatten(0, 1),
+        mode="sum",
+    )
+    return sums.view(heads, -1, head_width)
+
+
+class BestScores(torch.autograd.Function):
+    """Each query's `count` best scores against the keys, and their slots: (head, query, count).
+
+    Left to itself, the backward pass would multiply out all the scores, of which 63 in 64 have no
+    gradient.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        parts = []
+        # A CPU ranks the scores while they are still in its cache.
+        size = max(1, CACHED_SCORES // (queries.shape[1] * keys.shape[1]))
+        size = size if queries.is_cpu else len(keys)
+        for own_queries, own_keys in zip(queries.split(size), keys.split(size), strict=True):
+            scores = own_queries @ own_keys.mT
+            places = best_places(scores, count)
+            parts.append((scores.gather(-1, places), places))
+        best, slots = map(torch.cat, zip(*parts, strict=True))
+        ctx.save_for_backward(queries, keys, slots)
+        return best, slots
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None]:
+        queries, keys, slots = ctx.saved_tensors
+        with torch.enable_grad(), torch.autocast(keys.device.type, enabled=False):
+            keys = keys.detach().requires_grad_()
+            of_queries = _weighted_rows(keys, slots, gradient)
+        # The keys' gradient is the transpose of that same sum, applied to the queries.
+        [of_keys] = torch.autograd.grad(of_queries, keys, queries)
+        return of_queries.detach(), of_keys, None
 
 
 class CrossModalMemory(nn.Module):
@@ -56,7 +100,7 @@ class CrossModalMemory(nn.Module):
         """Keys and values, (head, slot, head width): the same for every record and position."""
         with torch.autocast(self.slots.device.type, enabled=False):
             keys, values = self.attention.project(self.slots, Layout(1, len(self.slots)))
-        return KeysValues(keys[0] / math.sqrt(keys.shape[-1]), values[0].contiguous())
+        return KeysValues(keys[0].contiguous() / math.sqrt(keys.shape[-1]), values[0].contiguous())
 
     def recall(self) -> Callable[[Tensor], Tensor]:
         """Adds the response to any vectors, from one projection of the slots."""
@@ -69,22 +113,11 @@ class CrossModalMemory(nn.Module):
             return self._respond(x.to(self.slots.dtype), memory)
 
     def _respond(self, x: Tensor, memory: KeysValues) -> Tensor:
-        heads, slots, head_width = memory.keys.shape
+        heads, _, head_width = memory.keys.shape
         queries = self.attention.query(x).reshape(-1, heads, head_width).transpose(0, 1)
-        scores = queries @ memory.keys.mT
-        chosen = best_places(scores.detach(), self.top_k)  # (head, query, top_k)
-        weights = self.dropout(_gather(scores, chosen).softmax(dim=-1))
-
-        # An embedding-bag sums the chosen rows in place. Gathering them first would make the
-        # backward pass allocate a copy of the memory for every query.
-        first_row = torch.arange(heads, device=x.device)[:, None, None] * slots
-        response = F.embedding_bag(
-            (chosen + first_row).flatten(0, 1),
-            memory.values.flatten(0, 1),
-            per_sample_weights=weights.flatten(0, 1),
-            mode="sum",
-        )
-        joined = response.view(heads, -1, head_width).transpose(0, 1).reshape(x.shape)
+        scores, slots = BestScores.apply(queries, memory.keys, self.top_k)
+        response = _weighted_rows(memory.values, slots, self.dropout(scores.softmax(dim=-1)))
+        joined = response.transpose(0, 1).reshape(x.shape)
         return self.attention.output(joined)
 
 

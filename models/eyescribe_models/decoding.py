@@ -51,7 +51,7 @@ def beam_search(decoding: Decoding, source: Source, *, width: int, max_length: i
     scores = torch.zeros(count, 1, device=device)  # (record, beam)
     for length in range(1, max_length + 1):
         log_probs = decoding.step(texts[..., -1]).float().log_softmax(dim=-1)
-        log_probs[..., NEVER_WRITTEN] = -torch.inf
+        _forbid(log_probs)
         classes = log_probs.shape[-1]
         extensions = (scores[..., None] + log_probs).flatten(1)
         scores, chosen = extensions.topk(min(width, extensions.shape[1]))
@@ -61,10 +61,12 @@ def beam_search(decoding: Decoding, source: Source, *, width: int, max_length: i
         ended = (tokens == EOS) | (length == max_length)
         ended_score, ended_beam = scores.masked_fill(~ended, -torch.inf).max(dim=1)
         improved = ended_score > best_score[records]
-        best[records[improved], :length] = texts[improved, ended_beam[improved], 1:]
-        best_score[records[improved]] = ended_score[improved]
+        ended_text = texts.take_along_dim(ended_beam[:, None, None], 1)[:, 0, 1:]
+        best[records, :length] = ended_text.where(improved[:, None], best[records, :length])
+        best_score[records] = ended_score.where(improved, best_score[records])
 
         scores = scores.masked_fill(ended, -torch.inf)
+        # Only here does a step wait for a GPU. Indexing by a mask or by a list would wait too.
         live = (scores.amax(dim=1) > best_score[records]).nonzero()[:, 0]
         if not len(live):
             break
@@ -72,6 +74,11 @@ def beam_search(decoding: Decoding, source: Source, *, width: int, max_length: i
         decoding.reorder(live, parents[live])
     words = [[token for token in row if token not in (PAD, EOS)] for row in best.tolist()]
     return Found(words, best_score.tolist())
+
+
+def _forbid(scores: Tensor) -> None:
+    for token in NEVER_WRITTEN:
+        scores[..., token].fill_(-torch.inf)
 
 
 class Uncached:
@@ -110,7 +117,7 @@ def sample(
     ended = torch.zeros(len(source), count, dtype=torch.bool, device=device)
     for step, draw in enumerate(draws):
         logits = decoding.step(tokens).float()
-        logits[..., NEVER_WRITTEN] = -torch.inf
+        _forbid(logits)
         below = logits.softmax(dim=-1).cumsum(dim=-1)  # (record, beam, class)
         beams = below.shape[1]
         wanted = draw.view(beams, -1).repeat(len(records), 1, 1)

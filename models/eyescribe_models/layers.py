@@ -15,6 +15,9 @@ from eyescribe_models.inputs import ARTERIES, INDICES, Rows
 GROWTH = 32
 """Positions that are added to a full cache."""
 
+SLOW_TO_COPY = {"cpu"}
+"""A GPU copies a whole cache in less time than it takes to ask it which entries differ."""
+
 POSITION_BASE = 10_000
 
 FLOOR = 0.01
@@ -49,7 +52,7 @@ class KeysValues(NamedTuple):
 
 
 class KVCache:
-    """Every decoder layer's keys and values, with a row for each beam. Little is ever copied."""
+    """Every decoder layer's keys and values, with a row for each beam."""
 
     def __init__(self, layers: int, rows: int, heads: int, like: Tensor) -> None:
         """`like` has the model's width, type and device."""
@@ -83,7 +86,7 @@ class KVCache:
     def reorder(self, parents: Tensor) -> None:
         """Row n continues the old row `parents[n]`."""
         writers = self.writers[parents]
-        if len(writers) == len(self.writers):
+        if len(writers) == len(self.writers) and parents.device.type in SLOW_TO_COPY:
             # A record's beams differ only in their last few tokens, so only those are moved.
             rows, positions = (writers != self.writers).nonzero(as_tuple=True)
             self.stored[:, :, rows, :, positions] = self.stored[:, :, parents[rows], :, positions]

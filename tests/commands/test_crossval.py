@@ -63,7 +63,7 @@ def test_folds_resume_as_children_of_one_run_and_share_their_features(desk, cros
     assert children == {fold["run_id"] for fold in crossed["folds"]}
     assert {runs[n].info.status for n in (*children, crossed["run_id"])} == {"FINISHED"}
     assert parent.data.metrics["pooled_bleu4"] == pytest.approx(crossed["rows"]["model"]["bleu4"])
-    assert len(list((desk.home / "storage/features/cohort").iterdir())) == 1
+    assert "Computing" not in crossed["log"]  # the features are those of the interrupted command
     logged = Path(desk.mlflow.download_artifacts(crossed["run_id"], "report.html")).read_text()
     assert "Diagnostic accuracy" in logged and "synthetic-000" not in logged
 

@@ -11,10 +11,9 @@ from eyescribe_data.phantoms.cases import draw_patient
 from raw_export import scanner_frame
 
 
-def test_a_deletion_would_list_the_model_and_features_of_a_real_run(desk, eyes, trained):
+def test_a_deletion_would_list_the_model_of_a_real_run(desk, eyes, trained):
     planned = desk.json("dataset", "delete", "eyes@1", "--dry-run")
     assert ("tiny", trained["run_id"]) in [(m["name"], m["run_id"]) for m in planned["models"]]
-    assert any(Path(cache, "grid.json").exists() for cache in planned["caches"])
     assert desk.store.open("eyes@1") == eyes
 
 

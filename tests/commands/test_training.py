@@ -37,6 +37,7 @@ def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(desk, tr
         "tracking.samples=false",
     ]
     flags = "--data", "fleeting", "--init", "tiny@champion", *(f"--set={s}" for s in settings)
+    cached = set(desk.home.glob("storage/features/*/*"))
     result = desk.json("train", desk.recipe("tiny"), *flags)
     metadata = read_metadata(Path(result["model"]))
     assert result["inherited_share"] == pytest.approx(1 - 1 / len(metadata.vocabulary))
@@ -44,7 +45,7 @@ def test_a_continued_and_fine_tuned_bundle_predicts_without_its_dataset(desk, tr
     continued, fresh = (desk.curve(run["run_id"], "train_loss")[0] for run in (result, trained))
     assert continued < fresh / 2
     assert [file.path for file in desk.mlflow.list_artifacts(result["run_id"])] == ["model"]
-    assert not (desk.home / "storage/features/fleeting").exists()
+    assert set(desk.home.glob("storage/features/*/*")) == cached
     tuned, frozen = (
         safetensors.torch.load_file(Path(run["model"], "encoder.safetensors"))
         for run in (result, trained)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyescribe.cluster.placement import arithmetic, fit, shrink
+from eyescribe.cluster.placement import arithmetic, fit, shrink, within_memory
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.recipes.schema import Scaling
 from eyescribe_data.errors import InputError
@@ -48,7 +48,8 @@ def test_workers_always_leave_room_for_their_drivers(cpus, workers, runs):
 @pytest.mark.parametrize(
     ("scaling", "gpus", "runs", "expected"),
     [
-        (Scaling(), 1, 1, (1, 3)),
+        (Scaling(), 1, 1, (1, 2)),
+        (Scaling(workers=3), 1, 1, (1, 3)),
         (Scaling(), 1, 2, (2, 2)),
         (Scaling(), 1, 8, (4, 1)),
         (Scaling(), 0.25, 1, (1, 1)),
@@ -73,3 +74,19 @@ def test_a_run_shrinks_to_the_gpus_that_are_left_but_not_to_cpus():
 def test_two_workers_cannot_share_a_gpu():
     with pytest.raises(InputError, match="NCCL"):
         load_recipe("cmn", ["scaling.workers=2", "scaling.gpus_per_worker=0.5"])
+
+
+def test_a_run_spans_nodes_only_when_it_is_asked_to():
+    pods = [{"CPU": 6, "GPU": 1}] * 4
+    assert fit(Scaling(), 1, 1, pods, spread=4).workers == 1
+    asked = fit(Scaling(workers=4), 1, 1, pods, spread=4)
+    assert (asked.workers, asked.strategy) == (4, "PACK")
+    together = fit(Scaling(), 1, 1, SERVERS, spread=4)
+    assert (together.strategy, together.fits(pods)) == ("STRICT_PACK", False)
+    assert shrink(together, Scaling(), pods).workers == 1
+
+
+@pytest.mark.parametrize(("gibibytes", "trials"), [(1, 1), (6, 4), (64, 8)])
+def test_no_more_trials_start_than_the_head_can_drive(gibibytes, trials):
+    wide = fit(Scaling(workers=2), 0, 8, SERVERS)
+    assert within_memory(wide, {"memory": gibibytes << 30}).concurrent == trials

@@ -7,7 +7,7 @@ import pytest
 from eyescribe.inference.bundle import GENERATOR
 from eyescribe.inference.predictor import Model
 from eyescribe.serving.options import Service
-from eyescribe.serving.releases import Releases
+from eyescribe.serving.releases import LastServed, Releases
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def started(shelf):
 
     def start(*models):
         releases = Releases(shelf.settings, Service(models=models), load)
-        asyncio.run(releases.start())
+        releases.ready = asyncio.run(releases.try_to_start())
         return releases
 
     return start
@@ -53,7 +53,7 @@ def test_a_broken_version_leaves_the_old_one_even_across_a_restart(shelf, starte
     releases = started("fragile@candidate")
     (shelf.register("fragile") / GENERATOR).write_bytes(b"")
     for service in (releases, started("fragile@candidate")):
-        assert versions(service) == {"fragile": "1"}
+        assert (service.ready, versions(service)) == (True, {"fragile": "1"})
         [problem] = service.problems.values()
         assert problem.startswith("fragile@2 is not served") and "is damaged" in problem
     shelf.register("fragile")
@@ -64,7 +64,7 @@ def test_two_versions_of_one_name_are_not_mixed_up(shelf, started):
     shelf.register("twice")
     shelf.register("twice")
     releases = started("twice@1", "twice@2")
-    assert versions(releases) == {"twice": "1"}
+    assert (releases.ready, versions(releases)) == (False, {"twice": "1"})
     assert "Two of these models are named twice" in releases.problems["twice@2"]
 
 
@@ -77,3 +77,43 @@ def test_a_synthetic_champion_is_offered_only_by_name_or_for_want_of_another(lab
     shelf.register("clinic")
     assert set(versions(releases)) == {"clinic"}
     assert set(versions(started("demo@champion", "clinic@champion"))) == {"demo", "clinic"}
+
+
+def test_it_is_not_ready_while_it_would_serve_less_than_the_one_that_it_replaces(shelf, started):
+    def champion(name, broken=False):
+        bundle = shelf.register(name)
+        if broken:
+            (bundle / GENERATOR).write_bytes(b"")
+        return bundle
+
+    for name in shelf.registry.aliases():
+        shelf.client.delete_registered_model(name)
+    (shelf.settings.storage / "serving").delete_folder()
+    assert started().ready  # a new site has nothing to serve
+    champion("never", broken=True)
+    assert not started().ready
+    first, _ = champion("first"), champion("second")
+    assert started().ready
+    (first / GENERATOR).write_bytes(b"")
+    assert not started().ready
+    assert not started().ready  # the failed start has not made it forget what was served
+    shelf.client.delete_registered_model_alias("first", "champion")
+    assert started().ready
+
+
+def test_a_start_waits_for_the_storage(shelf, monkeypatch):
+    shelf.register("patient")
+    read, outage = LastServed.read, [OSError("AWS Error NETWORK_CONNECTION")] * 5
+
+    def unless_down(*arguments):
+        if outage:
+            raise outage.pop()
+        return read(*arguments)
+
+    async def load(source):
+        return Model(source.fetch(shelf.settings), "cpu").metadata
+
+    monkeypatch.setattr(LastServed, "read", unless_down)
+    releases = Releases(shelf.settings, Service(models=("patient@1",), poll_seconds=0.01), load)
+    asyncio.run(releases.start())
+    assert (versions(releases), releases.problems, outage) == ({"patient": "1"}, {}, [])

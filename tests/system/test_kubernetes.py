@@ -411,8 +411,9 @@ def test_the_network_policies_admit_what_is_needed_and_nothing_else(objects):
     for role, pod in labels.items():
         assert admits(objects, pod, "egress", dns, 53)
         assert not admits(objects, pod, "egress", {"ip": "203.0.113.1"}, 443)
-        to_api_server = admits(objects, pod, "egress", {"ip": "10.96.0.1"}, 443)
-        assert to_api_server == (role in ("training", "serving"))
+        for address, port in [("10.96.0.1", 443), ("172.18.0.2", 6443), ("192.168.49.2", 8443)]:
+            to_api_server = admits(objects, pod, "egress", {"ip": address}, port)
+            assert to_api_server == (role in ("training", "serving"))
 
 
 def test_each_service_leads_to_its_pods_port_and_stays_inside_the_cluster(objects):

@@ -1,4 +1,7 @@
+import json
 import signal
+from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from subprocess import PIPE
 
@@ -7,7 +10,8 @@ import safetensors.torch
 import torch
 
 from eyescribe.data.features import FeatureCache
-from eyescribe_data.storage import Shards
+from eyescribe.inference.predictor import Model
+from harness import shade
 
 
 @pytest.mark.parametrize(
@@ -37,15 +41,20 @@ def test_ray_workers_resume_and_reach_the_weights_of_this_process(site, trained,
     torch.testing.assert_close(on_ray, here, rtol=0, atol=0 if workers == 1 else 1e-3)
 
 
-def test_many_shards_get_the_same_features_from_ray_data(site, desk, eyes, trained):
-    sharded = site.add("sharded", shard_rows=4)
-    recipe = site.recipe("sharded", train={"epochs": 1})
-    done = desk.run("train", recipe, "--data", "sharded")  # on a private cluster
+def test_many_images_get_the_same_features_from_ray_data(fresh_site):
+    drawn = [
+        replace(record, images=[shade(n), shade(n + 600)])
+        for n, record in enumerate(islice(cycle(fresh_site.add("few").records()), 600))
+    ]
+    records = [replace(record, id=str(n)) for n, record in enumerate(drawn)]
+    dataset = fresh_site.store.add("many", records, language="zh")
+    encoder = {"name": "test_resnet", "pretrained": False, "image_size": 32}
+    recipe = fresh_site.recipe("many", train={"epochs": 1, "batch_size": 128}, encoder=encoder)
+    done = fresh_site.run("train", recipe, "--data", "many", "--json")  # on a private cluster
     assert (done.returncode, "Ray Data worker" in done.stderr) == (0, True), done.stderr
 
-    def features(dataset):
-        [folder] = FeatureCache.folders_of(desk.settings.storage, dataset)
-        cache = FeatureCache(Shards(folder, dataset.manifest.shard_rows))
-        return [record.tobytes() for record in cache.take(range(45), cache.grid())]
-
-    assert features(sharded) == features(eyes)
+    model, rows = Model(Path(json.loads(done.stdout)["model"]), "cpu"), range(0, 600, 37)
+    [cache] = FeatureCache.every(fresh_site.settings.storage)
+    for row, cached in zip(rows, cache.view(dataset).read(rows), strict=True):
+        alone = torch.cat([model.features([[image]])[0] for image in records[row].images])
+        assert cached.tobytes() == alone.numpy().tobytes()

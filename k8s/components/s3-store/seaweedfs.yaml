@@ -36,6 +36,9 @@ spec:
             - -dir=/data
             - -ip=127.0.0.1 # master, volume server and filer ask for no key
             - -master.telemetry=false
+            # Every 15 minutes it rewrites the volumes with this share of deleted bytes. By default
+            # that is 30%, which would leave a withdrawn patient's images on the disk.
+            - -master.garbageThreshold=1e-12
             - -master.volumeSizeLimitMB=1024
             - -volume.max=0 # as many as the disk holds
             - -s3

@@ -350,7 +350,7 @@ def delete(
                 print(f"Delete {reference} for good? [y/N] ", end="", file=sys.stderr, flush=True)
                 if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                     raise InputError("Nothing was deleted.")
-            deletion.delete(settings, dataset, caches)
+            deletion.delete(settings, dataset, lineage.runs)
 
         models = {
             model["run_id"]: " @".join([f"{model['name']} v{model['version']}", *model["aliases"]])

@@ -13,12 +13,14 @@ import ray
 
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data.errors import InputError
-from eyescribe_data.storage import Location, endpoint, require_bucket
+from eyescribe_data.s3 import endpoint
+from eyescribe_data.storage import Location
 
 ANSWER_S = 180
 _SHARE_STORAGE = "Set EYESCRIBE_STORAGE to s3://bucket/prefix, or to a folder that all nodes mount."
 _SHARE_STORE = "Run an MLflow server that all nodes reach, and set MLFLOW_TRACKING_URI to it."
 _SHARE_ARTIFACTS = "Start MLflow with --artifacts-destination, or with its artifact root on S3."
+_OR_CPU = "Or train on the CPU with --set scaling.gpus_per_worker=0."
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Probe:
             if not marker.is_local:
                 if self.endpoint and not endpoint():  # it would ask Amazon for the bucket
                     return "It has no AWS_ENDPOINT_URL. Start Ray there with the AWS variables."
-                require_bucket(marker.bucket)
+                marker.require()
             if not marker.exists():
                 return unshared
             marker.write(marker.read())
@@ -103,7 +105,8 @@ def inspect_nodes(settings: Settings, *, gpus: bool, tracking: bool = True) -> l
             stack.callback(marker.delete_file)
             markers[marker] = unshared
         served = tracking and not settings.sqlite_file
-        probe = Probe(markers, endpoint(), settings.tracking_uri if served else None)
+        store = None if all(marker.is_local for marker in markers) else endpoint()
+        probe = Probe(markers, store, settings.tracking_uri if served else None)
         task: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_on_node)
         asked = {
             key: task.options(label_selector={"ray.io/node-id": key}).remote(probe, uses_gpus[key])
@@ -170,11 +173,6 @@ def _answer(asked: Any) -> list[str]:
 def _gpu_problems() -> list[str]:
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # Ray hides them from a task that holds none
         del os.environ["CUDA_VISIBLE_DEVICES"]
-    import torch
+    from eyescribe_models.devices import gpu_problems
 
-    if torch.cuda.is_available():
-        return []
-    return [
-        "It has GPUs that torch cannot use. Install their driver and torch's CUDA build, "
-        "or train on the CPU with --set scaling.gpus_per_worker=0."
-    ]
+    return [f"{problem} {_OR_CPU}" for problem in gpu_problems()]

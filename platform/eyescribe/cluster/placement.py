@@ -15,6 +15,7 @@ from typing import Any
 
 from eyescribe.cluster.ray_internals import autoscaling_config, free_resources, read_ray_cluster
 from eyescribe.recipes.schema import Scaling
+from eyescribe_data.batches import usable_cpus
 from eyescribe_data.documents import read_yaml
 from eyescribe_data.errors import InputError
 
@@ -33,6 +34,9 @@ Node = Mapping[str, float]
 
 PROMPT_S, RECOUNT_S = 3, 15
 
+COMMAND_BYTES, DRIVER_BYTES = 2 * 2**30, 2**30
+"""The memory of a sweep's command, and of the processes that drive one trial under Ray Train."""
+
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +49,8 @@ class Placement:
     workers: int = 1
     in_process: bool = False
     """Its one worker is the process that launches it, and not one of Ray Train's."""
+    one_node: bool = False
+    """Its workers must share a node."""
 
     @property
     def threads(self) -> int:
@@ -56,7 +62,16 @@ class Placement:
 
     def fits(self, nodes: Sequence[Node]) -> bool:
         """Whether these nodes hold one run of it."""
-        return slots(nodes, self.cpus, self.gpus) >= self.workers
+        return self.room_in(nodes) > 0
+
+    def room_in(self, nodes: Sequence[Node]) -> int:
+        """How many runs of it these nodes hold at once."""
+        groups = [[node] for node in nodes] if self.one_node else [nodes]
+        return sum(slots(group, self.cpus, self.gpus) // self.workers for group in groups)
+
+    @property
+    def strategy(self) -> str:
+        return "STRICT_PACK" if self.one_node else "PACK"
 
 
 def fit(
@@ -64,21 +79,25 @@ def fit(
 ) -> Placement | None:
     """The most runs at once, then the most workers, then the most CPUs for each.
 
-    If `scaling` names no number of workers, a run gets up to `spread` whole GPUs.
+    If `scaling` names no number of workers, a run gets up to `spread` whole GPUs of one node.
+    Between nodes, exchanging the gradients would take longer than the step that it saves.
     """
     counts = [scaling.workers] if scaling.workers else range(spread if gpus == 1 else 1, 0, -1)
     for concurrent in range(runs, 0, -1):
         for workers in counts:
             for share in _shares(scaling, crowded=concurrent == 1 and workers == counts[-1]):
-                if slots(nodes, share, gpus) >= concurrent * workers:
-                    return Placement(concurrent, round(share - DRIVER_CPUS, 3), gpus, workers)
+                one_node = workers > 1 and not scaling.workers
+                whole = Placement(concurrent, share, gpus, workers, one_node=one_node)
+                if whole.room_in(nodes) >= concurrent:
+                    return replace(whole, cpus=round(share - DRIVER_CPUS, 3))
     return None
 
 
 def shrink(placement: Placement, scaling: Scaling, nodes: Sequence[Node]) -> Placement | None:
     """As much of one run as these nodes hold. It never gives up its kind of device."""
     for workers in range(placement.workers, 0, -1):
-        if found := fit(scaling.model_copy(update={"workers": workers}), placement.gpus, 1, nodes):
+        fewer = scaling.model_copy(update={"workers": scaling.workers and workers})
+        if found := fit(fewer, placement.gpus, 1, nodes, workers):
             return replace(found, cpus=min(found.cpus, placement.cpus))
     return None
 
@@ -176,18 +195,6 @@ def place_on_this_machine(scaling: Scaling, spread: int, runs: int = 1) -> Place
     return replace(placement, in_process=placement.workers == 1)
 
 
-def usable_cpus() -> int:
-    """Within a container's quota, as Ray counts them."""
-    import joblib
-
-    return joblib.cpu_count()
-
-
-def is_one_machine(scaling: Scaling) -> bool:
-    """Whether the connected cluster is one node and cannot grow."""
-    return len(live_nodes()) == 1 and not nodes_at_most(scaling)
-
-
 def _largest(scaling: Scaling, runs: int, nodes: Sequence[Node], spread: int) -> Placement:
     gpus = scaling.gpus_per_worker
     if gpus is None:
@@ -214,9 +221,23 @@ def place_again(placement: Placement, scaling: Scaling) -> Placement:
         elif (overdue or not grows) and (smaller := shrink(wanted, scaling, nodes)):
             placement = smaller
         elif overdue:
-            raise _no_nodes(scaling, wanted.gpus, nodes)
+            raise no_nodes(scaling, wanted.gpus, nodes)
         if _room_for(placement, RECOUNT_S):
             return placement
+
+
+def within_memory(placement: Placement, node: Node) -> Placement:
+    """No more runs at once than `node` can drive under Ray Train."""
+    room = (node.get("memory", 0) - COMMAND_BYTES) // DRIVER_BYTES
+    return replace(placement, concurrent=max(1, min(placement.concurrent, int(room))))
+
+
+def own_resources() -> Node:
+    """Those of this process's node."""
+    import ray
+
+    here = ray.get_runtime_context().get_node_id()
+    return next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
 
 
 def this_node() -> dict[str, str]:
@@ -251,14 +272,15 @@ def _once_grown(scaling: Scaling, placement: Placement) -> Placement:
     free = free_resources()
     if smaller := fit(scaling, placement.gpus, placement.concurrent, free, placement.workers):
         return smaller
-    raise _no_nodes(scaling, placement.gpus, free, "free")
+    raise no_nodes(scaling, placement.gpus, free, "free")
 
 
 def _room_for(placement: Placement, seconds: float) -> bool:
     """It asks as one run would, which is also what makes an autoscaler add nodes."""
     from ray.util.placement_group import placement_group, remove_placement_group
 
-    group = placement_group([{"CPU": placement.cpus, "GPU": placement.gpus}] * placement.workers)
+    bundle = {"CPU": placement.cpus, "GPU": placement.gpus}
+    group = placement_group([bundle] * placement.workers, placement.strategy)
     deadline = time.monotonic() + seconds
     try:
         while not group.wait(1):  # briefly, so that Ctrl-C is heard
@@ -269,7 +291,7 @@ def _room_for(placement: Placement, seconds: float) -> bool:
         remove_placement_group(group)
 
 
-def _no_nodes(
+def no_nodes(
     scaling: Scaling, gpus: float, nodes: Sequence[Node], state: str = "now"
 ) -> InputError:
     return InputError(

@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
 import pyarrow as pa
 
 from eyescribe.cluster.connect import connect
@@ -16,7 +15,7 @@ from eyescribe.cluster.placement import CROWDED_SHARES, DRIVER_CPUS, LOADER_CPUS
 from eyescribe.cluster.ray_internals import pausing_callback
 from eyescribe.recipes.schema import Scaling
 from eyescribe.settings import Settings, tune_gc
-from eyescribe_data.batches import Item, Result, in_this_process, with_progress
+from eyescribe_data.batches import Item, Result, in_this_process, usable_cpus, with_progress
 from eyescribe_data.errors import InputError
 
 FEW_BATCHES = 16
@@ -37,7 +36,7 @@ class FileWork:
     def __call__(
         self, work: Callable[[Item], Result], batches: Sequence[Sequence[Item]], task: str
     ) -> Generator[Result, None, None]:
-        wanted = self.workers or (1 if len(batches) <= FEW_BATCHES else psutil.cpu_count() or 1)
+        wanted = self.workers or (1 if len(batches) <= FEW_BATCHES else usable_cpus())
         if wanted == 1 or not batches:
             yield from in_this_process(work, batches, task)
             return

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 
-from eyescribe.data.features import COLUMN, Grid
+from eyescribe.data.features import FeatureCache, Grid, Wanted
 from eyescribe.recipes.schema import Encoder
-from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.storage import Shards
+from eyescribe_data.shards import Shards
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.layers import whole_float32
 from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_file
@@ -23,7 +21,6 @@ from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_fil
 IMAGES_A_PASS = 32
 """This bounds the encoder's memory, however many images a batch's records have."""
 
-CPU_BATCH, GPU_BATCH = 4, 32
 COARSEST_PATCH = 64
 """In pixels. A larger image has more than one patch."""
 
@@ -114,26 +111,33 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class ShardEncoder:
-    """Fills one shard of the feature cache a call, in this process or on a Ray Data actor."""
+class SegmentEncoder:
+    """Adds one segment to the feature cache a call, in this process or on a Ray Data actor."""
 
     encoder: ImageEncoder
     settings: Encoder
     records: Shards
-    features: Shards
+    cache: FeatureCache
     threads: int
     gpu: bool
 
-    def __call__(self, shard: int) -> None:
+    def __call__(self, wanted: Sequence[Wanted]) -> None:
         self.encoder.to("cuda" if self.gpu else "cpu").eval()
-        records = self.records.read(shard, ["images"])["images"].to_pylist()
-        batches = batched(records, GPU_BATCH if self.gpu else CPU_BATCH)
-        # Each thread takes whole batches, so the features do not depend on the number of threads.
-        with torch_threads(1), ThreadPoolExecutor(1 if self.gpu else self.threads) as pool:
-            contents = [content for part in pool.map(self._encode, batches) for content in part]
-        self.features.write(shard, pa.table({COLUMN: pa.array(contents, pa.large_binary())}))
+        records = self.records.take("images", [each.row for each in wanted])
+        images = [record[each.image] for record, each in zip(records, wanted, strict=True)]
+        # On a CPU each image is alone on its thread, so that its features depend neither on the
+        # number of threads nor on which others were missing.
+        with torch_threads(1), ThreadPoolExecutor(self.threads) as pool:
+            if self.gpu:
+                pixels = list(pool.map(self._pixels, images))
+                features = [one.cpu().numpy() for one in encode(self.encoder, pixels, frozen=True)]
+            else:
+                features = list(pool.map(self._encode, images))
+        contents = {each.picture: f.tobytes() for each, f in zip(wanted, features, strict=True)}
+        self.cache.add(contents, Grid(*features[0].shape[1:]))
 
-    def _encode(self, records: list[list[bytes]]) -> list[bytes]:
-        pixels = [self.settings.pixels(images) for images in records]
-        # As bytes at once: small tensors kept between large ones fragment the heap.
-        return [one.cpu().numpy().tobytes() for one in encode(self.encoder, pixels, frozen=True)]
+    def _pixels(self, image: bytes) -> np.ndarray:
+        return self.settings.pixels([image])
+
+    def _encode(self, image: bytes) -> np.ndarray:
+        return encode(self.encoder, [self._pixels(image)], frozen=True)[0].numpy()

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlflow.entities import ViewType
 
-from eyescribe.data.features import FeatureCache
+from eyescribe.erasure.features import erase_features, holding_features_of
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import every_result, open_client
 from eyescribe.tracking.layout import CONTINUES_TAG, DATASET_TAG
@@ -47,23 +47,22 @@ def trained_on(settings: Settings, reference: str) -> Lineage:
     return Lineage(runs, models)
 
 
-def caches_of(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> list[Location]:
-    """Its features, unless an equal version needs them, and its unfinished runs' checkpoints."""
-    manifest = dataset.manifest
-    equal = [
-        other
-        for other in settings.datasets.every_version(manifest.name)
-        if other.manifest.fingerprint == manifest.fingerprint
+def _workspaces(settings: Settings, run_ids: Collection[str]) -> list[Location]:
+    return [
+        workspace.folder
+        for workspace in Workspace.every(settings)
+        if (stored_run := workspace.stored_run()) and stored_run.run_id in run_ids
     ]
-    caches = [] if equal[1:] else FeatureCache.folders_of(settings.storage, dataset)
-    for workspace in Workspace.every(settings):
-        if (stored_run := workspace.stored_run()) and stored_run.run_id in run_ids:
-            caches.append(workspace.folder)
-    return caches
 
 
-def delete(settings: Settings, dataset: Dataset, caches: Collection[Location]) -> None:
+def caches_of(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> list[Location]:
+    """Where the features that only it needs are, and its unfinished runs' checkpoints."""
+    return holding_features_of(settings, dataset) + _workspaces(settings, run_ids)
+
+
+def delete(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> None:
     """The version goes last, so that an interrupted deletion can be repeated."""
-    for cache in caches:
-        cache.delete_folder()
+    erase_features(settings, dataset.manifest.name, dataset)
+    for workspace in _workspaces(settings, run_ids):
+        workspace.delete_folder()
     settings.datasets.delete(dataset)

@@ -17,8 +17,8 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from eyescribe.data.features import FeatureCache
 from eyescribe.erasure.deletion import trained_on
+from eyescribe.erasure.features import erase_features
 from eyescribe.serving import corrections
 from eyescribe.settings import Settings
 from eyescribe.study.store import Studies
@@ -88,9 +88,7 @@ def _withdraw(
     erased += _from_studies(settings, name, traces)
     reviews = [*map(Path, sorted(Builds.read(latest.home).reviews)), Path(f"{name}-review")]
     erased += _from_reviews(reviews, traces)
-    for version in holding:
-        for cache in FeatureCache.folders_of(settings.storage, version):
-            cache.delete_folder()
+    erase_features(settings, name)
     for workspace, reference in workspaces.items():
         if reference in references:
             workspace.folder.delete_folder()

@@ -36,8 +36,7 @@ class ModelOnData:
     def __init__(self, model: Model, dataset: Dataset, storage: Location) -> None:
         # The model is loaded on the CPU: only its worker knows whether it has a GPU.
         self.model, self.shards = model, dataset.shards
-        self.cache = FeatureCache.of(storage, dataset, model.encoder.fingerprint())
-        self.grid = self.cache.grid()
+        self.cached = FeatureCache.of(storage, model.encoder.fingerprint()).view(dataset)
 
     def run(self, work: Callable[["ModelOnData", Item], Result], item: Item) -> Result:
         """Does one item's work, on this process's GPU if it has one."""
@@ -48,8 +47,8 @@ class ModelOnData:
 
     def features(self, rows: Sequence[int]) -> list[Tensor]:
         """From the cache, if training left one for this encoder."""
-        if self.grid:
-            return [torch.tensor(record) for record in self.cache.take(rows, self.grid)]
+        if self.cached.has(rows):
+            return [torch.tensor(record) for record in self.cached.read(rows)]
         return self.model.features(self.shards.take("images", rows))
 
 
@@ -118,7 +117,8 @@ class Reader:
         batches = []
         for whole in passes:
             parts = [whole._replace(entries=part) for part in batched(whole.entries, size)]
-            batches += batched(parts, CACHED_BATCHES if stored.grid and not whole.predict else 1)
+            light = not whole.predict and stored.cached.has([e.row for e in whole.entries])
+            batches += batched(parts, CACHED_BATCHES if light else 1)
         task = f"Predicting with {self.model.metadata.recipe.name}"
         answers = iter(
             [a for part in self.run(partial(stored.run, _answer), batches, task) for a in part]

@@ -227,7 +227,7 @@ class Capacity(Section):
 
 class Scaling(Section):
     workers: PositiveInt | None = None
-    """Ray Train workers of one run. By default 1, or one a GPU while each has 8 records a step."""
+    """Workers of one run. By default 1, or one a GPU of a node while each has 8 records a step."""
     cpus_per_worker: PositiveFloat | None = None
     """By default an equal share of the free CPUs, at most 8."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)

@@ -62,8 +62,14 @@ class Gateway:
     """The deployment that speaks HTTP. It decodes images and follows the registry."""
 
     async def __init__(  # type: ignore[misc]
-        self, settings: Settings, service: Service, access: Access, replicas: DeploymentHandle
+        self,
+        settings: Settings,
+        service: Service,
+        access: Access,
+        replicas: DeploymentHandle,
+        waits: bool,
     ) -> None:
+        """Unless it `waits` for its models, whoever starts it must ask for its `status`."""
         guard_this_process()
         os.environ.update(_IMPATIENT)
         # A config file chooses the address, and by default that is every interface.
@@ -74,7 +80,7 @@ class Gateway:
             prepare_folder(service.corrections, settings)
         self.service, self.access, self.replicas = service, access, replicas
         self.metrics, self.releases = Metrics(), Releases(settings, service, self._load)
-        await self.releases.start()
+        await (self.releases.start() if waits else self.releases.try_to_start())
         self.following = asyncio.create_task(self.releases.follow())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -105,6 +111,10 @@ class Gateway:
 
 def build(service: Service) -> serve.Application:
     """Storage, MLflow and the token come from the environment."""
+    return _application(service, waits=True)
+
+
+def _application(service: Service, waits: bool) -> serve.Application:
     settings = Settings.from_environment()
     # Only this node is sure to have the folders that it was told of.
     here = {"label_selector": this_node()} if ray.is_initialized() else {}
@@ -145,7 +155,7 @@ def build(service: Service) -> serve.Application:
         **_BOTH,
     )
     access = Access.from_environment()
-    return gateway.bind(settings, service, access, replicas.bind(settings, service))
+    return gateway.bind(settings, service, access, replicas.bind(settings, service), waits)
 
 
 class Deployed(NamedTuple):
@@ -169,7 +179,7 @@ def deploy(service: Service, host: str, port: int) -> Deployed:
     log.info("Starting Ray Serve")
     timeout = service.wait_seconds + REQUEST_MARGIN_S
     serve.start(http_options={"host": host, "port": port, "request_timeout_s": timeout})
-    gateway = serve.run(build(service), name=APPLICATION)
+    gateway = serve.run(_application(service, waits=False), name=APPLICATION)
     models, problems = gateway.status.remote().result()
     if len(models) < max(1, len(service.models)):
         raise InputError(" ".join(problems.values()))

@@ -21,7 +21,7 @@ from eyescribe_data.storage import Location
 
 RETRY_S = 30
 """Before a version that failed is tried again."""
-REGISTRY = "The registry"
+REGISTRY, STORAGE = "The registry", "The storage"
 
 log = logging.getLogger("ray.serve")
 
@@ -72,7 +72,22 @@ class Releases:
         return {served.source.name: served for served in self._served.values()}
 
     async def start(self) -> None:
-        earlier = LastServed.read(self.settings, self.service).sources
+        """Returns only when it serves what is wanted, however long the stores are down.
+
+        Until then Serve is not ready, and so KubeRay keeps the cluster that this one would replace.
+        """
+        while not await self.try_to_start():
+            await asyncio.sleep(self.service.poll_seconds)
+
+    async def try_to_start(self) -> bool:
+        """A champion that never was served may be missing, as long as another is there."""
+        try:
+            last = await asyncio.to_thread(LastServed.read, self.settings, self.service)
+        except OSError as error:
+            self._note(STORAGE, f"{STORAGE} cannot be read", error)
+            return False
+        self.problems.pop(STORAGE, None)
+        earlier = last.sources
         await self._follow_once()
         for reference, source in earlier.items():
             if reference not in self._served and self.problems.keys() & {reference, REGISTRY}:
@@ -80,8 +95,12 @@ class Releases:
                     await self._adopt(reference, source)
                 except Exception as error:
                     self._note(reference, f"{reference} cannot be served", error)
+        needed = {*self.service.models, *(earlier.keys() & self.problems.keys())}
+        if not needed <= self._served.keys() or (self.problems and not self._served):
+            return False
         if self._served:
-            self._remember()
+            await asyncio.to_thread(self._remember)
+        return True
 
     async def follow(self) -> None:
         """Polls the registry until the service ends."""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,9 @@ class Replica:
         self.computing, self.loading = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self.models: dict[str, dict[ModelSource, asyncio.Future[Model]]] = defaultdict(dict)
         # A replica that is added under load gets no requests until it is ready for them.
-        known = LastServed.read(settings, service).sources.values()
-        await asyncio.gather(*map(self.load, known), return_exceptions=True)
+        with suppress(OSError):  # Serve gives up for good on a constructor that keeps failing
+            last = await asyncio.to_thread(LastServed.read, settings, service)
+            await asyncio.gather(*map(self.load, last.sources.values()), return_exceptions=True)
 
     async def load(self, source: ModelSource) -> BundleMetadata:
         return (await self._model(source)).metadata

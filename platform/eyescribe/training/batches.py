@@ -1,7 +1,7 @@
 """Which records each worker handles at each step, and how they reach it.
 
-Ray Data's own splitter promises no order and drops leftover rows. So every worker derives the
-same global batches from the seed, the epoch and the records, and takes its part of each.
+Every worker derives the same global batches from the seed, the epoch and the records, and takes
+its part of each.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ import numpy as np
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
 
-READ_ROWS = 64
+READ_ROWS = 96
+"""Four rounds of requests to an S3 store."""
 
 Records = Iterator[tuple[int, np.ndarray]]
 """Dataset rows, each with its features or pixels, in the order of a schedule."""
@@ -35,31 +36,49 @@ class Schedule:
         self.rank, self.workers = rank, workers
         self.seed, self.batch_size = plan.recipe.train.seed, plan.batch_size
         self.passes = plan.passes
-        self.training_rows = [example.row for example in plan.training]
+        self.training_rows = np.array([example.row for example in plan.training])
         self.terms = np.array([example.terms for example in plan.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
         rows, size = [entry.row for entry in plan.validation], plan.recipe.decoding.batch_size
-        self.validation = batched(rows, size)[rank::workers]
+        self._validation = batched(rows, size)
+        self.validation = self._validation[rank::workers]
 
-    def steps(self, epoch: int) -> list[Step]:
+    def _batches(self, epoch: int) -> list[np.ndarray]:
         # Not grouped by length: reports of one length tend to be of one diagnosis, and a model
         # fed such batches learns to ignore its images.
         rng, count = np.random.default_rng([self.seed, epoch]), len(self.terms)
         cuts = range(self.batch_size, count, self.batch_size)
-        batches = [b for _ in range(self.passes) for b in np.split(rng.permutation(count), cuts)]
+        return [b for _ in range(self.passes) for b in np.split(rng.permutation(count), cuts)]
+
+    def steps(self, epoch: int) -> list[Step]:
         return [
             Step(
                 records=batch[self.rank :: self.workers].tolist() or batch[:1].tolist(),
                 idle=self.rank >= len(batch),
                 global_terms=int(self.terms[batch].sum()),
             )
-            for batch in batches
+            for batch in self._batches(epoch)
         ]
 
+    def dealt(self, epoch: int) -> dict[str, np.ndarray]:
+        """Each `row` of an epoch with its `worker`, in order: training, then validation."""
+        rows, workers = [], []
+        for batch in self._batches(epoch):
+            for_idle = batch[:1].repeat(max(0, self.workers - len(batch)))
+            rows.append(self.training_rows[np.concatenate([batch, for_idle])])
+            workers.append(np.arange(len(rows[-1])) % self.workers)
+        for number, validated in enumerate(self._validation):
+            rows.append(np.array(validated))
+            workers.append(np.full(len(validated), number % self.workers))
+        return {
+            "row": np.concatenate(rows, dtype=np.int32),
+            "worker": np.concatenate(workers, dtype=np.int16),
+        }
+
     def rows(self, epoch: int) -> list[int]:
-        """The dataset rows that this worker needs, in order: training, then validation."""
-        training = [self.training_rows[n] for step in self.steps(epoch) for n in step.records]
-        return training + [row for batch in self.validation for row in batch]
+        """Those of this worker."""
+        dealt = self.dealt(epoch)
+        return dealt["row"][dealt["worker"] == self.rank].tolist()
 
 
 def read_ahead(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:

@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from eyescribe.cluster.connect import connect, has_cluster
-from eyescribe.cluster.placement import Placement, place_on_this_machine, usable_cpus
+from eyescribe.cluster.placement import Placement, place_on_this_machine
 from eyescribe.evaluation.results import CrossValidation
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.schema import Recipe
@@ -28,6 +28,7 @@ from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.resume import Unfinished, claim, finish
 from eyescribe.training.reuse import finished_run
 from eyescribe.training.run import find_room, first_run, hand_on, in_workspace, train_to_end
+from eyescribe_data.batches import usable_cpus
 from eyescribe_data.errors import InputError
 from eyescribe_data.store import Dataset
 

@@ -52,6 +52,8 @@ OUT_OF_MEMORY = (
     "Out of memory. Let each worker hold fewer records at once with --set scaling.micro_batch=4 "
     "or decoding.batch_size, or make the model smaller."
 )
+# Only torch's own GPU allocator has an error type. The CPU's, CUDA's and its libraries' have not.
+_NO_MEMORY = re.compile("DefaultCPUAllocator|out of memory|_ALLOC(ATION)?_FAILED")
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,7 @@ def train(plan: TrainingPlan, context: Context) -> Generator[Epoch, None, None]:
         with torch_threads(plan.placement.threads):
             yield from _epochs(Worker(plan, context))
     except (MemoryError, RuntimeError) as error:
-        # On a CPU, torch raises a plain RuntimeError when memory runs out.
-        on_cpu = "DefaultCPUAllocator" in str(error)
-        if on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError):
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error)):
             raise InputError(OUT_OF_MEMORY) from None
         raise
 

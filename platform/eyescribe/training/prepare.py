@@ -1,6 +1,7 @@
 """The work that every epoch and every trial share: vocabulary, encoder and features."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,22 +9,23 @@ import numpy as np
 import torch
 
 from eyescribe.cluster.connect import connect, is_connected
-from eyescribe.cluster.placement import Placement, place, usable_cpus
+from eyescribe.cluster.placement import Placement, place
 from eyescribe.cluster.pool import on_actors
 from eyescribe.data.datasets import covers, label_scheme, scored, with_whole_reports
-from eyescribe.data.encoding import ShardEncoder, grid_of, initial_encoder
-from eyescribe.data.features import CachedFeatures, FeatureCache, Grid, Pixels
+from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
+from eyescribe.data.features import SEGMENT_IMAGES, CachedFeatures, FeatureCache, Pixels, Wanted
 from eyescribe.data.folds import split_digest
 from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
 from eyescribe.inference.predictor import EYE_WORDS, Model, Vocabulary, Writer
 from eyescribe.inference.tagging import new_tagger
-from eyescribe.recipes.schema import Recipe
+from eyescribe.recipes.schema import Recipe, Scaling
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Example, TrainingPlan, WarmStart
-from eyescribe_data.batches import in_this_process
+from eyescribe_data.batches import batched, in_this_process, usable_cpus
 from eyescribe_data.errors import InputError
+from eyescribe_data.shards import RowReader
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset
 from eyescribe_data.text import read_word_vectors
@@ -31,8 +33,8 @@ from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.inputs import FIRST_WORD
 from eyescribe_models.weights import dump_weights, word_width
 
-FEW_SHARDS = 8
-"""The features of this many, about 1,000 records, are computed in this process."""
+FEW_SEGMENTS = 8
+"""The features of this many, about 1,000 images, are computed in this process."""
 FEW_RECORDS = 100
 """On fewer in validation, F1 moves in steps of luck, so the log loss chooses a head's epoch."""
 MAX_THREADS = 8
@@ -59,7 +61,7 @@ def prepare(
     if recipe.traits.writes:
         log.info(f"Epochs are chosen by validation {metadata.objective.label}")
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
-    inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
+    inputs, weights = _stored_inputs(encoder, recipe, dataset, settings, placement)
 
     blank = TrainingPlan(metadata, inputs, weights, placement)
     keyword_plan = _keyword_plan(blank, dataset, earlier) if metadata.keywords else None
@@ -196,7 +198,6 @@ def _shared(new: dict[str, int], old: dict[str, int], kind: str) -> dict[int, in
 
 def _stored_inputs(
     encoder: ImageEncoder,
-    grid: Grid,
     recipe: Recipe,
     dataset: Dataset,
     settings: Settings,
@@ -208,39 +209,46 @@ def _stored_inputs(
     if not weights.exists():
         weights.write(dump_weights(encoder))
     if not recipe.encoder.frozen:
-        return Pixels(dataset.shards, recipe.encoder), weights
-    cache = FeatureCache.of(settings.storage, dataset, fingerprint)
-    if not cache.grid():
-        threads, gpu = min(usable_cpus(), MAX_THREADS), placement.gpus > 0
-        work = ShardEncoder(encoder, recipe.encoder, dataset.shards, cache.shards, threads, gpu)
-        _fill_cache(work, dataset, recipe, settings)
-        cache.complete(grid)
-    return CachedFeatures(cache, grid), weights
+        return Pixels(RowReader(dataset.shards, "images"), recipe.encoder), weights
+    threads, gpu = min(usable_cpus(), MAX_THREADS), placement.gpus > 0
+    cache = FeatureCache.of(settings.storage, fingerprint)
+    work = SegmentEncoder(encoder, recipe.encoder, dataset.shards, cache, threads, gpu)
+    return fill_cache(work, dataset, recipe, settings), weights
 
 
-def _fill_cache(work: ShardEncoder, dataset: Dataset, recipe: Recipe, settings: Settings) -> None:
-    """Shards that an interrupted command finished are kept."""
-    task = f"Computing {recipe.encoder.name} features of {dataset.manifest.records} records"
+def fill_cache(
+    work: SegmentEncoder, dataset: Dataset, recipe: Recipe, settings: Settings
+) -> CachedFeatures:
+    """Computes the features that it lacks. Those of an interrupted command are kept."""
+    with ExitStack() as stack:
+        for _ in range(RESTARTS + 1):
+            if not (cached := work.cache.view(dataset)).missing:
+                return cached
+            task = f"Computing {recipe.encoder.name} features of {len(cached.missing)} images"
+            segments = [[segment] for segment in batched(cached.missing, SEGMENT_IMAGES)]
+            # A cluster's GPUs are Ray's to give out, and this process may be on a node without any.
+            if len(segments) <= FEW_SEGMENTS and not (work.gpu and is_connected()):
+                list(in_this_process(work, segments, task))
+            else:
+                stack.enter_context(connect(settings))
+                _on_cluster(work, segments, task, recipe.scaling)
+    if (cached := work.cache.view(dataset)).missing:
+        raise InputError(
+            f"Workers were lost {RESTARTS + 1} times as they computed features. They may be short "
+            "of memory. The same command goes on with the images that are left."
+        )
+    return cached
 
-    def missing() -> list[list[int]]:
-        return [[n] for n in range(dataset.shard_count) if not work.features.file(n).exists()]
 
-    # A cluster's GPUs are Ray's to give out, and this process may be on a node without any.
-    if len(shards := missing()) <= FEW_SHARDS and not (work.gpu and is_connected()):
-        list(in_this_process(work, shards, task))
-        return
-    with connect(settings):
-        from ray.exceptions import ObjectLostError, RayActorError
+def _on_cluster(
+    work: SegmentEncoder, segments: list[list[list[Wanted]]], task: str, scaling: Scaling
+) -> None:
+    from ray.exceptions import ObjectLostError, RayActorError
 
-        for restarts_left in reversed(range(RESTARTS + 1)):
-            if not (shards := missing()):
-                return
-            pool = place(recipe.scaling.model_copy(update={"workers": 1}), len(shards))
-            each = replace(work, threads=pool.threads, gpu=pool.gpus > 0)
-            resources = {"num_cpus": pool.cpus, "num_gpus": pool.gpus}
-            try:
-                list(on_actors(each, shards, task, pool.concurrent, **resources))
-            except (RayActorError, ObjectLostError):
-                if not restarts_left:
-                    raise
-                log.warning("A worker was lost. Going on with the shards that are left.")
+    pool = place(scaling.model_copy(update={"workers": 1}), len(segments))
+    each = replace(work, threads=pool.threads, gpu=pool.gpus > 0)
+    resources = {"num_cpus": pool.cpus, "num_gpus": pool.gpus}
+    try:
+        list(on_actors(each, segments, task, pool.concurrent, **resources))
+    except (RayActorError, ObjectLostError):
+        log.warning("A worker was lost. Going on with the images that are left.")

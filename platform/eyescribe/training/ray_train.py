@@ -1,8 +1,4 @@
-"""The training loop on Ray Train's workers, fed by Ray Data, and started again after a loss.
-
-A loader on each worker's node reads the scheduled rows a little ahead of training. Memory is
-therefore the same for any size of dataset, and Ray Data starts once, not once an epoch.
-"""
+"""The training loop on Ray Train's workers, started again after a loss."""
 
 import asyncio
 import logging
@@ -10,25 +6,20 @@ import os
 import socket
 import traceback
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 import ray
 from ray.exceptions import RayError
 
 from eyescribe.cluster.placement import place_again, this_node
-from eyescribe.cluster.pool import data_context
 from eyescribe.cluster.ray_internals import found_no_room, require_owner
-from eyescribe.data.features import CachedFeatures, Pixels
 from eyescribe.settings import tune_gc
-from eyescribe.training.batches import READ_ROWS, Records, Schedule
 from eyescribe.training.plan import Epoch, TrainingPlan
-from eyescribe_data.batches import batched
+from eyescribe.training.ray_data import read_with_ray_data
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
 
@@ -183,6 +174,7 @@ def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) 
             num_workers=workers,
             use_gpu=placement.gpus > 0,
             resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
+            placement_strategy=placement.strategy,
         ),
         run_config=RunConfig(  # type: ignore[arg-type]
             name="ray-train",  # its own notes; the loop stores the checkpoints
@@ -245,41 +237,3 @@ def _join_peers(rank: int, workers: int, on_gpu: bool) -> None:
     os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # a lost peer is an error
     backend = "nccl" if on_gpu else "gloo"
     dist.init_process_group(backend, None, PEER_TIMEOUT, workers, rank, store)
-
-
-class Loader:
-    def __init__(self, inputs: CachedFeatures | Pixels, schedule: Schedule, threads: int) -> None:
-        self.inputs, self.schedule, self.threads = inputs, schedule, threads
-
-    def __call__(self, epochs: dict[str, Any]) -> Iterator[pa.Table]:
-        for epoch in epochs["item"]:
-            for part in batched(self.schedule.rows(int(epoch)), READ_ROWS):
-                yield pa.table(
-                    {"row": part, "content": _pack(self.inputs.read(part, self.threads))}
-                )
-
-
-def _pack(arrays: Sequence[np.ndarray]) -> pa.Array:
-    """The arrays' bytes, in one copy. On a CPU, each further copy takes time from training."""
-    offsets = np.cumsum([0, *(array.nbytes for array in arrays)])
-    buffers = None, pa.py_buffer(offsets), pa.py_buffer(np.concatenate(arrays, axis=None))
-    return pa.Array.from_buffers(pa.large_binary(), len(arrays), buffers)
-
-
-def read_with_ray_data(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:
-    """A worker's shard of the data, as one stream over all epochs."""
-    import ray.data
-
-    with data_context():
-        shard = ray.data.from_items(list(epochs), override_num_blocks=len(epochs)).map_batches(
-            Loader,
-            fn_constructor_args=(plan.inputs, schedule, plan.placement.threads),
-            batch_size=None,
-            compute=ray.data.ActorPoolStrategy(size=1, max_tasks_in_flight_per_actor=1),
-            num_cpus=0,  # it runs inside this worker's reservation
-            label_selector=this_node(),
-        )
-    blocks: Iterable[pa.Table] = shard.iter_batches(batch_size=None, batch_format="pyarrow")
-    for block in blocks:
-        for row, content in zip(block["row"].to_pylist(), block["content"], strict=True):
-            yield row, plan.inputs.restore(memoryview(content.as_buffer()))

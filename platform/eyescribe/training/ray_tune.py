@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +17,14 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from eyescribe.cluster.placement import Placement, is_one_machine
+from eyescribe.cluster.placement import (
+    RECOUNT_S,
+    Placement,
+    live_nodes,
+    no_nodes,
+    own_resources,
+    within_memory,
+)
 from eyescribe.recipes.loading import vary
 from eyescribe.recipes.sweep import Range, Search, Sweep
 from eyescribe.settings import Settings
@@ -32,7 +40,7 @@ from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset
 
 RESTARTS = 3
-"""The most for a trial whose own actor is lost."""
+"""The most in one epoch, for a trial whose own actor is lost."""
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +61,11 @@ def run_sweep(
     placement = find_room(sweep.recipe, at_most, settings)
     from eyescribe.training.prepare import prepare  # after the refusals above, as it loads torch
 
-    # Where nodes can come and go, Ray Train moves a trial's worker, and the trial waits for room.
-    if placement.workers == 1 and is_one_machine(sweep.recipe.scaling):
+    # Ray Train would start seven processes for each trial, where Tune keeps one for them all.
+    if placement.workers == 1:
         placement = replace(placement, in_process=True)
+    else:
+        placement = within_memory(placement, own_resources())
     log.info(f"Training on {placement}")
     experiment = Experiment(settings, dataset)
     plan = prepare(sweep.recipe, dataset, settings, placement)
@@ -103,6 +113,7 @@ class Recorder(tune.Callback):
     def __init__(self, plan: TrainingPlan, parent: SweepRun) -> None:
         self.plan, self.parent = plan, parent
         self.runs: dict[str, TrainingRun] = {}
+        self._counted = self._fitted = time.monotonic()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return tune.Callback, ()  # Tune stores its callbacks, and this one holds reports
@@ -133,8 +144,21 @@ class Recorder(tune.Callback):
     ) -> None:
         if "error" in result:
             self.runs[str(trial)].close(Outcome.FAILED, result["error"])
-        else:
-            self.runs[str(trial)].log_epoch(result["epoch"])
+            return
+        run = self.runs[str(trial)]
+        if result["epoch"].number > len(run.epochs):  # one that starts again recites the others
+            trial.max_failures = trial.num_failures + RESTARTS
+        run.log_epoch(result["epoch"])
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        """Tune itself would wait for ever for nodes that are gone."""
+        placement, scaling, now = self.plan.placement, self.plan.recipe.scaling, time.monotonic()
+        if placement.in_process and now > self._counted + RECOUNT_S:
+            self._counted, nodes = now, live_nodes()
+            if placement.fits(nodes):
+                self._fitted = now
+            elif now > self._fitted + 60 * scaling.node_wait_minutes:
+                raise no_nodes(scaling, placement.gpus, nodes)
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         log.warning(f"{trial} was lost, and goes on from its last epoch")
@@ -173,11 +197,11 @@ def build_tuner(
     os.environ["TUNE_DISABLE_STRICT_METRIC_CHECKING"] = "1"  # a failed trial has no score
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the callback reports failures
     search, numbers = sweep.search, count(1)
-    # Trials are driven from this node, which may have no CPUs, so that they outlive any other.
-    # Tune refuses a trial that asks for nothing.
-    needs = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    if placement.in_process:
-        needs |= {"CPU": placement.cpus, "GPU": placement.gpus}
+    needs = {"CPU": placement.cpus, "GPU": placement.gpus}
+    if not placement.in_process:
+        # Ray Train is driven from this node, which may have no CPUs, so that it outlives any
+        # other. Tune refuses a trial that asks for nothing.
+        needs = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     return tune.Tuner(
         tune.with_resources(trainable, tune.PlacementGroupFactory([needs])),
         param_space={key: _domain(values, search.grid) for key, values in search.space.items()},

@@ -13,7 +13,8 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.storage import Location, create_object
+from eyescribe_data.s3 import create_object
+from eyescribe_data.storage import Location
 
 RECORDS = list(phantoms.generate(3, "en"))
 

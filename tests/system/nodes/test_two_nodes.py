@@ -163,7 +163,7 @@ def test_two_workers_train_with_everything_on_s3(hospital, night):
         aws_secret_access_key=variables["AWS_SECRET_ACCESS_KEY"],
     )
     keys = [o["Key"] for o in s3.list_objects_v2(Bucket="hospital")["Contents"] if o["Size"]]
-    assert any(key.startswith("eyescribe/features/eyes/") for key in keys)
+    assert any(key.startswith("eyescribe/features/@") for key in keys)
     assert any(key.endswith(f"{on_both['run_id']}/artifacts/model/bundle.json") for key in keys)
     lease = night["before"]["night sweep"].data.tags["eyescribe.lease"]
     assert not any(key.startswith((f"eyescribe/runs/{lease}", "eyescribe/leases/")) for key in keys)
