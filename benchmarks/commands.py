@@ -1,11 +1,13 @@
 """What the benchmarks of commands share: running `eyescribe` as a user would, and timing it."""
 
+import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
@@ -15,6 +17,14 @@ import psutil
 from eyescribe.settings import Settings
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset
+
+IMPORTS = [sys.executable, "-c", "import torch, timm, mlflow"]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 @contextmanager
@@ -39,6 +49,16 @@ def start(settings: Settings, *arguments: str, stderr: int | None = None) -> psu
     environment = os.environ | settings.to_environment()
     command = [sys.executable, "-m", "eyescribe", *arguments]
     return psutil.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=environment, text=True)
+
+
+@contextmanager
+def up(settings: Settings) -> Iterator[tuple[psutil.Process, str]]:
+    """`eyescribe up`, with the address of its dashboard."""
+    with start(settings, "up", "--json") as process:
+        try:
+            yield process, json.loads(process.stdout.readline())["dashboard"]
+        finally:
+            process.send_signal(signal.SIGINT)
 
 
 def progress(settings: Settings, *arguments: str) -> Iterator[tuple[str, psutil.Process]]:

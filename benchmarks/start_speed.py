@@ -7,24 +7,14 @@ import argparse
 import json
 import statistics
 import subprocess
-import sys
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from commands import progress, scratch_home
+from commands import IMPORTS, progress, scratch_home, seconds
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data.store import Dataset
 
 RECORDS, VALIDATED = 40, 8
-IMPORTS = [sys.executable, "-c", "import torch, timm, mlflow"]
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def first_run(dataset: Dataset) -> float:

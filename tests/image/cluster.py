@@ -10,6 +10,7 @@ import json
 import re
 import secrets
 import subprocess
+import tempfile
 from copy import deepcopy
 
 import requests
@@ -33,7 +34,7 @@ class Cluster:
         podman("network", "create", NETWORK)
         for name, values in secrets.items():
             data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
-            self._play({"kind": "Secret", "metadata": {"name": name}, "data": data})
+            podman("secret", "create", name, "-", input=json.dumps(data))
 
     def find(self, kind, name):
         [found] = (o for o in self.objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
@@ -130,9 +131,12 @@ class Cluster:
         container["command"] = ["/bin/bash", "-c", "--"]
         container["args"] = [f"ulimit -n 65536; ray start {start}"]
         given = {"RAY_CLUSTER_NAME": "eyescribe", "RAY_ADDRESS": f"{head}:6379"}
+        given |= {"RAY_enable_autoscaler_v2": "true", "RAY_CLOUD_INSTANCE_ID": secrets.token_hex(4)}
         container["env"] = [*container["env"], *self._variables(spec, given)]
         container.setdefault("volumeMounts", []).append({"name": "shm", "mountPath": "/dev/shm"})
-        pod.setdefault("volumes", []).append({"name": "shm", "emptyDir": {"medium": "Memory"}})
+        shm = tempfile.mkdtemp(dir=self.podman.folder)  # Podman's emptyDir is always on disk
+        self.podman.run("mount", "-t", "tmpfs", "-o", f"size={flags['memory']}", "none", shm)
+        pod.setdefault("volumes", []).append({"name": "shm", "hostPath": {"path": shm}})
         return pod
 
     def _variables(self, spec, given):

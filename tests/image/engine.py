@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+import psutil
 import requests
 
 STORAGE = """
@@ -76,3 +77,6 @@ class Engine:
         self("rm", "--all", "--force", "--time=0")
         self("volume", "rm", "--all", "--force")
         self("network", "prune", "--force")
+        for mount in psutil.disk_partitions(all=True)[::-1]:
+            if mount.mountpoint.startswith(f"{self.folder}/"):
+                self.run("umount", mount.mountpoint)

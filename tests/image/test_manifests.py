@@ -94,8 +94,7 @@ def earlier():
 
 def test_the_autoscaler_keeps_trying_without_its_api_server(hospital, podman):
     sidecar = "eyescribe-head-autoscaler"
-    until(lambda: podman.logs(sidecar).count("Traceback (most recent call last)") >= 2)
-    time.sleep(20)  # longer than one try takes
+    until(lambda: podman.logs(sidecar).count("in run_kuberay_autoscaler") >= 2)  # it ended twice
     assert podman.inspect(sidecar)["State"]["Running"]
     podman("stop", "--time=0", sidecar)
 
@@ -125,7 +124,6 @@ def test_csdi_is_imported_on_the_head(hospital, podman, public_data):
     table, spec = "/files/csdi/CSDI_annotations.csv", "--spec=datasets/specs/csdi-en.yaml"
     imported = hospital.json("import", table, spec, "--name=csdi", "--workers=2")
     assert (imported["records"], imported["path"][:15]) == (187, "s3://eyescribe/")
-    hospital.exec(HEAD, "rm", "-r", "/files/csdi")
 
 
 def test_a_submitted_sweep_outlasts_the_loss_of_the_store(hospital):

@@ -234,3 +234,11 @@ def test_no_record_keeps_its_own_images_in_the_shuffle(count):
     order = derangement(count)
     assert sorted(order) == list(range(count))
     assert all(place != n for place, n in enumerate(order))
+
+
+def test_retrieval_in_blocks_finds_what_one_product_finds(monkeypatch):
+    monkeypatch.setattr("eyescribe.evaluation.controls.CANDIDATE_BLOCK", 7)
+    rng = np.random.default_rng(0)
+    queries, candidates = rng.normal(size=(40, 5)), rng.normal(size=(30, 5))
+    cosines = queries @ (candidates / np.linalg.norm(candidates, axis=1, keepdims=True)).T
+    assert nearest_neighbours(queries, iter(candidates)) == cosines.argmax(axis=1).tolist()

@@ -83,12 +83,14 @@ class FeatureCache:
 
     def view(self, dataset: Dataset) -> "CachedFeatures":
         """What it has now of a dataset's records."""
-        slots, grid = {}, Grid(0, 0)
+        slots: dict[str, Slot] = {}
+        grid = Grid(0, 0)
         for name, header in self._headers().items():
             if header is not None and name.endswith(_SUFFIX):
                 grid, checksums = Grid(*header["grid"].tolist()), header["checksums"].tolist()
                 slots |= {p: Slot(name, n, checksums[n]) for n, p in _pictures(header)}
-        records, missing = {}, {}
+        records = {}
+        missing: dict[str, Wanted] = {}
         for row, pictures in enumerate(dataset.pictures):
             if row in dataset.withdrawn:
                 continue

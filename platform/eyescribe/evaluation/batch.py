@@ -1,8 +1,10 @@
 """A model's passes over the stored records of a dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,6 +82,10 @@ class Reading:
     entries: list[Entry]
     answers: list[Answer]
 
+    @classmethod
+    def of(cls, whole: Pass, answers: Iterator[Answer]) -> "Reading":
+        return cls(whole.entries, [next(answers) for _ in whole.entries])
+
     @property
     def reports(self) -> Reports:
         drafts = tuple(answer.prediction.text for answer in self.answers)
@@ -111,6 +117,10 @@ class Reader:
     run: Runner
 
     def read(self, passes: Sequence[Pass]) -> list[Reading]:
+        answers = iter([*self.stream(passes)])
+        return [Reading.of(whole, answers) for whole in passes]
+
+    def stream(self, passes: Sequence[Pass]) -> Generator[Answer, None, None]:
         """In one job. The batches are fixed, so the number of workers changes nothing."""
         stored = ModelOnData(self.model, self.dataset, self.storage)
         size = self.model.metadata.recipe.decoding.batch_size
@@ -120,10 +130,8 @@ class Reader:
             light = not whole.predict and stored.cached.has([e.row for e in whole.entries])
             batches += batched(parts, CACHED_BATCHES if light else 1)
         task = f"Predicting with {self.model.metadata.recipe.name}"
-        answers = iter(
-            [a for part in self.run(partial(stored.run, _answer), batches, task) for a in part]
-        )
-        return [Reading(whole.entries, [next(answers) for _ in whole.entries]) for whole in passes]
+        with closing(self.run(partial(stored.run, _answer), batches, task)) as parts:
+            yield from chain.from_iterable(parts)
 
     def uses_own_keywords(self, entries: Sequence[Entry]) -> bool:
         traits = self.model.metadata.recipe.traits
@@ -228,14 +236,10 @@ def collect(reader: Reader, entries: list[Entry], training: list[Entry]) -> Answ
     told_the_eye = metadata.recipe.traits.decides and any(entry.eye for entry in entries)
     # Then the shuffled answers are the same, in another order.
     images_alone = not (own or metadata.flow or told_the_eye)
-    model, shuffled, known = reader.read(
-        [
-            Pass(entries, own_keywords=own),
-            Pass([] if images_alone else swapped, own_keywords=own),
-            Pass(training, predict=False),
-        ]
-    )
+    passes = [Pass(each, own_keywords=own) for each in (entries, [] if images_alone else swapped)]
+    with closing(reader.stream([*passes, Pass(training, predict=False)])) as answers:
+        model, shuffled = (Reading.of(whole, answers) for whole in passes)
+        nearest = nearest_neighbours(model.means, (answer.mean for answer in answers))
     if images_alone:
         shuffled = Reading(swapped, [model.answers[n] for n in others])
-    nearest = nearest_neighbours(model.means, known.means) if training else []
-    return Answers(metadata, model, shuffled, [training[n] for n in nearest])
+    return Answers(metadata, model, shuffled, [training[n] for n in nearest] if training else [])

@@ -147,7 +147,9 @@ class TrueFindings:
 
     def match(self, reports: Sequence[str]) -> list[Match]:
         records = zip(reports, self.true, self.eyes, strict=True)
-        return [Match.of(self.read(report), true, eye) for report, true, eye in records]
+        matches = (Match.of(self.read(report), true, eye) for report, true, eye in records)
+        alike: dict[tuple[frozenset[str], ...], Match] = {}  # five sets are 1 kB, even if empty
+        return [alike.setdefault(tuple(map(frozenset, match)), match) for match in matches]
 
     def scores(self, reports: Sequence[str]) -> dict[str, float]:
         """Without intervals, for every epoch."""
