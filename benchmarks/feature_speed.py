@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from commands import scratch_home, seconds
-from eyescribe.data.encoding import SegmentEncoder, initial_encoder
+from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
 from eyescribe.data.features import FeatureCache
 from eyescribe.erasure.withdrawal import withdraw
 from eyescribe.recipes.loading import load_recipe
@@ -34,6 +34,7 @@ def main() -> None:
     )
     records = [record for record, _ in zip(source.records(), range(options.records), strict=False)]
     encoder = initial_encoder(recipe.encoder)
+    grid = grid_of(encoder, recipe.encoder.image_size)
     with scratch_home() as settings:
         add = partial(settings.datasets.add, "timed", language=source.manifest.language)
         cache = FeatureCache.of(settings.storage, encoder.fingerprint())
@@ -41,7 +42,7 @@ def main() -> None:
         def update(dataset: Dataset) -> float:
             _ = dataset.pictures  # an import stores these
             work = SegmentEncoder(
-                encoder, recipe.encoder, dataset.shards, cache, usable_cpus(), False
+                encoder, recipe.encoder, dataset.shards, cache, grid, usable_cpus(), False
             )
             return seconds(lambda: fill_cache(work, dataset, recipe, settings))
 

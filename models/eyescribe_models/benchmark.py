@@ -118,7 +118,7 @@ def waits_a_step(decode: Callable[[int], object], lengths: tuple[int, int] = (4,
     """
     counts = []
     for length in lengths:
-        with patch.object(layers, "SLOW_TO_COPY", set()), _Waits() as waits:
+        with patch.object(layers, "HOST", set()), _Waits() as waits:
             decode(length)
         counts.append(waits.count)
     return (counts[1] - counts[0]) / (lengths[1] - lengths[0])

@@ -15,8 +15,8 @@ from eyescribe_models.inputs import ARTERIES, INDICES, Rows
 GROWTH = 32
 """Positions that are added to a full cache."""
 
-SLOW_TO_COPY = {"cpu"}
-"""A GPU copies a whole cache in less time than it takes to ask it which entries differ."""
+HOST = {"cpu"}
+"""The devices whose values can be read without waiting. A GPU is given needless work instead."""
 
 POSITION_BASE = 10_000
 
@@ -86,7 +86,7 @@ class KVCache:
     def reorder(self, parents: Tensor) -> None:
         """Row n continues the old row `parents[n]`."""
         writers = self.writers[parents]
-        if len(writers) == len(self.writers) and parents.device.type in SLOW_TO_COPY:
+        if len(writers) == len(self.writers) and parents.device.type in HOST:
             # A record's beams differ only in their last few tokens, so only those are moved.
             rows, positions = (writers != self.writers).nonzero(as_tuple=True)
             self.stored[:, :, rows, :, positions] = self.stored[:, :, parents[rows], :, positions]

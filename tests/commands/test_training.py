@@ -5,6 +5,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlflow.pyfunc
 import pandas as pd
@@ -12,7 +13,10 @@ import pytest
 import safetensors.torch
 
 from eyescribe import Predictor
+from eyescribe.cluster.placement import Placement
 from eyescribe.inference.bundle import read_metadata
+from eyescribe.training import loop
+from eyescribe_data import InputError
 
 
 def test_a_run_is_recorded_in_full(desk, eyes, trained):
@@ -111,3 +115,20 @@ def test_one_worker_with_no_cluster_never_loads_ray(desk, eyes):
 def test_a_run_that_cannot_work_says_what_to_change(desk, eyes, setting, remedy):
     done = desk.run("train", desk.recipe("hopeless"), "--data", "eyes", "--set", setting)
     assert (done.returncode, remedy in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUDA error: out of memory",
+        "CUBLAS_STATUS_ALLOC_FAILED",
+        "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    ],
+)
+def test_cudas_own_errors_for_a_full_gpu_get_the_remedy_too(monkeypatch, message):
+    def fail(*_):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(loop, "Worker", fail)
+    with pytest.raises(InputError, match="micro_batch"):
+        next(loop.train(SimpleNamespace(placement=Placement(1, 1, 0)), None))

@@ -103,16 +103,18 @@ class Cluster:
 
     def start_ray(self, name, spec, sidecar=False):
         """A head, NAME-head, and one worker, NAME-worker."""
-        head, [workers] = f"{name}-head", spec["workerGroupSpecs"]
-        role = {"head": None, "no-monitor": None}
+        head, role = f"{name}-head", {"head": None, "no-monitor": None}
         pod = self._ray_pod(spec, spec["headGroupSpec"], role, "127.0.0.1")
         pod["containers"] += [self._autoscaler(spec, pod)] if sidecar else []
         self._start(head, pod)
         until(lambda: self._answers(head, 8265, "/api/gcs_healthz"))
-        role = {"address": f"{head}:6379"}
-        self._start(f"{name}-worker", self._ray_pod(spec, workers, role, head))
-        for pod in (head, f"{name}-worker"):
-            until(lambda pod=pod: self._answers(pod, 52365, "/api/local_raylet_healthz"))
+        until(lambda: self._answers(head, 52365, "/api/local_raylet_healthz"))
+        self.start_worker(name, spec)
+
+    def start_worker(self, name, spec):
+        head, worker, [group] = f"{name}-head", f"{name}-worker", spec["workerGroupSpecs"]
+        self._start(worker, self._ray_pod(spec, group, {"address": f"{head}:6379"}, head))
+        until(lambda: self._answers(worker, 52365, "/api/local_raylet_healthz"))
 
     def _answers(self, pod, port, route):
         """As the operator's probes ask."""
@@ -166,10 +168,12 @@ class Cluster:
         )
 
     def background(self, container, *command):
-        return subprocess.Popen(
+        process = subprocess.Popen(
             ["podman", "exec", container, *command],
             env=self.podman.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
+        process.stderr = process.stdout  # where `Site.read_until` reads
+        return process

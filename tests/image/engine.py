@@ -30,7 +30,7 @@ network_backend = "netavark"
 network_config_dir = "{folder}/networks"
 """
 IMAGE = "docker.io/library/eyescribe:0.1.0-cpu"
-BRIEF = "--set=sweep.trials=2", "--set=train.epochs=6"
+BRIEF = "--set=sweep.trials=2", "--set=train.epochs=16", "--set=sweep.early_stopping=false"
 
 
 def until(condition, seconds=300):

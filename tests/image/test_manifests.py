@@ -14,6 +14,7 @@ from harness import Endpoint, Site
 
 pytestmark = pytest.mark.timeout(1800)
 HEAD, MODEL = "eyescribe-head-ray", "csdi-cmn"
+JOB = "ray", "job", "submit", "--", "jobs/tune_cmn.py", "--data=csdi", *BRIEF
 STORES = [("StatefulSet", "postgres"), ("StatefulSet", "s3"), ("Deployment", "mlflow")]
 
 
@@ -126,18 +127,28 @@ def test_csdi_is_imported_on_the_head(hospital, podman, public_data):
     assert (imported["records"], imported["path"][:15]) == (187, "s3://eyescribe/")
 
 
-def test_a_submitted_sweep_outlasts_the_loss_of_the_store(hospital):
-    job = "ray", "job", "submit", "--", "jobs/tune_cmn.py", "--data=csdi", *BRIEF
-    with hospital.background(HEAD, *job) as submitted:
-        submitted.stderr = submitted.stdout
-        Site.read_until(submitted, " epoch 2/")
+def test_a_sweep_that_loses_its_only_worker_for_good_says_so(hospital):
+    with hospital.background(HEAD, *JOB, "--set=scaling.node_wait_minutes=0.1") as submitted:
+        Site.read_until(submitted, " epoch 1/")
+        hospital.delete("eyescribe-worker")
+        log = submitted.stdout.read()
+    assert "No node came in 0.1 min" in log
+    hospital.start_worker("eyescribe", hospital.find("RayCluster", "eyescribe")["spec"])
+
+
+def test_it_resumes_and_outlasts_the_loss_of_the_store_and_of_a_worker(hospital):
+    with hospital.background(HEAD, *JOB) as submitted:
+        Site.read_until(submitted, " epoch 3/")
         hospital.delete("s3")
         time.sleep(30)
         hospital.start("StatefulSet", "s3")
+        Site.read_until(submitted, " epoch 5/")
+        hospital.delete("eyescribe-worker")
+        hospital.start_worker("eyescribe", hospital.find("RayCluster", "eyescribe")["spec"])
         log = submitted.stdout.read()
     assert submitted.returncode == 0, log
     assert f"Registered: {MODEL} version 1" in log
-    assert "failed" not in log
+    assert ("was lost" in log, "failed" in log) == (True, False)
     hospital.json("promote", MODEL, "--force")  # so brief a sweep does not pass the gate
 
 

@@ -11,6 +11,7 @@ import torch
 
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.attribution import probabilities
+from eyescribe_models.benchmark import waits_a_step
 from eyescribe_models.decoding import most_agreed
 from eyescribe_models.generator import padded
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, PAD, SEP, UNK, Cues, Source
@@ -262,3 +263,19 @@ def test_a_hidden_patch_has_no_effect(name):
     before, after = (probabilities(model, one, tokens, masks) for one in (source, changed))
     assert before[0].allclose(after[0], atol=1e-5)
     assert before[1].allclose(after[1], atol=1e-5) == (name == "keywords-only")
+
+
+def test_a_decoding_step_waits_once_for_a_gpu(name):
+    model = tiny(name).requires_grad_(False)
+    for module in model.modules():  # it must not end early
+        if isinstance(module, torch.nn.Linear) and module.out_features == CLASSES:
+            module.bias[EOS] = -1e4
+    assert waits_a_step(lambda n: model.search(SOURCE, 3, n)) == 1
+    assert waits_a_step(lambda n: model.draw(SOURCE, samples=3, max_length=n)) == 1
+
+
+def test_the_work_that_a_gpu_does_in_place_of_waiting_changes_no_text(name, monkeypatch):
+    model = tiny(name)
+    found = model.search(SOURCE, 3, 12)
+    monkeypatch.setattr("eyescribe_models.layers.HOST", set())
+    assert model.search(SOURCE, 3, 12) == found

@@ -76,9 +76,17 @@ def test_a_record_gets_its_own_images_in_order_from_any_segments(cached):
     cached(RECORDS[:8])
     images = [shade(50), shade(3), shade(103), shade(3), shade(0)]
     inputs, _ = cached([replace(RECORDS[9], images=images), *RECORDS[:8]])
-    encoder = initial_encoder(RECIPE.encoder)
-    alone = [encode(encoder, [RECIPE.encoder.pixels([image])], frozen=True)[0] for image in images]
-    assert torch.equal(torch.tensor(inputs.read([0])[0]), torch.cat(alone))
+    pixels = RECIPE.encoder.pixels(images)
+    [plain] = encode(initial_encoder(RECIPE.encoder), [pixels], frozen=True)
+    torch.testing.assert_close(torch.tensor(inputs.read([0])[0]), plain)
+
+
+def test_features_do_not_depend_on_what_was_cached_before(cached, fresh_site):
+    at_once = contents(cached(RECORDS)[0], range(12))
+    (fresh_site.settings.storage / "features").delete_folder()
+    for count in (2, 3, 7):
+        cached(RECORDS[:count])
+    assert contents(cached(RECORDS)[0], range(12)) == at_once
 
 
 def test_a_withdrawal_erases_the_patients_features_and_moves_no_others(cached, fresh_site):

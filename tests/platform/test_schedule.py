@@ -28,6 +28,9 @@ def test_any_number_of_workers_shares_the_same_batches(lengths, validation, work
     for whole, *parts in zip(alone, *(rank.steps(epoch=3) for rank in ranks), strict=True):
         assert sorted(n for p in parts if not p.idle for n in p.records) == sorted(whole.records)
         assert all(p.records and p.global_terms == whole.global_terms for p in parts)
+    for rank in ranks:  # what Ray Data deals to a worker is what its steps take
+        taken = [n for step in rank.steps(epoch=3) for n in step.records]
+        assert rank.rows(3) == taken + [row for batch in rank.validation for row in batch]
     seen = [row for rank in ranks for batch in rank.validation for row in batch]
     assert sorted(seen) == [entry.row for entry in plan.validation]
 

@@ -56,5 +56,4 @@ def test_many_images_get_the_same_features_from_ray_data(fresh_site):
     model, rows = Model(Path(json.loads(done.stdout)["model"]), "cpu"), range(0, 600, 37)
     [cache] = FeatureCache.every(fresh_site.settings.storage)
     for row, cached in zip(rows, cache.view(dataset).read(rows), strict=True):
-        alone = torch.cat([model.features([[image]])[0] for image in records[row].images])
-        assert cached.tobytes() == alone.numpy().tobytes()
+        torch.testing.assert_close(torch.tensor(cached), model.features([records[row].images])[0])

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from eyescribe_models import layers
 from eyescribe_models.attribution import AttentionMaps, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
@@ -36,7 +37,8 @@ class CoAtt(Recurrent):
     ) -> tuple[Tensor, State]:
         """The state is the sentence LSTM's hidden and cell vectors, then the word LSTM's."""
         opens = self._opens(token)[:, None]
-        if opens.any():
+        # Asking a GPU whether any row opens a sentence would cost more than opening all.
+        if opens.device.type not in layers.HOST or opens.any():
             opened = self._open_sentence(context, state)
             state = tuple(new.where(opens, old) for new, old in zip(opened, state, strict=True))
         reminder = self.reminder(state[0])
@@ -51,7 +53,7 @@ class CoAtt(Recurrent):
         return AttentionMaps(outputs(seen)[sentence], outputs(named)[sentence])
 
     def _opens(self, tokens: Tensor) -> Tensor:
-        return torch.isin(tokens, tokens.new_tensor([BOS, *self.full_stops]))
+        return torch.stack([tokens == token for token in (BOS, *self.full_stops)]).any(dim=0)
 
     def _open_sentence(self, context: Context, state: State) -> State:
         patches, keywords, patch_keys, keyword_keys = context

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from eyescribe.data.features import FeatureCache, Grid, Wanted
 from eyescribe.recipes.schema import Encoder
+from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.shards import Shards
 from eyescribe_models.encoder import ImageEncoder
@@ -21,6 +22,7 @@ from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_fil
 IMAGES_A_PASS = 32
 """This bounds the encoder's memory, however many images a batch's records have."""
 
+CPU_BATCH, GPU_BATCH = 4, 32
 COARSEST_PATCH = 64
 """In pixels. A larger image has more than one patch."""
 
@@ -118,6 +120,7 @@ class SegmentEncoder:
     settings: Encoder
     records: Shards
     cache: FeatureCache
+    grid: Grid
     threads: int
     gpu: bool
 
@@ -125,19 +128,21 @@ class SegmentEncoder:
         self.encoder.to("cuda" if self.gpu else "cpu").eval()
         records = self.records.take("images", [each.row for each in wanted])
         images = [record[each.image] for record, each in zip(records, wanted, strict=True)]
-        # On a CPU each image is alone on its thread, so that its features depend neither on the
-        # number of threads nor on which others were missing.
+        # Each thread takes whole batches, so the features do not depend on the number of threads.
         with torch_threads(1), ThreadPoolExecutor(self.threads) as pool:
-            if self.gpu:
-                pixels = list(pool.map(self._pixels, images))
-                features = [one.cpu().numpy() for one in encode(self.encoder, pixels, frozen=True)]
-            else:
-                features = list(pool.map(self._encode, images))
-        contents = {each.picture: f.tobytes() for each, f in zip(wanted, features, strict=True)}
-        self.cache.add(contents, Grid(*features[0].shape[1:]))
+            pixels = list(pool.map(self.settings.pixels, ([image] for image in images)))
+            parts = (map if self.gpu else pool.map)(self._encode, batched(pixels, self._batch))
+            features = [one for part in parts for one in part]
+        contents = dict(zip((each.picture for each in wanted), features, strict=True))
+        self.cache.add(contents, self.grid)
 
-    def _pixels(self, image: bytes) -> np.ndarray:
-        return self.settings.pixels([image])
+    @property
+    def _batch(self) -> int:
+        return GPU_BATCH if self.gpu else CPU_BATCH
 
-    def _encode(self, image: bytes) -> np.ndarray:
-        return encode(self.encoder, [self._pixels(image)], frozen=True)[0].numpy()
+    def _encode(self, pixels: list[np.ndarray]) -> list[bytes]:
+        # Rounding follows a batch's size, which must not depend on how many images were missing.
+        whole = pixels + pixels[:1] * (self._batch - len(pixels))
+        features = encode(self.encoder, whole, frozen=True)[: len(pixels)]
+        # As bytes at once: small tensors kept between large ones fragment the heap.
+        return [one.cpu().numpy().tobytes() for one in features]

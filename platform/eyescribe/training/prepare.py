@@ -13,7 +13,14 @@ from eyescribe.cluster.placement import Placement, place
 from eyescribe.cluster.pool import on_actors
 from eyescribe.data.datasets import covers, label_scheme, scored, with_whole_reports
 from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
-from eyescribe.data.features import SEGMENT_IMAGES, CachedFeatures, FeatureCache, Pixels, Wanted
+from eyescribe.data.features import (
+    SEGMENT_IMAGES,
+    CachedFeatures,
+    FeatureCache,
+    Grid,
+    Pixels,
+    Wanted,
+)
 from eyescribe.data.folds import split_digest
 from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
@@ -61,7 +68,7 @@ def prepare(
     if recipe.traits.writes:
         log.info(f"Epochs are chosen by validation {metadata.objective.label}")
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
-    inputs, weights = _stored_inputs(encoder, recipe, dataset, settings, placement)
+    inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
     blank = TrainingPlan(metadata, inputs, weights, placement)
     keyword_plan = _keyword_plan(blank, dataset, earlier) if metadata.keywords else None
@@ -198,6 +205,7 @@ def _shared(new: dict[str, int], old: dict[str, int], kind: str) -> dict[int, in
 
 def _stored_inputs(
     encoder: ImageEncoder,
+    grid: Grid,
     recipe: Recipe,
     dataset: Dataset,
     settings: Settings,
@@ -212,7 +220,7 @@ def _stored_inputs(
         return Pixels(RowReader(dataset.shards, "images"), recipe.encoder), weights
     threads, gpu = min(usable_cpus(), MAX_THREADS), placement.gpus > 0
     cache = FeatureCache.of(settings.storage, fingerprint)
-    work = SegmentEncoder(encoder, recipe.encoder, dataset.shards, cache, threads, gpu)
+    work = SegmentEncoder(encoder, recipe.encoder, dataset.shards, cache, grid, threads, gpu)
     return fill_cache(work, dataset, recipe, settings), weights
 
 

@@ -53,7 +53,7 @@ def seaweed(program, site_at):
     """Runs an S3 store with one bucket, and gives the variables that reach it."""
 
     @contextmanager
-    def serve(host, folder, bucket):
+    def serve(host, folder, bucket, *flags):
         port = free_port()
         keys = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
         command = [program("weed"), "server", "-s3", "-ip=127.0.0.1", f"-dir={folder}"]
@@ -64,7 +64,7 @@ def seaweed(program, site_at):
             spare |= {free_port()} - {port}
         for part in ("master", "volume", "filer"):
             command += [f"-{part}.port={spare.pop()}", f"-{part}.port.grpc={spare.pop()}"]
-        command.append(f"-s3.port.grpc={spare.pop()}")
+        command += [f"-s3.port.grpc={spare.pop()}", *flags]
         address = f"http://{host}:{port}"
         with running(command, folder / "weed.log", env=os.environ | keys, cwd=folder):
             site_at.until(lambda: listening(host, port), 90)

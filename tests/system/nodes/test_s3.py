@@ -1,3 +1,6 @@
+import json
+import pickle
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,16 +16,37 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.s3 import create_object
+from eyescribe_data.s3 import create_object, filesystem_of
+from eyescribe_data.shards import RowReader
 from eyescribe_data.storage import Location
 
 RECORDS = list(phantoms.generate(3, "en"))
 
 
+LIMITED = {"AWS_ACCESS_KEY_ID": "ward", "AWS_SECRET_ACCESS_KEY": "ward-secret"}
+
+
 @pytest.fixture(scope="module")
-def s3(seaweed, tmp_path_factory):
+def site_tls(tmp_path_factory):
+    """A port, and the folder of a certificate that nobody else trusts."""
+    folder = tmp_path_factory.mktemp("tls")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=s3"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return free_port(), folder
+
+
+@pytest.fixture(scope="module")
+def s3(seaweed, site_tls, tmp_path_factory):
+    (port, tls), folder = site_tls, tmp_path_factory.mktemp("s3")
+    keys = dict(zip(("accessKey", "secretKey"), LIMITED.values(), strict=True))
+    # Unlike Amazon, SeaweedFS deletes several keys at once only for a writer of the whole bucket.
+    actions = ["Read:clinic/ward/*", "List:clinic/ward/*", "Write:clinic"]
+    ward = {"name": "ward", "credentials": [keys], "actions": actions}
+    (folder / "users.json").write_text(json.dumps({"identities": [ward]}))
+    flags = f"-s3.port.https={port}", f"-s3.cert.file={tls}/cert.pem", f"-s3.key.file={tls}/key.pem"
     with (
-        seaweed("127.0.0.1", tmp_path_factory.mktemp("s3"), "clinic") as variables,
+        seaweed("127.0.0.1", folder, "clinic", "-s3.config=users.json", *flags) as variables,
         pytest.MonkeyPatch.context() as patch,
     ):
         for name, value in variables.items():
@@ -135,3 +159,49 @@ def test_a_bucket_that_cannot_be_used_is_refused_with_the_cause(s3, fresh_site, 
     )
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert cause in done.stderr
+
+
+def stores_and_deletes(site, **variables):
+    (site.folder / "scan.png").write_bytes(RECORDS[0].images[0])
+    (site.folder / "table.csv").write_text("image,report\nscan.png,The lens is clear.\n")
+    for command in (
+        "import table.csv --name=eyes",
+        "dataset stats eyes",
+        "dataset delete eyes@1 --yes",
+    ):
+        done = site.run(*command.split(), **variables)
+        assert done.returncode == 0, done.stderr
+
+
+def test_a_profiles_endpoint_keys_and_certificate_serve_for_everything(s3, site_tls, fresh_site):
+    (port, tls), config = site_tls, fresh_site.folder / "aws.ini"
+    profile = f"[default]\nendpoint_url = https://127.0.0.1:{port}\n"
+    profile += "".join(f"{name.lower()} = {s3[name]}\n" for name in LIMITED)
+    config.write_text(profile)
+    for name in (*s3, "AWS_CA_BUNDLE"):
+        fresh_site.environment.pop(name, None)
+    variables = {"EYESCRIBE_STORAGE": "s3://clinic/tls", "AWS_CONFIG_FILE": str(config)}
+    refused = fresh_site.run("dataset", "list", **variables)
+    assert (refused.returncode, "AWS_CA_BUNDLE" in refused.stderr) == (2, True)
+    stores_and_deletes(fresh_site, **variables, AWS_CA_BUNDLE=str(tls / "cert.pem"))
+    assert Location.of("s3://clinic/tls/datasets/eyes/v1.deleted").exists()
+
+
+def test_keys_that_are_good_for_one_prefix_are_enough(s3, fresh_site):
+    refused = fresh_site.run("dataset", "list", EYESCRIBE_STORAGE="s3://clinic/other", **LIMITED)
+    assert "refuses the bucket clinic (AccessDenied)" in refused.stderr
+    stores_and_deletes(fresh_site, EYESCRIBE_STORAGE="s3://clinic/ward/eyescribe", **LIMITED)
+
+
+def test_a_filesystem_is_sent_without_its_keys_and_keeps_its_retries(s3):
+    sent = pickle.dumps(filesystem_of("clinic"))
+    assert s3["AWS_SECRET_ACCESS_KEY"].encode() not in sent
+    assert pickle.loads(sent) is filesystem_of("clinic")
+
+
+def test_rows_come_from_the_store_in_any_order(s3):
+    records = [replace(RECORDS[n % 3], id=str(n), images=[bytes([n]) * 99_000]) for n in range(40)]
+    dataset = DatasetStore("s3://clinic/rows").add("eyes", records, language="en", shard_rows=16)
+    reader, rows = RowReader(dataset.shards, "images"), [n * 7 % 40 for n in range(50)]
+    for _ in range(2):  # the second time, its files are open
+        assert reader.take(rows) == [records[row].images for row in rows]
