@@ -25,6 +25,7 @@ def test_the_file_has_a_card_and_nothing_of_a_patient_or_this_machine(desk, eyes
         "Sensitivity",
         "no medical device",
         "torch 2.",
+        "also chose its epoch",
     ):
         assert part in card
     for record in eyes.records():
@@ -51,6 +52,8 @@ def test_another_site_gets_the_same_drafts_and_its_own_gate(fresh_site, decided,
     assert (refused.returncode, "a decision needs 10" in refused.stderr) == (2, True)
     again = site.json("register", file, "--name", "theirs", "--data", "eyes")
     assert (again["version"], again["aliases"]) == ("1", ["candidate", "champion"])
+    passed_on = site.json("export", "theirs@1", "--data", "eyes", "--out", "passed-on.zip")
+    assert "also chose its epoch" not in passed_on["card"]
 
 
 def rewritten(source, file, **changed):

@@ -45,12 +45,14 @@ class Cluster:
         self.podman("kube", "play", f"--network={NETWORK}", "-", input=text)
 
     def _start(self, name, pod):
+        pod = deepcopy(pod)
         maps = [each for each in self.objects if each["kind"] == "ConfigMap"]
         for container in pod.get("initContainers", []) + pod["containers"]:
             self._expand(container, maps)
             container["imagePullPolicy"] = "Never"
             # Podman would run this with curl, which the images lack. `ready` asks in its place.
             container.pop("livenessProbe", None)
+            container.pop("ports", None)  # Podman would open them on the host
         metadata = {"name": name, "namespace": "eyescribe"}
         spec = pod | {"restartPolicy": "Never"}  # so that no crash goes unseen
         self._play(*maps, {"kind": "Pod", "metadata": metadata, "spec": spec})

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import requests
 
-from engine import BRIEF, until
+from engine import BRIEF, IMAGE, until
 from harness import Endpoint
 
 pytestmark = pytest.mark.timeout(1800)
@@ -80,7 +80,9 @@ def test_only_this_server_reaches_its_ports_and_each_needs_its_secret(server):
         assert [requests.get(url, **each).status_code for each in ({}, login)] == [401, 200]
 
 
-def test_it_goes_from_files_to_a_report_and_keeps_them_in_its_volumes(server, photograph):
+def test_it_goes_from_files_to_a_report_and_keeps_them_in_volumes_and_a_backup(
+    server, podman, photograph, tmp_path
+):
     table, spec = "/files/csdi/CSDI_annotations.csv", "--spec=datasets/specs/csdi-en.yaml"
     assert server.json("import", table, spec, "--name=csdi")["records"] == 187
     job = "ray", "job", "submit", "--", "jobs/tune_cmn.py", "--data=csdi", *BRIEF
@@ -90,5 +92,16 @@ def test_it_goes_from_files_to_a_report_and_keeps_them_in_its_volumes(server, ph
     assert len(report.split()) > 5
 
     server.compose("down")
+    server.up()
+    assert (server.report(photograph), server.json("dataset", "list")) == (report, datasets)
+
+    server.compose("down")
+    volumes = [f"--volume=eyescribe_{name}:/v/{name}" for name in ("database", "storage")]
+    tar = "--rm", "--user=0", *volumes, IMAGE, "tar", "-C", "/v"
+    with (tmp_path / "backup.tar").open("wb") as file:
+        podman("run", *tar, "-c", ".", stdout=file)
+    podman("volume", "rm", "--all")
+    with (tmp_path / "backup.tar").open("rb") as file:
+        podman("run", "--interactive", *tar, "-x", stdin=file)
     server.up()
     assert (server.report(photograph), server.json("dataset", "list")) == (report, datasets)

@@ -85,7 +85,8 @@ def export(
     if metadata.from_elsewhere and not scores:
         card = (bundle / CARD).read_text(encoding="utf-8")
     else:
-        card = model_card(metadata, own and with_splits_of(own, metadata), scores)
+        on_own_data = bool(dataset and own and dataset.manifest.name == own.manifest.name)
+        card = model_card(metadata, own and with_splits_of(own, metadata), scores, on_own_data)
     pack(bundle, card, out)
     return ExportResult(str(out.resolve()), _sha256(out), card, model_warnings(metadata))
 

@@ -16,7 +16,9 @@ SOFTWARE = ("eyescribe", "torch", "timm", "safetensors", "numpy", "pillow", "jie
 LANGUAGES = {"en": "English", "zh": "Chinese"}
 
 
-def model_card(metadata: BundleMetadata, data: Dataset | None, scores: Evaluation | None) -> str:
+def model_card(
+    metadata: BundleMetadata, data: Dataset | None, scores: Evaluation | None, on_own_data: bool
+) -> str:
     """In Markdown. `data` is its training data, if that is still stored."""
     recipe, trained_on = metadata.recipe, metadata.dataset
     output = "drafts of reports" if recipe.traits.writes else "keywords"
@@ -32,7 +34,11 @@ def model_card(metadata: BundleMetadata, data: Dataset | None, scores: Evaluatio
         "## Findings that it knows",
         *_findings(metadata),
         "## Scores",
-        *(_scores(scores) if scores else ["None: its training data is not stored at this site."]),
+        *(
+            _scores(scores, on_own_data)
+            if scores
+            else ["None: its training data is not stored at this site."]
+        ),
         "## Limits",
         "\n".join(f"- {as_markdown(limit)}" for limit in _limits(metadata, scores)),
         "## Software at export",
@@ -75,9 +81,9 @@ def _findings(metadata: BundleMetadata) -> list[str]:
     ]
 
 
-def _scores(result: Evaluation) -> list[str]:
+def _scores(result: Evaluation, on_own_data: bool) -> list[str]:
     blocks = [as_markdown(result.method())]
-    if result.split == "val":
+    if result.split == "val" and on_own_data:
         blocks.append("These records also chose its epoch and thresholds, so the scores are high.")
     if result.rows:
         blocks += [as_markdown(f"Text is scored in {result.tokens}.")]

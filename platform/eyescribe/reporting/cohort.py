@@ -32,9 +32,9 @@ def _rows_of(column: str, every: Part) -> Iterator[tuple[str, Callable[[Part], s
     values = {entry.row: entry.values.get(column) for entry in every}
     counts = Counter(value for value in values.values() if value is not None)
 
-    def share(value: str | float | None) -> Callable[[Part], str]:
+    def share(*wanted: str | float | None) -> Callable[[Part], str]:
         def cell(part: Part) -> str:
-            count = sum(values[entry.row] == value for entry in part)
+            count = sum(values[entry.row] in wanted for entry in part)
             return f"{count} ({count / len(part):.0%})"
 
         return cell
@@ -48,8 +48,14 @@ def _rows_of(column: str, every: Part) -> Iterator[tuple[str, Callable[[Part], s
         yield f"{column}, median (quartiles)", quartiles
     elif len(counts) <= MAX_GROUPS:
         ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
-        for value in declared_grades(every).get(column) or ordered:
+        bands = declared_grades(every).get(column)
+        # This table is shared, and a value that one patient alone has may be their name or number.
+        patients = Counter(value for value, _ in {(values[e.row], e.patient) for e in every})
+        lone = [] if bands or column == "eye" else [v for v in ordered if patients[v] == 1]
+        for value in bands or [value for value in ordered if value not in lone]:
             yield f"{column}: {shown(value)}", share(value)
+        if lone:
+            yield f"{column}: values of a single patient", share(*lone)
     else:  # such as a name that was kept on request
         return
     if None in values.values():
