@@ -78,23 +78,26 @@ def main() -> None:
     parser.add_argument("data", help="one of your datasets")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--epochs", type=int, default=5, help="the first is not counted")
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--every", type=int, default=1, help="use one record in this many")
     options = parser.parse_args()
     epochs = f"train.epochs={options.epochs}"
     with scratch_home() as settings:
-        dataset = copy_of(options.data, settings)
+        dataset = copy_of(options.data, settings, options.every)
         for threads in options.threads:
             cpus = f"scaling.cpus_per_worker={threads - LOADER_CPUS - DRIVER_CPUS}"
             flags = f"--data={dataset.manifest.name}", f"--set={epochs}", f"--set={cpus}"
-            alone, _ = timed_epochs(settings, RECIPE, *flags)
-            with connect(settings):
-                on_ray, _ = timed_epochs(settings, RECIPE, *flags)
             plan = prepare(
                 load_recipe(RECIPE, [epochs]), dataset, settings, Placement(1, threads, 0)
             )
-            ray_s, bare_s = statistics.fmean(on_ray), statistics.fmean(bare_epochs(plan, threads))
+            on_ray, bare = [], []
+            for _ in range(options.turns):  # a shared machine's speed drifts
+                with connect(settings):
+                    on_ray += timed_epochs(settings, RECIPE, *flags)[0]
+                bare += bare_epochs(plan, threads)
+            ray_s, bare_s = statistics.median(on_ray), statistics.median(bare)
             figures = {
                 "threads": threads,
-                "in_process_s": statistics.fmean(alone),
                 "ray_s": ray_s,
                 "bare_s": bare_s,
                 "ratio": ray_s / bare_s,

@@ -37,7 +37,7 @@ ENV RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_MODEL_CATALOG_URI="" \
     HF_HUB_DISABLE_TELEMETRY=1 \
     AWS_EC2_METADATA_DISABLED=true
-ENV HOME=/home/eyescribe HF_HOME=/opt/encoders PYTHONUNBUFFERED=1
+ENV HOME=/home/eyescribe HF_HOME=/opt/encoders PYTHONUNBUFFERED=1 RAY_worker_niceness=0
 # The node supplies NVIDIA's driver, on some clusters in this folder.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 # Without this file, Ray's head asks cloud metadata addresses at every start.

@@ -10,12 +10,12 @@ from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
 
-from eyescribe.settings import guard_this_process, tune_gc
+from eyescribe.settings import guard_this_process, tune_process
 from eyescribe_data.reporting.pages import chinese_font
 from harness import BEST, SMALLER, Endpoint, Site
 
 guard_this_process()
-tune_gc()
+tune_process()
 for users_own in (
     "EYESCRIBE_STORAGE",
     "MLFLOW_TRACKING_URI",

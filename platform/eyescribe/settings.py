@@ -1,8 +1,10 @@
 """Where EyeScribe keeps things, and how each of its processes is set up."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,12 @@ NO_TELEMETRY = {
 _NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
 
 ALLOCATIONS_PER_COLLECTION = 100_000
+SPINS = "30000"
+"""A tenth of the default. It still spans the gap between two operations of a step."""
+
+# glibc would hand the activations' pages back after each step, and fault them in again. These are
+# its M_TOP_PAD and M_MMAP_THRESHOLD.
+KEEP_PAGES = {-2: 64 << 20, -3: 32 << 20}
 
 PACKAGES = ("eyescribe", "eyescribe_data", "eyescribe_models")
 
@@ -95,16 +103,27 @@ def guard_this_process() -> None:
     direct = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
     hosts = ",".join(dict.fromkeys(filter(None, [*direct, "127.0.0.1", "localhost"])))
     os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+    _spin_briefly()  # the Python API leaves a user's garbage collector alone
 
 
-def tune_gc() -> None:
-    """Collects garbage less often, for a process that is about to import torch, Ray or MLflow.
+def tune_process() -> None:
+    """For a process that is about to import torch, Ray or MLflow.
 
-    Walking their objects, during the imports and again at exit, is otherwise a third of the time
-    that such a process needs to start and end.
+    It collects garbage less often. Walking their objects, during the imports and again at exit, is
+    otherwise a third of the time that such a process needs to start and end.
     """
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
+    _spin_briefly()
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in KEEP_PAGES.items():
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
+def _spin_briefly() -> None:
+    """An idle thread of torch spins for milliseconds, on a core that its partner may wait for."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", SPINS)
 
 
 def package_folders() -> list[Path]:

@@ -59,7 +59,10 @@ def test_ray_data_calls_our_pause_at_each_step():
     [base] = ray_internals.pausing_callback().__bases__
     assert hasattr(base, "on_execution_step")
     assert isinstance(DataContext().custom_execution_callback_classes, list)
-    assert ".on_execution_step(" in source("data/_internal/execution")
+    execution = source("data/_internal/execution")
+    for used in (".on_execution_step(self)", "self._output_node = dag, self._topology[dag]"):
+        assert used in execution
+    assert "self.output_queue: OpBufferQueue" in execution and "self._shutdown" in execution
 
 
 @pytest.mark.parametrize("name", ray_internals.DATA_THREADS)
@@ -107,3 +110,8 @@ def test_ray_notes_its_last_head_where_we_look(tmp_path):
 )
 def test_only_a_loss_is_worth_starting_workers_again(error, kind):
     assert type(diagnose(error, rank=0)) is kind
+
+
+@pytest.mark.parametrize("name", ray_internals.HELPERS)
+def test_ray_has_the_helpers_that_we_make_way_for_training(name):
+    assert re.search(rf"class {name}\b", source("train/v2/_internal") + source("data/_internal"))

@@ -1,7 +1,7 @@
 """Runs first in each process that a test starts, Ray's own too.
 
 The tests start about a thousand, and most do little but import. This does for them what
-`eyescribe.settings.tune_gc` does for a command, which saves a third of that time.
+`eyescribe.settings.tune_process` does for a command, which saves a third of that time.
 """
 
 import atexit

@@ -81,7 +81,7 @@ def test_it_stops_the_same_calls_to_the_outside_as_a_local_head(
         head_environment(Settings.from_environment(), local),
         assigned(instructions("ENV")),
     )
-    for name in (*NO_TELEMETRY, "AWS_EC2_METADATA_DISABLED"):
+    for name in (*NO_TELEMETRY, "AWS_EC2_METADATA_DISABLED", "RAY_worker_niceness"):
         assert variables[name] == head[name]
     [step] = (run for run in instructions("RUN") if "ray_bootstrap_config" in run)
     subprocess.run(step, shell=True, env={"HOME": str(image)}, check=True)

@@ -24,6 +24,8 @@ def test_ray_workers_resume_and_reach_the_weights_of_this_process(site, trained,
     with site.background(*command, stderr=PIPE) as process:
         site.read_until(process, " epoch 2/")
         assert len(site.titled("ray::RayTrainWorker")) == workers
+        [controller], worker = site.titled("ray::TrainController"), site.titled("ray::RayTrainW")[0]
+        assert controller.nice() > worker.nice()
         listeners = site.listeners()
         assert any(name.startswith("ray::RayTrainW") for _, name in listeners)
         assert {address for address, _ in listeners} == {"127.0.0.1"}, listeners

@@ -71,10 +71,10 @@ class Output:
 def command(as_json: bool = False) -> Iterator[Output]:
     """Standard output is kept for the result. Ray's banners, which no setting hides, go."""
     from eyescribe.api.calls import show_progress
-    from eyescribe.settings import guard_this_process, tune_gc
+    from eyescribe.settings import guard_this_process, tune_process
     from eyescribe_data.errors import InputError, printable
 
-    tune_gc()
+    tune_process()
     guard_this_process()
     show_progress()
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as stream, redirect_stdout(io.StringIO()):

@@ -28,6 +28,9 @@ LOOPBACK = {
     "NCCL_SOCKET_IFNAME": "lo",
 }
 
+# At Ray's own niceness of 15, any other program would leave a worker a thirtieth of a core.
+FAIR_WORKERS = {"RAY_worker_niceness": "0"}
+
 HOST = "127.0.0.1"
 HEAD_VARIABLE = "EYESCRIBE_OWN_RAY_HEAD"
 """Tells a job which head runs it. Ray guesses that, and errs if a machine has several."""
@@ -59,7 +62,7 @@ def head_environment(settings: Settings, private_home: Path) -> dict[str, str]:
         name: str(Path(os.environ.get(name) or default).expanduser().absolute())
         for name, default in users_paths.items()
     }
-    environment = _NO_METADATA | os.environ | NO_TELEMETRY | LOOPBACK
+    environment = _NO_METADATA | FAIR_WORKERS | os.environ | NO_TELEMETRY | LOOPBACK
     environment |= resolved | settings.to_environment()
     environment.pop("RAY_ADDRESS", None)
     return environment | {

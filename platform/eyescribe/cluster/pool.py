@@ -14,7 +14,7 @@ from eyescribe.cluster.connect import connect
 from eyescribe.cluster.placement import CROWDED_SHARES, DRIVER_CPUS, LOADER_CPUS, place, this_node
 from eyescribe.cluster.ray_internals import pausing_callback
 from eyescribe.recipes.schema import Scaling
-from eyescribe.settings import Settings, tune_gc
+from eyescribe.settings import Settings, tune_process
 from eyescribe_data.batches import Item, Result, in_this_process, usable_cpus, with_progress
 from eyescribe_data.errors import InputError
 
@@ -119,7 +119,7 @@ class _Worker:
     def __init__(self, work: Any) -> None:
         import ray
 
-        tune_gc()
+        tune_process()
         self.work: Callable[[Any], Any] = ray.get(work)
 
     def __call__(self, batches: pa.Table) -> pa.Table:

@@ -3,16 +3,21 @@
 Each function imports what it needs, since Ray Data, Train and Serve take seconds to load.
 """
 
+import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-PAUSE_S = 0.05
+PAUSE_S, MOST_PAUSES = 0.05, 20
 DATA_THREADS = ("StreamingExecutor", "iter_threaded", "Prefetcher")
 DATA_THREADS_WAIT_S = 5
+HELPERS = ("TrainController", "PlacementGroupCleaner", "SynchronizationActor", "DatasetManager")
+HELPERS += ("_AutoscalingCoordinatorActor", "_StatsActor", "ActorLocationTracker")
+"""The actors that Ray Train and Ray Data start for their own bookkeeping."""
+HELPER_NICENESS = 15
 LAST_HEAD_FILE = "ray/ray_current_cluster"
 """Under the temporary folder, Ray notes here the last head that started."""
 
@@ -54,15 +59,35 @@ def autoscaling_config(ray_cluster: dict[str, Any]) -> dict[str, Any]:
 def pausing_callback() -> type:
     """When it is ahead of its reader, Ray Data's scheduling thread spins without sleeping.
 
-    That takes a core and the interpreter lock from training, which then runs 3 times slower.
+    That takes a core and the interpreter lock from training, which then runs 3 times slower. So
+    it pauses at each step, and for longer while the reader has blocks waiting.
     """
     from ray.data._internal.execution.execution_callback import ExecutionCallback
 
     class Pause(ExecutionCallback):
         def on_execution_step(self, executor: Any) -> None:
-            time.sleep(PAUSE_S)
+            waiting = executor._output_node[1].output_queue
+            for _ in range(MOST_PAUSES):
+                time.sleep(PAUSE_S)
+                if waiting.num_blocks() < 2 or executor._shutdown:
+                    break
 
     return Pause
+
+
+def lower_helpers(*own: str) -> None:
+    """Lets this worker go before the `HELPERS` and our `own` on its node, which run in its pauses.
+
+    Each wakes a hundred times a second. Whenever one displaces a thread of torch, the other
+    threads wait for it, so that together they would cost an epoch a sixth of its time.
+    """
+    import psutil
+
+    titles = tuple(f"ray::{name}" for name in (*HELPERS, *own))
+    for sibling in psutil.Process(os.getppid()).children():
+        with suppress(psutil.Error):
+            if "".join(sibling.cmdline()[:1]).startswith(titles):
+                sibling.nice(HELPER_NICENESS)
 
 
 def await_data_threads() -> None:

@@ -44,8 +44,6 @@ _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEO
 SPARE_REQUESTS = 1024
 """Beyond the queue, so that uploads, health checks and the page never wait for a model."""
 HELD_REQUESTS = 64
-# glibc would hand the activations' pages back after each request, and fault them in again.
-_KEEP_PAGES = {"MALLOC_TOP_PAD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _BOTH: dict[str, Any] = {
     "health_check_period_s": 2,  # also how soon a dead replica is replaced
     "logging_config": {"enable_access_log": False},
@@ -125,7 +123,7 @@ def _application(service: Service, waits: bool) -> serve.Application:
         ray_actor_options={
             "num_cpus": service.cpus,
             "num_gpus": service.gpus,
-            "runtime_env": {"env_vars": _KEEP_PAGES} | shipped(),
+            "runtime_env": shipped(),
         }
         | (here if local else {}),
         # With reservations, a replacement might wait for ever for what the old replica holds.

@@ -16,7 +16,7 @@ import pyarrow as pa
 from eyescribe.cluster.placement import this_node
 from eyescribe.cluster.pool import data_context
 from eyescribe.data.features import CachedFeatures, Pixels
-from eyescribe.settings import tune_gc
+from eyescribe.settings import tune_process
 from eyescribe.training.batches import READ_ROWS, Records, Schedule
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
@@ -55,7 +55,7 @@ class Loader:
     def __init__(self, inputs: Any, threads: int) -> None:
         import ray
 
-        tune_gc()
+        tune_process()
         self.inputs: CachedFeatures | Pixels = ray.get(inputs)
         self.threads = threads
 

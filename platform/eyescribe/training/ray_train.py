@@ -16,8 +16,8 @@ import ray
 from ray.exceptions import RayError
 
 from eyescribe.cluster.placement import place_again, this_node
-from eyescribe.cluster.ray_internals import found_no_room, require_owner
-from eyescribe.settings import tune_gc
+from eyescribe.cluster.ray_internals import found_no_room, lower_helpers, require_owner
+from eyescribe.settings import tune_process
 from eyescribe.training.plan import Epoch, TrainingPlan
 from eyescribe.training.ray_data import read_with_ray_data
 from eyescribe_data.errors import InputError
@@ -26,7 +26,7 @@ from eyescribe_data.storage import Location
 STOP_TIMEOUT_S = 60
 PEER_TIMEOUT = timedelta(minutes=30)
 
-HEALTH_CHECK_S = 0.2
+HEALTH_CHECK_S = 1
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) 
 
     Ray Train restarts nothing here. It would repeat any error, and wait for nodes that are gone.
     """
-    tune_gc()
+    tune_process()
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", str(HEALTH_CHECK_S))
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # it is a process a trial
     from ray.train.backend import Backend, BackendConfig
@@ -163,7 +163,7 @@ def fit(publish: Callable[[Epoch], bool], plan: TrainingPlan, folder: Location) 
     shipped = ray.put(plan)
 
     def on_each_worker() -> None:
-        tune_gc()
+        tune_process()
         _work(ray.get(shipped), folder, publish)
 
     workers, placement = plan.placement.workers, plan.placement
@@ -214,7 +214,9 @@ def _work(plan: TrainingPlan, folder: Location, publish: Callable[[Epoch], bool]
     try:
         if context.workers > 1:
             _join_peers(rank, context.workers, device.type == "cuda")
-        for epoch in train(plan, context):
+        for count, epoch in enumerate(train(plan, context)):
+            if count < 2:  # after a restart, the first epoch is recited before Ray Data starts
+                lower_helpers(Relay.__name__)
             if not context.gather(rank == 0 and publish(epoch))[0]:
                 break
     except Exception as error:

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 from eyescribe.recipes.loading import changed_settings, deciding_settings
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Search
-from eyescribe.settings import Settings, tune_gc
+from eyescribe.settings import Settings, tune_process
 from eyescribe.tracking.layout import OUTCOME_TAG, Outcome
 from eyescribe.tracking.leases import Leases
 from eyescribe.training.plan import Epoch, History, TrainingPlan
@@ -133,7 +133,7 @@ def launch(plan: TrainingPlan, workspace: Workspace) -> Generator[Epoch, None, N
 
 def finish(plan: TrainingPlan, workspace: Workspace) -> str | None:
     """As a Ray task. It returns a user's mistake, which Ray would wrap in a traceback."""
-    tune_gc()
+    tune_process()
     try:
         deque(launch(plan, workspace), maxlen=0)
     except InputError as error:

@@ -7,7 +7,7 @@ from typing import Any
 from ray import tune
 
 from eyescribe.recipes.loading import vary
-from eyescribe.settings import tune_gc
+from eyescribe.settings import tune_process
 from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.resume import Workspace, launch
 from eyescribe_data.errors import InputError
@@ -22,7 +22,7 @@ class Trial(tune.Trainable):
     def setup(  # type: ignore[override]
         self, values: dict[str, Any], plan: TrainingPlan, sweep: Workspace, settled: Collection[str]
     ) -> None:
-        tune_gc()
+        tune_process()
         self.shared, self.sweep, self.settled = plan, sweep, settled
         self._start(values)
 
