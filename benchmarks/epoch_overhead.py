@@ -16,6 +16,7 @@ from commands import copy_of, scratch_home, timed_epochs
 from eyescribe.cluster.connect import connect
 from eyescribe.cluster.placement import DRIVER_CPUS, LOADER_CPUS, Placement
 from eyescribe.recipes.loading import load_recipe
+from eyescribe.settings import keep_pages
 from eyescribe.training.batches import Schedule
 from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.prepare import prepare
@@ -27,6 +28,7 @@ RECIPE = "cmn-cpu"
 
 
 def bare_epochs(plan: TrainingPlan, threads: int) -> list[float]:
+    keep_pages()  # or the bare loop would lack a gain that has nothing to do with Ray
     torch.set_num_threads(threads)
     torch.manual_seed(plan.recipe.train.seed)
     task, schedule, settings = (

@@ -29,9 +29,8 @@ ALLOCATIONS_PER_COLLECTION = 100_000
 SPINS = "30000"
 """A tenth of the default. It still spans the gap between two operations of a step."""
 
-# glibc would hand the activations' pages back after each step, and fault them in again. These are
-# its M_TOP_PAD and M_MMAP_THRESHOLD.
 KEEP_PAGES = {-2: 64 << 20, -3: 32 << 20}
+"""glibc's M_TOP_PAD and M_MMAP_THRESHOLD."""
 
 PACKAGES = ("eyescribe", "eyescribe_data", "eyescribe_models")
 
@@ -115,6 +114,10 @@ def tune_process() -> None:
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
     _spin_briefly()
+
+
+def keep_pages() -> None:
+    """glibc would hand the activations' pages back after each step, and fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         for setting, value in KEEP_PAGES.items():
             ctypes.CDLL(None).mallopt(setting, value)

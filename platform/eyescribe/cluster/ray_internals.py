@@ -69,7 +69,7 @@ def pausing_callback() -> type:
             waiting = executor._output_node[1].output_queue
             for _ in range(MOST_PAUSES):
                 time.sleep(PAUSE_S)
-                if waiting.num_blocks() < 2 or executor._shutdown:
+                if waiting.num_blocks < 2 or executor._shutdown:
                     break
 
     return Pause

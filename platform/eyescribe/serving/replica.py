@@ -15,7 +15,7 @@ from eyescribe.registry.references import ModelSource
 from eyescribe.serving.messages import DraftRequest, Report
 from eyescribe.serving.options import Service
 from eyescribe.serving.releases import LastServed
-from eyescribe.settings import Settings, guard_this_process, tune_process
+from eyescribe.settings import Settings, guard_this_process, keep_pages, tune_process
 from eyescribe_data.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Replica:
     async def __init__(self, settings: Settings, service: Service) -> None:  # type: ignore[misc]
         guard_this_process()
         tune_process()
+        keep_pages()
         import torch  # here, since whoever deploys this class has no use for it
 
         torch.set_num_threads(max(1, int(service.cpus)))

@@ -19,6 +19,7 @@ import torch.distributed as dist
 
 from eyescribe.data.encoding import encode, image_means, new_encoder, torch_threads
 from eyescribe.inference.bundle import ENCODER, PROFILED_RECORDS, ImageProfile
+from eyescribe.settings import keep_pages
 from eyescribe.training.batches import Records, Schedule, read_ahead, take
 from eyescribe.training.plan import IMAGE_PROFILE, PREDICTIONS, Best, Epoch, History, TrainingPlan
 from eyescribe.training.tasks import Samples, new_task
@@ -86,6 +87,7 @@ def train(plan: TrainingPlan, context: Context) -> Generator[Epoch, None, None]:
             "This worker has a GPU that torch cannot use. Install torch's CUDA build, "
             "or train on the CPU with --set scaling.gpus_per_worker=0."
         )
+    keep_pages()
     try:
         with torch_threads(plan.placement.threads):
             yield from _epochs(Worker(plan, context))
