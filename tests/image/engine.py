@@ -30,7 +30,13 @@ network_backend = "netavark"
 network_config_dir = "{folder}/networks"
 """
 IMAGE = "docker.io/library/eyescribe:0.1.0-cpu"
-BRIEF = "--set=sweep.trials=2", "--set=train.epochs=16", "--set=sweep.early_stopping=false"
+BRIEF = "--set=sweep.trials=2", "--set=train.epochs=8", "--set=sweep.early_stopping=false"
+BRIEF += ("--set=scaling.cpus_per_worker=0.85",)  # the pods may be given more than the machine has
+
+
+def make_champion(done):
+    """From `promote --force`. So brief a sweep may or may not have passed the gate by itself."""
+    assert done.returncode == 0 or "is its champion already" in done.stderr, done.stderr
 
 
 def until(condition, seconds=300):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import requests
 
-from engine import BRIEF, IMAGE, until
+from engine import BRIEF, IMAGE, make_champion, until
 from harness import Endpoint
 
 pytestmark = pytest.mark.timeout(1800)
@@ -87,7 +87,8 @@ def test_it_goes_from_files_to_a_report_and_keeps_them_in_volumes_and_a_backup(
     assert server.json("import", table, spec, "--name=csdi")["records"] == 187
     job = "ray", "job", "submit", "--", "jobs/tune_cmn.py", "--data=csdi", *BRIEF
     assert f"Registered: {MODEL} version 1" in server.compose("exec", "-T", "ray", *job)
-    server.json("promote", MODEL, "--force")  # so brief a sweep does not pass the gate
+    promote = "eyescribe", "promote", MODEL, "--force"
+    make_champion(podman("exec", "eyescribe-ray-1", *promote, check=False))
     report, datasets = server.report(photograph), server.json("dataset", "list")
     assert len(report.split()) > 5
 

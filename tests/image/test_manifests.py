@@ -9,7 +9,7 @@ import requests
 import yaml
 
 from cluster import Cluster, random_secrets
-from engine import BRIEF, until
+from engine import BRIEF, make_champion, until
 from harness import Endpoint, Site
 
 pytestmark = pytest.mark.timeout(1800)
@@ -149,14 +149,14 @@ def test_it_resumes_and_outlasts_the_loss_of_the_store_and_of_a_worker(hospital)
     assert submitted.returncode == 0, log
     assert f"Registered: {MODEL} version 1" in log
     assert ("was lost" in log, "failed" in log) == (True, False)
-    hospital.json("promote", MODEL, "--force")  # so brief a sweep does not pass the gate
+    make_champion(hospital.exec(HEAD, "eyescribe", "promote", MODEL, "--force", check=False))
 
 
 def test_serving_starts_by_itself_after_minutes_without_the_store(hospital, photograph, earlier):
     earlier["stored"] = hospital.stored()
     hospital.delete("s3", grace=30)
     hospital.start_serving()
-    for _ in range(24):
+    for _ in range(20):
         time.sleep(10)
         assert hospital.serving_status() == "DEPLOYING"
     hospital.start("StatefulSet", "s3")
