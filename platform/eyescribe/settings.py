@@ -26,8 +26,8 @@ NO_TELEMETRY = {
 _NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
 
 ALLOCATIONS_PER_COLLECTION = 100_000
-SPINS = "30000"
-"""A tenth of the default. It still spans the gap between two operations of a step."""
+SPINS = "2000"
+"""The default is 300,000. Fewer than 1,000 slow a step down on an idle machine."""
 
 KEEP_PAGES = {-2: 64 << 20, -3: 32 << 20}
 """glibc's M_TOP_PAD and M_MMAP_THRESHOLD."""
