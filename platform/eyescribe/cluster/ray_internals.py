@@ -14,8 +14,15 @@ from typing import Any
 PAUSE_S, MOST_PAUSES = 0.05, 20
 DATA_THREADS = ("StreamingExecutor", "iter_threaded", "Prefetcher")
 DATA_THREADS_WAIT_S = 5
-HELPERS = ("TrainController", "PlacementGroupCleaner", "SynchronizationActor", "DatasetManager")
-HELPERS += ("_AutoscalingCoordinatorActor", "_StatsActor", "ActorLocationTracker")
+HELPERS = (
+    "TrainController",
+    "PlacementGroupCleaner",
+    "SynchronizationActor",
+    "DatasetManager",
+    "_AutoscalingCoordinatorActor",
+    "_StatsActor",
+    "ActorLocationTracker",
+)
 """The actors that Ray Train and Ray Data start for their own bookkeeping."""
 HELPER_NICENESS = 15
 LAST_HEAD_FILE = "ray/ray_current_cluster"

@@ -130,8 +130,8 @@ class Reader:
             light = not whole.predict and stored.cached.has([e.row for e in whole.entries])
             batches += batched(parts, CACHED_BATCHES if light else 1)
         task = f"Predicting with {self.model.metadata.recipe.name}"
-        with closing(self.run(partial(stored.run, _answer), batches, task)) as parts:
-            yield from chain.from_iterable(parts)
+        with closing(self.run(partial(stored.run, _answer), batches, task)) as answers:
+            yield from chain.from_iterable(answers)
 
     def uses_own_keywords(self, entries: Sequence[Entry]) -> bool:
         traits = self.model.metadata.recipe.traits
