@@ -52,7 +52,8 @@ def _rows_of(column: str, every: Part) -> Iterator[tuple[str, Callable[[Part], s
         # This table is shared, and a value that one patient alone has may be their name or number.
         patients = Counter(value for value, _ in {(values[e.row], e.patient) for e in every})
         lone = [] if bands or column == "eye" else [v for v in ordered if patients[v] == 1]
-        for value in bands or [value for value in ordered if value not in lone]:
+        common = [value for value in ordered if value not in lone]
+        for value in bands or common:
             yield f"{column}: {shown(value)}", share(value)
         if lone:
             yield f"{column}: values of a single patient", share(*lone)
