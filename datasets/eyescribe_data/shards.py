@@ -48,26 +48,40 @@ class Shards:
         self.file(shard).write(sink.getvalue())
 
     @contextmanager
-    def _open(self, shard: int) -> Iterator[pq.ParquetFile]:
+    def _open(self, shard: int) -> Iterator[tuple[pa.NativeFile, pq.ParquetFile]]:
         with noticing_damage(self.file(shard), self.remedy), self.file(shard).open() as file:
-            yield _parquet(file)
+            yield file, _parquet(file)
 
     def has_checksums(self, shard: int) -> bool:
-        with self._open(shard) as parquet:
+        with self._open(shard) as (_, parquet):
             return _CHECKSUMS in (parquet.schema_arrow.metadata or {})
 
     def read(
         self, shard: int, columns: list[str] | None = None, optional: Sequence[str] = ()
     ) -> pa.Table:
         """Those of `columns` that are `optional` are left out if the shard lacks them."""
-        with self._open(shard) as parquet:
+        with self._open(shard) as (file, parquet):
             lacking = set(optional).difference(parquet.schema_arrow.names)
             columns = columns and [name for name in columns if name not in lacking]
-            table = parquet.read(columns)
+            if self.folder.is_local:
+                table = parquet.read(columns)
+            else:
+                table = self._fetch(file, parquet.metadata, columns)
             table.validate(full=True)
             if len(table) != parquet.metadata.num_rows:  # no checksum covers the footer
                 raise ValueError("rows are missing")
             return table.select(columns) if columns else table
+
+    def _fetch(
+        self, file: pa.NativeFile, footer: pq.FileMetaData, columns: list[str] | None
+    ) -> pa.Table:
+        """pyarrow would ask S3 for each column of each row group, one request after another."""
+
+        def group(number: int) -> pa.Table:
+            parquet = _parquet(file, footer, buffered=True)  # neighbouring columns share a request
+            return parquet.read_row_group(number, columns, use_threads=False)
+
+        return pa.concat_tables(OpenFiles(self.folder).map(group, range(footer.num_row_groups)))
 
     def take(self, column: str, rows: Sequence[int]) -> list[Any]:
         """The values of `column` at `rows`, in that order."""
@@ -116,9 +130,12 @@ class RowReader:
             yield _parquet(opened, self._footers.get(shard))
 
 
-def _parquet(file: pa.NativeFile, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
-    # A row group's column is one read anyway, so nothing is buffered.
-    return pq.ParquetFile(file, metadata=footer, pre_buffer=False, page_checksum_verification=True)
+def _parquet(
+    file: pa.NativeFile, footer: pq.FileMetaData | None = None, buffered: bool = False
+) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file, metadata=footer, pre_buffer=buffered, page_checksum_verification=True
+    )
 
 
 @contextmanager

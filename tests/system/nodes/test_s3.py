@@ -205,3 +205,38 @@ def test_rows_come_from_the_store_in_any_order(s3):
     reader, rows = RowReader(dataset.shards, "images"), [n * 7 % 40 for n in range(50)]
     for _ in range(2):  # the second time, its files are open
         assert reader.take(rows) == [records[row].images for row in rows]
+
+
+def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, monkeypatch, request):
+    records = [replace(RECORDS[n % 3], id=str(n), images=[bytes([n]) * 99_000]) for n in range(40)]
+    stored = DatasetStore("s3://clinic/text").add("eyes", records, language="en")
+    asked, under_way = [], []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            under_way.append(self)
+            asked.append(len(under_way))
+            time.sleep(0.1)
+            store = HTTPConnection(s3["AWS_ENDPOINT_URL"].removeprefix("http://"))
+            store.request(self.command, self.path, headers=dict(self.headers))
+            content = (reply := store.getresponse()).read()
+            under_way.remove(self)
+            self.send_response_only(reply.status)
+            for header in reply.getheaders():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_HEAD = do_GET
+
+    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 32)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        filesystem_of.cache_clear()
+        request.addfinalizer(filesystem_of.cache_clear)
+        table = stored.shards.read(0, ["id", "split", "report", "eye"])
+        proxy.shutdown()
+    assert table["report"].to_pylist() == [record.report for record in records]
+    assert len(asked) <= 2 * len(records) + 3
+    assert max(asked) > 4
