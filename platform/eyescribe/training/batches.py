@@ -14,8 +14,8 @@ import numpy as np
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
 
-READ_ROWS = 96
-"""Four rounds of requests to an S3 store."""
+READ_ROWS = 192
+"""Eight rounds of requests to an S3 store. Each read ends by waiting for its slowest request."""
 
 Records = Iterator[tuple[int, np.ndarray]]
 """Dataset rows, each with its features or pixels, in the order of a schedule."""
