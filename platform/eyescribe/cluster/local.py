@@ -13,7 +13,9 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
+from random import Random
 
 from filelock import FileLock, Timeout
 
@@ -36,6 +38,10 @@ HEAD_VARIABLE = "EYESCRIBE_OWN_RAY_HEAD"
 """Tells a job which head runs it. Ray guesses that, and errs if a machine has several."""
 START_TIMEOUT_S = 180
 QUOTED_LOG_LINES = 15
+SPARE_PORTS = range(20_000, 30_000)
+"""Below those that the system gives out, which a socket could take before our server starts."""
+
+_next_ports = cycle(Random().sample(SPARE_PORTS, len(SPARE_PORTS)))
 
 
 def head_environment(settings: Settings, private_home: Path) -> dict[str, str]:
@@ -112,8 +118,10 @@ class Server:
 def free_port(preferred: int | None = None) -> int:
     if preferred and not listening(HOST, preferred):
         return preferred
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
+    for port in islice(_next_ports, len(SPARE_PORTS)):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise ServerError(f"No port from {SPARE_PORTS[0]} to {SPARE_PORTS[-1]} is free on {HOST}.")
 
 
 def require_free(port: int, flag: str) -> None:

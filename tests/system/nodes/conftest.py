@@ -59,12 +59,9 @@ def seaweed(program, site_at):
         command = [program("weed"), "server", "-s3", "-ip=127.0.0.1", f"-dir={folder}"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=40"]
         command += [f"-s3.ip.bind={host}", f"-s3.port={port}", "-s3.port.iceberg=0"]
-        spare = set()
-        while len(spare) < 7:
-            spare |= {free_port()} - {port}
         for part in ("master", "volume", "filer"):
-            command += [f"-{part}.port={spare.pop()}", f"-{part}.port.grpc={spare.pop()}"]
-        command += [f"-s3.port.grpc={spare.pop()}", *flags]
+            command += [f"-{part}.port={free_port()}", f"-{part}.port.grpc={free_port()}"]
+        command += [f"-s3.port.grpc={free_port()}", *flags]
         address = f"http://{host}:{port}"
         with running(command, folder / "weed.log", env=os.environ | keys, cwd=folder):
             site_at.until(lambda: listening(host, port), 90)
