@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_one_process_and_three_workers_give_the_same(site, trained, fused, tmp_path):
     def both(*command):
         runs = [site.run(*command, "--data", "eyes", "--workers", n, "--json") for n in (1, 3)]
