@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,6 +55,23 @@ def s3(seaweed, site_tls, tmp_path_factory):
         yield variables
 
 
+@pytest.fixture
+def route_through(s3, monkeypatch):
+    """Sends the rest of a test's requests to a handler that stands before the store."""
+
+    def route(handler):
+        proxy = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        stack.callback(proxy.shutdown)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        filesystem_of.cache_clear()  # a filesystem keeps the address that it was made with
+        stack.callback(filesystem_of.cache_clear)
+
+    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 32)
+    with ExitStack() as stack:
+        yield route
+
+
 def test_imports_that_end_together_each_get_a_version(s3):
     store, together = DatasetStore("s3://clinic/race"), Barrier(6)
 
@@ -72,7 +90,7 @@ def test_imports_that_end_together_each_get_a_version(s3):
 
 
 @pytest.mark.parametrize("fault", ["lost reply", "conflict"])
-def test_a_first_write_outlasts_a_fault_and_a_second_is_refused(s3, monkeypatch, fault):
+def test_a_first_write_outlasts_a_fault_and_a_second_is_refused(s3, route_through, fault):
     faults = [fault]
 
     class Proxy(BaseHTTPRequestHandler):
@@ -95,11 +113,8 @@ def test_a_first_write_outlasts_a_fault_and_a_second_is_refused(s3, monkeypatch,
 
         do_GET = do_PUT
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        Thread(target=proxy.serve_forever, daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
-        made = [create_object("clinic", fault, content) for content in (b"ours", b"theirs")]
-        proxy.shutdown()
+    route_through(Proxy)
+    made = [create_object("clinic", fault, content) for content in (b"ours", b"theirs")]
     assert (made, faults) == ([True, False], [])
 
 
@@ -207,7 +222,7 @@ def test_rows_come_from_the_store_in_any_order(s3):
         assert reader.take(rows) == [records[row].images for row in rows]
 
 
-def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, monkeypatch, request):
+def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, route_through):
     records = [replace(RECORDS[n % 3], id=str(n), images=[bytes([n]) * 99_000]) for n in range(40)]
     stored = DatasetStore("s3://clinic/text").add("eyes", records, language="en")
     asked, under_way = [], []
@@ -229,14 +244,8 @@ def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, monkeypa
 
         do_HEAD = do_GET
 
-    monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 32)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        Thread(target=proxy.serve_forever, daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
-        filesystem_of.cache_clear()
-        request.addfinalizer(filesystem_of.cache_clear)
-        table = stored.shards.read(0, ["id", "split", "report", "eye"])
-        proxy.shutdown()
+    route_through(Proxy)
+    table = stored.shards.read(0, ["id", "split", "report", "eye"])
     assert table["report"].to_pylist() == [record.report for record in records]
     assert len(asked) <= 2 * len(records) + 3
     assert max(asked) > 4
