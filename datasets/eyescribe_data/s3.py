@@ -8,15 +8,16 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from errno import EIO, ENOENT
+from functools import cache, cached_property
 from typing import Any
 
 from pyarrow import fs
 
 from eyescribe_data.errors import InputError
 
-ATTEMPTS = 12
-"""pyarrow's pauses double from 25 ms, so these outlast 100 s without the store."""
+ATTEMPTS, FIRST_PAUSE_S = 12, 0.025
+"""The pauses double, pyarrow's too, so these outlast 100 s without the store."""
 WRITE_ATTEMPTS = 9
 TIMEOUT_S = 10
 CONFLICT_PAUSE_S = 0.05
@@ -78,6 +79,32 @@ class Bucket(fs.S3FileSystem):
 
     def __reduce__(self) -> tuple[Callable[[str], "Bucket"], tuple[str]]:
         return filesystem_of, (self.name,)
+
+    @cached_property
+    def _reader(self) -> Any:
+        return _client(attempts=1)  # the SDK would not repeat a reply that breaks off
+
+    def read(self, key: str) -> bytes:
+        """A whole object in one request, so it is of one version even while it is replaced.
+
+        pyarrow asks for the size first, and then cuts or pads a newer version to fit.
+        """
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        for attempt in range(ATTEMPTS + 1):
+            if attempt:
+                time.sleep(FIRST_PAUSE_S * 2 ** (attempt - 1))
+            try:
+                return self._reader.get_object(Bucket=self.name, Key=key)["Body"].read()
+            except ClientError as error:
+                cause, status = str(error), error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if status == 404:
+                    raise FileNotFoundError(ENOENT, f"There is no s3://{self.name}/{key}") from None
+                if status < 500 and status not in (408, 429):
+                    break
+            except BotoCoreError as error:
+                cause = str(error)
+        raise OSError(EIO, f"Cannot read s3://{self.name}/{key}. {cause}")
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from errno import ENOENT
 from typing import Any
@@ -49,12 +49,23 @@ class Shards:
 
     @contextmanager
     def _open(self, shard: int) -> Iterator[tuple[pa.NativeFile, pq.ParquetFile]]:
-        with noticing_damage(self.file(shard), self.remedy), self.file(shard).open() as file:
-            yield file, _parquet(file)
+        """Until a shard has checksums, another machine may replace it to add them.
+
+        Its parts could then be of two versions, so such a shard is read whole.
+        """
+        file, parquet = self.file(shard), None
+        with noticing_damage(file, self.remedy), file.open() as opened:
+            with suppress(pa.ArrowException, OSError):  # real damage shows again below
+                parquet = _parquet(opened)
+            if parquet and _has_checksums(parquet):
+                yield opened, parquet
+            else:
+                whole = pa.BufferReader(file.read())
+                yield whole, _parquet(whole)
 
     def has_checksums(self, shard: int) -> bool:
         with self._open(shard) as (_, parquet):
-            return _CHECKSUMS in (parquet.schema_arrow.metadata or {})
+            return _has_checksums(parquet)
 
     def read(
         self, shard: int, columns: list[str] | None = None, optional: Sequence[str] = ()
@@ -128,6 +139,10 @@ class RowReader:
         file = self.shards.file(shard)
         with noticing_damage(file, self.shards.remedy), self._files.open(file) as opened:
             yield _parquet(opened, self._footers.get(shard))
+
+
+def _has_checksums(parquet: pq.ParquetFile) -> bool:
+    return _CHECKSUMS in (parquet.schema_arrow.metadata or {})
 
 
 def _parquet(

@@ -87,9 +87,13 @@ class Location:
         return sorted(entry.base_name for entry in listing)
 
     def open(self) -> pa.NativeFile:
+        """For reading parts. On S3 the file must keep its size while it is open."""
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
+        """One version of it, whole, even if another is written meanwhile."""
+        if not self.is_local:
+            return filesystem_of(self.bucket).read(self.key)
         with self.open() as file:
             return file.read()
 

@@ -7,8 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from threading import Barrier, Thread
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from eyescribe.cluster.local import free_port
@@ -18,7 +21,7 @@ from eyescribe.tracking.client import open_client
 from eyescribe.tracking.leases import Leases
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.s3 import create_object, filesystem_of
-from eyescribe_data.shards import RowReader
+from eyescribe_data.shards import RowReader, Shards, noticing_damage
 from eyescribe_data.storage import Location
 
 RECORDS = list(phantoms.generate(3, "en"))
@@ -72,6 +75,33 @@ def route_through(s3, monkeypatch):
         yield route
 
 
+@pytest.fixture
+def relay(s3, route_through):
+    """Calls `meanwhile` with each read that the store has answered, before its reply is sent.
+
+    What it returns is sent in place of the reply's content.
+    """
+
+    def through(meanwhile):
+        class Proxy(BaseHTTPRequestHandler):
+            def do_GET(self):
+                store = HTTPConnection(s3["AWS_ENDPOINT_URL"].removeprefix("http://"))
+                store.request(self.command, self.path, headers=dict(self.headers))
+                content = (reply := store.getresponse()).read()
+                content = meanwhile(self) or content
+                self.send_response_only(reply.status)
+                for header in reply.getheaders():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(content)
+
+            do_HEAD = do_GET
+
+        route_through(Proxy)
+
+    return through
+
+
 def test_imports_that_end_together_each_get_a_version(s3):
     store, together = DatasetStore("s3://clinic/race"), Barrier(6)
 
@@ -116,6 +146,58 @@ def test_a_first_write_outlasts_a_fault_and_a_second_is_refused(s3, route_throug
     route_through(Proxy)
     made = [create_object("clinic", fault, content) for content in (b"ours", b"theirs")]
     assert (made, faults) == ([True, False], [])
+
+
+def replacing(file, content, after):
+    """Another machine writes `file` as soon as the store has answered `after` requests."""
+    direct, answered = file.filesystem, count(1)
+
+    def meanwhile(_):
+        if next(answered) == after:
+            with direct.open_output_stream(file.path) as stream:
+                stream.write(content)
+
+    return meanwhile
+
+
+@pytest.mark.parametrize("new", [b"[]", b'["a longer list"]'])
+def test_a_file_that_is_replaced_while_it_is_read_comes_whole(s3, relay, new):
+    file = Location.of("s3://clinic/replaced.json")
+    file.write(old := b'["old"]')
+    relay(replacing(file, new, after=1))
+    assert [file.read(), file.read()] in ([old, new], [new, new])
+
+
+@pytest.mark.parametrize("after", [1, 2, 3])
+def test_a_shard_that_gets_its_checksums_while_it_is_read_comes_whole(s3, relay, after):
+    shards = Shards(Location.of("s3://clinic/checksums"), 40)
+    table = pa.table(
+        {"id": [*map(str, range(40))], "image": [bytes([n]) * 99_000 for n in range(40)]}
+    )
+    shards.write(0, table)
+    new, old = shards.file(0).read(), pa.BufferOutputStream()
+    pq.write_table(table, old, row_group_size=4, compression="none")
+    shards.file(0).write(old.getvalue())
+    relay(replacing(shards.file(0), new, after))
+    assert shards.read(0).equals(table)
+
+
+def test_a_reply_that_breaks_off_is_asked_for_again(s3, relay):
+    file, broken = Location.of("s3://clinic/broken.json"), [b'["wh'] * 2
+    file.write(b'["whole"]')
+    relay(lambda _: broken and broken.pop())
+    assert (file.read(), broken) == (b'["whole"]', [])
+
+
+def test_a_store_that_is_away_is_not_taken_for_a_missing_or_damaged_file(s3, monkeypatch):
+    file = Location.of("s3://away/absent.json")  # a filesystem of its own, for another address
+    with pytest.raises(FileNotFoundError):
+        Location.of("s3://clinic/absent.json").read()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setattr("eyescribe_data.s3.ATTEMPTS", 2)
+    with pytest.raises(OSError, match="Could not connect") as raised, noticing_damage(file, ""):
+        file.read()
+    assert raised.type is OSError
 
 
 def test_a_killed_imports_records_go_once_they_are_old(s3, monkeypatch):
@@ -222,29 +304,18 @@ def test_rows_come_from_the_store_in_any_order(s3):
         assert reader.take(rows) == [records[row].images for row in rows]
 
 
-def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, route_through):
+def test_text_costs_two_requests_a_row_group_and_many_are_under_way(s3, relay):
     records = [replace(RECORDS[n % 3], id=str(n), images=[bytes([n]) * 99_000]) for n in range(40)]
     stored = DatasetStore("s3://clinic/text").add("eyes", records, language="en")
     asked, under_way = [], []
 
-    class Proxy(BaseHTTPRequestHandler):
-        def do_GET(self):
-            under_way.append(self)
-            asked.append(len(under_way))
-            time.sleep(0.1)
-            store = HTTPConnection(s3["AWS_ENDPOINT_URL"].removeprefix("http://"))
-            store.request(self.command, self.path, headers=dict(self.headers))
-            content = (reply := store.getresponse()).read()
-            under_way.remove(self)
-            self.send_response_only(reply.status)
-            for header in reply.getheaders():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(content)
+    def slowly(request):
+        under_way.append(request)
+        asked.append(len(under_way))
+        time.sleep(0.1)
+        under_way.remove(request)
 
-        do_HEAD = do_GET
-
-    route_through(Proxy)
+    relay(slowly)
     table = stored.shards.read(0, ["id", "split", "report", "eye"])
     assert table["report"].to_pylist() == [record.report for record in records]
     assert len(asked) <= 2 * len(records) + 3
