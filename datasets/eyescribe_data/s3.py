@@ -169,8 +169,8 @@ def create_object(bucket: str, key: str, content: bytes) -> bool:
                 raise
         if status == 412:
             # If the reply to our write was lost, the SDK's second try met our own object.
-            with suppress(client.exceptions.NoSuchKey):
-                return client.get_object(Bucket=bucket, Key=key)["Body"].read() == content
+            with suppress(FileNotFoundError):
+                return filesystem_of(bucket).read(key) == content
         time.sleep(CONFLICT_PAUSE_S * 2**attempt)  # another write is under way, and may yet fail
     raise InputError(f"s3://{bucket}/{key} is being written by others. Try again.")
 

@@ -51,13 +51,13 @@ class Shards:
     def _open(self, shard: int) -> Iterator[tuple[pa.NativeFile, pq.ParquetFile]]:
         """Until a shard has checksums, another machine may replace it to add them.
 
-        Its parts could then be of two versions, so such a shard is read whole.
+        On S3 its parts could then be of two versions, so there such a shard is read whole.
         """
         file, parquet = self.file(shard), None
         with noticing_damage(file, self.remedy), file.open() as opened:
             with suppress(pa.ArrowException, OSError):  # real damage shows again below
                 parquet = _parquet(opened)
-            if parquet and _has_checksums(parquet):
+            if parquet and (file.is_local or _has_checksums(parquet)):
                 yield opened, parquet
             else:
                 whole = pa.BufferReader(file.read())
