@@ -1,9 +1,11 @@
-"""A DICOM file's picture, as the standard says to show it. No other tag leaves this module."""
+"""A DICOM file's picture, as the standard says to show it."""
 
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,23 +27,12 @@ def is_dicom(content: bytes) -> bool:
     return content[128:132] == b"DICM" or bool(_BARE.match(content))
 
 
-def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
-    """uint8 (row, column) or (row, column, RGB). `check` sees the counts of pixels and frames."""
-    import pydicom  # here, because it takes a fifth of a second
-
+@contextmanager
+def reading_dicom(name: str) -> Iterator[None]:
+    """pydicom reads a tag only when it is used, so any use of a file can find it damaged."""
     with warnings.catch_warnings(action="ignore"):  # they quote the file's tags
         try:
-            preamble = bytes(128) if content.startswith(b"DICM") else b""
-            file = pydicom.dcmread(io.BytesIO(preamble + content), force=True)
-            if not any(tag in file for tag in _PIXELS):
-                kind = getattr(file.get("SOPClassUID"), "name", "")
-                if kind.endswith("Storage") and "Image" not in kind:
-                    raise InputError(
-                        f"{name} is a DICOM file without a picture ({kind}). Name the image.",
-                        "damaged",
-                    )
-            check(file.Rows * file.Columns, int(file.get("NumberOfFrames") or 1))
-            return (255 * _brightness(file, _stored(file, name)).clip(0, 1)).round().astype("u1")
+            yield
         except InputError:
             raise
         except Exception as error:  # pydicom has no narrower type for a malformed file
@@ -53,9 +44,44 @@ def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -
             ) from None
 
 
-def _stored(file: "Dataset", name: str) -> np.ndarray:
+def parse_dicom(content: bytes) -> "Dataset":
+    import pydicom  # here, because it takes a fifth of a second
+
+    preamble = bytes(128) if content.startswith(b"DICM") else b""
+    return pydicom.dcmread(io.BytesIO(preamble + content), force=True)
+
+
+def has_pixels(file: "Dataset") -> bool:
+    return any(tag in file for tag in _PIXELS)
+
+
+def frame_count(file: "Dataset") -> int:
+    return int(file.get("NumberOfFrames") or 1)
+
+
+def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
+    """Those of its one frame. `check` sees the counts of pixels and frames."""
+    with reading_dicom(name):
+        file = parse_dicom(content)
+        if not has_pixels(file):
+            kind = getattr(file.get("SOPClassUID"), "name", "")
+            if kind.endswith("Storage") and "Image" not in kind:
+                raise InputError(
+                    f"{name} is a DICOM file without a picture ({kind}). Name the image.", "damaged"
+                )
+        check(file.Rows * file.Columns, frame_count(file))
+        return frame_levels(file, 0, name)
+
+
+def frame_levels(file: "Dataset", index: int, name: str) -> np.ndarray:
+    """uint8 (row, column) or (row, column, RGB)."""
+    return (255 * _brightness(file, _stored(file, index, name)).clip(0, 1)).round().astype("u1")
+
+
+def _stored(file: "Dataset", index: int, name: str) -> np.ndarray:
     """Its values before any table or window, with colours in RGB."""
     from pydicom import encaps, uid
+    from pydicom.pixels import pixel_array
 
     if "TransferSyntaxUID" not in file.file_meta:
         implicit, _ = file.original_encoding
@@ -67,7 +93,8 @@ def _stored(file: "Dataset", name: str) -> np.ndarray:
     )
     file.setdefault("PlanarConfiguration", 0)
     if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
-        return _jpeg(file, next(encaps.generate_frames(file.PixelData, number_of_frames=1)))
+        frames = encaps.generate_frames(file.PixelData, number_of_frames=frame_count(file))
+        return _jpeg(file, next(islice(frames, index, None)))
     if syntax not in (
         *uid.UncompressedTransferSyntaxes,
         *uid.JPEG2000TransferSyntaxes,
@@ -77,12 +104,13 @@ def _stored(file: "Dataset", name: str) -> np.ndarray:
             f"{name} is compressed as {syntax.name}. Export it uncompressed.", "damaged"
         )
     if colour and syntax in uid.UncompressedTransferSyntaxes:
-        whole = len(file.PixelData) >= 3 * file.Rows * file.Columns * file.BitsAllocated // 8
+        samples = 3 * file.Rows * file.Columns * frame_count(file)
+        whole = len(file.PixelData) >= samples * file.BitsAllocated // 8
         if whole and file.PhotometricInterpretation == "YBR_FULL_422":
             # A tool decompressed it and left the tag, with or without converting the colours.
-            file.PhotometricInterpretation = "RGB"
-            return _from_ybr(file.pixel_array) if _is_ybr(file.pixel_array) else file.pixel_array
-    return file.pixel_array
+            values = pixel_array(file, index=index, photometric_interpretation="RGB")
+            return _from_ybr(values) if _is_ybr(values) else values
+    return pixel_array(file, index=index)
 
 
 def _jpeg(file: "Dataset", frame: bytes) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Literal
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
-from eyescribe_data.record import Record, Split
+from eyescribe_data.record import Entry, Record, Split
 from eyescribe_data.shards import DamagedShard
 from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore, Intake
 from eyescribe_data.text import Language
@@ -42,8 +42,10 @@ class NextVersion:
 
     def earlier_splits(self) -> dict[str, Split]:
         """By patient, of the records that the new ones join."""
-        entries = self.latest.entries if self.latest and self.mode == "append" else []
-        return {entry.patient_id: entry.split for entry in entries if entry.patient_id}
+        return {entry.patient_id: entry.split for entry in self._joined() if entry.patient_id}
+
+    def _joined(self) -> Iterable[Entry]:
+        return self.latest.each_entry() if self.latest and self.mode == "append" else []
 
     def publish(
         self,
@@ -90,8 +92,7 @@ class NextVersion:
     def _records(self, new: Iterable[Pictured], pictures: dict[str, list[str]]) -> Iterator[Record]:
         """It raises at its end if the version must not stand, so that none is published."""
         texts = {}
-        joined = self.latest.entries if self.latest and self.mode == "append" else []
-        scales = declared_grades(joined)
+        scales = declared_grades(self._joined())
         for record, own in new:
             for grade in record.grades:
                 if (bands := scales.get(grade["name"], grade["bands"])) != grade["bands"]:
@@ -99,7 +100,7 @@ class NextVersion:
                         f"{self.name} grades {grade['name']} as {', '.join(bands)}. Declare the "
                         "same bands in the spec, or import under another --name."
                     )
-            pictures[record.id], texts[record.id] = own, (record.report or "", record.keywords)
+            pictures[record.id], texts[record.id] = own, _text_digest(record)
             yield record
         if self.latest and self.mode == "append":
             yield from self._earlier(self.latest, pictures)
@@ -111,7 +112,7 @@ class NextVersion:
     @staticmethod
     def _earlier(latest: Dataset, pictures: dict[str, list[str]]) -> Iterator[Record]:
         """A new record with the id and the pictures of an earlier one is a correction of it."""
-        for entry, record in zip(latest.entries, latest.records(), strict=True):
+        for entry, record in zip(latest.each_entry(), latest.records(), strict=True):
             own = latest.pictures[entry.row]
             if entry.id not in pictures:
                 pictures[entry.id] = own
@@ -123,17 +124,19 @@ class NextVersion:
                 )
 
 
-def _check_kept(
-    latest: Dataset, pictures: dict[str, list[str]], texts: dict[str, tuple[str, list[str]]]
-) -> None:
+def _text_digest(record: Record | Entry) -> int:
+    return hash((record.report or "", *record.keywords))
+
+
+def _check_kept(latest: Dataset, pictures: dict[str, list[str]], texts: dict[str, int]) -> None:
     """A record is kept if one of its pictures is, or its id with its text. Ids alone may recur."""
     shown = {picture for own in pictures.values() for picture in own}
     with suppress(DamagedShard):  # it has nothing left to lose, and this import may repair it
-        changed = [e for e in latest.entries if texts.get(e.id) != (e.report, e.keywords)]
+        changed = (e for e in latest.each_entry() if texts.get(e.id) != _text_digest(e))
         lost = sum(shown.isdisjoint(latest.pictures[entry.row]) for entry in changed)
-        if 2 * lost > len(latest.entries):
+        if 2 * lost > (records := latest.manifest.records - len(latest.withdrawn)):
             raise InputError(
-                f"The new version would lack {lost} of the {len(latest.entries)} records of "
+                f"The new version would lack {lost} of the {records} records of "
                 f"{latest.manifest.label}. Pass --append to add to them, --replace to do without "
                 "them, or another --name."
             )

@@ -4,6 +4,7 @@ datasets/<name>/<folder>/part-00000.parquet   the records
 datasets/<name>/<folder>/_pictures.json       a digest of each record's pictures
 datasets/<name>/v1.json                       the manifest, written last
 datasets/<name>/v1.deleted                    keeps a deleted version's number from being reused
+datasets/<name>/fetched/                      what imports of DICOM studies have read so far
 datasets/<name>/<folder>.busy                 locked while that folder is written or deleted
 """
 
@@ -41,6 +42,7 @@ from eyescribe_data.text import Language, Tokenizer
 from eyescribe_data.withdrawn import Withdrawn, plain_digest
 
 SHARD_ROWS = 128
+FETCHED = "fetched"
 _PICTURES = "_pictures.json"
 """Parquet readers pass over a name that begins with an underscore."""
 ABANDONED_S = 24 * 3600
@@ -169,13 +171,16 @@ class Dataset:
     @cached_property
     def entries(self) -> list[Entry]:
         """Every record in stored order. A missing report is empty."""
+        return list(self.each_entry())
+
+    def each_entry(self) -> Iterator[Entry]:
+        """The same, holding one shard's at a time."""
         self._add_checksums()
         columns = ["id", "split", "report", "keywords", "blood_flow", "patient_id", "eye"]
         columns += LATER_COLUMNS
         tables = (self.shards.read(n, columns, LATER_COLUMNS) for n in range(self.shard_count))
         language = self.manifest.language
         find = self.lexicon.finder(language) if self.lexicon else None
-        entries = []
         for n, row in enumerate(row for table in tables for row in table.to_pylist()):
             report, keywords = row["report"] or "", row["keywords"]
             if find:
@@ -185,8 +190,8 @@ class Dataset:
             flow, patient, eye = row["blood_flow"], row["patient_id"], row["eye"]
             later = (row.get(name, ()) for name in LATER_COLUMNS)
             entry = Entry(n, row["id"], split, report, keywords, flow, patient, eye, *later)
-            entries.append(self.scheme.labelled(entry) if self.scheme else entry)
-        return [entry for entry in entries if entry.row not in self.withdrawn]
+            if n not in self.withdrawn:
+                yield self.scheme.labelled(entry) if self.scheme else entry
 
     @cached_property
     def pictures(self) -> list[list[str]]:

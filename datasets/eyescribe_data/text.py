@@ -49,8 +49,8 @@ def unsegmented(text: str) -> str:
 
 def language_of(reports: Iterable[str]) -> Language:
     """Chinese if Chinese characters outnumber Latin words."""
-    text = " ".join(reports)
-    return "zh" if len(HAN.findall(text)) > len(re.findall("[A-Za-z]+", text)) else "en"
+    lead = sum(len(HAN.findall(text)) - len(re.findall("[A-Za-z]+", text)) for text in reports)
+    return "zh" if lead > 0 else "en"
 
 
 def strictest(keeps: Iterable[Keep]) -> Keep:

@@ -18,7 +18,7 @@ from scipy import fft, ndimage
 from scipy.spatial import ConvexHull
 
 from eyescribe_data.building import doppler
-from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader
+from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader, printed_words
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
 from eyescribe_data.images import encode, open_image, picture_of
@@ -28,6 +28,8 @@ from eyescribe_data.text import normalise
 Status = Literal["used", "held", "excluded"]
 
 PICTURES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm"}
+DOCUMENTS = (".txt", ".pdf")
+"""Of several kinds of one report, the first of these is read."""
 _REPORT_FOLDERS = {"report", "reports", "报告"}
 _DOPPLER_FOLDERS = {"doppler", "cdfi", "血流"}
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini"}
@@ -107,7 +109,8 @@ def survey(folder: Path, skip: Path) -> RawExport:
             "Name them by ultrasound number and eye."
         )
     for number, pages in export.reports.items():
-        if texts := [page for page in pages if page.lower().endswith(".txt")]:
+        typed = ([page for page in pages if page.lower().endswith(s)] for s in DOCUMENTS)
+        if texts := next(filter(None, typed), None):
             export.unused |= {p: f"{texts[0]} is read instead." for p in pages if p not in texts}
             export.reports[number] = texts
     return export
@@ -116,10 +119,10 @@ def survey(folder: Path, skip: Path) -> RawExport:
 def _sort(export: RawExport, relative: Path) -> None:
     file, stem, suffix = relative.as_posix(), normalise(relative.stem), relative.suffix.lower()
     folders = {part.lower() for part in relative.parent.parts}
-    if suffix not in (*PICTURES, ".txt"):
-        export.unused[file] = "It is neither a picture nor a .txt file."
+    if suffix not in (*PICTURES, *DOCUMENTS):
+        export.unused[file] = "It is not a picture, a PDF or a .txt file."
         return
-    surely_report = suffix == ".txt" or folders & _REPORT_FOLDERS
+    surely_report = suffix in DOCUMENTS or folders & _REPORT_FOLDERS
     page = r"[_-]?(?:report|报告)_?\d?"
     plain, _, artery = stem.rpartition("_")
     if artery.lower() not in ARTERIES:
@@ -331,9 +334,7 @@ class Screener:
         crop = image.crop(screened.box)
         screened.picture = picture_of(crop)
         (self.review / str(screened.crop)).write_bytes(encode(crop))
-        lines = self.reader.read(crop) if self.reader else []
-        # Speckle is sometimes read as a character or two, but not with confidence.
-        words = [n.text for n in lines if n.confidence > 0.7 and re.search(r"\w\w", n.text)]
+        words = printed_words(self.reader.read(crop)) if self.reader else []
         screened.crop_text = " ".join(words)
         if words and automatic:
             reason = "There is text in the crop, which may name the patient."

@@ -1,8 +1,10 @@
 """Printed text, read by RapidOCR. Its models come with its package, so it needs no network."""
 
 import os
+import re
+import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,9 @@ from eyescribe_data.storage import Location
 INSTALL_OCR = "Install EyeScribe's `ocr` extra: pip install '.[ocr]' in its checkout."
 SURE = 0.9
 """The least confidence at which a line is used without review."""
+
+_threads = threading.local()
+"""Each has its own engine, which keeps the size of the picture that it is reading."""
 
 
 class TextLine(NamedTuple):
@@ -43,12 +48,16 @@ class OcrReader:
     def read(self, image: Image.Image) -> list[TextLine]:
         file = Location.of(self.cache / f"{pixel_digest(image).hex()}.json")
         if not file.exists():
-            file.write(_Reading(lines=_lines(image)).model_dump_json().encode())
+            file.write(_Reading(lines=read_lines(image)).model_dump_json().encode())
         return parse_json(_Reading, file.read(), str(file)).lines
 
 
-@cache
-def _engine() -> Any:
+def printed_words(lines: Iterable[TextLine]) -> list[str]:
+    """Speckle is sometimes read as a character or two, but not with confidence."""
+    return [line.text for line in lines if line.confidence > 0.7 and re.search(r"\w\w", line.text)]
+
+
+def _new_engine() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports to its maker by default
     from rapidocr import RapidOCR
 
@@ -63,10 +72,12 @@ def _engine() -> Any:
     )
 
 
-def _lines(image: Image.Image) -> list[TextLine]:
+def read_lines(image: Image.Image) -> list[TextLine]:
     if max(image.size) > 30 * min(image.size):  # the engine would shrink it to nothing, and fail
         return []
-    found = _engine()(image)
+    if not hasattr(_threads, "engine"):
+        _threads.engine = _new_engine()
+    found = _threads.engine(image)
     if not getattr(found, "txts", None):
         return []
     corners = np.asarray(found.boxes)  # (piece, corner, x and y), clockwise from the top left

@@ -10,12 +10,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
-from unicodedata import east_asian_width
 
 from eyescribe_data.building import doppler
 from eyescribe_data.building.deidentify import Identity
 from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader, TextLine
-from eyescribe_data.documents import ENCODING_REMEDY, Document, parse, read_text, read_yaml
+from eyescribe_data.building.typed_text import pdf_lines, typed
+from eyescribe_data.documents import (
+    ENCODING_REMEDY,
+    Document,
+    parse,
+    read_bytes,
+    read_text,
+    read_yaml,
+)
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS
 from eyescribe_data.findings.lexicon import Wording
@@ -34,7 +41,7 @@ _HEADINGS = (
     r" *(?:[\]】] *:?|:|$)"
 )
 _HEADING = re.compile(rf"(?:^|(?<=[。.;])) *{_HEADINGS}", re.IGNORECASE)
-_FOOTER = re.compile(
+FOOTER = re.compile(
     r"(?:检查|报告|诊断|审核|申请|送检|会诊|记录|录入|操作)(?:医[师生]|者|员|日期|时间)"
     r"|(?:医[师生]|签[名字]|日期|地址|备注) *:|[本此]报告|仅供临床"
     r"|\b(?:physician|doctor|sonographer|(?:report )?date|address|signature) *:"
@@ -43,6 +50,8 @@ _FOOTER = re.compile(
 )
 _ECHOES = re.compile("回声|玻璃体内|球壁|echo", re.IGNORECASE)
 _NEW_ITEM = re.compile(rf"\(?\d\d?[.、)](?!\d)|{REMOVABLE_SIDE.pattern}", re.IGNORECASE)
+NO_HEADING = "It has no heading such as 超声描述 or Impression."
+UNCLEAR_BREAK = "It is unclear whether a line goes on in the next."
 WRAP_WIDTH = 14
 """No shorter line is taken as wrapped."""
 FULL = (0.8, 0.6)
@@ -86,7 +95,7 @@ _MEASURED = re.compile(
 )
 
 # A sentence with none of these is no finding, and may be a signature or an address.
-_CLINICAL = re.compile(
+CLINICAL = re.compile(
     "眼|球|体|膜|回声|透声|光[点团带斑]|血|见|探及|异常|正常|动度|运动|混浊|浑浊|脱|肿|视|腔|壁|信号|建议|术"
     "|占位|异物|硅油|机化|钙化|隆起|边界|形态|前房|黄斑|白内障|临床|复查|随[访诊]|[CP]?DFI|PW"
     "|vitre|retin|choroi|scler|echo|globe|eye|ocular|lens|wall|membran|flow|signal|normal|mass"
@@ -109,7 +118,7 @@ def sections_of(lines: Sequence[TextLine]) -> Sections:
     sections = Sections()
     kind: Kind | None = None
     if not any(_HEADING.search(line.text) for line in lines):
-        sections.doubts.append("It has no heading such as 超声描述 or Impression.")
+        sections.doubts.append(NO_HEADING)
         kind = "description"
         sections.texts.append((kind, ""))
     longest, fullness = max((line.width for line in lines), default=0), 0.0
@@ -121,13 +130,13 @@ def sections_of(lines: Sequence[TextLine]) -> Sections:
             if heading:
                 kind = "description" if heading["description"] else "finding"
                 sections.texts.append((kind, ""))
-            text, *footer = _FOOTER.split(line.text[start:end].strip(), maxsplit=1)
+            text, *footer = FOOTER.split(line.text[start:end].strip(), maxsplit=1)
             if kind and text:
                 before = sections.texts[-1][1]
                 joint, sure = _joint(before, text, fullness, kind)
                 sections.texts[-1] = kind, before + joint + text
                 if not sure:
-                    sections.doubts.append("It is unclear whether a line goes on in the next.")
+                    sections.doubts.append(UNCLEAR_BREAK)
                 if line.confidence < SURE:
                     sections.doubts.append("Some of its print is unclear.")
             # The form above the sections may name the eye that was examined. What follows may not.
@@ -277,22 +286,17 @@ class ReportReader:
     def _lines(self, page: Path) -> list[TextLine]:
         if page.suffix.lower() == ".txt":
             return typed(read_text(page, self.encoding, ENCODING_REMEDY))
+        if page.suffix.lower() == ".pdf":
+            return pdf_lines(read_bytes(page), self.reader.read if self.reader else None)
         if not self.reader:
             raise InputError(f"It is a picture, and was not read. {INSTALL_OCR}")
         return self.reader.read(open_image(page)[1])
 
 
-def typed(text: str) -> list[TextLine]:
-    return [
-        TextLine(line, sum(1 if east_asian_width(c) in "WF" else 0.5 for c in line))
-        for line in text[: MAX_REPORT_CHARACTERS + 1].replace("\0", "").splitlines(keepends=True)
-    ]
-
-
 def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Report:
     if sum(len(line.text) for line in lines) > MAX_REPORT_CHARACTERS:
         return Report(doubts=[f"It exceeds {MAX_REPORT_CHARACTERS:,} characters."])
-    lines = [line._replace(text=_plain(line.text)) for line in lines]
+    lines = [line._replace(text=plain_line(line.text)) for line in lines]
     original = "\n".join(line.text for line in lines)
     identity = Identity.of(original)
     sections = sections_of(lines)
@@ -312,7 +316,7 @@ def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Repor
         written = [_sentence(clauses, language, abbreviations) for clauses in sentences[eye]]
         written = list(dict.fromkeys(filter(None, written)))
         report.texts[eye] = ("" if language == "zh" else " ").join(written)
-        report.doubts += [f"{s!r} may be no finding." for s in written if not _CLINICAL.search(s)]
+        report.doubts += [f"{s!r} may be no finding." for s in written if not CLINICAL.search(s)]
         report.doubts += [f"{s!r} holds a number." for s in written if _STRAY_NUMBER.search(s)]
         report.doubts += filter(None, [identity.doubt(report.texts[eye])])
     left, right = report.measurements.values()
@@ -322,7 +326,7 @@ def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Repor
     return report
 
 
-def _plain(line: str) -> str:
+def plain_line(line: str) -> str:
     numbered = re.sub("[①-⑳]", ";", line.replace("\t", "  "))  # NFKC would make digits of them
     return normalise(numbered).strip()
 

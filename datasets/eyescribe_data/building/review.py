@@ -14,6 +14,7 @@ from eyescribe_data.building.reports import ABBREVIATIONS
 from eyescribe_data.documents import Document, parse_json, to_csv, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.readers import read_table
+from eyescribe_data.keys import Key, Keyring, wrong_key
 from eyescribe_data.record import INDICES
 from eyescribe_data.reporting.pages import write_page
 from eyescribe_data.storage import Location
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Builds(Document):
-    """What a dataset remembers of its builds, in datasets/<name>/builds.json."""
+    """What a dataset remembers of its builds and DICOM imports, in datasets/<name>/builds.json."""
 
     key: str | None = None
     """The fingerprint of the key of its pseudonyms."""
@@ -36,6 +37,13 @@ class Builds(Document):
     def read(cls, home: Location) -> "Builds":
         file = home / "builds.json"
         return parse_json(cls, file.read(), str(file)) if file.exists() else cls()
+
+    def key_among(self, keys: Keyring, name: str) -> Key:
+        """The one that the dataset `name` has, or is to get."""
+        key = keys.matching(self.key, name) if self.key else keys.first()
+        if keys.named and key != keys.first():
+            raise wrong_key(name, keys)
+        return key
 
     def write(self, home: Location) -> None:
         (home / "builds.json").write(self.model_dump_json().encode())

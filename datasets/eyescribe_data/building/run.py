@@ -69,9 +69,7 @@ def build_dataset(
         )
     export = survey(folder, skip=options.review)
     version, builds = NextVersion(store, name, options.mode), Builds.read(store.home(name))
-    key = store.keys.matching(builds.key, name) if builds.key else store.keys.first()
-    if store.keys.named and key != store.keys.first():
-        raise wrong_key(name, store.keys)
+    key = builds.key_among(store.keys, name)
     review = Review(options.review)
     builds = builds.model_copy(update={"reviews": builds.reviews | {str(review.folder)}})
     builds.write(store.home(name))

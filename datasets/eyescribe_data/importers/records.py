@@ -1,6 +1,5 @@
 """Users' files to rows of text by field, and each row to a record that lacks only its images."""
 
-import ast
 import os
 import re
 import unicodedata
@@ -18,16 +17,15 @@ from eyescribe_data.fields import (
     PaperName,
     parse_eye,
     parse_id,
-    parse_keywords,
     parse_patient,
-    parse_report,
     parse_split,
     split_named,
     usable_flow,
 )
 from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS, SUFFIXES
+from eyescribe_data.importers.annotations import Annotator, list_items
 from eyescribe_data.importers.flow_table import FlowTable, sideless
-from eyescribe_data.importers.own_columns import column_types, reason_to_leave_out, typed, yes_or_no
+from eyescribe_data.importers.own_columns import reason_to_leave_out
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
@@ -38,7 +36,6 @@ from eyescribe_data.importers.readers import (
 )
 from eyescribe_data.importers.spec import (
     GRADE,
-    LABEL,
     OWN,
     Column,
     Columns,
@@ -50,7 +47,7 @@ from eyescribe_data.importers.spec import (
     holds_text,
 )
 from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
-from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Cell, Grade, Record, Split
+from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
 from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
 
@@ -314,16 +311,7 @@ class RecordBuilder:
         self.spec, self.folder, self.flow = spec, folder, flow
         self.earlier_splits = earlier_splits
         rows = parsed.rows
-        cells = {
-            name: [row.fields.get(name, "") for row in rows]
-            for name in sorted(parsed.fields)
-            if name.startswith((OWN, LABEL))
-        }
-        self.numeric, self.warnings = column_types(
-            {name.removeprefix(OWN): own for name, own in cells.items() if name.startswith(OWN)}
-        )
-        # Where a label is only ever ticked, an empty cell means no.
-        self.denied = {name for name, own in cells.items() if False in map(yes_or_no, set(own))}
+        self.annotate = Annotator(spec, parsed.fields, [row.fields for row in rows])
         self.stated_splits: dict[str, Split] = {}
         for row in rows if spec.split == "stated" else ():
             if split := split_named(row.fields.get("split", "")):
@@ -348,11 +336,7 @@ class RecordBuilder:
         if not 1 <= len(names) <= MAX_IMAGES:
             raise InputError(f"it names {len(names)} images. A record has 1 to {MAX_IMAGES}.")
         files = [self.folder.find(name) for name in names]
-        report = parse_report(_report(row))
-        labels = self._labels(fields)
-        keywords = parse_keywords(
-            "\n".join([_items(fields["keywords"]), *filter(labels.get, labels)])
-        )
+        annotation = self.annotate(row.fields)
 
         record_id, number = parse_id(fields["id"]), parse_id(fields["number"])
         patient, eye = self._patient(row), parse_eye(fields["eye"])
@@ -376,43 +360,12 @@ class RecordBuilder:
             patient_id=patient,
             eye=eye,
             images=[],
-            report=report,
-            keywords=keywords,
             blood_flow=flow,
             boxes=_boxes(fields["lesion_boxes"], len(files)),
             split=self._split(fields["split"], patient, record_id),
-            grades=self._grades(fields),
-            columns=self._own(fields, labels),
+            **annotation._asdict(),
         )
         return PendingRecord(record, files, dropped)
-
-    def _labels(self, fields: Mapping[str, str]) -> dict[str, bool]:
-        labels = {}
-        for name in self.spec.labels:
-            cell = fields[LABEL + name]
-            if (value := yes_or_no(cell)) is None and (cell or LABEL + name in self.denied):
-                raise InputError(f"its label {name} is {shortened(cell) or 'empty'}. Write 1 or 0.")
-            labels[name] = bool(value)
-        return labels
-
-    def _own(self, fields: Mapping[str, str], labels: Mapping[str, bool]) -> list[Cell]:
-        cells = {header_key(n): typed(header_key(n), str(int(v)), True) for n, v in labels.items()}
-        cells |= {key: typed(key, fields[OWN + key], kind) for key, kind in self.numeric.items()}
-        return [cell for _, cell in sorted(cells.items()) if cell]
-
-    def _grades(self, fields: Mapping[str, str]) -> list[Grade]:
-        """An empty cell is a grade that is not known."""
-        grades = []
-        for name, scale in self.spec.grades.items():
-            if not (cell := fields.get(GRADE + name, "").strip()):
-                continue
-            if not (band := scale.band_of(cell)):
-                raise InputError(
-                    f"its {name} is {shortened(cell)}, which is in none of the bands "
-                    f"{', '.join(scale.names)}. Correct it, or the spec."
-                )
-            grades.append(Grade(name=name, band=band, bands=scale.names))
-        return grades
 
     def _patient(self, row: Row) -> str | None:
         """An examination's number stands in for a missing id, which keeps its eyes together."""
@@ -435,12 +388,6 @@ class RecordBuilder:
         return split_of(patient or record_id, seed, shares)
 
 
-def _report(row: Row) -> str:
-    """Its description and then its impression, unless the first holds the second already."""
-    description, impression = row.fields.get("report", ""), row.fields.get("impression", "")
-    return description if impression in description else f"{description}\n{impression}".strip()
-
-
 def paper_name(row: Row) -> PaperName | None:
     """That of its first image, if all its images are of one eye."""
     names = [PaperName.of(PureWindowsPath(normalise(name)).stem) for name in _image_names(row)]
@@ -450,16 +397,8 @@ def paper_name(row: Row) -> PaperName | None:
 
 def _image_names(row: Row) -> list[str]:
     # A comma may be part of a name, so it separates only after a file's suffix.
-    text = re.sub(r"(\.[A-Za-z]{3,4})\s*[,，、]", r"\1\n", _items(row.fields.get("image", "")))
+    text = re.sub(r"(\.[A-Za-z]{3,4})\s*[,，、]", r"\1\n", list_items(row.fields.get("image", "")))
     return [name.strip() for name in re.split("[\n;；|]", text) if name.strip()]
-
-
-def _items(cell: str) -> str:
-    """pandas writes a list into a cell as ['a', 'b']."""
-    if re.fullmatch(r"""\[(?:['"].{0,20000}['"])?\]""", cell):
-        with suppress(ValueError, SyntaxError, TypeError):
-            return "\n".join(ast.literal_eval(cell))
-    return cell
 
 
 def _boxes(text: str, images: int) -> list[Box]:

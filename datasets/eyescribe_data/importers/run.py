@@ -75,11 +75,15 @@ def plan(records: Sequence[Sequence[Path]]) -> tuple[list[list[Sequence[Path]]],
             images = weight = 0
         batches[-1].append(files)
         images, weight = images + len(files), weight + size
+    return batches, shard_rows_for(sizes)
 
+
+def shard_rows_for(sizes: Sequence[int]) -> int:
+    """`sizes` has the bytes of each record's images."""
     rows = SHARD_ROWS
     while rows > 1 and any(sum(shard) - max(shard) > SHARD_BYTES for shard in batched(sizes, rows)):
         rows //= 2
-    return batches, rows
+    return rows
 
 
 class Reject(NamedTuple):
@@ -139,7 +143,7 @@ def import_files(
         warnings.append(BY_NUMBER)
     folder = ImageFolder((files[0] if files[0].is_dir() else files[0].parent) / spec.images)
     builder = RecordBuilder(parsed, spec, folder, flow, version.earlier_splits())
-    warnings += builder.warnings
+    warnings += builder.annotate.warnings
     tally = _Tally(rows, version, strict, skip_bad_rows, rejects_file, hint)
     pending = tally.build(builder)
     if flow:

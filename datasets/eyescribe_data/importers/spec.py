@@ -316,14 +316,16 @@ class Spec(Document):
         others = usual_columns(key for key in headers if key not in of_grades)
         usual = {key: columns for key, columns in others.items() if key[0] not in taken}
         found |= {key: Column(column=tuple(columns)) for key, columns in usual.items()}
-        fields = {field for field, _ in found}
+        self.check_fields({field for field, _ in found}, headers)
+        check_distinct(usual, [key for c in found.values() for key in c.column], headers)
+        return found
+
+    def check_fields(self, fields: Collection[str], headers: Sequence[str]) -> None:
         if "image" not in fields:
             raise InputError(
                 "it needs an `image` column. Correct the header, or map it with --spec. "
                 + headers_seen(headers)
             )
-        check_distinct(usual, [key for c in found.values() for key in c.column], headers)
-        return found
 
 
 def headers_seen(headers: Sequence[str]) -> str:

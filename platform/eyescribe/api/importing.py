@@ -1,8 +1,11 @@
 """`import_data`, and the description of a dataset version that it returns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import PositiveInt
 
@@ -11,12 +14,17 @@ from eyescribe.cluster.pool import FileWork
 from eyescribe.scoring.display import Part, Result
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.run import import_files, spec_for
-from eyescribe_data.importers.spec import Column
+from eyescribe_data.importers.spec import SPEC_FILE, Column, Spec, load_spec
+from eyescribe_data.keys import Keyring
 from eyescribe_data.publishing import mode_of
-from eyescribe_data.record import Split
+from eyescribe_data.record import SPLITS, Split
 from eyescribe_data.splits import Splitting
-from eyescribe_data.store import Dataset
+from eyescribe_data.store import Dataset, DatasetStore
 from eyescribe_data.text import Language, read_dictionary
+
+if TYPE_CHECKING:
+    from eyescribe_data.archive.run import ImportedStudies
+    from eyescribe_data.archive.sources import Source
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,17 @@ class DatasetVersion:
     @staticmethod
     def of(dataset: Dataset) -> "DatasetVersion":
         shown = {"name", "version", "fingerprint", "language", "synthetic"}
+        splits, flows, columns = dict.fromkeys(SPLITS, 0), 0, set()
+        for entry in dataset.each_entry():
+            splits[entry.split] += 1
+            flows += entry.flow is not None
+            columns |= {cell["name"] for cell in entry.columns}
         return DatasetVersion(
             **dataset.manifest.model_dump(include=shown),
-            splits=dataset.splits,
-            records=len(dataset.entries),
-            with_blood_flow=sum(entry.flow is not None for entry in dataset.entries),
-            columns=sorted({cell["name"] for entry in dataset.entries for cell in entry.columns}),
+            splits=splits,
+            records=sum(splits.values()),
+            with_blood_flow=flows,
+            columns=sorted(columns),
             path=str(dataset.shards.folder),
         )
 
@@ -61,10 +74,25 @@ class ImportResult(Result, DatasetVersion):
     """The blood-flow values that cannot be right, and were left out of their records."""
     rejects_file: str | None
     warnings: list[str]
+    fetched: int | None = None
+    """Of DICOM studies, the number of files that no earlier import had read."""
+
+    @staticmethod
+    def of_studies(imported: "ImportedStudies") -> "ImportResult":
+        return ImportResult(
+            **vars(DatasetVersion.of(imported.dataset)),
+            rows=imported.placed + len(imported.held),
+            rejected=len(imported.held),
+            dropped_values=0,
+            rejects_file=str(imported.held_file) if imported.held_file else None,
+            warnings=imported.warnings,
+            fetched=imported.fetched,
+        )
 
     def parts(self) -> list[Part]:
         kept = [f"Your columns: {', '.join(self.columns)}"] if self.columns else []
-        return [f"{self.summary()}, {self.rejected} rejected", *kept, self.path]
+        outcome = "rejected" if self.fetched is None else f"held, {self.fetched} new files read"
+        return [f"{self.summary()}, {self.rejected} {outcome}", *kept, self.path]
 
 
 @checked
@@ -89,13 +117,23 @@ def import_data(
     strict: bool = False,
     skip_bad_rows: bool = False,
     rejects: str | Path | None = None,
+    reports: str | Path | None = None,
+    since: date | None = None,
+    until: date | None = None,
+    modality: str | None = None,
+    key: str | Path | None = None,
     workers: PositiveInt | None = None,
 ) -> ImportResult:
-    """Turn tables or JSON files and their images into a version of the dataset `name`."""
-    sources = [Path(source)] if isinstance(source, str | Path) else [*map(Path, source)]
-    if not sources:
+    """Turn tables with their images, or DICOM studies, into a version of the dataset `name`."""
+    named = [str(one) for one in ([source] if isinstance(source, str | Path) else source)]
+    if not named:
         raise InputError("There is nothing to import. Name a table, a JSON file or their folder.")
-    settings, base = open_settings(), spec_for(sources, Path(spec) if spec else None)
+    settings, sources = open_settings(), [*map(Path, named)]
+    store = DatasetStore(str(settings.storage), Keyring(settings.home, Path(key) if key else None))
+    studies = _studies(
+        named, Path(spec) if spec else None, Path(reports) if reports else None, encoding
+    )
+    base = studies.spec if studies else spec_for(sources, Path(spec) if spec else None)
     terms = [*base.dictionary, *read_dictionary(Path(dictionary), encoding)] if dictionary else None
     flags = {
         "images": Path(images).absolute() if images else None,
@@ -109,16 +147,33 @@ def import_data(
         "split": split,
         "split_seed": split_seed,
     }
+    whole = base.model_copy(update={k: v for k, v in flags.items() if v is not None})
+    mode, rejects_file = mode_of(append, replace), Path(rejects) if rejects else None
+    if studies:
+        from eyescribe_data.archive.run import StudyImport, import_studies
+        from eyescribe_data.archive.sources import Selection
+        from eyescribe_data.archive.table import ReportTable
+
+        _refuse("a table of images", images=images, flow=flow, eye_from_name=eye_from_name)
+        if rejects_file and studies.table and rejects_file.resolve() == studies.table.resolve():
+            raise InputError(f"--rejects would overwrite {rejects_file}. Name another file.")
+        selection = Selection(since, until, modality and modality.upper())
+        table = ReportTable(studies.table, whole, encoding) if studies.table else None
+        target = StudyImport(store, name, whole, mode, strict, rejects_file)
+        return ImportResult.of_studies(
+            import_studies(target, studies.source, selection, table, workers)
+        )
+    _refuse("DICOM studies", reports=reports, since=since, until=until, modality=modality)
     imported = import_files(
-        settings.datasets,
+        store,
         sources,
         name,
-        spec=base.model_copy(update={k: v for k, v in flags.items() if v is not None}),
+        spec=whole,
         encoding=encoding,
         strict=strict,
         skip_bad_rows=skip_bad_rows,
-        mode=mode_of(append, replace),
-        rejects_file=Path(rejects) if rejects else None,
+        mode=mode,
+        rejects_file=rejects_file,
         run=FileWork(settings, workers),
     )
     return ImportResult(
@@ -129,3 +184,42 @@ def import_data(
         rejects_file=str(imported.rejects_file) if imported.rejects_file else None,
         warnings=imported.warnings,
     )
+
+
+class _Studies(NamedTuple):
+    source: "Source"
+    spec: Spec
+    table: Path | None
+
+
+def _studies(
+    named: Sequence[str], spec: Path | None, reports: Path | None, encoding: str
+) -> _Studies | None:
+    """None unless the source is an archive, or a folder of DICOM files that no table lists."""
+    is_address = any(re.match(r"dicomweb\b|https?:", one) and ":" in one for one in named)
+    if not (is_address or (len(named) == 1 and Path(named[0]).is_dir())):
+        return None
+    from eyescribe_data.archive.dicomweb import Archive  # slow to import
+    from eyescribe_data.archive.sources import Folder, holds_dicom
+    from eyescribe_data.archive.table import is_by_accession, tables_in
+
+    if is_address:
+        if named[1:]:
+            raise InputError("Import an archive by itself. Name a table for it with --reports.")
+        return _Studies(Archive(named[0]), load_spec(spec), reports)
+    folder = Path(named[0])
+    base = load_spec(spec or (beside if (beside := folder / SPEC_FILE).is_file() else None))
+    tables = [reports] if reports else tables_in(folder)
+    if not reports and not all(is_by_accession(table, base, encoding) for table in tables):
+        return None
+    if not holds_dicom(folder):
+        return None
+    if tables[1:]:
+        raise InputError(f"{folder} holds {len(tables)} tables. Name one with --reports.")
+    return _Studies(Folder(folder), base, tables[0] if tables else None)
+
+
+def _refuse(what: str, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} is only for {what}. Leave it out.")

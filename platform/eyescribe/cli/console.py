@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
@@ -45,6 +46,20 @@ Workers = Annotated[
     int | None,
     typer.Option(min=1, help="Ray Data workers; by default as many as pay. 1 needs no Ray."),
 ]
+Modality = Annotated[
+    str | None, typer.Option(help="Only DICOM images of this kind, such as US or OP.")
+]
+
+
+def day_option(help_text: str) -> Any:
+    return typer.Option(parser=_day, metavar="YYYY-MM-DD", help=help_text)
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"write it as {date.today()}, with the year first.") from None
 
 
 class Output:

@@ -2,13 +2,22 @@
 
 import sys
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import eyescribe
-from eyescribe.cli.console import AsJson, Encoding, Gallery, command, open_settings
+from eyescribe.cli.console import (
+    AsJson,
+    Encoding,
+    Gallery,
+    Modality,
+    command,
+    day_option,
+    open_settings,
+)
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
@@ -38,9 +47,10 @@ BAR_CELLS = 30
 
 def import_data(
     source: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
-            help="JSON, JSON Lines, CSV, TSV or Excel, or a folder of those or of images."
+            help="JSON, JSON Lines, CSV, TSV or Excel; a folder of those, of images or of DICOM "
+            "files; or an archive, as dicomweb+URL."
         ),
     ],
     name: Name,
@@ -81,6 +91,13 @@ def import_data(
         bool, typer.Option("--skip-bad-rows", help="Store the rest even if over 5% are bad.")
     ] = False,
     rejects: Annotated[Path | None, typer.Option(help="List bad rows in this .csv.")] = None,
+    reports: Annotated[
+        Path | None, typer.Option(help="For DICOM: a table of reports by accession number.")
+    ] = None,
+    since: Annotated[date | None, day_option("For DICOM: the first day.")] = None,
+    until: Annotated[date | None, day_option("For DICOM: the last day.")] = None,
+    modality: Modality = None,
+    key: KeyFile = None,
     workers: FileWorkers = None,
     as_json: AsJson = False,
 ) -> None:
@@ -106,6 +123,11 @@ def import_data(
             strict=strict,
             skip_bad_rows=skip_bad_rows,
             rejects=rejects,
+            reports=reports,
+            since=since,
+            until=until,
+            modality=modality,
+            key=key,
             workers=workers,
         )
         output.show_result(result)

@@ -13,7 +13,7 @@ from eyescribe.tracking.client import every_result, open_client
 from eyescribe.tracking.layout import CONTINUES_TAG, DATASET_TAG
 from eyescribe.training.resume import Workspace
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
+from eyescribe_data.store import FETCHED, Dataset
 
 
 @dataclass(frozen=True)
@@ -65,4 +65,5 @@ def delete(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> No
     erase_features(settings, dataset.manifest.name, dataset)
     for workspace in _workspaces(settings, run_ids):
         workspace.delete_folder()
+    (dataset.home / FETCHED).delete_folder()  # it holds the same images
     settings.datasets.delete(dataset)

@@ -1,0 +1,250 @@
+"""An archive that speaks DICOMweb: searching it, fetching from it and storing in it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from statistics import median_low
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+from dicomweb_client import DICOMwebClient
+from pydicom import Dataset
+
+from eyescribe_data.archive.sources import Held, Instance, Selection, Study, tag_text
+from eyescribe_data.dicom import reading_dicom
+from eyescribe_data.errors import InputError
+
+SCHEME = "dicomweb+"
+USER, PASSWORD, TOKEN = (f"EYESCRIBE_ARCHIVE_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
+PAGE = 200
+ATTEMPTS, FIRST_PAUSE_S = 6, 0.5
+"""The pauses double, so these outlast 15 s without the archive."""
+TIMEOUTS_S = 10, 120
+"""To connect, and between two parts of an answer."""
+_BUSY = (408, 429, 502, 503, 504)
+
+Filters = dict[str, str]
+T = TypeVar("T")
+
+
+class ArchiveError(InputError):
+    """The archive cannot be used now. A plain InputError is about one study or instance."""
+
+
+class ArchiveDown(ArchiveError):
+    """It may be back soon."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    user: str = ""
+    password: str = field(default="", repr=False)
+    token: str = field(default="", repr=False)
+    certificates: str = ""
+    """The file of the authority that signed the archive's certificate."""
+
+    @classmethod
+    def from_environment(cls) -> "Credentials":
+        names = USER, PASSWORD, TOKEN, "REQUESTS_CA_BUNDLE"
+        user, password, token, file = (os.environ.get(name, "") for name in names)
+        if not (token.isascii() and token.strip().isprintable()):
+            raise InputError(f"{TOKEN} holds a character that no token has. Copy it again.")
+        return cls(user, password, token.strip(), file and os.path.realpath(file))
+
+
+def archive_url(address: str) -> str:
+    """Without `dicomweb+`. No error quotes it, since it may hold a password."""
+    url = address.removeprefix(SCHEME).rstrip("/")
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole or parts.query or parts.fragment:
+        raise InputError(
+            f"That is not an archive's address. Write it as {SCHEME}https://HOST/dicom-web, and "
+            "choose studies with --since and --modality."
+        )
+    if "@" in parts.netloc:
+        raise InputError(f"Take the password out of the address, and set {USER} and {PASSWORD}.")
+    return url
+
+
+class Archive:
+    def __init__(
+        self, address: str, credentials: Credentials | None = None, attempts: int = ATTEMPTS
+    ) -> None:
+        self.url, self.attempts = archive_url(address), attempts
+        self.held: list[Held] = []
+        credentials = credentials or Credentials.from_environment()
+        session = requests.Session()
+        # It calls this address alone: no proxy, and nothing that a redirect names.
+        session.trust_env, session.max_redirects = False, 0
+        session.verify = credentials.certificates or True
+        if credentials.token:
+            session.headers["Authorization"] = f"Bearer {credentials.token}"
+        elif credentials.user:
+            session.auth = _basic(credentials)
+        self._client = DICOMwebClient(self.url, session, permissive_uid=True, timeout=TIMEOUTS_S)
+        self._client.set_http_retry_params(retry=False)  # it would not repeat a broken answer
+
+    def check(self) -> None:
+        self._search(self._client.search_for_studies, {"StudyInstanceUID": "1.2"}, 0, 1)
+
+    def studies(self, selection: Selection) -> list[Study]:
+        """Some archives stop at a number of results, whatever the page, and do not say so.
+
+        A part of the search then has more than the whole had in it, and each part is asked for.
+        """
+        search, filters = self._client.search_for_studies, _filters(selection)
+        found = [(Study.of(t), tag_text(t, "StudyTime")) for t in self._all(search, filters)]
+        studies = [study for study, _ in found]
+        if not (parts := _parts(selection, studies)):
+            return studies
+        known = [(_filters(part), sum(part.has_day(s.day) for s in studies)) for part in parts]
+        if len({study.day for study in studies}) == 1 and (times := [t for _, t in found if t]):
+            middle = median_low(times)
+            known += [
+                (filters | {"StudyTime": f"-{middle}"}, sum(time <= middle for time in times)),
+                (filters | {"StudyTime": f"{middle}-"}, sum(time >= middle for time in times)),
+            ]
+        # An archive that matches times its own way may show a study that is already known.
+        beyond = (tags for part, count in known for tags in self._all(search, part, start=count))
+        if {study.uid for study in studies}.issuperset(Study.of(tags).uid for tags in beyond):
+            return studies
+        if parts == [selection]:
+            raise ArchiveError(
+                f"{self.url} lists only {len(studies)} of the studies of {selection.since}. Ask "
+                "its administrator to raise its limit of results (LimitFindResults in Orthanc)."
+            )
+        return [study for part in parts for study in self.studies(part)]
+
+    def instances(self, study: Study) -> list[Instance]:
+        def search(**asked: Any) -> Any:
+            return self._client.search_for_instances(study.uid, **asked)
+
+        found = self._all(search, {}, "SOPInstanceUID", ["Modality", "SeriesNumber"])
+        instances = sorted(Instance.of(tags, str(tags.SeriesInstanceUID)) for tags in found)
+        if len(instances) < (study.instance_count or 0):
+            raise InputError(
+                f"The archive lists only {len(instances)} of its {study.instance_count} instances. "
+                "Ask its administrator to raise its limit of results."
+            )
+        return instances
+
+    def fetch(self, study: Study, instance: Instance) -> Dataset:
+        retrieve = self._client.retrieve_instance
+        return self._ask(lambda: retrieve(study.uid, instance.address, instance.uid))
+
+    def store(self, file: Dataset) -> None:
+        """It returns only if the archive has said that it has the file."""
+        answer = self._ask(lambda: self._client.store_instances([file], file.StudyInstanceUID))
+        stored = (item.ReferencedSOPInstanceUID for item in answer.get("ReferencedSOPSequence", ()))
+        if file.SOPInstanceUID not in stored:
+            raise InputError(f"The archive did not confirm the {file.SOPClassUID.name} object.")
+
+    def _all(
+        self,
+        search: Callable[..., Any],
+        filters: Filters,
+        uid: str = "StudyInstanceUID",
+        fields: Sequence[str] = (),
+        start: int = 0,
+    ) -> Iterator[Dataset]:
+        """A short page is not the last: an archive may have a smaller page size of its own."""
+        seen, offset = set[str](), start
+        while page := self._search(search, filters, offset, PAGE, fields):
+            known, offset = len(seen), offset + len(page)
+            for tags in page:  # a study that arrives meanwhile moves the others by a place
+                if (own := str(tags.get(uid))) not in seen:
+                    seen.add(own)
+                    yield tags
+            if len(seen) == known and offset - start > 2 * known:
+                raise ArchiveError(f"{self.url} gives the same page for every offset.")
+
+    def _search(
+        self,
+        search: Callable[..., Any],
+        filters: Filters,
+        offset: int,
+        limit: int,
+        fields: Sequence[str] = (),
+    ) -> list[Dataset]:
+        def page() -> list[Dataset]:
+            found = search(search_filters=filters, offset=offset, limit=limit, fields=fields)
+            return [Dataset.from_json(tags) for tags in found]
+
+        try:
+            return self._ask(page)
+        except ArchiveError:
+            raise
+        except InputError:
+            raise ArchiveError(
+                f"{self.url} does not answer a search as a DICOMweb archive does. Check the "
+                "address, which often ends in /dicom-web."
+            ) from None
+
+    def _ask(self, request: Callable[[], T]) -> T:
+        for attempt in range(self.attempts - 1):
+            try:
+                return self._ask_once(request)
+            except ArchiveDown:
+                time.sleep(FIRST_PAUSE_S * 2**attempt)
+        return self._ask_once(request)
+
+    def _ask_once(self, request: Callable[[], T]) -> T:
+        with reading_dicom("The archive's answer"):
+            try:
+                return request()
+            except requests.RequestException as error:
+                raise self._explained(error) from None
+
+    def _explained(self, error: requests.RequestException) -> InputError:
+        status = None if error.response is None else error.response.status_code
+        if status in (401, 403):
+            return ArchiveError(
+                f"{self.url} refuses the credentials ({status}). Set {USER} and {PASSWORD}, or "
+                f"{TOKEN}."
+            )
+        if isinstance(error, requests.TooManyRedirects):
+            return ArchiveError(f"{self.url} redirects elsewhere. Give the archive's own address.")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return ArchiveError(
+                f"The certificate of {self.url} is not trusted. Name the file of your site's "
+                "certificate authority in REQUESTS_CA_BUNDLE."
+            )
+        if isinstance(error, requests.JSONDecodeError) or status not in (None, *_BUSY):
+            return InputError(f"The archive refused it ({status or 'no JSON'}).")
+        return ArchiveDown(f"{self.url} does not answer ({status or type(error).__name__}).")
+
+
+def _filters(selection: Selection) -> Filters:
+    days = "-".join(f"{day:%Y%m%d}" if day else "" for day in (selection.since, selection.until))
+    filters = {"StudyDate": days if days != "-" else "", "ModalitiesInStudy": selection.modality}
+    return {name: value for name, value in filters.items() if value}
+
+
+def _parts(selection: Selection, studies: Sequence[Study]) -> list[Selection]:
+    """The middle day of the studies, and the days before and after it."""
+    days = []
+    for study in studies:
+        with suppress(ValueError):
+            days.append(date.fromisoformat(study.day))
+    if len(days) < 2:
+        return []
+    middle, day = median_low(days), timedelta(days=1)
+    parts = [replace(selection, since=middle, until=middle)]
+    if not selection.since or selection.since < middle:
+        parts.append(replace(selection, until=middle - day))
+    if not selection.until or middle < selection.until:
+        parts.append(replace(selection, since=middle + day))
+    return parts
+
+
+def _basic(credentials: Credentials) -> requests.auth.HTTPBasicAuth:
+    # As bytes, or requests would encode them as Latin-1.
+    return requests.auth.HTTPBasicAuth(credentials.user.encode(), credentials.password.encode())
