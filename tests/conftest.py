@@ -4,12 +4,14 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
 
+import pacs
 from eyescribe.settings import guard_this_process, tune_process
 from eyescribe_data.reporting.pages import chinese_font
 from harness import BEST, SMALLER, Endpoint, Site
@@ -21,6 +23,7 @@ for users_own in (
     "MLFLOW_TRACKING_URI",
     "RAY_ADDRESS",
     "EYESCRIBE_SERVE_TOKEN",
+    "EYESCRIBE_ARCHIVE_TOKEN",
 ):
     os.environ.pop(users_own, None)
 # Idle threads would otherwise spin, and take the other lane's core.
@@ -90,6 +93,28 @@ def font(unavailable):
 @pytest.fixture(scope="session")
 def java(unavailable):
     return shutil.which("java") or unavailable("there is no java on PATH")
+
+
+@pytest.fixture(scope="session")
+def orthanc_at(unavailable):
+    if not (pacs.PROGRAM.exists() and pacs.PLUGIN.exists()):
+        unavailable("Debian's orthanc and orthanc-dicomweb are not installed")
+    # This version cannot be told which address to listen on.
+    if any(
+        status.isup
+        for name, status in psutil.net_if_stats().items()
+        if name[:2] != "lo" and not name.startswith("eyescribe")
+    ):
+        unavailable("Orthanc needs a network namespace that has only loopback")
+    return pacs.Orthanc
+
+
+@pytest.fixture
+def orthanc(orthanc_at, tmp_path, monkeypatch):
+    for name, value in pacs.CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
+    with orthanc_at(tmp_path / "orthanc") as archive:
+        yield archive
 
 
 @pytest.fixture(scope="module")

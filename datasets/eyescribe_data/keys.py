@@ -1,8 +1,9 @@
-"""The site's secret key, which hides patient numbers in pseudonyms and in withdrawals.
+"""The site's secret key, which hides patient numbers in pseudonyms, withdrawals and pilots.
 
 A plain hash would not do: anyone can hash every possible number.
 """
 
+import base64
 import hmac
 import logging
 import os
@@ -10,6 +11,7 @@ import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cryptography.fernet import Fernet, InvalidToken
 from filelock import FileLock
 
 from eyescribe_data.documents import read_bytes
@@ -48,6 +50,19 @@ class Key:
     def pseudonym(self, kind: str, number: str) -> str:
         # Letters only, so that no spreadsheet takes it for a number.
         return "".join(chr(ord("a") + byte % 26) for byte in self.digest(kind, number)[:14])
+
+    def encrypted(self, content: bytes) -> bytes:
+        return self._cipher.encrypt(content)
+
+    def decrypted(self, content: bytes) -> bytes:
+        try:
+            return self._cipher.decrypt(content)
+        except InvalidToken:
+            raise InputError("An encrypted file is damaged. Restore it from a copy.") from None
+
+    @property
+    def _cipher(self) -> Fernet:
+        return Fernet(base64.urlsafe_b64encode(self.digest("key", "encryption")))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one door to storage: a local folder or `s3://bucket/prefix`."""
 
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -86,6 +87,12 @@ class Location:
         listing = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(entry.base_name for entry in listing)
 
+    def files(self) -> list[str]:
+        """The paths of all files below this folder, from it. On S3 that is one listing."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        listing = self.filesystem.get_file_info(selector)
+        return [entry.path.removeprefix(f"{self.path}/") for entry in listing if entry.is_file]
+
     def open(self) -> pa.NativeFile:
         """For reading parts. On S3 the file must keep its size while it is open."""
         return self.filesystem.open_input_file(self.path)
@@ -107,13 +114,19 @@ class Location:
             partial.replace(self.path)
 
     def create(self, content: bytes) -> bool:
-        """Writes it unless it exists, and says which. Of several writers, one succeeds."""
+        """Writes it unless it exists, and says which. Of several writers, one succeeds.
+
+        What it has written outlasts a power cut.
+        """
         if not self.is_local:
             return create_object(self.bucket, self.key, content)
         with self._partial(content) as partial, self._parent.lock(".create.lock"):
             if self.exists():
                 return False
+            _flush(partial)
             partial.replace(self.path)
+            for folder in Path(self.path).parents[:2]:  # its own folder may be new too
+                _flush(folder)
         return True
 
     @property
@@ -147,6 +160,14 @@ class Location:
     def lock(self, name: str = ".lock") -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""
         return FileLock(Path(self.path, name)) if self.is_local else nullcontext()
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class OpenFiles:

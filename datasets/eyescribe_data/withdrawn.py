@@ -40,7 +40,9 @@ class Withdrawn(Document):
         return self.model_copy(update={"key": key.fingerprint, "digests": digests})
 
     def has(self, patient: str, key: Key) -> bool:
-        return _keyed(plain_digest(patient), key) in self.digests
+        """Also by the hospital's number, if its pseudonym is listed."""
+        forms = patient, key.pseudonym("patient", patient)
+        return any(_keyed(plain_digest(form), key) in self.digests for form in forms)
 
 
 def as_patient(picture: str) -> str:

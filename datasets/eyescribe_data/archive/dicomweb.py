@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from pathlib import Path
 from statistics import median_low
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -53,6 +54,8 @@ class Credentials:
         user, password, token, file = (os.environ.get(name, "") for name in names)
         if not (token.isascii() and token.strip().isprintable()):
             raise InputError(f"{TOKEN} holds a character that no token has. Copy it again.")
+        if file and not Path(file).exists():
+            raise InputError(f"REQUESTS_CA_BUNDLE names {file}, which does not exist. Correct it.")
         return cls(user, password, token.strip(), file and os.path.realpath(file))
 
 
@@ -112,9 +115,10 @@ class Archive:
                 (filters | {"StudyTime": f"-{middle}"}, sum(time <= middle for time in times)),
                 (filters | {"StudyTime": f"{middle}-"}, sum(time >= middle for time in times)),
             ]
-        # An archive that matches times its own way may show a study that is already known.
-        beyond = (tags for part, count in known for tags in self._all(search, part, start=count))
-        if {study.uid for study in studies}.issuperset(Study.of(tags).uid for tags in beyond):
+        longer = (part for part, count in known if self._search(search, part, count, 1))
+        # An archive that matches times its own way may have more there, and yet nothing new.
+        listed = (Study.of(tags).uid for part in longer for tags in self._all(search, part))
+        if {study.uid for study in studies}.issuperset(listed):
             return studies
         if parts == [selection]:
             raise ArchiveError(
@@ -153,17 +157,16 @@ class Archive:
         filters: Filters,
         uid: str = "StudyInstanceUID",
         fields: Sequence[str] = (),
-        start: int = 0,
     ) -> Iterator[Dataset]:
         """A short page is not the last: an archive may have a smaller page size of its own."""
-        seen, offset = set[str](), start
+        seen, offset = set[str](), 0
         while page := self._search(search, filters, offset, PAGE, fields):
             known, offset = len(seen), offset + len(page)
             for tags in page:  # a study that arrives meanwhile moves the others by a place
                 if (own := str(tags.get(uid))) not in seen:
                     seen.add(own)
                     yield tags
-            if len(seen) == known and offset - start > 2 * known:
+            if len(seen) == known and offset > 2 * known:
                 raise ArchiveError(f"{self.url} gives the same page for every offset.")
 
     def _search(

@@ -134,7 +134,7 @@ class Fetcher:
                 file = self.source.fetch(study, instance)
                 with reading_dicom("It"):
                     people = people or (People.of(file) if rows else None)
-                    new[key] = known.get(key) or self._read(name, study, file)
+                new[key] = known.get(key) or self._read(name, study, file)
             except ArchiveError:
                 raise
             except InputError as error:
@@ -146,9 +146,10 @@ class Fetcher:
         return count
 
     def _read(self, name: str, study: Study, file: Dataset) -> Reading:
-        patient = patient_id(self.key, tag_text(file, "PatientID"), study.uid)
+        patient = ""
         try:
             with reading_dicom("It"):
+                patient = patient_id(self.key, tag_text(file, "PatientID"), study.uid)
                 if not has_pixels(file):
                     if "Image" in getattr(file.get("SOPClassUID"), "name", ""):
                         raise InputError("Its picture is missing. Export it again.")

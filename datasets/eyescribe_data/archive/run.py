@@ -39,7 +39,7 @@ class ImportedStudies:
     held: list[Held]
     held_file: Location | None
     warnings: list[str]
-    fetched: int = 0
+    fetched: int | None = None
     """The number of instances that no earlier import had read."""
 
 

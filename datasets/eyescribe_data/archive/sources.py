@@ -6,7 +6,7 @@ A study is one examination, and an instance is one of its files: an image or a r
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -69,6 +69,12 @@ def tag_text(tags: Dataset, name: str) -> str:
     """Empty if it is missing."""
     value = tags.get(name)
     return "" if value is None else str(value).strip()
+
+
+def with_tags(file: Dataset, tags: Mapping[str, str]) -> Dataset:
+    for name, value in tags.items():
+        setattr(file, name, value)
+    return file
 
 
 class Held(NamedTuple):

@@ -11,6 +11,7 @@ from eyescribe.cli import (
     demo,
     explaining,
     handover,
+    piloting,
     predicting,
     scoring,
     services,
@@ -43,6 +44,8 @@ app.command()(explaining.explain)
 app.add_typer(studying.app, name="study")
 app.command()(services.serve)
 app.command()(services.deploy)
+app.add_typer(piloting.users, name="user")
+app.add_typer(piloting.pilot, name="pilot")
 app.command()(services.promote)
 app.command()(services.rollback)
 app.command()(handover.export)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
@@ -14,7 +15,16 @@ from urllib.parse import quote
 import typer
 
 import eyescribe
-from eyescribe.cli.console import USAGE_ERROR, AsJson, Output, Workers, command, open_settings
+from eyescribe.cli.console import (
+    USAGE_ERROR,
+    AsJson,
+    Modality,
+    Output,
+    Workers,
+    command,
+    day_option,
+    open_settings,
+)
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
@@ -26,10 +36,17 @@ MLFLOW_PORT, SERVE_PORT = 5000, 8000
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 Models = Annotated[list[str] | None, typer.Argument(help="By default every @champion.")]
-Host = Annotated[str, typer.Option(help="Any other needs a token in EYESCRIBE_SERVE_TOKEN.")]
+Host = Annotated[str, typer.Option(help="Any other needs users, or EYESCRIBE_SERVE_TOKEN.")]
 Corrections = Annotated[
     Path | None, typer.Option(help="Let clinicians save edited drafts in this folder.")
 ]
+TlsCertificate = Annotated[Path | None, typer.Option(help="Speak HTTPS with this PEM file.")]
+TlsKey = Annotated[Path | None, typer.Option(help="That certificate's private key.")]
+ArchiveAddress = Annotated[
+    str | None, typer.Option(help="Run a pilot: draft the new studies of this DICOMweb URL.")
+]
+Since = Annotated[date | None, day_option("The pilot's first day of studies.")]
+Shadow = Annotated[bool, typer.Option("--shadow", help="Hide the pilot's drafts from everyone.")]
 ServiceSettings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Such as batch_size, max_replicas or gpus."),
@@ -72,6 +89,12 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = SERVE_PORT,
     corrections: Corrections = None,
+    tls_cert: TlsCertificate = None,
+    tls_key: TlsKey = None,
+    archive: ArchiveAddress = None,
+    modality: Modality = None,
+    since: Since = None,
+    shadow: Shadow = False,
     assignments: ServiceSettings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -79,16 +102,27 @@ def serve(
     with command(as_json) as output:
         from eyescribe.cluster.connect import connect
         from eyescribe.cluster.local import require_free
-        from eyescribe.serving.preflight import bundles_of, checked_service
+        from eyescribe.serving.preflight import bundles_of, checked_service, checked_tls
 
         settings = open_settings()
-        service = checked_service(settings, models or (), host, corrections, assignments or ())
+        tls = checked_tls(tls_cert, tls_key)
+        service = checked_service(
+            settings,
+            models or (),
+            host,
+            corrections,
+            assignments or (),
+            archive=archive,
+            modality=modality and modality.upper(),
+            since=since,
+            shadow=shadow,
+        )
         require_free(port, "--port")
         bundles_of(service, settings)
         with connect(settings):
             from eyescribe.serving.application import serving
 
-            with serving(service, host, port) as deployed:
+            with serving(service, host, port, tls) as deployed:
                 _show(deployed, output)
                 wait_for_interrupt()
 
@@ -98,6 +132,12 @@ def deploy(
     host: Host = "127.0.0.1",
     port: Port = SERVE_PORT,
     corrections: Corrections = None,
+    tls_cert: TlsCertificate = None,
+    tls_key: TlsKey = None,
+    archive: ArchiveAddress = None,
+    modality: Modality = None,
+    since: Since = None,
+    shadow: Shadow = False,
     assignments: ServiceSettings = None,
     stop: Annotated[bool, typer.Option("--stop", help="End the service instead.")] = False,
     as_json: AsJson = False,
@@ -105,12 +145,23 @@ def deploy(
     """Like `serve`, but on a running cluster, where the service outlives this command."""
     with command(as_json) as output:
         from eyescribe.cluster.connect import connect, require_cluster
-        from eyescribe.serving.preflight import bundles_of, checked_service
+        from eyescribe.serving.preflight import bundles_of, checked_service, checked_tls
 
         settings = open_settings()
         require_cluster(settings)
         if not stop:
-            service = checked_service(settings, models or (), host, corrections, assignments or ())
+            tls = checked_tls(tls_cert, tls_key)
+            service = checked_service(
+                settings,
+                models or (),
+                host,
+                corrections,
+                assignments or (),
+                archive=archive,
+                modality=modality and modality.upper(),
+                since=since,
+                shadow=shadow,
+            )
             for bundle in bundles_of(service, settings):
                 from eyescribe.inference.predictor import Model
 
@@ -122,7 +173,7 @@ def deploy(
                 stopped = application.stop()
                 output.show({"stopped": stopped}, "Stopped." if stopped else "It was not running.")
             else:
-                _show(application.deploy(service, host, port), output)
+                _show(application.deploy(service, host, port, tls), output)
 
 
 def _show(deployed: "Deployed", output: Output) -> None:

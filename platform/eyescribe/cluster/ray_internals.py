@@ -131,9 +131,10 @@ def found_no_room(controller_failure: Exception) -> bool:
     return isinstance(controller_failure, WorkerGroupStartupTimeoutError)
 
 
-def serve_address() -> tuple[str | None, int] | None:
-    """The host and port on which Ray Serve listens, if it is running."""
+def serve_address() -> tuple[str | None, int, str | None] | None:
+    """The host and port on which Ray Serve listens, and its certificate, if it is running."""
     from ray.serve.context import _get_global_client
 
     client = _get_global_client(raise_if_no_controller_running=False)
-    return (client.http_config.host, client.http_config.port) if client else None
+    http = client.http_config if client else None
+    return (http.host, http.port, http.ssl_certfile) if http else None

@@ -19,6 +19,8 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from eyescribe.erasure.deletion import trained_on
 from eyescribe.erasure.features import erase_features
+from eyescribe.erasure.pilot import withdraw_from_pilot
+from eyescribe.pilot.history import History
 from eyescribe.serving import corrections
 from eyescribe.settings import Settings
 from eyescribe.study.store import Studies
@@ -27,11 +29,12 @@ from eyescribe.tracking.layout import REPORT_ARTIFACT, SAMPLES_ARTIFACT
 from eyescribe.tracking.leases import Leases
 from eyescribe.training.resume import Workspace
 from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.archive.fetched import Fetched
 from eyescribe_data.building.review import Builds, Review, is_review
 from eyescribe_data.fields import parse_id
 from eyescribe_data.keys import Keyring
 from eyescribe_data.store import Dataset
-from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn
+from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn, patient_of
 
 YOUR_OWN = (
     "EyeScribe cannot reach the files that you imported, or exports, predictions, reports, "
@@ -76,15 +79,25 @@ def _withdraw(
     settings: Settings, store: DatasetStore, name: str, patients: Sequence[str], folders: list[Path]
 ) -> Withdrawal:
     workspaces = _workspaces(settings, name)
-    traces = list_as_withdrawn(
-        store, name, [*map(parse_id, patients)], corrections.patients_in(folders)
-    )
+    fetched, history = Fetched(store.home(name)), History(settings, store.keys)
+    elsewhere = corrections.patients_in(folders) | fetched.patients()
+    given = [*map(parse_id, patients)]
+    if history.exists():
+        piloted = history.patients()
+        elsewhere |= piloted | {p for p in given if history.key.pseudonym("patient", p) in piloted}
+    traces = list_as_withdrawn(store, name, _as_stored(store, name, given, elsewhere), elsewhere)
     holding = [version for version in store.every_version(name) if version.withdrawn]
     references, latest = [version.manifest.reference for version in holding], store.open(name)
 
     erased = [
         f"the corrections in {f}" for f in dict.fromkeys(folders) if corrections.erase(f, traces)
     ]
+    erased += ["the copies of imported DICOM studies"] * fetched.erase(traces)
+    pilot_notes: list[str] = []
+    if history.exists():
+        named = {*given, *traces.patients}
+        studies, pilot_notes = withdraw_from_pilot(settings, history, named, traces.pictures)
+        erased += [f"the pilot's history ({studies} studies)"] * bool(studies)
     erased += _from_studies(settings, name, traces)
     reviews = [*map(Path, sorted(Builds.read(latest.home).reviews)), Path(f"{name}-review")]
     erased += _from_reviews(reviews, traces)
@@ -102,8 +115,26 @@ def _withdraw(
     models = [model for lineage in lineages for model in lineage.models]
     runs = {run for lineage in lineages for run in lineage.runs}
     absent = [str(folder) for folder in (*folders, *reviews[:-1]) if not folder.is_dir()]
-    notes = _notes(still_in, models, len(runs), absent)
+    notes = pilot_notes + _notes(still_in, models, len(runs), absent)
     return Withdrawal(dataset, len(latest.withdrawn), references + erased, still_in, models, notes)
+
+
+def _as_stored(
+    store: DatasetStore, name: str, given: Sequence[str], elsewhere: Collection[str]
+) -> list[str]:
+    """A patient knows their hospital number, which a dataset may have only as a pseudonym."""
+    if not (fingerprint := Builds.read(store.home(name)).key):
+        return list(given)
+    key, listed = store.keys.matching(fingerprint, name), store.withdrawn(name)
+    stored = (Dataset(version.home, version.manifest) for version in store.every_version(name))
+    held = {patient_of(entry) for version in stored for entry in version.each_entry()}
+
+    def is_known(patient: str) -> bool:
+        was_withdrawn = listed.digests and listed.has(patient, listed.key_among(store.keys, name))
+        return patient in held or patient in elsewhere or bool(was_withdrawn)
+
+    forms = ([one, key.pseudonym("patient", one)] for one in given)
+    return [form for own in forms for form in [*filter(is_known, own)] or own[:1]]
 
 
 def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:

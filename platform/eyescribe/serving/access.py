@@ -1,6 +1,7 @@
 """Who may use the service, and what is settled before a request's body is read.
 
-Whoever has its token may use it. Without a token, it answers this machine alone.
+Whoever has the shared token or a personal one may use it. If there is neither kind, it answers
+this machine alone.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import json
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -21,12 +22,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
+from eyescribe.serving.users import Users, is_personal
+from eyescribe.settings import Settings
 from eyescribe_data.errors import InputError
 
 TOKEN_VARIABLE = "EYESCRIBE_SERVE_TOKEN"
 MIN_TOKEN_CHARACTERS = 16
 
-OPEN = re.compile(r"/(healthz|docs|openapi\.json|(page|static-offline-docs)/.*)?")
+OPEN = re.compile(r"/(healthz|worklist|docs|openapi\.json|(page|static-offline-docs)/.*)?")
 """What needs no token. Any other path does."""
 RETRY_AFTER_S = 2
 FORM_BYTES = 256 * 1024
@@ -37,34 +40,52 @@ SLOWEST_BYTES_A_SECOND = 4096
 
 @dataclass(frozen=True)
 class Access:
+    users: Users
     digest: bytes | None = None
-    """Of the token, so that Ray, which stores a deployment's arguments, never has it."""
+    """Of the shared token, so that Ray, which stores a deployment's arguments, never has it."""
+    on_network: bool = False
 
     @classmethod
-    def from_environment(cls) -> "Access":
+    def from_environment(cls, settings: Settings) -> "Access":
         if not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
-            return cls()
+            return cls(Users(settings.storage))
         if len(token) < MIN_TOKEN_CHARACTERS or not re.fullmatch("[!-~]+", token):
             raise InputError(
                 f"{TOKEN_VARIABLE} needs at least {MIN_TOKEN_CHARACTERS} ASCII characters and no "
                 "spaces. Make one with `openssl rand -hex 32`."
             )
-        return cls(_digest(token))
+        if is_personal(token):
+            raise InputError(f"{TOKEN_VARIABLE} holds a personal token. Give it one of its own.")
+        return cls(Users(settings.storage), _digest(token))
 
-    def check_host(self, host: str | None) -> None:
-        if not (self.digest or _is_loopback(host)):
+    def listening_on(self, host: str | None) -> "Access":
+        if not (self.digest or _is_loopback(host) or self.users.exist()):
             raise InputError(
                 f"Listening on {host} needs a token. Set {TOKEN_VARIABLE}, for example to the "
-                "output of `openssl rand -hex 32`, or listen on 127.0.0.1."
+                "output of `openssl rand -hex 32`, run `eyescribe user add`, or listen on "
+                "127.0.0.1."
             )
+        return replace(self, on_network=not _is_loopback(host))
 
-    def check(self, headers: Headers) -> None:
-        if self.digest:
-            scheme, _, token = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(_digest(token), self.digest):
-                remedy = "Send the service's token as `Authorization: Bearer TOKEN`."
-                raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
-            return
+    async def check(self, headers: Headers) -> str | None:
+        """Returns the user's name, if the token is a personal one."""
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else ""
+        if self.digest and hmac.compare_digest(_digest(token), self.digest):
+            return None
+        try:
+            if is_personal(token) and (
+                user := await asyncio.to_thread(self.users.holder_of, token)
+            ):
+                return user
+            needs_token = (
+                self.digest or self.on_network or await asyncio.to_thread(self.users.exist)
+            )
+        except (OSError, InputError):
+            raise unavailable("The list of users cannot be read.") from None
+        if needs_token:
+            remedy = "Send a valid token as `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
         # Any site that a browser here opens can send it requests for 127.0.0.1.
         host = headers.get("host", "")
         own_page = headers.get("origin", f"http://{host}").partition("://")[2] == host
@@ -73,6 +94,7 @@ class Access:
                 403,
                 f"Without {TOKEN_VARIABLE}, this service answers only its own page, at localhost.",
             )
+        return None
 
 
 def _digest(token: str) -> bytes:
@@ -97,8 +119,17 @@ def unavailable(reason: str) -> HTTPException:
     return HTTPException(503, f"{reason} Try again shortly.", {"Retry-After": str(RETRY_AFTER_S)})
 
 
-def refusal(error: HTTPException, cause: InputError | None = None) -> Response:
+class Refused(HTTPException):
+    """Its cause may have a code, by which the page translates it."""
+
+    def __init__(self, status: int, cause: InputError) -> None:
+        super().__init__(status, str(cause))
+        self.cause = cause
+
+
+def refusal(error: HTTPException) -> Response:
     """In ASCII, since it may quote input that is not valid Unicode."""
+    cause = error.cause if isinstance(error, Refused) else None
     coded = {"code": cause.code, "items": cause.items} if cause and cause.code else {}
     content = json.dumps({"detail": error.detail} | coded)
     return Response(content, error.status_code, error.headers, "application/json")
@@ -138,7 +169,8 @@ class Admission:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, received = Headers(scope=scope), 0
         if not OPEN.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))):
-            self.access.check(headers)
+            user = await self.access.check(headers)
+            scope = {**scope, "state": {**scope.get("state", {}), "user": user}}
         if scope["method"] != "POST":
             await self.app(scope, receive, send)
             return

@@ -29,11 +29,13 @@ from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.messages import DraftRequest, Report
 from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
+from eyescribe.serving.preflight import Tls, check_archive
 from eyescribe.serving.releases import Releases
 from eyescribe.serving.replica import Replica
 from eyescribe.serving.routes import build_api
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data.errors import InputError
+from eyescribe_data.keys import KEY_VARIABLE
 
 ATTEMPTS = 2
 """Not more: if a request is what kills a replica, it would kill them all."""
@@ -66,6 +68,7 @@ class Gateway:
         access: Access,
         replicas: DeploymentHandle,
         waits: bool,
+        credentials: bytes | None,
     ) -> None:
         """Unless it `waits` for its models, whoever starts it must ask for its `status`."""
         guard_this_process()
@@ -73,16 +76,24 @@ class Gateway:
         # A config file chooses the address, and by default that is every interface.
         address = serve_address()
         assert address
-        access.check_host(address[0])
+        access = access.listening_on(address[0])
         if service.corrections:
             prepare_folder(service.corrections, settings)
         self.service, self.access, self.replicas = service, access, replicas
         self.metrics, self.releases = Metrics(), Releases(settings, service, self._load)
         await (self.releases.start() if waits else self.releases.try_to_start())
         self.following = asyncio.create_task(self.releases.follow())
+        self.pilot = None
+        if service.archive:
+            from eyescribe.serving.pilot import Pilot
+
+            self.pilot = Pilot(service, self.releases, self._ask, credentials)
+            self.piloting = asyncio.create_task(self.pilot.run())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self.service, self.access, self.releases, self.metrics, self._ask)
+        return build_api(
+            self.service, self.access, self.releases, self.metrics, self._ask, self.pilot
+        )
 
     async def status(self) -> tuple[list[str], dict[str, str]]:
         """The served names, and problems by reference."""
@@ -108,7 +119,9 @@ class Gateway:
 
 
 def build(service: Service) -> serve.Application:
-    """Storage, MLflow and the token come from the environment."""
+    """Storage, MLflow, the token and the archive's credentials come from the environment."""
+    if service.archive:
+        check_archive(service)
     return _application(service, waits=True)
 
 
@@ -140,10 +153,11 @@ def _application(service: Service, waits: bool) -> serve.Application:
         },
         **_BOTH,
     )
+    has_files = service.corrections or (service.archive and not os.environ.get(KEY_VARIABLE))
     gateway = serve.deployment(
         serve.ingress()(Gateway),
         name="gateway",
-        ray_actor_options={"num_cpus": 0} | (here if local or service.corrections else {}),
+        ray_actor_options={"num_cpus": 0} | (here if local or has_files else {}),
         max_surge_percent=100,  # deployed again, the old one serves until the new one is ready
         max_ongoing_requests=service.queue + SPARE_REQUESTS,
         # Serve's proxy holds a burst while it asks the gateway for its load. Its own refusals are
@@ -152,8 +166,13 @@ def _application(service: Service, waits: bool) -> serve.Application:
         backpressure_config={"retry_after_s": RETRY_AFTER_S},
         **_BOTH,
     )
-    access = Access.from_environment()
-    return gateway.bind(settings, service, access, replicas.bind(settings, service), waits)
+    access, credentials = Access.from_environment(settings), None
+    if service.archive and not waits:
+        from eyescribe.serving.pilot import encrypted_credentials
+
+        credentials = encrypted_credentials(settings)
+    models = replicas.bind(settings, service)
+    return gateway.bind(settings, service, access, models, waits, credentials)
 
 
 class Deployed(NamedTuple):
@@ -162,27 +181,31 @@ class Deployed(NamedTuple):
     warnings: list[str]
 
 
-def deploy(service: Service, host: str, port: int) -> Deployed:
+def deploy(service: Service, host: str, port: int, tls: Tls | None = None) -> Deployed:
     """In place of an earlier deployment, if there is one."""
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     _check_fit(service)
     if address := serve_address():
-        if address != (host, port):
+        if address != (host, port, tls and tls.ssl_certfile):
+            secured = f"with --tls-cert {address[2]}" if address[2] else "without TLS"
             raise InputError(
-                f"Ray Serve already listens on {address[0]}:{address[1]} here. Pass that --host "
-                "and --port, or first run `eyescribe deploy --stop`."
+                f"Ray Serve already listens on {address[0]}:{address[1]} here, {secured}. Pass "
+                "that --host and --port, or first run `eyescribe deploy --stop`."
             )
     else:
         require_free(port, "--port")
     log.info("Starting Ray Serve")
     timeout = service.wait_seconds + REQUEST_MARGIN_S
-    serve.start(http_options={"host": host, "port": port, "request_timeout_s": timeout})
+    options = {"host": host, "port": port, "request_timeout_s": timeout}
+    serve.start(http_options=options | (tls._asdict() if tls else {}))
     gateway = serve.run(_application(service, waits=False), name=APPLICATION)
     models, problems = gateway.status.remote().result()
     if len(models) < max(1, len(service.models)):
         raise InputError(" ".join(problems.values()))
     shown = HOST if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    return Deployed(f"http://{shown}:{port}", models, list(problems.values()))
+    return Deployed(
+        f"{'https' if tls else 'http'}://{shown}:{port}", models, list(problems.values())
+    )
 
 
 def stop() -> bool:
@@ -197,7 +220,7 @@ def stop() -> bool:
 
 
 @contextmanager
-def serving(service: Service, host: str, port: int) -> Iterator[Deployed]:
+def serving(service: Service, host: str, port: int, tls: Tls | None = None) -> Iterator[Deployed]:
     """Runs the service for one `with` block."""
     if serve.status().applications:
         raise InputError(
@@ -205,7 +228,7 @@ def serving(service: Service, host: str, port: int) -> Iterator[Deployed]:
             "or run `eyescribe deploy --stop`."
         )
     try:
-        yield deploy(service, host, port)
+        yield deploy(service, host, port, tls)
     finally:
         stop()
 

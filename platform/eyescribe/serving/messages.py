@@ -1,8 +1,8 @@
 """What the gateway sends a replica, and what the API answers. Replies are its OpenAPI schema."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -35,11 +35,11 @@ class DraftRequest:
     """The part of each image that `pixels` show. It is given only when evidence is asked for."""
 
 
-class _Reply(BaseModel):
+class Reply(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Refusal(_Reply):
+class Refusal(Reply):
     detail: str
     """The cause, and what to do about it."""
     code: str | None = None
@@ -47,7 +47,7 @@ class Refusal(_Reply):
     items: list[str] = []
 
 
-class ModelInfo(_Reply):
+class ModelInfo(Reply):
     name: str
     version: str | None
     """In the registry. Null for a bundle folder or a run."""
@@ -85,19 +85,20 @@ class ModelDetails(ModelInfo):
         )
 
 
-class Models(_Reply):
+class Models(Reply):
     models: list[ModelDetails]
     saves_corrections: bool
+    has_worklist: bool
     warnings: list[str]
     """Why a version is not served, or the registry is not followed."""
 
 
-class PredictedKeyword(_Reply):
+class PredictedKeyword(Reply):
     keyword: str
     probability: float
 
 
-class Keywords(_Reply):
+class Keywords(Reply):
     model: ModelInfo
     draft: Literal[True] = True
     """A model wrote this, and a clinician must check it."""
@@ -130,6 +131,9 @@ class Report(Keywords):
     """With `explain`."""
 
 
-class Saved(_Reply):
+Ask = Callable[[DraftRequest], Coroutine[Any, Any, Report]]
+
+
+class Saved(Reply):
     id: str
     """The record's. It follows from the images and the patient. An import takes its last save."""

@@ -1,5 +1,7 @@
 """A service's settings: `--set` on the command line, and `args` in a Serve config file."""
 
+from datetime import date
+
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from eyescribe_data.documents import Document
@@ -11,6 +13,15 @@ class Service(Document):
     """By default every @champion, also those that are registered later."""
     corrections: str | None = None
     """A folder in which clinicians may save edited drafts. By default nothing is stored."""
+    archive: str | None = None
+    """A DICOMweb address. Its new studies get drafts by the first of `models`."""
+    modality: str | None = Field(default=None, pattern="^[A-Z0-9_]{1,16}$")
+    since: date | None = None
+    """The day of the first studies to draft. By default a week before the pilot first ran."""
+    shadow: bool = False
+    """Drafts are made and hidden, to be scored against the archive's own reports."""
+    archive_seconds: PositiveFloat = 30
+    """How often the archive is asked for new studies, and offered reports that wait."""
     batch_size: PositiveInt = 16
     """Most requests that a replica answers together."""
     batch_wait_ms: NonNegativeFloat = 2
@@ -39,4 +50,6 @@ class Service(Document):
     def _ordered(self) -> "Service":
         if self.min_replicas > self.max_replicas:
             raise ValueError("min_replicas exceeds max_replicas")
+        if not self.archive and (self.modality or self.since or self.shadow):
+            raise ValueError("modality, since and shadow need an archive")
         return self

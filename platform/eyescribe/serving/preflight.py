@@ -1,8 +1,11 @@
 """Everything about a service that can be refused before a cluster is touched."""
 
+import logging
 import socket
+import ssl
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import Overrides, parse_overrides
@@ -10,10 +13,13 @@ from eyescribe.registry.references import check_distinct, find_model
 from eyescribe.serving.access import Access
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.options import Service
+from eyescribe.serving.users import Users
 from eyescribe.settings import Settings
 from eyescribe.tracking.layout import CANDIDATE, CHAMPION
 from eyescribe_data.documents import parse
 from eyescribe_data.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def checked_service(
@@ -22,15 +28,17 @@ def checked_service(
     host: str,
     corrections: Path | None,
     overrides: Overrides,
+    **pilot: object,
 ) -> Service:
     """The service's settings, with absolute paths: replicas have another working folder."""
-    Access.from_environment().check_host(host)
+    Access.from_environment(settings).listening_on(host)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, 0), family=family).close()
     except OSError as error:
         raise InputError(f"Cannot listen on {host}: {error.strerror}. Check --host.") from None
-    values = {"models": models, "corrections": corrections and str(corrections)}
+    values: dict[str, object] = {"models": models, "corrections": corrections and str(corrections)}
+    values |= {name: value for name, value in pilot.items() if value}
     service = parse(Service, values | parse_overrides(overrides), "--set")
     named = [
         str(Path(model).resolve()) if Path(model).is_dir() else model for model in service.models
@@ -38,7 +46,62 @@ def checked_service(
     folder = service.corrections and str(Path(service.corrections).expanduser().resolve())
     if folder:
         prepare_folder(folder, settings)
-    return service.model_copy(update={"models": tuple(named), "corrections": folder})
+    service = service.model_copy(update={"models": tuple(named), "corrections": folder})
+    return _with_pilot(service, settings) if service.archive else service
+
+
+def _with_pilot(service: Service, settings: Settings) -> Service:
+    from eyescribe.pilot.history import History
+    from eyescribe.registry.models import Registry
+    from eyescribe_data.archive.dicomweb import Archive, ArchiveDown
+
+    if not service.models:
+        champions = [name for name, own in Registry(settings).aliases().items() if CHAMPION in own]
+        if len(champions) == 1:
+            service = service.model_copy(update={"models": (f"{champions[0]}@{CHAMPION}",)})
+    check_archive(service)
+    first = find_model(service.models[0], settings).fetch(settings)
+    if not read_metadata(first).recipe.traits.writes:
+        raise InputError(f"{service.models[0]} writes no reports. Name first a model that does.")
+    try:
+        Archive(str(service.archive), attempts=1).check()
+    except ArchiveDown as error:  # clinicians can sign meanwhile
+        log.warning(f"{error} The service will keep trying.")
+    History(settings).key  # noqa: B018  It begins the pilot, or refuses another key.
+    if not (service.shadow or Users(settings.storage).exist()):
+        log.warning("Nobody can open the worklist yet. Run `eyescribe user add NAME`.")
+    return service
+
+
+def check_archive(service: Service) -> None:
+    from eyescribe_data.archive.dicomweb import archive_url
+
+    archive_url(str(service.archive))
+    if not service.models:
+        raise InputError("Name the model that drafts the archive's studies, as NAME@champion.")
+
+
+class Tls(NamedTuple):
+    """Under the names that Ray Serve has for them."""
+
+    ssl_certfile: str
+    ssl_keyfile: str
+
+
+def checked_tls(certificate: Path | None, key: Path | None) -> Tls | None:
+    if not (certificate and key):
+        if certificate or key:
+            raise InputError("TLS needs both --tls-cert and --tls-key. Give the other too.")
+        return None
+    tls = Tls(str(certificate.absolute()), str(key.absolute()))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(*tls, password="")
+    except OSError:
+        raise InputError(
+            f"Cannot use {certificate} with {key}. Give a certificate and its own key, both as PEM "
+            "files that you can read, and the key without a password."
+        ) from None
+    return tls
 
 
 def bundles_of(service: Service, settings: Settings) -> list[Path]:

@@ -71,6 +71,9 @@ class Releases:
     def by_name(self) -> dict[str, Served]:
         return {served.source.name: served for served in self._served.values()}
 
+    def serving(self, reference: str) -> Served | None:
+        return self._served.get(reference)
+
     async def start(self) -> None:
         """Returns only when it serves what is wanted, however long the stores are down.
 

@@ -1,12 +1,12 @@
 """The HTTP application: its routes, the page and the form of a refusal. It needs no Ray."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, File, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
@@ -19,8 +19,9 @@ from starlette.exceptions import HTTPException
 
 from eyescribe.inference.warnings import check_image_count
 from eyescribe.serving import corrections
-from eyescribe.serving.access import Access, Admission, refusal, unavailable
+from eyescribe.serving.access import Access, Admission, Refused, refusal, unavailable
 from eyescribe.serving.messages import (
+    Ask,
     DraftRequest,
     Keywords,
     ModelDetails,
@@ -35,6 +36,9 @@ from eyescribe.serving.releases import Releases, Served
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.fields import parse_eye, parse_flow, parse_keywords, parse_patient, parse_report
 from eyescribe_data.images import MAX_IMAGES, preview, regions
+
+if TYPE_CHECKING:
+    from eyescribe.serving.pilot import Pilot
 
 PAGE = Path(__file__).with_name("page")
 PAGE_HEADERS = {
@@ -84,7 +88,8 @@ def build_api(
     access: Access,
     releases: Releases,
     metrics: Metrics,
-    ask: Callable[[DraftRequest], Awaitable[Report]],
+    ask: Ask,
+    pilot: "Pilot | None" = None,
 ) -> FastAPI:
     # The offline variant serves /docs from its own files, not from a CDN.
     api = FastAPIOffline(
@@ -96,8 +101,17 @@ def build_api(
     )
     api.add_middleware(Admission, service=service, access=access, metrics=metrics)
     # Admission checks the token. This gives /docs its Authorize button.
-    described = [Depends(HTTPBearer(auto_error=False))] if access.digest else []
+    described = [Depends(HTTPBearer(auto_error=False))]
     api.include_router(build_routes(service, releases, ask), dependencies=described)
+    if pilot:
+        from eyescribe.serving.worklist import build_worklist  # its libraries are slow to import
+
+        api.include_router(build_worklist(pilot), dependencies=described)
+
+        @api.get("/worklist", include_in_schema=False)
+        async def worklist() -> FileResponse:
+            return FileResponse(PAGE / "worklist.html", headers=PAGE_HEADERS)
+
     api.mount("/page", StaticFiles(directory=PAGE))
 
     @api.get("/", include_in_schema=False)
@@ -118,7 +132,7 @@ def build_api(
 
     @api.exception_handler(InputError)
     async def unusable(_: Request, error: InputError) -> Response:
-        return refusal(HTTPException(422, str(error)), error)
+        return refusal(Refused(422, error))
 
     @api.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
@@ -131,9 +145,7 @@ def build_api(
     return api
 
 
-def build_routes(
-    service: Service, releases: Releases, ask: Callable[[DraftRequest], Awaitable[Report]]
-) -> APIRouter:
+def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
     documented: dict[int | str, dict[str, Any]] = {
         status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()
     }
@@ -175,6 +187,7 @@ def build_routes(
         return Models(
             models=[ModelDetails.of(*served) for _, served in sorted(releases.by_name.items())],
             saves_corrections=bool(service.corrections),
+            has_worklist=bool(service.archive),
             warnings=list(releases.problems.values()),
         )
 
@@ -227,7 +240,7 @@ def build_routes(
             str, Form(max_length=100, description="Keeps a patient's records in one split.")
         ] = "",
         eye: EyeName = "",
-        author: Annotated[str, Form(max_length=100, description="Who corrected it.")] = "",
+        author: Annotated[str, Form(max_length=100, description="Unless a token names one.")] = "",
         written: Annotated[
             str, Form(alias="draft", description="What the model wrote; else it is asked again.")
         ] = "",
@@ -245,7 +258,8 @@ def build_routes(
             again = await draft(served, image, anyway=True, flow=fields[2], eye=person[1])
             written, model_version = again.report or ", ".join(again.keywords), ""
         client = request.client.host if request.client else None
-        history = written, model_version or None, author.strip() or None, client
+        author = request.state.user or author.strip()
+        history = written, model_version or None, author or None, client
 
         def save(images: list[bytes]) -> str:
             correction = corrections.Correction(images, *fields, *person, *history)

@@ -2,7 +2,7 @@
 // without a question, and whatever the page says is worked out from this state.
 import { Refused, askModel, getJson, request } from "./service.js";
 import { refusalText, switchLanguage, text } from "./texts.js";
-import { $, buildFlowTable, draw } from "./view.js";
+import { $, BLANK, buildFlowTable, draw } from "./view.js";
 
 const emptyCase = () => ({
   images: [], uploads: 0, threshold: null,
@@ -23,8 +23,6 @@ const suggested = () => state.predicted.map(({ keyword }) => keyword).filter((on
 const keywords = () => (state.model.known_keywords.length ? [...new Set([...suggested(), ...state.typed])] : []);
 const keywordsAreEdited = () => state.typed.length > 0 || suggested().length < state.predicted.length;
 const keywordsAreConfirmed = () => state.confirmed === keywords().join();
-// The service refuses the same ones in a correction.
-const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史)\]/g;
 const blanks = () => [...$("report").value.matchAll(BLANK)];
 const textIsEdited = () => $("report").value !== (state.base?.report ?? "");
 
@@ -82,9 +80,9 @@ const action = (work) => async (event) => {
 };
 
 async function listModels() {
-  const { models, saves_corrections } = await getJson("models");
+  const { models, saves_corrections, has_worklist } = await getJson("models");
   const model = models.find(({ name }) => name === state.model?.name) ?? models[0];
-  Object.assign(state, { models, model, savesCorrections: saves_corrections, needsToken: false });
+  Object.assign(state, { models, model, savesCorrections: saves_corrections, hasWorklist: has_worklist, needsToken: false });
   if (!model) state.error = () => text("noModels");
 }
 

@@ -5,16 +5,18 @@ const ARTERIES = ["oa", "cra", "pca"], INDICES = ["psv", "edv", "ri"];
 const HEAT = [255, 150, 0], MOST_OPACITY = 0.7;
 const LIKELIEST = 6;
 const ALARMS = ["unfamiliar_images", "withheld", "many_images"];
+// The service refuses the same ones in a correction or a signed report.
+export const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史)\]/g;
 
 export const $ = (id) => document.getElementById(id);
 
-function element(tag, properties, ...children) {
+export function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
 }
 
-const nameOf = ({ name, version }) => (version ? text("version", name, version) : name);
+export const nameOf = ({ name, version }) => (version ? text("version", name, version) : name);
 const removeButton = (what, onclick) => element("button", { ariaLabel: text("remove", what), onclick }, "×");
 
 export function buildFlowTable() {
@@ -30,7 +32,7 @@ export function buildFlowTable() {
 }
 
 /** Fills a node again only if `from` has changed, so that typing elsewhere moves no focus. */
-function refill(node, from, children) {
+export function refill(node, from, children) {
   const key = JSON.stringify([document.documentElement.lang, from]);
   if (node.key !== key) node.replaceChildren(...children());
   node.key = key;
@@ -43,6 +45,7 @@ export function draw(state, actions) {
   $("done").textContent = (state.done ?? []).map((key) => text(key)).join(" ");
   $("done").classList.toggle("busy", state.saving);
   $("sign-in").hidden = !state.needsToken;
+  $("to-worklist").hidden = !state.hasWorklist;
   refill($("model"), [models, model], () => models.map((each) => new Option(nameOf(each), each.name, false, each === model)));
   document.querySelector("main").hidden = !model;
   if (!model) return;

@@ -1,0 +1,307 @@
+"""All that a pilot has drafted and signed, in files that are written once and never changed.
+
+pilot/pilot.json                        its key's fingerprint, its first day and its last search
+pilot/withdrawn.json                    the patients that it must leave alone
+pilot/history/<study>/draft-1.json      a second one follows if more images arrive
+pilot/history/<study>/signed-1.json     a second one is an amendment
+pilot/history/<study>/sent-1.json       the archive has confirmed signed-1
+pilot/history/<study>/reference-1.json  the archive's own report
+pilot/history/<study>/opened-<user>.json    the one kind that is rewritten
+pilot/files/<study>/<name>              frames, and the DICOM files of signed reports
+pilot/lexicons/<digest>.json            what each model reads findings with
+
+Only one writer can create a file, on a disk and on S3, so services need no lock. Whatever has the
+patient's name is encrypted with the site's key.
+"""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
+from typing import ClassVar, TypeVar
+
+from pydantic import Field
+
+from eyescribe.inference.warnings import Caveat
+from eyescribe.settings import Settings
+from eyescribe_data.documents import Document, Section, parse_json
+from eyescribe_data.findings.lexicon import Lexicon
+from eyescribe_data.keys import Key, Keyring
+from eyescribe_data.record import Eye
+from eyescribe_data.text import Language
+from eyescribe_data.withdrawn import Withdrawn, as_patient, plain_digest
+
+FIRST_DAYS = 7
+"""How far back a new pilot looks, unless it is given a day."""
+_EVENT = re.compile(r"([a-z]{14})/(draft|signed|sent|reference)-\d+\.json")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Setup(Document):
+    key: str
+    since: date
+    searched: date
+
+
+class Header(Document):
+    """A study's patient and study tags, which a report repeats. It is stored only encrypted."""
+
+    tags: dict[str, str]
+    images: list[tuple[str, str, str]]
+    """The class, the series and the UID of each."""
+
+
+class StoredFrame(Section):
+    picture: str
+    """The digest of the part that a model reads, and the name of the whole frame's file."""
+    box: tuple[int, int, int, int] | None
+    may_have_print: bool
+
+
+class EyeDraft(Section):
+    frames: list[StoredFrame]
+    report: str | None
+    """None if it was withheld."""
+    urgent: list[str]
+    caveats: list[Caveat]
+
+
+class Event(Document):
+    KIND: ClassVar[str]
+
+    time: datetime = Field(default_factory=now)
+
+
+class Draft(Event):
+    KIND = "draft"
+
+    patient: str
+    """A pseudonym, as in a dataset."""
+    header: str
+    instances: str
+    """A digest of the images that it was made for."""
+    model: str
+    version: str | None
+    language: Language
+    lexicon: str
+    shadow: bool
+    in_training: bool
+    """The model has learned from this patient."""
+    eyes: dict[Eye, EyeDraft]
+    held: list[str]
+    """Why some images are in neither eye."""
+
+
+class Signed(Event):
+    KIND = "signed"
+
+    signer: str
+    draft: int
+    texts: dict[Eye, str]
+    opened: datetime | None
+    """When the signer last opened the study."""
+    files: tuple[str, str]
+    """The UIDs of its structured report and of its PDF."""
+
+
+class Sent(Event):
+    KIND = "sent"
+
+
+class Reference(Event):
+    KIND = "reference"
+
+    texts: dict[Eye, str]
+    held: str | None = None
+    """Why a report there could not be read."""
+
+
+class Opened(Event):
+    KIND = "opened"
+
+    user: str
+
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(frozen=True)
+class StudyHistory:
+    """One study's events, as they were when its folder was listed."""
+
+    history: "History"
+    id: str
+    counts: Counter[str]
+
+    def count(self, kind: type[Event]) -> int:
+        return self.counts[kind.KIND]
+
+    def event(self, kind: type[E], number: int) -> E:
+        return self.history.read(self.id, kind, number)
+
+    def every(self, kind: type[E]) -> list[E]:
+        return [self.event(kind, number + 1) for number in range(self.count(kind))]
+
+    def last(self, kind: type[E]) -> E | None:
+        return self.event(kind, count) if (count := self.count(kind)) else None
+
+    def add(self, event: Event) -> bool:
+        """False if another writer has added one of its kind since."""
+        file = self.history.events / self.id / f"{event.KIND}-{self.count(type(event)) + 1}.json"
+        return file.create(event.model_dump_json().encode())
+
+    @property
+    def draft(self) -> Draft:
+        return self.event(Draft, self.count(Draft))
+
+    @property
+    def revision(self) -> str:
+        """It changes with anything that a signer has to know."""
+        return ".".join(str(self.count(kind)) for kind in (Draft, Signed, Reference))
+
+    @property
+    def unsent(self) -> range:
+        return range(self.count(Sent) + 1, self.count(Signed) + 1)
+
+    @property
+    def needs_signing(self) -> bool:
+        if signed := self.last(Signed):
+            return signed.draft < self.count(Draft)
+        reference = self.last(Reference)
+        return not (reference and reference.texts and self.draft.eyes.keys() <= {*reference.texts})
+
+
+class History:
+    """It touches the storage only when it is asked something."""
+
+    def __init__(self, settings: Settings, keys: Keyring | None = None) -> None:
+        self.folder, self.keys = settings.storage / "pilot", keys or Keyring(settings.home)
+        self.events, self.files = self.folder / "history", self.folder / "files"
+        self._events: dict[tuple[str, str, int], Event] = {}
+        self._lexicons: dict[str, Lexicon] = {}
+
+    def exists(self) -> bool:
+        return (self.folder / "pilot.json").exists()
+
+    def setup(self) -> Setup:
+        """The first call begins the pilot."""
+        file, today = self.folder / "pilot.json", date.today()
+        if not file.exists():
+            since = today - timedelta(FIRST_DAYS)
+            first = Setup(key=self.keys.first().fingerprint, since=since, searched=today)
+            file.create(first.model_dump_json().encode())
+        return parse_json(Setup, file.read(), str(file))
+
+    def note(self, setup: Setup) -> None:
+        (self.folder / "pilot.json").write(setup.model_dump_json().encode())
+
+    @cached_property
+    def key(self) -> Key:
+        return self.keys.matching(self.setup().key, "The pilot")
+
+    def studies(self) -> list[StudyHistory]:
+        """Those that have a draft."""
+        return [study for study in self._listed(self.events.files()) if study.count(Draft)]
+
+    def study(self, name: str) -> StudyHistory:
+        files = (f"{name}/{file}" for file in (self.events / name).names())
+        return next(iter(self._listed(files)), StudyHistory(self, name, Counter()))
+
+    def _listed(self, files: Iterable[str]) -> list[StudyHistory]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for match in filter(None, map(_EVENT.fullmatch, files)):
+            counts[match[1]][match[2]] += 1
+        return [StudyHistory(self, name, own) for name, own in sorted(counts.items())]
+
+    def read(self, study: str, kind: type[E], number: int) -> E:
+        if not isinstance(event := self._events.get((study, kind.KIND, number)), kind):
+            file = self.events / study / f"{kind.KIND}-{number}.json"
+            event = parse_json(kind, file.read(), str(file))
+            self._events[study, kind.KIND, number] = event
+        return event
+
+    def header(self, draft: Draft) -> Header:
+        return parse_json(Header, self.key.decrypted(draft.header.encode()), "A pilot's draft")
+
+    def write_file(self, study: str, name: str, content: bytes) -> None:
+        (self.files / study / name).create(self.key.encrypted(content))
+
+    def read_file(self, study: str, name: str) -> bytes:
+        return self.key.decrypted((self.files / study / name).read())
+
+    def note_opening(self, study: str, user: str) -> None:
+        file = self.events / study / f"opened-{self.key.pseudonym('user', user)}.json"
+        file.write(Opened(user=user).model_dump_json().encode())
+
+    def openings(self, study: str) -> list[Opened]:
+        names = (name for name in (self.events / study).names() if name.startswith("opened-"))
+        files = (self.events / study / name for name in names)
+        return [parse_json(Opened, file.read(), str(file)) for file in files]
+
+    def add_lexicon(self, lexicon: Lexicon) -> str:
+        """A report may be signed long after its model was replaced."""
+        content = lexicon.model_dump_json().encode()
+        if (name := hashlib.sha256(content).hexdigest()[:16]) not in self._lexicons:
+            (self.folder / "lexicons" / f"{name}.json").create(content)
+            self._lexicons[name] = lexicon
+        return name
+
+    def lexicon(self, name: str) -> Lexicon:
+        if name not in self._lexicons:
+            file = self.folder / "lexicons" / f"{name}.json"
+            self._lexicons[name] = parse_json(Lexicon, file.read(), str(file))
+        return self._lexicons[name]
+
+    def patients(self) -> set[str]:
+        return {draft.patient for study in self.studies() for draft in study.every(Draft)}
+
+    def withdraw(self, patients: Collection[str], pictures: Collection[str] = ()) -> None:
+        """Lists them, by their pseudonyms or the hospital's numbers. `erase_withdrawn` follows."""
+        named = [*patients, *(self.key.pseudonym("patient", number) for number in patients)]
+        digests = map(plain_digest, [*named, *map(as_patient, pictures)])
+        Withdrawn.read(self.folder).adding(digests, self.key).write(self.folder)
+
+    def erase_withdrawn(self) -> tuple[int, int]:
+        """Returns how many studies it erased, and how many still have a signed report to send."""
+        erased = waiting = 0
+        listed = Withdrawn.read(self.folder)
+        for study in self._listed(self.events.files()) if listed.digests else ():
+            with suppress(FileNotFoundError):  # another command is erasing it
+                # Events without a draft were written while their study was being erased.
+                if not study.count(Draft):
+                    self.erase(study.id)
+                elif self.is_withdrawn(study, listed):
+                    waiting += bool(study.unsent)
+                    erased += not study.unsent
+                    if not study.unsent:
+                        self.erase(study.id)
+        return erased, waiting
+
+    def is_withdrawn(self, study: StudyHistory, listed: Withdrawn) -> bool:
+        drafts = study.every(Draft) if listed.digests else []
+        frames = (frame for d in drafts for eye in d.eyes.values() for frame in eye.frames)
+        named = [*(d.patient for d in drafts), *(as_patient(frame.picture) for frame in frames)]
+        return any(listed.has(one, self.key) for one in named)
+
+    def current(self) -> list[StudyHistory]:
+        """The studies, without those of withdrawn patients that are not erased yet."""
+        listed, found = Withdrawn.read(self.folder), []
+        for study in self.studies():
+            with suppress(FileNotFoundError):
+                found += [] if self.is_withdrawn(study, listed) else [study]
+        return found
+
+    def erase(self, study: str) -> None:
+        """The drafts go last, since they say whose it is."""
+        (self.files / study).delete_folder()
+        for name in reversed((self.events / study).names()):
+            if name.startswith(("signed-", "reference-", "opened-")):
+                (self.events / study / name).delete_file()
+        (self.events / study).delete_folder()

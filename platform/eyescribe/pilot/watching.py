@@ -1,0 +1,231 @@
+"""Following the archive: a draft for each new study, and the archive's own report when it comes."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from pydicom import Dataset
+
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.warnings import Caveat
+from eyescribe.pilot.history import (
+    Draft,
+    EyeDraft,
+    Header,
+    History,
+    Reference,
+    Signed,
+    StoredFrame,
+    StudyHistory,
+)
+from eyescribe.registry.references import ModelSource
+from eyescribe_data.archive.dicomweb import Archive, ArchiveError
+from eyescribe_data.archive.fetched import patient_id, study_id
+from eyescribe_data.archive.frames import Frame, eye_of, frames_of
+from eyescribe_data.archive.reports import StudyReport, report_in, texts_by_eye
+from eyescribe_data.archive.sources import Instance, Selection, Study, tag_text
+from eyescribe_data.dicom import has_pixels, reading_dicom
+from eyescribe_data.errors import InputError
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.images import MAX_IMAGES, encode, picture_of
+from eyescribe_data.record import EYES, Eye
+from eyescribe_data.store import DatasetStore
+from eyescribe_data.withdrawn import Withdrawn, as_patient
+
+WATCHED_DAYS = 30
+"""How long after its day a study's new images and reports are still noticed."""
+HEADER_TAGS = ["PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"]
+HEADER_TAGS += ["StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "AccessionNumber"]
+HEADER_TAGS += ["ReferringPhysicianName", "StudyDescription", "InstitutionName"]
+
+log = logging.getLogger("ray.serve")
+
+
+class Drafter(NamedTuple):
+    """The version of the model that is served now."""
+
+    source: ModelSource
+    metadata: BundleMetadata
+    write: Callable[[list[bytes], Eye], tuple[str | None, list[Caveat]]]
+
+
+class _Images(NamedTuple):
+    header: Header
+    frames: dict[Eye, dict[str, Frame]]
+    """By the digest of what a model reads of each."""
+    held: list[str]
+
+
+class Watcher:
+    def __init__(
+        self,
+        history: History,
+        datasets: DatasetStore,
+        archive: Archive,
+        selection: Selection,
+        shadow: bool,
+    ) -> None:
+        self.history, self.datasets, self.archive = history, datasets, archive
+        self.selection, self.shadow = selection, shadow
+        self._settled: set[Study] = set()
+        self._learned: dict[ModelSource, set[str]] = {}
+
+    def look(self, drafter: Callable[[], Drafter]) -> int:
+        """One round. Returns how many studies failed, which the next round tries again."""
+        setup, today, failed = self.history.setup(), date.today(), 0
+        since = self.selection.since or setup.since
+        # After a pause, it goes on from its last search. A new first day is searched from there.
+        recent = setup.searched - timedelta(WATCHED_DAYS) if since == setup.since else since
+        found = self.archive.studies(Selection(max(since, recent), None, self.selection.modality))
+        self._settled.intersection_update(found)
+        for study in found:
+            if study not in self._settled or study.instance_count is None:
+                model = drafter()
+                try:
+                    self._update(study, model)
+                    self._settled.add(study)
+                except ArchiveError:
+                    raise
+                except Exception as error:  # one study must not hold up the others
+                    log.warning("A study failed with %s", type(error).__name__)
+                    failed += 1
+        if not failed and (setup.since, setup.searched) != (since, today):
+            self.history.note(setup.model_copy(update={"since": since, "searched": today}))
+        return failed
+
+    def _update(self, study: Study, drafter: Drafter) -> None:
+        key = self.history.key
+        known = self.history.study(study_id(key, study.uid))
+        if self._is_withdrawn([study.patient, patient_id(key, study.patient, study.uid)]):
+            if not known.unsent:
+                self.history.erase(known.id)
+            return
+        own = {uid for signed in known.every(Signed) for uid in signed.files}
+        listed = [i for i in self.archive.instances(study) if self.selection.wants(i)]
+        reports = [i for i in listed if i.is_report and i.uid not in own]
+        images = [i for i in listed if not i.is_report]
+        last, shown = known.last(Draft), self._digest(study, images)
+
+        is_reported = bool(reports and self._reference(study, reports, EYES).texts)
+        if last:  # a hidden draft is replaced when the pilot goes live
+            is_due = last.instances != shown or (last.shadow > self.shadow and not is_reported)
+        else:
+            is_due = bool(images) and (self.shadow or not is_reported)
+        if is_due and (draft := self._draft(study, known, images, drafter)):
+            known.add(draft)
+            known = self.history.study(known.id)
+        if reports and known.count(Draft):
+            reference = self._reference(study, reports, [*known.draft.eyes])
+            earlier = known.last(Reference) or Reference(texts={})
+            if (earlier.texts, earlier.held) != (reference.texts, reference.held):
+                known.add(reference)
+
+    def _digest(self, study: Study, instances: Sequence[Instance]) -> str:
+        named = [study.patient, *sorted(instance.uid for instance in instances)]
+        return self.history.key.pseudonym("instances", json.dumps(named))
+
+    def _reference(self, study: Study, reports: list[Instance], eyes: Sequence[Eye]) -> Reference:
+        read, held = list[StudyReport](), None
+        for file in [self.archive.fetch(study, instance) for instance in reports]:
+            try:
+                with reading_dicom("The report"):
+                    read += filter(None, [report_in(file)])
+            except InputError as error:
+                held = str(error)
+        try:
+            return Reference(texts=texts_by_eye(read, eyes), held=held)
+        except InputError as error:
+            return Reference(texts={}, held=str(error))
+
+    def _draft(
+        self, study: Study, known: StudyHistory, instances: list[Instance], drafter: Drafter
+    ) -> Draft | None:
+        key, metadata = self.history.key, drafter.metadata
+        if not (images := self._images(study, instances)):
+            return None
+        number = images.header.tags["PatientID"]
+        patient = patient_id(key, number, study.uid)
+        named = [number, patient, *(as_patient(p) for own in images.frames.values() for p in own)]
+        if self._is_withdrawn(named):
+            return None
+        lexicon = (metadata.labels and metadata.labels.lexicon) or load_lexicon(None)
+        read, urgent = lexicon.reader(metadata.language), lexicon.urgent(metadata.language)
+        eyes = {}
+        for eye, frames in sorted(images.frames.items(), reverse=True):  # the right eye first
+            report, caveats = drafter.write([encode(frame.crop) for frame in frames.values()], eye)
+            for picture, frame in frames.items():
+                self.history.write_file(known.id, picture, encode(frame.whole))
+            eyes[eye] = EyeDraft(
+                frames=[
+                    StoredFrame(picture=picture, box=frame.box, may_have_print=frame.may_have_print)
+                    for picture, frame in frames.items()
+                ],
+                report=report,
+                urgent=sorted(urgent.intersection(read(report or ""))),
+                caveats=caveats,
+            )
+        return Draft(
+            patient=patient,
+            header=key.encrypted(images.header.model_dump_json().encode()).decode(),
+            instances=self._digest(study, instances),
+            model=drafter.source.name,
+            version=drafter.source.version,
+            language=metadata.language,
+            lexicon=self.history.add_lexicon(lexicon),
+            shadow=self.shadow,
+            in_training=not self._learned_from(drafter).isdisjoint(named),
+            eyes=eyes,
+            held=images.held,
+        )
+
+    def _images(self, study: Study, instances: list[Instance]) -> _Images | None:
+        tags, listed, held = dict[str, str](), [], []
+        frames: dict[Eye, dict[str, Frame]] = defaultdict(dict)
+        for instance in instances:
+            file = self.archive.fetch(study, instance)
+            if not has_pixels(file):
+                continue
+            tags = tags or {name: tag_text(file, name) for name in HEADER_TAGS}
+            try:
+                with reading_dicom("It"):
+                    _add_frames(frames, file, tags["PatientID"])
+                    listed.append((str(file.SOPClassUID), instance.address, instance.uid))
+            except InputError as error:
+                held.append(str(error))
+        return _Images(Header(tags=tags, images=listed), frames, held) if tags else None
+
+    def _is_withdrawn(self, named: Sequence[str]) -> bool:
+        """From the pilot, or from any dataset before the pilot began."""
+        lists = [(Withdrawn.read(self.history.folder), "The pilot")]
+        lists += ((self.datasets.withdrawn(name), name) for name in self.datasets.names())
+        for listed, name in lists:
+            with suppress(InputError):  # it has another key, and so other patients' pseudonyms
+                key = listed.digests and listed.key_among(self.history.keys, name)
+                if key and any(listed.has(one, key) for one in named if one):
+                    return True
+        return False
+
+    def _learned_from(self, drafter: Drafter) -> set[str]:
+        """The patients and pictures of the model's training, as far as this storage has them."""
+        if drafter.source not in self._learned:
+            metadata, named = drafter.metadata, set[str]()
+            for data in (*metadata.earlier_datasets, metadata.dataset):
+                if dataset := data.among(self.datasets.every_version(data.name)):
+                    for entry in (e for e in dataset.each_entry() if e.split != "test"):
+                        named.update(map(as_patient, dataset.pictures[entry.row]))
+                        named.add(entry.patient_id or entry.id)
+            self._learned[drafter.source] = named
+        return self._learned[drafter.source]
+
+
+def _add_frames(frames: dict[Eye, dict[str, Frame]], file: Dataset, patient: str) -> None:
+    if tag_text(file, "PatientID") != patient:
+        raise InputError("It names another patient than the study's first image.")
+    eye, new = eye_of(file), {picture_of(frame.crop): frame for frame in frames_of(file)}
+    if len(frames[eye] | new) > MAX_IMAGES:
+        raise InputError(f"Its eye has {MAX_IMAGES} images already, which is the limit.")
+    frames[eye] |= new

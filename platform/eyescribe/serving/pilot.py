@@ -1,0 +1,111 @@
+"""The gateway's work for a pilot: it watches the archive and sends signed reports, side by side."""
+
+import asyncio
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+
+from eyescribe.inference.warnings import Caveat
+from eyescribe.pilot.history import History
+from eyescribe.pilot.signing import send_waiting
+from eyescribe.pilot.watching import Drafter, Watcher
+from eyescribe.serving.messages import Ask, DraftRequest
+from eyescribe.serving.options import Service
+from eyescribe.serving.releases import Releases
+from eyescribe.settings import Settings
+from eyescribe_data.archive.dicomweb import Archive, Credentials
+from eyescribe_data.archive.sources import Selection
+from eyescribe_data.errors import InputError
+from eyescribe_data.record import Eye
+
+log = logging.getLogger("ray.serve")
+
+
+def encrypted_credentials(settings: Settings) -> bytes | None:
+    """For a gateway on a running cluster. Ray stores and shows a deployment's arguments."""
+    if (credentials := Credentials.from_environment()) == Credentials():
+        return None
+    return History(settings).key.encrypted(json.dumps(asdict(credentials)).encode())
+
+
+class Pilot:
+    def __init__(
+        self,
+        service: Service,
+        releases: Releases,
+        ask: Ask,
+        credentials: bytes | None = None,
+    ) -> None:
+        self.service, self.releases, self.ask = service, releases, ask
+        self.history, self._credentials = History(releases.settings), credentials
+        self.problems: dict[str, str] = {}
+        self.signed = asyncio.Event()
+        """Set it to have a new report sent at once."""
+        for library in ("pydicom", "highdicom", "dicomweb_client"):  # they quote patients' tags
+            warnings.filterwarnings("ignore", module=library)
+            logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+
+    async def run(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        await asyncio.gather(
+            self._repeat("New studies are not all drafted", self._watch, asyncio.Event()),
+            self._repeat("Signed reports wait", self._send, self.signed),
+        )
+
+    async def _repeat(self, what: str, work: Callable[[], None], wake: asyncio.Event) -> None:
+        while True:
+            wake.clear()
+            try:
+                await asyncio.to_thread(work)
+                self.problems.pop(what, None)
+            except Exception as error:
+                cause = error if isinstance(error, InputError) else f"{type(error).__name__}."
+                if self.problems.get(what) != (problem := f"{what}: {cause}"):
+                    log.warning(problem)
+                self.problems[what] = problem
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wake.wait(), self.service.archive_seconds)
+
+    def _archive(self) -> Archive:
+        """The next round is its retry."""
+        assert self.service.archive
+        credentials = None
+        if self._credentials:
+            credentials = Credentials(**json.loads(self.history.key.decrypted(self._credentials)))
+        return Archive(self.service.archive, credentials, attempts=1)
+
+    @cached_property
+    def _watcher(self) -> Watcher:
+        service, datasets = self.service, self.releases.settings.datasets
+        selection = Selection(service.since, None, service.modality)
+        return Watcher(self.history, datasets, self._archive(), selection, service.shadow)
+
+    def _watch(self) -> None:
+        if failed := self._watcher.look(self._drafter):
+            raise InputError(f"{failed} could not be fetched or drafted, and will be tried again.")
+
+    def _send(self) -> None:
+        try:
+            refusals = send_waiting(self.history, self._archive())
+        finally:
+            self.history.erase_withdrawn()
+        if refusals:
+            raise InputError(refusals[0])
+
+    def _drafter(self) -> Drafter:
+        served = self.releases.serving(self.service.models[0])
+        if not (served and served.metadata.recipe.traits.writes):
+            raise InputError(f"{self.service.models[0]} is not served, or writes no reports.")
+
+        def write(images: list[bytes], eye: Eye) -> tuple[str | None, list[Caveat]]:
+            request = DraftRequest(
+                served.source, served.metadata.recipe.encoder.pixels(images), eye=eye
+            )
+            answer = asyncio.run_coroutine_threadsafe(self.ask(request), self._loop).result()
+            return answer.report, answer.caveats
+
+        return Drafter(*served, write)

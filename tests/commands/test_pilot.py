@@ -1,0 +1,376 @@
+"""A pilot with a real Orthanc, real models and a browser, but no Ray."""
+
+import base64
+import csv
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import date, timedelta
+
+import pypdfium2
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from eyescribe import Predictor
+from eyescribe.pilot.history import History
+from eyescribe.serving.options import Service
+from eyescribe.serving.users import Users
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.images import decode
+from gateway import gateway
+from harness import BEST, Site
+from pacs import Study
+
+SHARED = "the-token-that-programs-share"
+
+
+class Client:
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+
+    def ask(self, route, **form):
+        send = requests.post if form or route.endswith("openings") else requests.get
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return send(f"{self.url}/v1/{route}", data=form, headers=headers, timeout=60)
+
+    def studies(self, count=None):
+        def listed():
+            studies = self.ask("worklist").json()["studies"]
+            return [studies] if count in (None, len(studies)) else None
+
+        return Site.until(listed, 60)[0]
+
+    def open(self, study):
+        return self.ask(f"worklist/{study['id']}/openings").json()
+
+    def sign(self, study, **texts):
+        return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
+
+
+@pytest.fixture
+def site(orthanc, fresh_site, monkeypatch):
+    monkeypatch.setenv("EYESCRIBE_SERVE_TOKEN", SHARED)
+    fresh_site.home.mkdir()
+    return fresh_site
+
+
+@pytest.fixture
+def piloting(site, orthanc, decided):
+    @contextmanager
+    def piloting(model=decided["model"], **options):
+        service = Service(models=[model], archive=orthanc.url, archive_seconds=0.3, **options)
+        with gateway(site.settings, service) as url:
+            yield url
+
+    return piloting
+
+
+@pytest.fixture
+def tokens(site):
+    return [Users(site.settings.storage).add(name)[1] for name in ("Ann Ledbury", "赵岚")]
+
+
+@pytest.fixture(scope="module")
+def scans(eyes):
+    return [record.images[0] for record in eyes.records() if record.split == "train"]
+
+
+def texts_of(report):
+    """By the meaning of the code that stands before each."""
+    items = [item for part in report.ContentSequence for item in part.get("ContentSequence", ())]
+    sides, texts = items[::2], items[1::2]
+    pairs = zip(sides, texts, strict=True)
+    return {side.ConceptCodeSequence[0].CodeMeaning.lower(): text.TextValue for side, text in pairs}
+
+
+def printed(pdf):
+    with pypdfium2.PdfDocument(pdf) as document:
+        return re.sub(r"\s", "", "".join(p.get_textpage().get_text_range() for p in document))
+
+
+def log_in(page, url, token):
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(f"{url}/worklist")
+    page.locator("#token").fill(token)
+    page.keyboard.press("Enter")
+
+
+@pytest.mark.parametrize(
+    ("language", "column", "patient", "signer", "added", "notice"),
+    [
+        ("en", "English", "Quillfeather^Zebedee", "Ann Ledbury", " Haze ≥ 2 µm <b>&</b>.\nReview.", "research model"),  # noqa: E501
+        ("zh", "Chinese", "王^小明", "赵岚", "\n建议复查，眼压≥21。", "研究用模型"),
+    ],
+    ids=["en", "zh"],
+)  # fmt: skip
+def test_from_the_archive_to_a_signed_report_and_back(
+    site, orthanc, piloting, public_data, page, language, column, patient, signer, added, notice
+):
+    with (public_data / "csdi/CSDI_annotations.csv").open(encoding="utf-8-sig") as file:
+        *rows, first, second = csv.DictReader(file)
+
+    def photograph(row):
+        return (public_data / "csdi/original_images" / row["id"]).read_bytes()
+
+    # CSDI says of most photographs neither whose they are nor which eye, so both are made up.
+    for n, row in enumerate(rows):
+        study = Study(n, patient, date.today() - timedelta(n))
+        orthanc.add(
+            study.image(photograph(row), "LR"[n % 2]), study.report(row[f"{column}_diagnosis"])
+        )
+    imported = site.json("import", f"dicomweb+{orthanc.url}", "--name", "csdi", "--modality", "OP")
+    assert (imported["records"], imported["rejected"], imported["language"]) == (185, 0, language)
+    stored = sorted(entry.report for entry in site.store.open("csdi").entries)
+    assert stored == sorted(row[f"{column}_diagnosis"].strip() for row in rows)
+    brief = "train.epochs=2", "train.batch_size=32", "predictor.batch_size=32", "text.max_length=60"
+    run = site.champion(
+        "fundus", *BEST, "--data", "csdi", *(f"--set={s}" for s in (*brief, "text.cut=true"))
+    )
+    token = site.json("user", "add", signer)["token"]
+
+    faults, study = [], Study(999, patient, SpecificCharacterSet="GB18030", PatientSex="U")
+    page.on("pageerror", lambda error: faults.append(error))
+    with piloting("fundus@champion") as url:
+        log_in(page, url, token)
+        expect(page.get_by_text("No study waits")).to_be_visible()
+        orthanc.add(study.image(photograph(first), "R"), study.image(photograph(second), "L"))
+        expect(page.locator("#studies tr")).to_contain_text(["Right eye, Left eye"])
+        page.screenshot(path=site.folder / "worklist.png")
+        page.locator("#studies button").click()
+        expect(page.locator("#who")).to_contain_text("MRN7700999")
+        model, signed = Predictor(run["model"]), {}
+        for eye, row in (("right", first), ("left", second)):
+            editor = page.get_by_label(f"{eye.title()} eye", exact=True)
+            expect(editor).to_have_value(model.predict(photograph(row), eye=eye).report)
+            image = page.get_by_alt_text(f"{eye.title()} eye")
+            expect(image).to_have_js_property("naturalHeight", decode(photograph(row)).height)
+            editor.fill(editor.input_value() + added + " [size]")
+            expect(page.locator("#sign")).to_be_disabled()
+            while (boxes := page.locator(".filling:visible input")).count():
+                boxes.first.fill("3 mm")
+                boxes.first.press("Enter")
+            signed[eye] = editor.input_value()
+            assert signed[eye].endswith(f"{added} 3 mm")
+        if language == "zh":
+            page.get_by_role("button", name="中文").click()
+        expect(page.locator("body")).to_contain_text(notice)
+        page.screenshot(path=site.folder / "study.png", full_page=True)
+        page.locator("#sign").click()
+        expect(page.locator("#signatures h2")).to_contain_text(
+            [re.compile("in the archive|已归档")]
+        )
+        with page.expect_download() as download:
+            page.locator("#fhir").click()
+        page.locator("#show-summary").click()
+        expect(page.locator("#weeks td").nth(4)).to_have_text("2")
+        page.screenshot(path=site.folder / "summary.png")
+    assert faults == []
+
+    [report], [document] = orthanc.files(study, "SR"), orthanc.files(study, "DOC")
+    assert texts_of(report) == signed
+    assert report.VerifyingObserverSequence[0].VerifyingObserverName == signer
+    for file in (report, document):
+        assert (file.SpecificCharacterSet, file.PatientName) == ("ISO_IR 192", patient)
+    fhir = json.loads(download.value.path().read_text(encoding="utf-8"))
+    assert (fhir["resourceType"], fhir["status"]) == ("DiagnosticReport", "final")
+    pdf = base64.b64decode(fhir["presentedForm"][0]["data"])
+    assert document.EncapsulatedDocument.startswith(pdf)
+    (site.folder / "report.pdf").write_bytes(pdf)
+    (site.folder / "report.json").write_text(json.dumps(fhir))
+    for text in (printed(pdf), fhir["conclusion"], report.ContentSequence[-1].TextValue):
+        for part in (notice, signer, "fundus"):
+            assert part.replace(" ", "") in text.replace(" ", "")
+    for text in signed.values():
+        assert re.sub(r"\s", "", text) in printed(pdf) and text in fhir["conclusion"]
+
+    assert site.json("pilot", "import", "--name", "csdi", "--append")["records"] == 187
+    from_history = [r for r in site.store.open("csdi").records() if "3 mm" in r.report]
+    again = site.json("import", f"dicomweb+{orthanc.url}", "--name", "csdi")
+    assert (again["records"], again["fetched"]) == (187, 4)
+    assert [r for r in site.store.open("csdi").records() if "3 mm" in r.report] in (
+        from_history,
+        from_history[::-1],
+    )
+    assert {record.eye: record.report for record in from_history} == signed
+
+
+def test_urgent_studies_come_first_and_unfamiliar_ones_get_no_draft(
+    orthanc, piloting, tokens, decided, scans, public_data
+):
+    model, urgent = Predictor(decided["model"]), load_lexicon(None).urgent("zh")
+    kinds = {bool(urgent & {*model.predict(s, eye="left").keywords}): s for s in scans}
+    photograph = min((public_data / "odir/preprocessed_images").iterdir()).read_bytes()
+    routine, unfamiliar, pressing, sideless, reported = map(Study, range(5))
+    old = Study(5, day=date.today() - timedelta(9))
+    orthanc.add(reported.image(scans[0]), reported.report("玻璃体混浊。"), old.image(scans[0]))
+    with piloting() as url:
+        ann = Client(url, tokens[0])
+        arrivals = (routine, kinds[False]), (unfamiliar, photograph), (pressing, kinds[True])
+        for count, (study, image) in enumerate(arrivals, 1):
+            orthanc.add(study.image(image))
+            ann.studies(count)
+        orthanc.add(sideless.image(scans[0], None))
+        studies = ann.studies(4)
+        assert [study["accession"][-1] for study in studies] == ["2", "1", "0", "3"]
+        assert studies[0]["urgent"] and ann.open(studies[1])["drafts"][0]["draft"] is None
+        assert "which eye" in ann.open(studies[3])["held"][0]
+        assert orthanc.requests("POST /dicom-web") == 0
+
+        opened = ann.open(studies[2])
+        orthanc.add(routine.report("玻璃体混浊。"))
+        Site.until(lambda: ann.studies()[-1]["status"] == "reported", 60)
+        assert ann.sign(opened, left="玻璃体混浊。").json()["code"] == "changed_meanwhile"
+        assert ann.open(opened)["has_own_report"]
+
+
+def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
+    site, orthanc, piloting, tokens, scans, monkeypatch
+):
+    orthanc.add(Study(0).image(scans[0]))
+    with piloting() as url:
+        ann, zhao, program = (Client(url, token) for token in (*tokens, SHARED))
+        study = ann.open(ann.studies(1)[0])
+        assert [program.ask(route).status_code for route in ("models", "pilot")] == [200, 200]
+        assert (
+            program.ask("worklist").status_code == program.sign(study, left="无").status_code == 403
+        )
+        for wrong in (None, tokens[0][:-48] + tokens[1][-48:]):
+            assert Client(url, wrong).sign(study, left="无").status_code == 401
+        for texts, code in [
+            ({"left": " "}, "empty_eye"),
+            ({"left": "[大小]"}, "blank"),
+            ({"left": "a\0"}, "control"),
+            ({"left": "无", "right": "无"}, "no_such_eye"),
+            ({"left": "无" * 20_001}, "long_report"),
+        ]:
+            assert ann.sign(study, **texts).json()["code"] == code
+        site.json("user", "revoke", "ann ledbury")
+        assert ann.sign(study, left="无").status_code == ann.ask("models").status_code == 401
+        assert zhao.open(study)["signatures"] == []
+        renewed = site.json("user", "add", "Ann Ledbury")["token"]
+        assert [Client(url, t).ask("models").status_code for t in (renewed, ann.token)] == [
+            200,
+            401,
+        ]
+    assert "has a token already" in site.run("user", "add", "赵岚").stderr
+    stored = b"".join(file.read_bytes() for file in site.home.rglob("*") if file.is_file())
+    assert not [
+        s for s in (*tokens, renewed, "Quillfeather", "MRN77", "ACC88") if s.encode() in stored
+    ]
+
+    monkeypatch.delenv("EYESCRIBE_SERVE_TOKEN")
+    for name in ("赵岚", "Ann Ledbury"):
+        Users(site.settings.storage).revoke(name)
+    with piloting() as url:
+        assert [Client(url, t).ask("models").status_code for t in (None, renewed)] == [401, 401]
+
+
+def test_of_two_who_sign_one_is_told_and_may_amend(orthanc, piloting, tokens, scans, page):
+    orthanc.add((study := Study(0)).image(scans[0]), Study(1).image(scans[1]))
+    with piloting() as url:
+        ann, zhao = (Client(url, token) for token in tokens)
+        own, raced = map(ann.open, sorted(ann.studies(2), key=lambda study: study["accession"]))
+        with ThreadPoolExecutor(8) as pool:
+            answers = pool.map(lambda n: (ann, zhao)[n % 2].sign(raced, left=f"第{n}稿"), range(8))
+            assert sorted(answer.status_code for answer in answers) == [201] + [409] * 7
+
+        log_in(page, url, zhao.token)
+        page.locator("#studies tr", has_text="MRN7700000").get_by_role("button").click()
+        expect(page.locator("#notes")).to_contain_text("Ann Ledbury also opened this study")
+        page.get_by_label("Left eye", exact=True).fill("视网膜脱离。")
+        for _ in range(2):  # as when the answer is lost
+            assert len(ann.sign(own, left="玻璃体混浊。").json()["signatures"]) == 1
+        page.get_by_role("button", name="Sign the report").click()
+        expect(page.locator("#error")).to_contain_text(
+            "Ann Ledbury has signed this study meanwhile"
+        )
+        expect(page.locator("#signatures")).to_contain_text("玻璃体混浊。")
+        expect(page.get_by_label("Left eye", exact=True)).to_have_value("视网膜脱离。")
+        page.get_by_role("button", name="Sign the amendment").click()
+        expect(page.locator("#signatures h2")).to_contain_text(["Signed by Ann", "Amended by 赵岚"])
+        assert ann.ask(f"worklist/{own['id']}/fhir").json()["status"] == "amended"
+
+        Site.until(lambda: {listed["status"] for listed in ann.studies()} == {"sent"}, 60)
+        first, second = orthanc.files(study, "SR")
+        assert [texts_of(r)["left"] for r in (first, second)] == ["玻璃体混浊。", "视网膜脱离。"]
+        [series] = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+        assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
+        orthanc.add(study.image(scans[2], "R"))
+        Site.until(lambda: ann.studies()[0]["status"] == "open", 60)
+        assert (ann.open(own)["eyes"], ann.open(own)["has_own_report"]) == (
+            ["right", "left"],
+            False,
+        )
+
+
+def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
+    site, orthanc, piloting, tokens, decided, scans
+):
+    studies = [Study(n) for n in range(3)]
+    orthanc.add(*(study.image(scan) for study, scan in zip(studies, scans, strict=False)))
+    with piloting(shadow=True) as url:
+        ann = Client(url, tokens[0])
+
+        def week(**figures):
+            weeks = ann.ask("pilot").json()["weeks"]
+            return weeks and weeks[0].items() >= figures.items()
+
+        Site.until(lambda: week(drafts=3, compared=0, shadow=True), 60)
+        hidden = {"id": History(site.settings).studies()[0].id, "revision": "1.0.0"}
+        assert ann.studies() == [] and ann.open(hidden)["code"] == "no_study"
+        assert ann.sign(hidden, left="无").status_code == 404
+        same = Predictor(decided["model"]).predict(scans[0], eye="left").report
+        orthanc.add(studies[0].report(same), studies[1].report("脉络膜脱离。"))
+        Site.until(lambda: week(compared=2, unchanged=1, findings_added=1, urgent_missed=1), 60)
+    with piloting() as url:  # only the study that nobody has reported gets a draft to sign
+        [study] = Client(url, tokens[0]).studies(1)
+        assert study["accession"] == "ACC8800002"
+    weeks = site.json("pilot", "summary")["weeks"]
+    assert [(week["shadow"], week["drafts"]) for week in weeks] == [(False, 1), (True, 3)]
+    assert orthanc.requests("POST /dicom-web") == 0
+
+
+def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
+    site, orthanc, piloting, tokens, scans
+):
+    studies = [Study(n) for n in range(4)]
+    orthanc.add(*(study.image(scan) for study, scan in zip(studies, scans, strict=False)))
+    archive = "import", f"dicomweb+{orthanc.url}", "--name", "eyes"
+    site.json(*archive)
+    history = History(site.settings)
+    names = [history.key.pseudonym("study", study.uid) for study in studies]
+
+    def is_stored(name):
+        files = [path for path in (site.home / "storage").rglob("*") if path.is_file()]
+        return any(name in str(path) or name.encode() in path.read_bytes() for path in files)
+
+    with piloting() as url:
+        ann = Client(url, tokens[0])
+        opened = sorted(map(ann.open, ann.studies(4)), key=lambda study: study["accession"])
+        for study in (opened[0], opened[2]):
+            ann.sign(study, left="玻璃体混浊。")
+        Site.until(lambda: [s["status"] for s in ann.studies()].count("sent") == 2, 60)
+        orthanc.kill()
+        assert ann.sign(opened[1], left="视网膜脱离。").json()["status"] == "waiting"
+        Site.until(lambda: "Signed reports wait" in str(ann.ask("worklist").json()["warnings"]), 60)
+        assert site.json("pilot", "import", "--name", "eyes", "--append")["rows"] == 3
+
+        done = site.json(
+            "dataset", "withdraw", "eyes", "--patient=MRN7700000", "--patient=MRN7700001"
+        )
+        assert done["removed"] == 2 and "1 signed report(s) have not reached" in str(
+            done["warnings"]
+        )
+        assert site.json("pilot", "withdraw", "--patient", "MRN7700003")["erased"] == 1
+        assert [study["accession"] for study in ann.studies()] == ["ACC8800002"]
+        assert [is_stored(name) for name in names[:3]] == [False, True, True]
+        orthanc.start()
+        Site.until(lambda: len(history.studies()) == 1, 60)
+        assert [texts_of(r) for r in orthanc.files(studies[1], "SR")] == [{"left": "视网膜脱离。"}]
+    orthanc.add(Study(8, PatientID="MRN7700000").image(scans[8]), Study(9).image(scans[9]))
+    with piloting() as url:
+        assert [s["accession"][-1] for s in Client(url, tokens[0]).studies(2)] == ["9", "2"]
+    assert (site.json(*archive)["rejected"], len(history.studies())) == (3, 2)
+    assert not any(map(is_stored, names[:2]))

@@ -1,0 +1,251 @@
+"""DICOM studies in a folder: what becomes a record, what is held, and what is never stored."""
+
+import csv
+from datetime import date
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+from pydicom import Dataset, encaps, uid
+
+import raw_export
+from eyescribe import import_data
+from eyescribe_data import InputError
+from eyescribe_data.archive.frames import frames_of
+from eyescribe_data.images import decode, encode
+from eyescribe_data.phantoms.cases import draw_patient
+from harness import shade
+from pacs import Study, as_bytes, code, text_item, typed_pdf
+
+SECRETS = [b"Quillfeather", b"Zebedee", b"MRN77", b"ACC88", b"19470311", "王小明".encode()]
+BOTH = "Right eye: Retinal detachment, mobile.\nLeft eye: Vitreous opacity.\nNo mass."
+
+
+@pytest.fixture
+def export(tmp_path, store):
+    """Saves files as a disc has them, in folders that name the patient, and imports them."""
+    folder = tmp_path / "disc"
+
+    def export(*files, **options):
+        for file in files:
+            path = folder / f"Quillfeather {file.AccessionNumber}/{file.SOPInstanceUID[-8:]}/IM1"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(as_bytes(file))
+        export.result = import_data(folder, "eyes", **options)
+        for path in filter(lambda path: path.is_file(), (tmp_path / "storage").rglob("*")):
+            assert not [secret for secret in SECRETS if secret in path.read_bytes()], path
+        return sorted(store.open("eyes").records(), key=lambda record: record.images)
+
+    folder.mkdir()
+    (folder / "README.TXT").write_text("Open VIEWER.EXE to see the images.")
+    export.folder = folder
+    return export
+
+
+def reasons(result):
+    with open(result.rejects_file, encoding="utf-8-sig") as file:  # noqa: PTH123
+        return [row["reason"] for row in csv.DictReader(file)]
+
+
+def by_eye(records):
+    return {record.eye: record.report for record in records}
+
+
+def two_eyes(study, first=0):
+    return study.image(shade(first), "L"), study.image(shade(first + 1), "R")
+
+
+def test_a_record_is_one_eye_of_one_study(export, store):
+    first, again, other = Study(1), Study(2, PatientID="MRN7700001"), Study(3)
+    files = [*two_eyes(first), first.image(shade(2), None, Laterality="L"), first.image(shade(0))]
+    files += [again.image(shade(3), None, SeriesDescription="B-scan OD"), other.image(shade(4))]
+    records = {decode(r.images[0]).getpixel((0, 0))[0]: r for r in export(*files)}
+    assert {n: (r.eye, len(r.images)) for n, r in records.items()} == {
+        0: ("left", 2), 1: ("right", 1), 3: ("right", 1), 4: ("left", 1),
+    }  # fmt: skip
+    pseudonym = store.keys.first().pseudonym("patient", "MRN7700001")
+    assert [records[n].patient_id == pseudonym for n in (0, 1, 3, 4)] == [True, True, True, False]
+    assert export.result.rejected == 0
+    export()
+    assert (export.result.version, export.result.fetched) == (1, 0)
+
+
+def test_days_and_a_modality_choose_studies(export):
+    studies = [Study(n, day=date(2024, 3, n)) for n in (1, 2, 3, 4)]
+    files = [study.image(shade(n)) for n, study in enumerate(studies)]
+    files.append(studies[1].image(shade(9), modality="XC"))
+    records = export(*files, since="2024-03-02", until="2024-03-03", modality="op")
+    assert sorted(decode(i).getpixel((0, 0))[0] for r in records for i in r.images) == [1, 2]
+
+
+def test_what_cannot_be_placed_is_held_with_its_reason(export, tmp_path):
+    study, mixed = Study(1), Study(2)
+    (export.folder / "Quillfeather.dcm").write_bytes(as_bytes(study.image(shade(8)))[:200])
+    (export.folder / "cut").write_bytes(as_bytes(study.image(shade(7)))[:-50])
+    files = [study.image(shade(0)), study.image(shade(1), None), study.image(shade(2), "B")]
+    files += [study.image(shade(3), "L", Laterality="R")]
+    files += [mixed.image(shade(4)), mixed.image(shade(5), PatientID="MRN7799999")]
+    assert len(export(*files)) == 1
+    held = " ".join(reasons(export.result))
+    expected = {"No tag says": 1, "both eyes": 2, "different patients": 1, "damaged": 2}
+    assert {reason: held.count(reason) for reason in expected} == expected
+    with pytest.raises(InputError, match="--strict refuses the import for 6"):
+        export(strict=True, rejects=tmp_path / "held.csv")
+    assert "Quillfeather.dcm" in (tmp_path / "held.csv").read_text()
+
+
+def test_another_key_is_refused(export, tmp_path):
+    export(Study(1).image(shade(0)))
+    (tmp_path / "other.key").write_text("another key, which is long enough")
+    with pytest.raises(InputError, match="another pseudonym key"):
+        export(key=tmp_path / "other.key")
+
+
+@pytest.mark.parametrize(
+    ("written", "left", "right"),
+    [
+        ("Mild haze, 2 mm.  The disc is left of centre.",) * 3,
+        (BOTH, "Vitreous opacity. No mass.", "Retinal detachment, mobile."),
+        ("RE: drusen. LE: macular hole.", "Macular hole.", "Drusen."),
+        ("Left eye: drusen. The disc is pale.", "Left eye: drusen. The disc is pale.", None),
+        ("右眼出血，左眼混浊。双眼白内障。", "混浊。白内障。", "出血。白内障。"),
+    ],
+)  # fmt: skip
+def test_each_eye_gets_its_part_of_a_structured_report(export, written, left, right):
+    study = Study(1)
+    context = text_item("Dr Who", "Observer", "HAS OBS CONTEXT"), text_item("Diabetes", "History")
+    records = export(*two_eyes(study), study.report(*context, written))
+    assert by_eye(records) == {"left": left, "right": right}
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "kept"),
+    [
+        ("Quillfeather^Zebedee", "Zebedee Quillfeather (MRN7700001) has drusen.", "has drusen."),
+        ("Quillfeather^Zebedee", "Mr Quillfeather, 11 March 1947, ACC8800001.\nDrusen.", "Drusen."),
+        ("Quillfeather^Zebedee", "Drusen. Reported by Dr Ann Other", "Drusen."),
+        ("White^Zebedee", "Some white spots.", "Some white spots."),
+        ("Wang^Xiaoming=王^小明", "患者王小明，男，78岁。\n玻璃体混浊。", "玻璃体混浊。"),
+    ],
+)
+def test_a_report_loses_the_patient_and_nothing_else(export, name, written, kept):
+    study = Study(1, name)
+    [record] = export(study.image(shade(0)), study.report(written))
+    assert record.report == kept
+
+
+def test_a_report_in_doubt_holds_its_study(export):
+    named, twice, other, garbled, fine = map(Study, range(5))
+    undeclared = garbled.report("玻璃体混浊".encode("gbk").decode("latin-1"))
+    del undeclared.SpecificCharacterSet
+    files = [study.image(shade(n)) for n, study in enumerate([named, twice, other, garbled, fine])]
+    files += [named.report("Zebedee has drusen."), other.report("Right eye: drusen."), undeclared]
+    assert len(export(*files, twice.report("Drusen."), twice.report("Addendum: a tear."))) == 1
+    held = " ".join(reasons(export.result))
+    for reason in ("name remains", "several reports", "the other eye", "Character Set"):
+        assert held.count(reason) == 1
+
+
+def test_an_amendment_and_a_coded_side_are_heeded(export):
+    study, side, section = Study(1), Dataset(), Dataset()
+    side.RelationshipType, side.ValueType = "HAS CONCEPT MOD", "CODE"
+    side.ConceptNameCodeSequence = [code("G-C171", "SRT", "Laterality")]
+    side.ConceptCodeSequence = [code("G-A100", "SRT", "Right")]
+    section.RelationshipType, section.ValueType = "CONTAINS", "CONTAINER"
+    section.ContentSequence = [side, text_item("A tear.")]
+    first, named = study.report("Normal."), Dataset()
+    named.ReferencedSOPInstanceUID = first.SOPInstanceUID
+    amendment = study.report(section, "Drusen.", PredecessorDocumentsSequence=[named])
+    records = export(*two_eyes(study), first, amendment, study.pdf(b"%PDF-damaged"))
+    assert by_eye(records) == {"left": "Drusen.", "right": "A tear.\nDrusen."}
+
+
+def test_a_typed_or_scanned_pdf_gives_what_stands_under_its_headings(export, font):
+    typed, scanned, letter = Study(1), Study(2, "王^小明"), Study(3)
+    lines = ["St Elsewhere", "Patient: Zebedee Quillfeather", "Findings:", *BOTH.splitlines()]
+    page = raw_export.report_page(
+        ["姓名：王小明", "超声提示：", "左眼玻璃体混浊。", "报告医师：赵岚"],
+        np.random.default_rng(0),
+    )
+    files = [*two_eyes(typed), typed.pdf(typed_pdf(*lines, "Reported by Dr Ann Other"))]
+    files += [scanned.image(shade(2)), scanned.pdf(encode(page, "PDF"))]
+    files += [letter.image(shade(3)), letter.pdf(typed_pdf("12 High Street", "Drusen."))]
+    assert {record.report for record in export(*files)} == {
+        "Vitreous opacity. No mass.", "Retinal detachment, mobile.", "左眼玻璃体混浊。",
+    }  # fmt: skip
+    assert "no heading" in reasons(export.result)[0]
+
+
+def test_a_table_is_joined_by_accession_number(export, tmp_path):
+    studies = [Study(0, AccessionNumber="00071"), *map(Study, (1, 2, 3))]
+    files = [file for n, study in enumerate(studies) for file in two_eyes(study, 2 * n)]
+    (export.folder / "reports.csv").write_text(
+        "Accession No.;MRN;Name;Eye;Report;Score;Device\n"
+        "71;MRN7700000;Zebedee Quillfeather;OS;Zebedee Quillfeather has drusen.;4;a\n"
+        "ACC8800001;MRN7700001;Ann Other;;OD: a tear. OS: a hole.;1;b\n"
+        "ACC8800002;MRN7700009;Bo Other;OD;Drusen.;1;a\n"
+        "ACC8800077;MRN7700077;Cy Other;OD;Drusen.;1;a\n"
+    )
+    (tmp_path / "spec.yaml").write_text("grades: {haze: {column: score, bands: {low: 0, high: 3}}}")
+    records = export(*files, studies[1].report("Overruled."), spec=tmp_path / "spec.yaml")
+    reported = {r.report: (r.eye, r.grades[0]["band"]) for r in records if r.report}
+    assert reported == {
+        "has drusen.": ("left", "high"), "A tear.": ("right", "low"), "A hole.": ("left", "low"),
+    }  # fmt: skip
+    assert (len(records), export.result.columns) == (7, ["device", "score"])
+    assert "row 4 names another patient" in reasons(export.result)[0]
+    assert "1 row(s) have no study's accession number" in " ".join(export.result.warnings)
+
+
+def test_a_table_that_lists_dicom_files_is_imported_as_before(export):
+    (export.folder / "README.TXT").unlink()
+    (export.folder / "a.dcm").write_bytes(as_bytes(Study(1).image(shade(0), None)))
+    (export.folder / "reports.csv").write_text("image,report\na.dcm,Drusen.\n")
+    assert [(record.id, record.report) for record in export()] == [("a.dcm", "Drusen.")]
+    with pytest.raises(InputError, match="--since is only for DICOM studies"):
+        export(since="2024-01-01")
+
+
+def test_print_is_cropped_away_or_holds_its_image(export, font):
+    rng, study = np.random.default_rng(0), Study(1)
+    frame = raw_export.scanner_frame(draw_patient(rng)[0], "Quillfeather Zebedee", rng).image
+    photograph = Image.new("RGB", (320, 240), (150, 60, 20))
+    named = photograph.copy()
+    ImageDraw.Draw(named).text((20, 20), "QUILLFEATHER", "white", ImageFont.truetype(font, 28))
+    scan = {"kind": uid.UltrasoundImageStorage, "modality": "US", "BurnedInAnnotation": "NO"}
+    records = export(
+        study.image(frame.convert("RGB"), "L", **scan),
+        study.image(photograph, "R", BurnedInAnnotation="YES"),
+        study.image(named, "R", BurnedInAnnotation="YES"),
+        study.image(named, "R", uid.SecondaryCaptureImageStorage),
+    )
+    sizes = {record.eye: [decode(image).size for image in record.images] for record in records}
+    assert sizes["right"] == [photograph.size]
+    assert sizes["left"][0][0] == sizes["left"][0][1] < frame.height
+    assert (
+        reasons(export.result) == ["There is text in the picture, which may name the patient."] * 2
+    )
+
+
+def test_without_ocr_such_an_image_is_held_until_it_can_be_checked(export, monkeypatch):
+    study = Study(1)
+    with monkeypatch.context() as patch:
+        patch.setattr("eyescribe_data.archive.frames.has_ocr", lambda: False)
+        assert len(export(study.image(shade(0)), study.image(shade(1), "R", modality="US"))) == 1
+    assert "`ocr` extra" in reasons(export.result)[0]
+    assert (len(export()), export.result.fetched) == (2, 1)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_cine_loop_gives_a_typical_frame_of_each_third(compressed):
+    loop = np.zeros((36, 32, 48), np.uint8)  # the probe is off the eye for the first six
+    for number in range(6, 36):
+        third = (number - 6) // 10
+        loop[number, :, 16 * third : 16 * third + 16] = 200
+    loop[9:11] = np.random.default_rng(0).integers(0, 255, (2, 32, 48))
+    file = Study(1).image(loop)
+    if compressed:
+        file.PixelData = encaps.encapsulate([encode(Image.fromarray(f), "JPEG") for f in loop])
+        file.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    frames = np.array([frame.crop.convert("L") for frame in frames_of(file)], int)
+    assert abs(frames - loop[[6, 16, 26]]).max() < 3
