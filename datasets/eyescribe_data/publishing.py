@@ -60,7 +60,8 @@ class NextVersion:
     ) -> Dataset:
         if self.latest and self.mode == "append":
             earlier = self.latest.manifest
-            if (earlier.language, earlier.synthetic) != (language, synthetic):
+            has_text = any(entry.report or entry.keywords for entry in self._joined())
+            if (has_text and earlier.language != language) or earlier.synthetic != synthetic:
                 raise InputError(
                     f"These records differ from those of {earlier.label} in their language, or in "
                     "being synthetic. Import them under another --name."

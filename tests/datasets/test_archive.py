@@ -92,11 +92,19 @@ def test_an_archive_that_silently_limits_its_results_loses_no_study(orthanc_at, 
     with orthanc_at(tmp_path, LimitFindResults=7) as orthanc:
         archive = Archive(orthanc.url, Credentials(USER, PASSWORD))
         studies = fill(orthanc, 30, days=6)
-        assert sorted(s.uid for s in archive.studies(Selection())) == sorted(s.uid for s in studies)
+        for selection in (Selection(), Selection(modality="OP")):
+            found = sorted(study.uid for study in archive.studies(selection))
+            assert found == sorted(study.uid for study in studies)
         for n in range(30, 40):
             orthanc.add(Study(n, day=DAY, StudyTime=f"10{n}00").image(shade(n)))
         with pytest.raises(InputError, match="lists only 8 of the studies of 2024-03-01"):
             archive.studies(Selection())
+
+
+def test_a_search_by_modality_has_all_of_its_pages(orthanc, monkeypatch):
+    monkeypatch.setattr(dicomweb, "PAGE", 4)
+    orthanc.add(*(Study(n).image(shade(n), modality="OP" if n else "US") for n in range(11)))
+    assert len(Archive(orthanc.url).studies(Selection(modality="OP"))) == 10
 
 
 def test_mistakes_are_explained_and_no_password_is_shown(orthanc, store, monkeypatch):

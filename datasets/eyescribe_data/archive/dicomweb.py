@@ -1,5 +1,6 @@
 """An archive that speaks DICOMweb: searching it, fetching from it and storing in it."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ import requests
 from dicomweb_client import DICOMwebClient
 from pydicom import Dataset
 
-from eyescribe_data.archive.sources import Held, Instance, Selection, Study, tag_text
+from eyescribe_data.archive.sources import Held, Instance, Selection, Study
 from eyescribe_data.dicom import reading_dicom
 from eyescribe_data.errors import InputError
 
@@ -26,7 +27,11 @@ ATTEMPTS, FIRST_PAUSE_S = 6, 0.5
 """The pauses double, so these outlast 15 s without the archive."""
 TIMEOUTS_S = 10, 120
 """To connect, and between two parts of an answer."""
+_MODALITIES = "ModalitiesInStudy"
 _BUSY = (408, 429, 502, 503, 504)
+
+# It logs the traceback of each failed request, which is explained here instead.
+logging.getLogger("retrying").addFilter(lambda record: False)
 
 Filters = dict[str, str]
 T = TypeVar("T")
@@ -101,23 +106,20 @@ class Archive:
     def studies(self, selection: Selection) -> list[Study]:
         """Some archives stop at a number of results, whatever the page, and do not say so.
 
-        A part of the search then has more than the whole had in it, and each part is asked for.
+        A part of the search then has studies that the whole lacked, and each part is asked for.
         """
-        search, filters = self._client.search_for_studies, _filters(selection)
-        found = [(Study.of(t), tag_text(t, "StudyTime")) for t in self._all(search, filters)]
-        studies = [study for study, _ in found]
+        filters = _filters(selection)
+        studies = self._studies(filters)
         if not (parts := _parts(selection, studies)):
             return studies
-        known = [(_filters(part), sum(part.has_day(s.day) for s in studies)) for part in parts]
-        if len({study.day for study in studies}) == 1 and (times := [t for _, t in found if t]):
-            middle = median_low(times)
-            known += [
-                (filters | {"StudyTime": f"-{middle}"}, sum(time <= middle for time in times)),
-                (filters | {"StudyTime": f"{middle}-"}, sum(time >= middle for time in times)),
+        narrower = [*map(_filters, parts)]
+        if len({s.day for s in studies}) == 1 and (times := [s.time for s in studies if s.time]):
+            halves = f"-{median_low(times)}", f"{median_low(times)}-"
+            narrower = [
+                *(f for f in narrower if f != filters),
+                *(filters | {"StudyTime": h} for h in halves),
             ]
-        longer = (part for part, count in known if self._search(search, part, count, 1))
-        # An archive that matches times its own way may have more there, and yet nothing new.
-        listed = (Study.of(tags).uid for part in longer for tags in self._all(search, part))
+        listed = (study.uid for part in narrower for study in self._studies(part))
         if {study.uid for study in studies}.issuperset(listed):
             return studies
         if parts == [selection]:
@@ -126,6 +128,15 @@ class Archive:
                 "its administrator to raise its limit of results (LimitFindResults in Orthanc)."
             )
         return [study for part in parts for study in self.studies(part)]
+
+    def _studies(self, filters: Filters) -> list[Study]:
+        search, modality = self._client.search_for_studies, filters.get(_MODALITIES)
+        studies = [*map(Study.of, self._all(search, filters))]
+        if not (modality and len(studies) == PAGE):
+            return studies
+        # Orthanc 1.10 gives no second page of a search by modality, so that is matched here.
+        every = self._all(search, {k: v for k, v in filters.items() if k != _MODALITIES})
+        return [Study.of(t) for t in every if modality in (t.get(_MODALITIES) or modality)]
 
     def instances(self, study: Study) -> list[Instance]:
         def search(**asked: Any) -> Any:
@@ -227,7 +238,7 @@ class Archive:
 
 def _filters(selection: Selection) -> Filters:
     days = "-".join(f"{day:%Y%m%d}" if day else "" for day in (selection.since, selection.until))
-    filters = {"StudyDate": days if days != "-" else "", "ModalitiesInStudy": selection.modality}
+    filters = {"StudyDate": days if days != "-" else "", _MODALITIES: selection.modality}
     return {name: value for name, value in filters.items() if value}
 
 

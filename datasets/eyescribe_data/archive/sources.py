@@ -34,14 +34,17 @@ class Study(NamedTuple):
     accession: str
     day: str
     """As DICOM writes it, 20261231. Like the two above, it may be empty."""
+    time: str = ""
     instance_count: int | None = None
 
     @classmethod
     def of(cls, tags: Dataset) -> "Study":
-        named = ("StudyInstanceUID", "PatientID", "AccessionNumber", "StudyDate")
-        uid, patient, accession, day = (tag_text(tags, name) for name in named)
+        named = ("StudyInstanceUID", "PatientID", "AccessionNumber", "StudyDate", "StudyTime")
+        uid, patient, accession, day, time = (tag_text(tags, name) for name in named)
         count = tag_text(tags, "NumberOfStudyRelatedInstances")
-        return cls(uid, patient, accession, day.replace(".", ""), int(count) if count else None)
+        return cls(
+            uid, patient, accession, day.replace(".", ""), time, int(count) if count else None
+        )
 
 
 class Instance(NamedTuple):

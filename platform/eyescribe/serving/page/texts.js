@@ -72,7 +72,7 @@ const TEXTS = {
   personalToken: ["Personal token", "个人令牌"],
   logIn: ["Log in", "登录"],
   signOut: ["Log out", "退出"],
-  find: ["Find a patient or number", "查找患者或编号"],
+  find: ["Name or number", "查找患者或编号"],
   patientName: ["Patient", "患者"],
   day: ["Study date", "检查日期"],
   status: ["Status", "状态"],
