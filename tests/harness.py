@@ -264,6 +264,33 @@ class Endpoint:
         )
 
 
+class Clinician:
+    """A client of a pilot's routes."""
+
+    def __init__(self, url, token, verify=True):
+        self.url, self.token, self.verify = url, token, verify
+
+    def ask(self, route, **form):
+        send = requests.post if form or route.endswith("openings") else requests.get
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return send(
+            f"{self.url}/v1/{route}", data=form, headers=headers, verify=self.verify, timeout=60
+        )
+
+    def studies(self, count=None):
+        def listed():
+            studies = self.ask("worklist").json()["studies"]
+            return [studies] if count in (None, len(studies)) else None
+
+        return Site.until(listed, 60)[0]
+
+    def open(self, study):
+        return self.ask(f"worklist/{study['id']}/openings").json()
+
+    def sign(self, study, **texts):
+        return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
+
+
 def as_dicom(image):
     file, content = Dataset(), io.BytesIO()
     file.file_meta = FileMetaDataset()

@@ -10,7 +10,6 @@ from datetime import date, timedelta
 
 import pypdfium2
 import pytest
-import requests
 from playwright.sync_api import expect
 
 from eyescribe import Predictor
@@ -20,33 +19,10 @@ from eyescribe.serving.users import Users
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode
 from gateway import gateway
-from harness import BEST, Site
+from harness import BEST, Clinician, Site
 from pacs import Study
 
 SHARED = "the-token-that-programs-share"
-
-
-class Client:
-    def __init__(self, url, token):
-        self.url, self.token = url, token
-
-    def ask(self, route, **form):
-        send = requests.post if form or route.endswith("openings") else requests.get
-        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        return send(f"{self.url}/v1/{route}", data=form, headers=headers, timeout=60)
-
-    def studies(self, count=None):
-        def listed():
-            studies = self.ask("worklist").json()["studies"]
-            return [studies] if count in (None, len(studies)) else None
-
-        return Site.until(listed, 60)[0]
-
-    def open(self, study):
-        return self.ask(f"worklist/{study['id']}/openings").json()
-
-    def sign(self, study, **texts):
-        return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
 
 
 @pytest.fixture
@@ -206,7 +182,7 @@ def test_urgent_studies_come_first_and_unfamiliar_ones_get_no_draft(
     old = Study(5, day=date.today() - timedelta(9))
     orthanc.add(reported.image(scans[0]), reported.report("玻璃体混浊。"), old.image(scans[0]))
     with piloting() as url:
-        ann = Client(url, tokens[0])
+        ann = Clinician(url, tokens[0])
         arrivals = (routine, kinds[False]), (unfamiliar, photograph), (pressing, kinds[True])
         for count, (study, image) in enumerate(arrivals, 1):
             orthanc.add(study.image(image))
@@ -230,14 +206,14 @@ def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
 ):
     orthanc.add(Study(0).image(scans[0]))
     with piloting() as url:
-        ann, zhao, program = (Client(url, token) for token in (*tokens, SHARED))
+        ann, zhao, program = (Clinician(url, token) for token in (*tokens, SHARED))
         study = ann.open(ann.studies(1)[0])
         assert [program.ask(route).status_code for route in ("models", "pilot")] == [200, 200]
         assert (
             program.ask("worklist").status_code == program.sign(study, left="无").status_code == 403
         )
         for wrong in (None, tokens[0][:-48] + tokens[1][-48:]):
-            assert Client(url, wrong).sign(study, left="无").status_code == 401
+            assert Clinician(url, wrong).sign(study, left="无").status_code == 401
         for texts, code in [
             ({"left": " "}, "empty_eye"),
             ({"left": "[大小]"}, "blank"),
@@ -250,7 +226,7 @@ def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
         assert ann.sign(study, left="无").status_code == ann.ask("models").status_code == 401
         assert zhao.open(study)["signatures"] == []
         renewed = site.json("user", "add", "Ann Ledbury")["token"]
-        assert [Client(url, t).ask("models").status_code for t in (renewed, ann.token)] == [
+        assert [Clinician(url, t).ask("models").status_code for t in (renewed, ann.token)] == [
             200,
             401,
         ]
@@ -264,13 +240,13 @@ def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
     for name in ("赵岚", "Ann Ledbury"):
         Users(site.settings.storage).revoke(name)
     with piloting() as url:
-        assert [Client(url, t).ask("models").status_code for t in (None, renewed)] == [401, 401]
+        assert [Clinician(url, t).ask("models").status_code for t in (None, renewed)] == [401, 401]
 
 
 def test_of_two_who_sign_one_is_told_and_may_amend(orthanc, piloting, tokens, scans, page):
     orthanc.add((study := Study(0)).image(scans[0]), Study(1).image(scans[1]))
     with piloting() as url:
-        ann, zhao = (Client(url, token) for token in tokens)
+        ann, zhao = (Clinician(url, token) for token in tokens)
         own, raced = map(ann.open, sorted(ann.studies(2), key=lambda study: study["accession"]))
         with ThreadPoolExecutor(8) as pool:
             answers = pool.map(lambda n: (ann, zhao)[n % 2].sign(raced, left=f"第{n}稿"), range(8))
@@ -311,7 +287,7 @@ def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
     studies = [Study(n) for n in range(3)]
     orthanc.add(*(study.image(scan) for study, scan in zip(studies, scans, strict=False)))
     with piloting(shadow=True) as url:
-        ann = Client(url, tokens[0])
+        ann = Clinician(url, tokens[0])
 
         def week(**figures):
             weeks = ann.ask("pilot").json()["weeks"]
@@ -325,7 +301,7 @@ def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
         orthanc.add(studies[0].report(same), studies[1].report("脉络膜脱离。"))
         Site.until(lambda: week(compared=2, unchanged=1, findings_added=1, urgent_missed=1), 60)
     with piloting() as url:  # only the study that nobody has reported gets a draft to sign
-        [study] = Client(url, tokens[0]).studies(1)
+        [study] = Clinician(url, tokens[0]).studies(1)
         assert study["accession"] == "ACC8800002"
     weeks = site.json("pilot", "summary")["weeks"]
     assert [(week["shadow"], week["drafts"]) for week in weeks] == [(False, 1), (True, 3)]
@@ -347,7 +323,7 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         return any(name in str(path) or name.encode() in path.read_bytes() for path in files)
 
     with piloting() as url:
-        ann = Client(url, tokens[0])
+        ann = Clinician(url, tokens[0])
         opened = sorted(map(ann.open, ann.studies(4)), key=lambda study: study["accession"])
         for study in (opened[0], opened[2]):
             ann.sign(study, left="玻璃体混浊。")
@@ -371,6 +347,6 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         assert [texts_of(r) for r in orthanc.files(studies[1], "SR")] == [{"left": "视网膜脱离。"}]
     orthanc.add(Study(8, PatientID="MRN7700000").image(scans[8]), Study(9).image(scans[9]))
     with piloting() as url:
-        assert [s["accession"][-1] for s in Client(url, tokens[0]).studies(2)] == ["9", "2"]
+        assert [s["accession"][-1] for s in Clinician(url, tokens[0]).studies(2)] == ["9", "2"]
     assert (site.json(*archive)["rejected"], len(history.studies())) == (3, 2)
     assert not any(map(is_stored, names[:2]))

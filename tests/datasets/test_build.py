@@ -13,6 +13,7 @@ from eyescribe_data.building.frames import Scan
 from eyescribe_data.building.run import Options, build_dataset
 from eyescribe_data.images import decode
 from eyescribe_data.phantoms.cases import draw_patient
+from pacs import typed_pdf
 from raw_export import FRAME, doppler_frame, iou, scanner_frame, score_build, write_export
 
 pytestmark = pytest.mark.usefixtures("font")
@@ -74,7 +75,7 @@ def small_export(tmp_path_factory, font):
     doppler_frame(shot(6), misprinted, "cra", rng).save(raw / "0012_1_cra.png")
     shot(7).image.save(raw / "0678_1.png")
     (raw / "0012_2.png").write_bytes(b"cut short")
-    (raw / "notes.pdf").touch()
+    (raw / "notes.doc").touch()
     for number, text in {
         "0012": REPORT,
         "0345": REPORT,
@@ -120,8 +121,19 @@ def test_every_file_is_accounted_for_and_doubts_stay_out(build):
     page = built.page.read_text(encoding="utf-8")
     for reason in ("text in the crop", "No whole globe", "cra_ri is 0.2", "no heading"):
         assert reason in page
-    for reason in ("0012_2.png is damaged", "colour overlay", "notes.pdf", "It has no frames"):
+    for reason in ("0012_2.png is damaged", "colour overlay", "notes.doc", "It has no frames"):
         assert reason in page
+
+
+def test_a_report_may_be_a_pdf(build, tmp_path):
+    typed = {name: record.report for name, record in plain_ids(build()).items()}
+    for number, content in (("0012", typed_pdf(*REPORT.splitlines())), ("0345", b"%PDF-cut")):
+        (tmp_path / f"raw/{number}.txt").unlink()
+        (tmp_path / f"raw/{number}.pdf").write_bytes(content)
+    built = build()
+    del typed["0345_2"]
+    assert {name: record.report for name, record in plain_ids(built).items()} == typed
+    assert "The PDF is damaged" in built.page.read_text(encoding="utf-8")
 
 
 def test_records_can_be_one_per_eye(build):

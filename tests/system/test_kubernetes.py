@@ -426,3 +426,19 @@ def test_each_service_leads_to_its_pods_port_and_stays_inside_the_cluster(object
         ]
         assert container.keys() >= {"startupProbe", "readinessProbe", "livenessProbe"}
         assert service.get("type", "ClusterIP") == "ClusterIP"
+
+
+def test_the_pilot_lets_serving_pods_alone_reach_the_archive_alone(kubernetes, pilot_objects):
+    kubernetes.must(*APPLY, "--dry-run=server", objects=pilot_objects)
+    for pod in pods(pilot_objects):
+        labels = pod["metadata"]["labels"]
+        reached = [
+            admits(pilot_objects, labels, "egress", {"ip": f"192.0.2.{n}"}, 443) for n in (10, 11)
+        ]
+        secrets = (
+            pod["spec"]["containers"][0]
+            .get("envFrom", [])
+            .count({"secretRef": {"name": "archive"}})
+        )
+        is_serving = labels["eyescribe/role"] == "serving"
+        assert (reached, secrets) == ([is_serving, False], int(is_serving))

@@ -153,7 +153,7 @@ const REFUSALS = {
   413: ["The images are too many or too large.", "图像过多或过大。"],
   stranger: ["Something other than EyeScribe answered, so nothing was done. You may have to sign in to your network again.", "应答不是来自 EyeScribe，操作未完成。您可能需要重新登录网络。"],
   failed: ["That did not work ({}). Nothing you typed is lost.", "操作失败（{}），您输入的内容没有丢失。"],
-  401: ["That token is wrong, or was revoked.", "令牌不正确或已被撤销。"],
+  401: ["That token is wrong. It may have been revoked.", "令牌不正确或已被撤销。"],
   503: ["The service is busy. Try again shortly.", "服务繁忙，请稍后重试。"],
   unreachable: ["The service does not answer.", "服务没有响应。"],
 };
