@@ -16,11 +16,12 @@ from eyescribe import Predictor
 from eyescribe.pilot.history import History
 from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users
+from eyescribe_data.archive.frames import frames_of
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode
 from gateway import gateway
 from harness import BEST, Clinician, Site
-from pacs import Study
+from pacs import CREDENTIALS, Study
 
 SHARED = "the-token-that-programs-share"
 
@@ -113,7 +114,6 @@ def test_from_the_archive_to_a_signed_report_and_back(
         expect(page.get_by_text("No study waits")).to_be_visible()
         orthanc.add(study.image(photograph(first), "R"), study.image(photograph(second), "L"))
         expect(page.locator("#studies tr")).to_contain_text(["Right eye, Left eye"])
-        page.screenshot(path=site.folder / "worklist.png")
         page.locator("#studies button").click()
         expect(page.locator("#who")).to_contain_text("MRN7700999")
         model, signed = Predictor(run["model"]), {}
@@ -132,7 +132,6 @@ def test_from_the_archive_to_a_signed_report_and_back(
         if language == "zh":
             page.get_by_role("button", name="中文").click()
         expect(page.locator("body")).to_contain_text(notice)
-        page.screenshot(path=site.folder / "study.png", full_page=True)
         page.locator("#sign").click()
         expect(page.locator("#signatures h2")).to_contain_text(
             [re.compile("in the archive|已归档")]
@@ -141,11 +140,12 @@ def test_from_the_archive_to_a_signed_report_and_back(
             page.locator("#fhir").click()
         page.locator("#show-summary").click()
         expect(page.locator("#weeks td").nth(4)).to_have_text("2")
-        page.screenshot(path=site.folder / "summary.png")
     assert faults == []
 
     [report], [document] = orthanc.files(study, "SR"), orthanc.files(study, "DOC")
     assert texts_of(report) == signed
+    [evidence] = report.CurrentRequestedProcedureEvidenceSequence
+    assert (evidence.StudyInstanceUID, len(evidence.ReferencedSeriesSequence)) == (study.uid, 2)
     assert report.VerifyingObserverSequence[0].VerifyingObserverName == signer
     for file in (report, document):
         assert (file.SpecificCharacterSet, file.PatientName) == ("ISO_IR 192", patient)
@@ -153,8 +153,6 @@ def test_from_the_archive_to_a_signed_report_and_back(
     assert (fhir["resourceType"], fhir["status"]) == ("DiagnosticReport", "final")
     pdf = base64.b64decode(fhir["presentedForm"][0]["data"])
     assert document.EncapsulatedDocument.startswith(pdf)
-    (site.folder / "report.pdf").write_bytes(pdf)
-    (site.folder / "report.json").write_text(json.dumps(fhir))
     for text in (printed(pdf), fhir["conclusion"], report.ContentSequence[-1].TextValue):
         for part in (notice, signer, "fundus"):
             assert part.replace(" ", "") in text.replace(" ", "")
@@ -199,6 +197,23 @@ def test_urgent_studies_come_first_and_unfamiliar_ones_get_no_draft(
         Site.until(lambda: ann.studies()[-1]["status"] == "reported", 60)
         assert ann.sign(opened, left="玻璃体混浊。").json()["code"] == "changed_meanwhile"
         assert ann.open(opened)["has_own_report"]
+
+
+def test_ultrasound_is_cropped_only_for_a_model_that_learned_from_crops(
+    site, orthanc, piloting, tokens, decided, scans
+):
+    site.add("eyes")  # the model's dataset, which came from a table
+    model, study = Predictor(decided["model"]), Study(0)
+    crops = (frames_of(study.image(scan, modality="US"))[0].crop for scan in scans)
+    drafts = (
+        (s, *(model.predict(i, eye="left").report for i in (s, c)))
+        for s, c in zip(scans, crops, strict=True)
+    )
+    scan, of_whole, _ = next(one for one in drafts if one[2] not in (one[1], None))
+    orthanc.add(study.image(scan, modality="US"))
+    with piloting() as url:
+        ann = Clinician(url, tokens[0])
+        assert ann.open(ann.studies(1)[0])["drafts"][0]["draft"] == of_whole
 
 
 def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
@@ -271,7 +286,9 @@ def test_of_two_who_sign_one_is_told_and_may_amend(orthanc, piloting, tokens, sc
         Site.until(lambda: {listed["status"] for listed in ann.studies()} == {"sent"}, 60)
         first, second = orthanc.files(study, "SR")
         assert [texts_of(r)["left"] for r in (first, second)] == ["玻璃体混浊。", "视网膜脱离。"]
-        [series] = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+        [predecessor] = second.PredecessorDocumentsSequence
+        assert predecessor.StudyInstanceUID == study.uid
+        [series] = predecessor.ReferencedSeriesSequence
         assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
         orthanc.add(study.image(scans[2], "R"))
         Site.until(lambda: ann.studies()[0]["status"] == "open", 60)
@@ -350,3 +367,18 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         assert [s["accession"][-1] for s in Clinician(url, tokens[0]).studies(2)] == ["9", "2"]
     assert (site.json(*archive)["rejected"], len(history.studies())) == (3, 2)
     assert not any(map(is_stored, names[:2]))
+
+
+def test_a_pilot_that_cannot_work_safely_is_refused_before_it_starts(site, orthanc, decided):
+    pilot = decided["model"], "--archive", orthanc.url
+    for flags, reason in [
+        ([*pilot, "--host", "0.0.0.0"], "--tls-cert and --tls-key, or --set behind_proxy=true"),
+        ([*pilot, "--tls-cert", "cert.pem"], "needs both --tls-cert and --tls-key"),
+        ([*pilot, "--since", "31/12/2024"], "with the year first"),
+        ([*pilot[:2], orthanc.address], "often ends in /dicom-web"),
+        (pilot[1:], "Name the model that drafts"),
+        ([pilot[0], "--shadow"], "need an archive"),
+    ]:
+        done = site.run("serve", *flags, EYESCRIBE_SERVE_TOKEN=SHARED, COLUMNS="200", **CREDENTIALS)
+        assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
+    assert "has no pilot" in site.run("pilot", "summary").stderr

@@ -114,7 +114,10 @@ def test_another_key_is_refused(export, tmp_path):
 def test_each_eye_gets_its_part_of_a_structured_report(export, written, left, right):
     study = Study(1)
     context = text_item("Dr Who", "Observer", "HAS OBS CONTEXT"), text_item("Diabetes", "History")
-    records = export(*two_eyes(study), study.report(*context, written))
+    note = study.report("For teaching")
+    note.SOPClassUID, note.Modality = uid.KeyObjectSelectionDocumentStorage, "KO"
+    report = study.report(*context, text_item(written, "Procedure Findings"))
+    records = export(*two_eyes(study), report, note)
     assert by_eye(records) == {"left": left, "right": right}
 
 
@@ -124,6 +127,7 @@ def test_each_eye_gets_its_part_of_a_structured_report(export, written, left, ri
         ("Quillfeather^Zebedee", "Zebedee Quillfeather (MRN7700001) has drusen.", "has drusen."),
         ("Quillfeather^Zebedee", "Mr Quillfeather, 11 March 1947, ACC8800001.\nDrusen.", "Drusen."),
         ("Quillfeather^Zebedee", "Drusen. Reported by Dr Ann Other", "Drusen."),
+        ("Ma^Li", "No abnormality.", "No abnormality."),
         ("White^Zebedee", "Some white spots.", "Some white spots."),
         ("Wang^Xiaoming=王^小明", "患者王小明，男，78岁。\n玻璃体混浊。", "玻璃体混浊。"),
     ],

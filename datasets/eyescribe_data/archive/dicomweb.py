@@ -142,7 +142,9 @@ class Archive:
         def search(**asked: Any) -> Any:
             return self._client.search_for_instances(study.uid, **asked)
 
-        found = self._all(search, {}, "SOPInstanceUID", ["Modality", "SeriesNumber"])
+        found = self._all(
+            search, {}, "SOPInstanceUID", ["Modality", "SeriesNumber"], study.instance_count
+        )
         instances = sorted(Instance.of(tags, str(tags.SeriesInstanceUID)) for tags in found)
         if len(instances) < (study.instance_count or 0):
             raise InputError(
@@ -168,6 +170,7 @@ class Archive:
         filters: Filters,
         uid: str = "StudyInstanceUID",
         fields: Sequence[str] = (),
+        expected: int | None = None,
     ) -> Iterator[Dataset]:
         """A short page is not the last: an archive may have a smaller page size of its own."""
         seen, offset = set[str](), 0
@@ -177,6 +180,8 @@ class Archive:
                 if (own := str(tags.get(uid))) not in seen:
                     seen.add(own)
                     yield tags
+            if len(seen) == expected:
+                return
             if len(seen) == known and offset > 2 * known:
                 raise ArchiveError(f"{self.url} gives the same page for every offset.")
 

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pydicom import Dataset
+from pydantic import Field
+from pydicom import Dataset, uid
 from pydicom.valuerep import PersonName
 
 from eyescribe_data.archive.sources import tag_text
@@ -31,8 +32,9 @@ LATERALITY_CODES = ("272741003", "G-C171")
 _SIDE_CODES: dict[str, Eye] = {"7771000": "left", "G-A101": "left"}
 _SIDE_CODES |= {"24028007": "right", "G-A100": "right"}
 _NO_FINDING = re.compile(
-    r"history|indication|request|referr|reason|procedure|patient|name|physician|observer|address"
-    r"|identifier|date|病史|申请|临床诊断|姓名|医[生师]",
+    r"^(?!.*(?:finding|impression|conclusion|result)).*(?:history|indication|request|referr|reason"
+    r"|procedure|patient|name|physician|observer|address|identifier|\bdate"
+    r"|病史|申请|临床诊断|姓名|医[生师])",
     re.IGNORECASE,
 )
 """The titles of items that say what was known before, or who was involved."""
@@ -89,7 +91,8 @@ class People:
 
     def show_in(self, text: str) -> bool:
         """Mr White may have white spots, so a Latin name counts only with its capital."""
-        pieces = [f"(?i:{re.escape(whole)})" for whole in (*self.names, *self.numbers)]
+        pieces = [f"(?i:(?<![a-z]){re.escape(name)}(?![a-z]))" for name in self.names]
+        pieces += (f"(?i:{re.escape(number)})" for number in self.numbers)
         for part in self.patient:
             pieces += re.findall(f"(?=({HAN.pattern}{{2}}))", part)
             words = [] if HAN.search(part) else re.findall(r"[^\W\d]{3,}", part)
@@ -119,7 +122,7 @@ class StudyReport(Section):
     passages: list[Passage]
     is_structured: bool
     is_verified: bool = False
-    replaces: list[str] = []  # noqa: RUF012
+    replaces: list[str] = Field(default_factory=list)
 
 
 def report_in(file: Dataset) -> StudyReport | None:
@@ -127,12 +130,12 @@ def report_in(file: Dataset) -> StudyReport | None:
     eye = None
     with suppress(InputError):
         eye = parse_eye(tag_text(file, "ImageLaterality") or tag_text(file, "Laterality"))
-    people, is_structured = People.of(file), "ContentSequence" in file
-    if is_structured and "EncapsulatedDocument" not in file:
+    people, kind = People.of(file), file.get("SOPClassUID")
+    if is_structured := " SR " in getattr(kind, "name", ""):
         passages = list(_passages(file, eye))
         _check_characters(file, "".join(text for _, text in passages))
-    elif "EncapsulatedDocument" in file:
-        passages, is_structured = [(eye, _pdf_text(file.EncapsulatedDocument, people))], False
+    elif kind == uid.EncapsulatedPDFStorage:
+        passages = [(eye, _pdf_text(file.EncapsulatedDocument, people))]
     else:
         return None
     if sum(len(text) for _, text in passages) > MAX_REPORT_CHARACTERS:
@@ -202,7 +205,7 @@ def _pdf_text(content: bytes, people: People) -> str:
 
 def texts_by_eye(reports: Sequence[StudyReport], eyes: Collection[Eye]) -> dict[Eye, str]:
     """For those of a study's `eyes` that have a report. An amendment replaces what it names."""
-    replaced = {uid for report in reports for uid in report.replaces}
+    replaced = {earlier for report in reports for earlier in report.replaces}
     standing = [report for report in reports if report.uid not in replaced]
     ranks = [(report.is_structured, report.is_verified) for report in standing]
     best = [report for report, rank in zip(standing, ranks, strict=True) if rank == max(ranks)]

@@ -202,6 +202,7 @@ def _fetch(
 ) -> tuple[list[Instance] | Held, int]:
     patient = patient_id(fetcher.key, study.patient, study.uid)
     if version.is_withdrawn(patient) or version.is_withdrawn(study.patient):
+        fetcher.fetched.forget(study_id(fetcher.key, study.uid))
         return Held("a study", WITHDRAWN), 0
     try:
         instances = [*filter(selection.wants, fetcher.source.instances(study))]

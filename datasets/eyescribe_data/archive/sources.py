@@ -24,6 +24,8 @@ from eyescribe_data.images import SUFFIXES
 MAX_INSTANCE_MIB = 1024
 """A cine loop may be far larger than an image."""
 REPORT_MODALITIES = ("SR", "DOC")
+_VIEWERS_NOTES = ("PR", "KO")
+"""Presentation states and key object selections, which a viewer adds as a study is read."""
 _LISTED_TAGS = ["StudyInstanceUID", "SOPInstanceUID", "SOPClassUID", "Modality", "InstanceNumber"]
 _LISTED_TAGS += ["SeriesNumber", "PatientID", "AccessionNumber", "StudyDate"]
 
@@ -113,6 +115,8 @@ class Selection:
         return after and (not self.until or "" < day <= f"{self.until:%Y%m%d}")
 
     def wants(self, instance: Instance) -> bool:
+        if instance.modality in _VIEWERS_NOTES:
+            return False
         return instance.is_report or self.modality in (None, instance.modality)
 
 

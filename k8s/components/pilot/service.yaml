@@ -16,6 +16,7 @@
           models: [clinic-best@champion]
           archive: https://pacs.example.org/dicom-web
           modality: OP
+          behind_proxy: true # your Ingress, which must have TLS
 # The gateway may run in any serving pod, so each gets the archive's credentials.
 - op: add
   path: /spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/envFrom/-

@@ -90,10 +90,10 @@ class SignedReport:
 
     def _referred(self, kind: str, series: str, instance: str) -> Dataset:
         """Without the patient's tags, since highdicom refuses values that devices do write."""
-        file = Dataset()
+        file = with_tags(Dataset(), dict.fromkeys(self.header.tags, ""))
         file.StudyInstanceUID = self.header.tags["StudyInstanceUID"]
         file.SOPClassUID, file.SeriesInstanceUID, file.SOPInstanceUID = kind, series, instance
-        return with_tags(file, dict.fromkeys(self.header.tags, ""))
+        return file
 
     def _own_tags(self, kind: int) -> dict[str, Any]:
         signed = self.signed.time.astimezone()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from eyescribe_data.archive.fetched import patient_id, study_id
 from eyescribe_data.archive.frames import Frame, eye_of, frames_of
 from eyescribe_data.archive.reports import StudyReport, report_in, texts_by_eye
 from eyescribe_data.archive.sources import Instance, Selection, Study, tag_text
+from eyescribe_data.building.review import Builds
 from eyescribe_data.dicom import has_pixels, reading_dicom
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
@@ -38,6 +40,8 @@ from eyescribe_data.withdrawn import Withdrawn, as_patient
 
 WATCHED_DAYS = 30
 """How long after its day a study's new images and reports are still noticed."""
+SEARCHING_SHARE = 0.05
+"""Of its time, a busy archive is asked about all those days. In between it is asked about two."""
 HEADER_TAGS = ["PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex"]
 HEADER_TAGS += ["StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "AccessionNumber"]
 HEADER_TAGS += ["ReferringPhysicianName", "StudyDescription", "InstitutionName"]
@@ -72,6 +76,7 @@ class Watcher:
         self.history, self.datasets, self.archive = history, datasets, archive
         self.selection, self.shadow = selection, shadow
         self._settled: set[Study] = set()
+        self._next_whole_search = 0.0
         self._learned: dict[ModelSource, set[str]] = {}
 
     def look(self, drafter: Callable[[], Drafter]) -> int:
@@ -80,8 +85,13 @@ class Watcher:
         since = self.selection.since or setup.since
         # After a pause, it goes on from its last search. A new first day is searched from there.
         recent = setup.searched - timedelta(WATCHED_DAYS) if since == setup.since else since
-        found = self.archive.studies(Selection(max(since, recent), None, self.selection.modality))
-        self._settled.intersection_update(found)
+        started = time.monotonic()
+        is_whole = started >= self._next_whole_search
+        first = max(since, recent if is_whole else today - timedelta(1))
+        found = self.archive.studies(Selection(first, None, self.selection.modality))
+        if is_whole:
+            self._settled.intersection_update(found)
+            self._next_whole_search = started + (time.monotonic() - started) / SEARCHING_SHARE
         for study in found:
             if study not in self._settled or study.instance_count is None:
                 model = drafter()
@@ -93,7 +103,7 @@ class Watcher:
                 except Exception as error:  # one study must not hold up the others
                     log.warning("A study failed with %s", type(error).__name__)
                     failed += 1
-        if not failed and (setup.since, setup.searched) != (since, today):
+        if is_whole and not failed and (setup.since, setup.searched) != (since, today):
             self.history.note(setup.model_copy(update={"since": since, "searched": today}))
         return failed
 
@@ -119,7 +129,7 @@ class Watcher:
             known.add(draft)
             known = self.history.study(known.id)
         if reports and known.count(Draft):
-            reference = self._reference(study, reports, [*known.draft.eyes])
+            reference = self._reference(study, reports, [*known.draft.eyes] or EYES)
             earlier = known.last(Reference) or Reference(texts={})
             if (earlier.texts, earlier.held) != (reference.texts, reference.held):
                 known.add(reference)
@@ -156,7 +166,7 @@ class Watcher:
         read, urgent = lexicon.reader(metadata.language), lexicon.urgent(metadata.language)
         eyes = {}
         for eye, frames in sorted(images.frames.items(), reverse=True):  # the right eye first
-            report, caveats = drafter.write([encode(frame.crop) for frame in frames.values()], eye)
+            report, caveats = self._write(drafter, [*frames.values()], eye)
             for picture, frame in frames.items():
                 self.history.write_file(known.id, picture, encode(frame.whole))
             eyes[eye] = EyeDraft(
@@ -181,6 +191,25 @@ class Watcher:
             eyes=eyes,
             held=images.held,
         )
+
+    def _write(
+        self, drafter: Drafter, frames: list[Frame], eye: Eye
+    ) -> tuple[str | None, list[Caveat]]:
+        """A model reads ultrasound frames as it learned them: cropped, or as a table had them.
+
+        A table's may have been cropped beforehand, so what is withheld is tried the other way.
+        """
+        views = [[frame.crop for frame in frames], [frame.whole for frame in frames]]
+        name = drafter.metadata.dataset.name
+        if not any(frame.box for frame in frames):
+            del views[1]
+        elif self.datasets.versions(name) and not Builds.read(self.datasets.home(name)).key:
+            views.reverse()
+        for images in views:
+            report, caveats = drafter.write([*map(encode, images)], eye)
+            if report is not None:
+                break
+        return report, caveats
 
     def _images(self, study: Study, instances: list[Instance]) -> _Images | None:
         tags, listed, held = dict[str, str](), [], []

@@ -97,6 +97,16 @@ class Access:
         return None
 
 
+def check_encryption(service: Service, host: str | None, has_tls: bool) -> None:
+    if service.archive and not (
+        service.shadow or has_tls or service.behind_proxy or _is_loopback(host)
+    ):
+        raise InputError(
+            f"On {host}, a pilot would send patients' names and signers' tokens unencrypted. Pass "
+            "--tls-cert and --tls-key, or --set behind_proxy=true if a proxy in front has TLS."
+        )
+
+
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.strip().encode()).digest()
 

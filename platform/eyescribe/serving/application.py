@@ -24,7 +24,7 @@ from eyescribe.cluster.ray_internals import serve_address
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.recipes.schema import Scaling
 from eyescribe.registry.references import ModelSource
-from eyescribe.serving.access import RETRY_AFTER_S, Access, unavailable
+from eyescribe.serving.access import RETRY_AFTER_S, Access, check_encryption, unavailable
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.messages import DraftRequest, Report
 from eyescribe.serving.metrics import Metrics
@@ -77,6 +77,7 @@ class Gateway:
         address = serve_address()
         assert address
         access = access.listening_on(address[0])
+        check_encryption(service, address[0], bool(address[2]))
         if service.corrections:
             prepare_folder(service.corrections, settings)
         self.service, self.access, self.replicas = service, access, replicas

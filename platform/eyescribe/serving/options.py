@@ -22,6 +22,8 @@ class Service(Document):
     """Drafts are made and hidden, to be scored against the archive's own reports."""
     archive_seconds: PositiveFloat = 30
     """How often the archive is asked for new studies, and offered reports that wait."""
+    behind_proxy: bool = False
+    """A proxy in front of it speaks TLS, so a pilot may listen on a network without."""
     batch_size: PositiveInt = 16
     """Most requests that a replica answers together."""
     batch_wait_ms: NonNegativeFloat = 2

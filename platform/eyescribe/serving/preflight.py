@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.recipes.loading import Overrides, parse_overrides
 from eyescribe.registry.references import check_distinct, find_model
-from eyescribe.serving.access import Access
+from eyescribe.serving.access import Access, check_encryption
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users
@@ -28,6 +28,7 @@ def checked_service(
     host: str,
     corrections: Path | None,
     overrides: Overrides,
+    tls: "Tls | None" = None,
     **pilot: object,
 ) -> Service:
     """The service's settings, with absolute paths: replicas have another working folder."""
@@ -40,6 +41,7 @@ def checked_service(
     values: dict[str, object] = {"models": models, "corrections": corrections and str(corrections)}
     values |= {name: value for name, value in pilot.items() if value}
     service = parse(Service, values | parse_overrides(overrides), "--set")
+    check_encryption(service, host, bool(tls))
     named = [
         str(Path(model).resolve()) if Path(model).is_dir() else model for model in service.models
     ]
