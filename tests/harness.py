@@ -291,6 +291,14 @@ class Clinician:
         return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
 
 
+def self_signed(folder):
+    """A certificate for 127.0.0.1 that nobody else trusts, and its key."""
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=a"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"
+
+
 def as_dicom(image):
     file, content = Dataset(), io.BytesIO()
     file.file_meta = FileMetaDataset()

@@ -1,5 +1,6 @@
 """Importing from a real Orthanc over DICOMweb."""
 
+import ssl
 import threading
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,7 +12,7 @@ from eyescribe_data import InputError
 from eyescribe_data.archive import dicomweb
 from eyescribe_data.archive.dicomweb import Archive, Credentials
 from eyescribe_data.archive.sources import Selection
-from harness import shade
+from harness import self_signed, shade
 from pacs import PASSWORD, USER, Study
 
 FETCH = r"GET /dicom-web/studies/\S+/instances/\S+"
@@ -123,6 +124,27 @@ def test_mistakes_are_explained_and_no_password_is_shown(orthanc, store, monkeyp
     monkeypatch.setenv("EYESCRIBE_ARCHIVE_PASSWORD", "wrong")
     with pytest.raises(InputError, match=r"refuses the credentials \(401\)"):
         pull(orthanc)
+
+
+def test_an_archives_certificate_is_checked(tmp_path, monkeypatch):
+    class Empty(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(204)
+            self.end_headers()
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*self_signed(tmp_path))
+    with HTTPServer(("127.0.0.1", 0), Empty) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        address = f"https://127.0.0.1:{server.server_port}/dicom-web"
+        try:
+            with pytest.raises(InputError, match=r"not trusted.* REQUESTS_CA_BUNDLE"):
+                Archive(address).check()
+            monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "cert.pem"))
+            assert Archive(address).studies(Selection()) == []
+        finally:
+            server.shutdown()
 
 
 def test_it_calls_the_archive_alone(orthanc, store, monkeypatch):

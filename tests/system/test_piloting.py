@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,18 +10,14 @@ import requests
 
 from eyescribe.cluster.local import free_port
 from eyescribe_data.archive.reports import report_in
-from harness import Clinician
+from harness import Clinician, self_signed
 from pacs import CREDENTIALS, PASSWORD, Study
 
 
 def test_a_signed_report_outlasts_the_gateway_and_the_archive(
     site, orthanc, trained, eyes, tmp_path
 ):
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=ward"
-    )
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    self_signed(tmp_path)
     # The cluster was started without the credentials, and its other tests have no users.
     own = CREDENTIALS | {"EYESCRIBE_STORAGE": str(tmp_path / "storage")}
     token = json.loads(site.run("user", "add", "Ann", "--json", **own).stdout)["token"]

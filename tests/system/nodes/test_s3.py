@@ -1,6 +1,5 @@
 import json
 import pickle
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -23,6 +22,7 @@ from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.s3 import create_object, filesystem_of
 from eyescribe_data.shards import RowReader, Shards, noticing_damage
 from eyescribe_data.storage import Location
+from harness import self_signed
 
 RECORDS = list(phantoms.generate(3, "en"))
 
@@ -34,9 +34,7 @@ LIMITED = {"AWS_ACCESS_KEY_ID": "ward", "AWS_SECRET_ACCESS_KEY": "ward-secret"}
 def site_tls(tmp_path_factory):
     """A port, and the folder of a certificate that nobody else trusts."""
     folder = tmp_path_factory.mktemp("tls")
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=s3"
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    self_signed(folder)
     return free_port(), folder
 
 
