@@ -30,6 +30,7 @@ SHARED = "the-token-that-programs-share"
 def site(orthanc, fresh_site, monkeypatch):
     monkeypatch.setenv("EYESCRIBE_SERVE_TOKEN", SHARED)
     fresh_site.home.mkdir()
+    (fresh_site.home / "pseudonym.key").write_text("a fixed key gives the same splits")
     return fresh_site
 
 
@@ -102,14 +103,13 @@ def test_from_the_archive_to_a_signed_report_and_back(
     stored = sorted(entry.report for entry in site.store.open("csdi").entries)
     assert stored == sorted(row[f"{column}_diagnosis"].strip() for row in rows)
     brief = "train.epochs=2", "train.batch_size=32", "predictor.batch_size=32", "text.max_length=60"
-    run = site.champion(
-        "fundus", *BEST, "--data", "csdi", *(f"--set={s}" for s in (*brief, "text.cut=true"))
-    )
+    flags = (f"--set={setting}" for setting in (*brief, "text.cut=true"))
+    run = site.json("train", *BEST, "--data", "csdi", "--name", "fundus", *flags)
     token = site.json("user", "add", signer)["token"]
 
     faults, study = [], Study(999, patient, SpecificCharacterSet="GB18030", PatientSex="U")
     page.on("pageerror", lambda error: faults.append(error))
-    with piloting("fundus@champion") as url:
+    with piloting("fundus@1") as url:
         log_in(page, url, token)
         expect(page.get_by_text("No study waits")).to_be_visible()
         orthanc.add(study.image(photograph(first), "R"), study.image(photograph(second), "L"))

@@ -163,7 +163,7 @@ def namespace(checkout, program, tmp_path_factory):
         yield made
 
 
-@pytest.fixture(scope="class")
+@pytest.fixture(scope="module")
 def s3(namespace):
     [container] = pod_of(namespace.find("StatefulSet", "s3"))["containers"]
     (namespace.folder / "data").mkdir()
@@ -307,45 +307,42 @@ def test_the_ray_service_serves_a_champion_to_those_with_its_token(
     assert answer["report"] == Predictor(trained["model"]).predict(images).report
 
 
-class TestAPilotOnS3:
-    def test_the_ray_service_drafts_and_sends_with_the_pods_variables(
-        self, namespace, s3, pilot_objects, site, orthanc, trained, eyes
-    ):
-        [service] = (each["spec"] for each in pilot_objects if each["kind"] == "RayService")
-        config, port = yaml.safe_load(service["serveConfigV2"]), namespace.reserve_port()
-        config["http_options"] |= {"host": "127.0.0.1", "port": port}
-        [application] = config["applications"]
-        application["args"] |= {"models": [trained["model"]], "archive": orthanc.url}
-        application["args"] |= {"archive_seconds": 1}
-        variables = namespace.variables(namespace.ray_containers()[2])
-        variables = {k: namespace.localised(v) for k, v in variables.items() if "MLFLOW" not in k}
-        application["runtime_env"] = {"env_vars": variables | CREDENTIALS}
-        (site.folder / "pilot.yaml").write_text(json.dumps(config))
+def test_a_pilot_on_s3_drafts_and_sends_with_the_pods_variables(
+    namespace, s3, pilot_objects, site, orthanc, trained, eyes
+):
+    [service] = (each["spec"] for each in pilot_objects if each["kind"] == "RayService")
+    config, port = yaml.safe_load(service["serveConfigV2"]), namespace.reserve_port()
+    config["http_options"] |= {"host": "127.0.0.1", "port": port}
+    [application] = config["applications"]
+    application["args"] |= {"models": [trained["model"]], "archive": orthanc.url}
+    application["args"] |= {"archive_seconds": 1}
+    variables = namespace.variables(namespace.ray_containers()[2])
+    variables = {k: namespace.localised(v) for k, v in variables.items() if "MLFLOW" not in k}
+    application["runtime_env"] = {"env_vars": variables | CREDENTIALS}
+    (site.folder / "pilot.yaml").write_text(json.dumps(config))
 
-        def command(*words):
-            return json.loads(site.run(*words, "--json", **variables).stdout)
+    def command(*words):
+        return json.loads(site.run(*words, "--json", **variables).stdout)
 
-        studies, scans = [Study(0), Study(1)], (record.images[0] for record in eyes.records())
-        orthanc.add(*(study.image(next(scans)) for study in studies))
-        ann = Clinician(f"http://127.0.0.1:{port}", command("user", "add", "Ann")["token"])
-        try:
-            done = site.run(
-                "deploy", "pilot.yaml", "-a", site.addresses["dashboard"], program="serve"
-            )
-            assert done.returncode == 0, done.stdout + done.stderr
-            site.until(lambda: site.applications()[application["name"]]["status"] == "RUNNING")
-            first, second = map(ann.open, ann.studies(2))
-            with ThreadPoolExecutor(6) as pool:
-                answers = pool.map(lambda n: ann.sign(first, left=f"第{n}稿"), range(6))
-                assert sorted(answer.status_code for answer in answers) == [201] + [409] * 5
-            site.until(lambda: ann.studies()[-1]["status"] == "sent", 60)
-            assert sum(len(orthanc.files(study, "SR")) for study in studies) == 1
-            assert command("pilot", "withdraw", "--patient", second["patient"]["id"])["erased"] == 1
-            assert len(ann.studies()) == 1
-            command("user", "revoke", "Ann")
-            assert ann.ask("worklist").status_code == 401
-        finally:
-            site.json("deploy", "--stop")
-        assert [week["compared"] for week in command("pilot", "summary")["weeks"]] == [1]
-        imported = command("pilot", "import", "--name", "signed")
-        assert (imported["records"], imported["path"][:5]) == (1, "s3://")
+    studies, scans = [Study(0), Study(1)], (record.images[0] for record in eyes.records())
+    orthanc.add(*(study.image(next(scans)) for study in studies))
+    ann = Clinician(f"http://127.0.0.1:{port}", command("user", "add", "Ann")["token"])
+    try:
+        done = site.run("deploy", "pilot.yaml", "-a", site.addresses["dashboard"], program="serve")
+        assert done.returncode == 0, done.stdout + done.stderr
+        site.until(lambda: site.applications()[application["name"]]["status"] == "RUNNING")
+        first, second = map(ann.open, ann.studies(2))
+        with ThreadPoolExecutor(6) as pool:
+            answers = pool.map(lambda n: ann.sign(first, left=f"第{n}稿"), range(6))
+            assert sorted(answer.status_code for answer in answers) == [201] + [409] * 5
+        site.until(lambda: ann.studies()[-1]["status"] == "sent", 60)
+        assert sum(len(orthanc.files(study, "SR")) for study in studies) == 1
+        assert command("pilot", "withdraw", "--patient", second["patient"]["id"])["erased"] == 1
+        assert len(ann.studies()) == 1
+        command("user", "revoke", "Ann")
+        assert ann.ask("worklist").status_code == 401
+    finally:
+        site.json("deploy", "--stop")
+    assert [week["compared"] for week in command("pilot", "summary")["weeks"]] == [1]
+    imported = command("pilot", "import", "--name", "signed")
+    assert (imported["records"], imported["path"][:5]) == (1, "s3://")
