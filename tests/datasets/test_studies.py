@@ -150,6 +150,14 @@ def test_a_report_in_doubt_holds_its_study(export):
         assert held.count(reason) == 1
 
 
+def test_a_scanners_measurements_are_no_report(export):
+    measured, reported, length = Study(1), Study(2), Dataset()
+    length.RelationshipType, length.ValueType = "CONTAINS", "NUM"
+    files = [measured.image(shade(0)), measured.report(length, text_item("Caliper 1", "Label"))]
+    files += [reported.image(shade(1)), reported.report(length, "Drusen.")]
+    assert {record.report for record in export(*files)} == {None, "Drusen."}
+
+
 def test_an_amendment_and_a_coded_side_are_heeded(export):
     study, side, section = Study(1), Dataset(), Dataset()
     side.RelationshipType, side.ValueType = "HAS CONCEPT MOD", "CODE"

@@ -31,10 +31,10 @@ LATERALITY_CODES = ("272741003", "G-C171")
 """In SNOMED CT, and in the older SNOMED RT."""
 _SIDE_CODES: dict[str, Eye] = {"7771000": "left", "G-A101": "left"}
 _SIDE_CODES |= {"24028007": "right", "G-A100": "right"}
+_FINDING = re.compile("finding|impression|conclusion|result|所见|提示|结论", re.IGNORECASE)
 _NO_FINDING = re.compile(
-    r"^(?!.*(?:finding|impression|conclusion|result)).*(?:history|indication|request|referr|reason"
-    r"|procedure|patient|name|physician|observer|address|identifier|\bdate"
-    r"|病史|申请|临床诊断|姓名|医[生师])",
+    r"history|indication|request|referr|reason|procedure|patient|name|physician|observer|address"
+    r"|identifier|\bdate|病史|申请|临床诊断|姓名|医[生师]",
     re.IGNORECASE,
 )
 """The titles of items that say what was known before, or who was involved."""
@@ -132,7 +132,7 @@ def report_in(file: Dataset) -> StudyReport | None:
         eye = parse_eye(tag_text(file, "ImageLaterality") or tag_text(file, "Laterality"))
     people, kind = People.of(file), file.get("SOPClassUID")
     if is_structured := " SR " in getattr(kind, "name", ""):
-        passages = list(_passages(file, eye))
+        passages = [] if _is_measurements(file) else list(_passages(file, eye))
         _check_characters(file, "".join(text for _, text in passages))
     elif kind == uid.EncapsulatedPDFStorage:
         passages = [(eye, _pdf_text(file.EncapsulatedDocument, people))]
@@ -153,11 +153,25 @@ def report_in(file: Dataset) -> StudyReport | None:
     )
 
 
+def _title(item: Dataset) -> str:
+    return " ".join(str(c.get("CodeMeaning")) for c in item.get("ConceptNameCodeSequence", ()))
+
+
+def _is_measurements(file: Dataset) -> bool:
+    """A scanner's own list, whose texts are only labels and comments."""
+    items = [i for e in file.iterall() if e.keyword == "ContentSequence" for i in e.value]
+    texts = (item for item in items if item.get("ValueType") == "TEXT")
+    if file.get("VerificationFlag") == "VERIFIED" or any(map(_FINDING.search, map(_title, texts))):
+        return False
+    return any(item.get("ValueType") == "NUM" for item in items)
+
+
 def _passages(parent: Dataset, eye: Eye | None) -> Iterator[Passage]:
     """The texts that an item contains. Its context, such as who wrote it, is passed over."""
     for item in parent.get("ContentSequence") or ():
-        title = " ".join(str(c.get("CodeMeaning")) for c in item.get("ConceptNameCodeSequence", ()))
-        if item.get("RelationshipType", "CONTAINS") != "CONTAINS" or _NO_FINDING.search(title):
+        title = _title(item)
+        is_background = _NO_FINDING.search(title) and not _FINDING.search(title)
+        if is_background or item.get("RelationshipType", "CONTAINS") != "CONTAINS":
             continue
         titled = {side for match in REMOVABLE_SIDE.finditer(title) for side in sides_of(match)}
         own = _coded_side(item) or (titled.pop() if len(titled) == 1 else eye)
