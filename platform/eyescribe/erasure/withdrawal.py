@@ -125,7 +125,11 @@ def _as_stored(
     """A patient knows their hospital number, which a dataset may have only as a pseudonym."""
     if not (fingerprint := Builds.read(store.home(name)).key):
         return list(given)
-    key, listed = store.keys.matching(fingerprint, name), store.withdrawn(name)
+    try:
+        key = store.keys.matching(fingerprint, name)
+    except InputError:  # a lost key must not keep a patient in, who can be named by pseudonym
+        return list(given)
+    listed = store.withdrawn(name)
     stored = (Dataset(version.home, version.manifest) for version in store.every_version(name))
     held = {patient_of(entry) for version in stored for entry in version.each_entry()}
 
