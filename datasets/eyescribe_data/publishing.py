@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import declared_grades
@@ -26,6 +27,14 @@ def mode_of(append: bool, replace: bool) -> Mode:
     return "append" if append else "replace" if replace else None
 
 
+class _Joined(NamedTuple):
+    """What an append must know of the earlier records, gathered in one reading of them."""
+
+    splits: dict[str, Split]
+    scales: dict[str, list[str]]
+    has_text: bool
+
+
 class NextVersion:
     def __init__(self, store: DatasetStore, name: str, mode: Mode = None) -> None:
         self.store, self.name, self.mode = store, name, mode
@@ -42,10 +51,17 @@ class NextVersion:
 
     def earlier_splits(self) -> dict[str, Split]:
         """By patient, of the records that the new ones join."""
-        return {entry.patient_id: entry.split for entry in self._joined() if entry.patient_id}
+        return self._joined.splits
 
-    def _joined(self) -> Iterable[Entry]:
-        return self.latest.each_entry() if self.latest and self.mode == "append" else []
+    @cached_property
+    def _joined(self) -> _Joined:
+        splits, scales, has_text = {}, dict[str, list[str]](), False
+        for entry in self.latest.each_entry() if self.latest and self.mode == "append" else ():
+            if entry.patient_id:
+                splits[entry.patient_id] = entry.split
+            scales |= declared_grades([entry])
+            has_text |= bool(entry.report or entry.keywords)
+        return _Joined(splits, scales, has_text)
 
     def publish(
         self,
@@ -60,8 +76,8 @@ class NextVersion:
     ) -> Dataset:
         if self.latest and self.mode == "append":
             earlier = self.latest.manifest
-            has_text = any(entry.report or entry.keywords for entry in self._joined())
-            if (has_text and earlier.language != language) or earlier.synthetic != synthetic:
+            other_language = self._joined.has_text and earlier.language != language
+            if other_language or earlier.synthetic != synthetic:
                 raise InputError(
                     f"These records differ from those of {earlier.label} in their language, or in "
                     "being synthetic. Import them under another --name."
@@ -93,7 +109,7 @@ class NextVersion:
     def _records(self, new: Iterable[Pictured], pictures: dict[str, list[str]]) -> Iterator[Record]:
         """It raises at its end if the version must not stand, so that none is published."""
         texts = {}
-        scales = declared_grades(self._joined())
+        scales = self._joined.scales
         for record, own in new:
             for grade in record.grades:
                 if (bands := scales.get(grade["name"], grade["bands"])) != grade["bands"]:

@@ -199,14 +199,15 @@ def _studies(
     is_address = any(re.match(r"dicomweb\b|https?:", one) and ":" in one for one in named)
     if not (is_address or (len(named) == 1 and Path(named[0]).is_dir())):
         return None
-    from eyescribe_data.archive.dicomweb import Archive  # slow to import
-    from eyescribe_data.archive.sources import Folder, holds_dicom
-    from eyescribe_data.archive.table import is_by_accession, tables_in
-
     if is_address:
+        from eyescribe_data.archive.dicomweb import Archive  # slow to import
+
         if named[1:]:
             raise InputError("Import an archive by itself. Name a table for it with --reports.")
         return _Studies(Archive(named[0]), load_spec(spec), reports)
+    from eyescribe_data.archive.sources import Folder, holds_dicom
+    from eyescribe_data.archive.table import is_by_accession, tables_in
+
     folder = Path(named[0])
     base = load_spec(spec or (beside if (beside := folder / SPEC_FILE).is_file() else None))
     tables = [reports] if reports else tables_in(folder)

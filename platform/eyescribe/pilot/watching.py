@@ -120,7 +120,8 @@ class Watcher:
         images = [i for i in listed if not i.is_report]
         last, shown = known.last(Draft), self._digest(study, images)
 
-        is_reported = bool(reports and self._reference(study, reports, EYES).texts)
+        read, held = self._read(study, reports)
+        is_reported = bool(_reference(read, held, EYES).texts)
         if last:  # a hidden draft is replaced when the pilot goes live
             is_due = last.instances != shown or (last.shadow > self.shadow and not is_reported)
         else:
@@ -129,7 +130,7 @@ class Watcher:
             known.add(draft)
             known = self.history.study(known.id)
         if reports and known.count(Draft):
-            reference = self._reference(study, reports, [*known.draft.eyes] or EYES)
+            reference = _reference(read, held, [*known.draft.eyes] or EYES)
             earlier = known.last(Reference) or Reference(texts={})
             if (earlier.texts, earlier.held) != (reference.texts, reference.held):
                 known.add(reference)
@@ -138,7 +139,8 @@ class Watcher:
         named = [study.patient, *sorted(instance.uid for instance in instances)]
         return self.history.key.pseudonym("instances", json.dumps(named))
 
-    def _reference(self, study: Study, reports: list[Instance], eyes: Sequence[Eye]) -> Reference:
+    def _read(self, study: Study, reports: list[Instance]) -> tuple[list[StudyReport], str | None]:
+        """The archive's own reports, and why one could not be read."""
         read, held = list[StudyReport](), None
         for file in [self.archive.fetch(study, instance) for instance in reports]:
             try:
@@ -146,10 +148,7 @@ class Watcher:
                     read += filter(None, [report_in(file)])
             except InputError as error:
                 held = str(error)
-        try:
-            return Reference(texts=texts_by_eye(read, eyes), held=held)
-        except InputError as error:
-            return Reference(texts={}, held=str(error))
+        return read, held
 
     def _draft(
         self, study: Study, known: StudyHistory, instances: list[Instance], drafter: Drafter
@@ -249,6 +248,13 @@ class Watcher:
                         named.add(entry.patient_id or entry.id)
             self._learned[drafter.source] = named
         return self._learned[drafter.source]
+
+
+def _reference(reports: list[StudyReport], held: str | None, eyes: Sequence[Eye]) -> Reference:
+    try:
+        return Reference(texts=texts_by_eye(reports, eyes), held=held)
+    except InputError as error:
+        return Reference(texts={}, held=str(error))
 
 
 def _add_frames(frames: dict[Eye, dict[str, Frame]], file: Dataset, patient: str) -> None:
