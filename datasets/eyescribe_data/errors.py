@@ -8,7 +8,7 @@ LISTED_NAMES = 16
 QUOTED_CHARACTERS, MESSAGE_CHARACTERS = 120, 4000
 
 # Controls other than tab and newline, and the marks that reverse the direction of text.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(Exception):
@@ -28,7 +28,7 @@ def shortened(text: str, most: int = QUOTED_CHARACTERS) -> str:
 
 def printable(text: str) -> str:
     """With whatever a terminal would obey written as an escape, in a form that JSON reads back."""
-    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """An import of DICOM studies: fetch what is new, make a record of each eye, and store those."""
 
-import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,15 +20,12 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.importers.run import QUOTED_REJECTS, shard_rows_for
 from eyescribe_data.importers.spec import Spec
 from eyescribe_data.publishing import Mode, NextVersion, Pictured
-from eyescribe_data.record import Split
-from eyescribe_data.splits import Leakage, random_split, split_of
+from eyescribe_data.splits import Leakage
 from eyescribe_data.storage import Location
 from eyescribe_data.store import Dataset, DatasetStore, Intake
 from eyescribe_data.text import language_of
 
 MAX_THREADS = 8
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,10 +53,8 @@ class StudyImport:
     def __post_init__(self) -> None:
         if self.held_file:
             check_destination(self.held_file, (".csv",))
-        self.version, self.home = (
-            NextVersion(self.store, self.name, self.mode),
-            self.store.home(self.name),
-        )
+        self.version = NextVersion(self.store, self.name, self.mode)
+        self.home = self.store.home(self.name)
         self.builds = Builds.read(self.home)
         self.key = self.builds.key_among(self.store.keys, self.name)
 
@@ -121,19 +115,13 @@ class StudyImport:
         splits = self.version.earlier_splits()
         for one in self._allowed(found):
             if isinstance(one, Placed):
-                images, split = [*map(one.read, one.pictures)], self._split(one, splits)
-                leakage.add(record := replace(one.record, images=images, split=split), one.pictures)
+                record, images = one.record, [*map(one.read, one.pictures)]
+                known = splits.get(record.patient_id or "")
+                split = self.spec.split_for(
+                    record.id, record.patient_id, one.stated_split or "", known
+                )
+                leakage.add(record := replace(record, images=images, split=split), one.pictures)
                 yield record, [*one.pictures]
-
-    def _split(self, placed: Placed, earlier: dict[str, Split]) -> Split:
-        spec, patient = self.spec, placed.record.patient_id or ""
-        if spec.split == "test":
-            return "test"
-        if spec.split == "random":
-            return random_split(placed.record.id, spec.split_seed, spec.split_shares)
-        if placed.stated_split and spec.split == "stated":
-            return placed.stated_split
-        return earlier.get(patient) or split_of(patient, spec.split_seed, spec.split_shares)
 
     def _list(self, held: Sequence[Held], dataset: Dataset | None = None) -> Location:
         """Folders are often named after patients, so only the user's own list has paths."""

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.annotations import Annotator
-from eyescribe_data.importers.readers import JSON_SUFFIXES, TEXT_SUFFIXES, read_table
-from eyescribe_data.importers.records import Row, read_rows
+from eyescribe_data.importers.readers import JSON_SUFFIXES, read_table
+from eyescribe_data.importers.records import Row, read_rows, table_files
 from eyescribe_data.importers.spec import Column, Columns, Spec, headers_seen, usual_columns
-from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
 from eyescribe_data.text import normalise
 
 _HEADERS = ("accessionnumber", "accession", "accessionno", "accession#", "accno", "检查流水号")
@@ -58,9 +57,7 @@ class ReportTable:
 
 def tables_in(folder: Path) -> list[Path]:
     """A .txt file may be a disc's README, so it counts only if it lists images."""
-    files = [file for file in sorted(folder.iterdir()) if not file.name.startswith((".", "~$"))]
-    suffixes = JSON_SUFFIXES + TEXT_SUFFIXES + WORKBOOK_SUFFIXES
-    tables = (file for file in files if file.suffix.lower() in suffixes)
+    tables = table_files(folder)
     return [t for t in tables if t.suffix.lower() != ".txt" or _headers(t, Spec(), "utf-8")]
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from eyescribe_data.errors import InputError
 from eyescribe_data.findings.reader import Reader, plain
 from eyescribe_data.findings.sides import BOTH, MENTIONED_SIDE, sides_of
 from eyescribe_data.record import Eye
@@ -48,6 +49,12 @@ _UNSEEN = {
 
 def blank(kind: str, language: Language) -> str:
     return f"[{_CHINESE[kind] if language == 'zh' else kind}]"
+
+
+def refuse_blanks(report: str) -> None:
+    if found := BLANK.search(report):
+        message = f"The report still has the blank {found[0]}. Fill it in."
+        raise InputError(message, "blank", [found[0]])
 
 
 def heading(eye: Eye, language: Language) -> str:

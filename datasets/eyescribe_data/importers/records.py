@@ -18,7 +18,6 @@ from eyescribe_data.fields import (
     parse_eye,
     parse_id,
     parse_patient,
-    parse_split,
     split_named,
     usable_flow,
 )
@@ -48,7 +47,6 @@ from eyescribe_data.importers.spec import (
 )
 from eyescribe_data.importers.workbooks import WORKBOOK_SUFFIXES
 from eyescribe_data.record import EYES, FLOW_FIELDS, Box, Record, Split
-from eyescribe_data.splits import random_split, split_of
 from eyescribe_data.text import normalise
 
 ANNOTATION_FILE = "annotation.json"
@@ -83,8 +81,7 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
         if not source.is_dir():
             files.append(source)
             continue
-        held = sorted(file for file in source.iterdir() if file.suffix.lower() in _SUFFIXES)
-        held = [file for file in held if not file.name.startswith((".", "~$"))]
+        held = table_files(source)
         by_split = [file for file in held if _split_in_name(file)]
         # Tables beside such JSON files are taken for copies of them.
         by_split = [file for file in by_split if file.suffix.lower() == ".json"] or by_split
@@ -95,6 +92,12 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
             raise InputError(f"{source} holds {len(held)} tables or JSON files. Name the file.")
         files += chosen or held
     return files
+
+
+def table_files(folder: Path) -> list[Path]:
+    """Without hidden ones, and the lock files of open workbooks."""
+    files = sorted(file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES)
+    return [file for file in files if not file.name.startswith((".", "~$"))]
 
 
 def _images_in(folder: Path) -> list[str]:
@@ -374,18 +377,10 @@ class RecordBuilder:
         return parse_patient(row.fields.get("patient_id", "")) or parse_patient(number)
 
     def _split(self, stated: str, patient: str | None, record_id: str) -> Split:
-        seed, shares = self.spec.split_seed, self.spec.split_shares
-        if self.spec.split == "test":
-            return "test"
-        if self.spec.split == "random":
-            return random_split(record_id, seed, shares)
-        if stated and self.spec.split == "stated":
-            return parse_split(stated)
-        if patient and (
-            known := self.earlier_splits.get(patient) or self.stated_splits.get(patient)
-        ):
-            return known
-        return split_of(patient or record_id, seed, shares)
+        known = (
+            self.earlier_splits.get(patient) or self.stated_splits.get(patient) if patient else None
+        )
+        return self.spec.split_for(record_id, patient, stated, known)
 
 
 def paper_name(row: Row) -> PaperName | None:

@@ -12,10 +12,10 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, mod
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest, shortened
-from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES
+from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES, parse_split
 from eyescribe_data.importers.own_columns import is_prose
-from eyescribe_data.record import Eye
-from eyescribe_data.splits import SHARES, Shares, Splitting
+from eyescribe_data.record import Eye, Split
+from eyescribe_data.splits import SHARES, Shares, Splitting, random_split, split_of
 from eyescribe_data.text import Language, normalise
 
 # By field. The first that a file has is taken.
@@ -280,6 +280,18 @@ class Spec(Document):
         for field in columns.keys() - USUAL_HEADERS.keys():
             raise ValueError(f"unknown field {field}. {nearest(field, USUAL_HEADERS)}".rstrip("."))
         return columns
+
+    def split_for(
+        self, record_id: str, patient: str | None, stated: str, known: Split | None
+    ) -> Split:
+        """`stated` is the record's own cell, and `known` the split that its patient has already."""
+        if self.split == "test":
+            return "test"
+        if self.split == "random":
+            return random_split(record_id, self.split_seed, self.split_shares)
+        if stated and self.split == "stated":
+            return parse_split(stated)
+        return known or split_of(patient or record_id, self.split_seed, self.split_shares)
 
     def named_headers(self) -> list[str]:
         mapped = [*self.labels.values(), *self.keep.values()]

@@ -5,7 +5,6 @@ before that, with their UIDs, so sending can stop anywhere and only ever offers 
 """
 
 import io
-import re
 import threading
 from collections.abc import Mapping
 
@@ -16,12 +15,11 @@ from eyescribe.pilot.reports import SignedReport
 from eyescribe_data.archive.dicomweb import Archive, ArchiveError
 from eyescribe_data.archive.sources import Study
 from eyescribe_data.dicom import parse_dicom
-from eyescribe_data.errors import InputError
+from eyescribe_data.errors import UNPRINTABLE, InputError
 from eyescribe_data.fields import parse_report
-from eyescribe_data.findings.blanks import BLANK
+from eyescribe_data.findings.blanks import refuse_blanks
 from eyescribe_data.record import Eye
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _typesetting = threading.Lock()
 """ReportLab's fonts are shared by all threads."""
 
@@ -86,10 +84,8 @@ def _checked(texts: Mapping[Eye, str], draft: Draft) -> dict[Eye, str]:
     for eye in draft.eyes:
         if not (text := parse_report(given.get(eye, ""))):
             raise InputError(f"The {eye} eye's report is empty. Write one.", "empty_eye")
-        if blank := BLANK.search(text):
-            message = f"The report still has the blank {blank[0]}. Fill it in."
-            raise InputError(message, "blank", [blank[0]])
-        if control := _CONTROL.search(text):
+        refuse_blanks(text)
+        if control := UNPRINTABLE.search(text):
             code = f"U+{ord(control[0]):04X}"
             raise InputError(
                 f"The report has the invisible sign {code}. Remove it.", "control", [code]

@@ -22,7 +22,7 @@ from eyescribe.settings import Settings
 from eyescribe_data.documents import Document, parse_json, read_yaml, writing
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow
-from eyescribe_data.findings.blanks import BLANK
+from eyescribe_data.findings.blanks import refuse_blanks
 from eyescribe_data.images import decoded, encode, picture_of
 from eyescribe_data.importers.spec import SPEC_FILE
 from eyescribe_data.record import Eye, Flow
@@ -81,10 +81,7 @@ def save(
     """Returns the record's id. What an import would reject is refused now."""
     if served.metadata.recipe.traits.writes and not correction.report:
         raise InputError("The report is empty, so there is nothing to save.", "empty_report")
-    if blank := BLANK.search(correction.report or ""):
-        raise InputError(
-            f"The report still has the blank {blank[0]}. Fill it in.", "blank", [blank[0]]
-        )
+    refuse_blanks(correction.report or "")
     check_flow(correction.flow or {})
     images, pictures = [], []
     for image in decoded(correction.images, most_pixels):

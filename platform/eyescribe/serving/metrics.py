@@ -7,16 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from eyescribe.serving.messages import Report
 from eyescribe.serving.releases import Releases
 
-ROUTES: tuple[str, ...] = (
-    "reports",
-    "keywords",
-    "corrections",
-    "previews",
-    "models",
-    "metrics",
-    "healthz",
-)
-ROUTES += ("worklist", "openings", "signatures")
+ROUTES = {"reports", "keywords", "corrections", "previews", "models", "metrics", "healthz"}
+ROUTES |= {"worklist", "openings", "signatures"}
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
 

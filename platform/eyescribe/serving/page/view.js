@@ -111,21 +111,25 @@ function showEvidence(reply, row) {
   });
 }
 
-/** A box for each blank in the editor's text, with the words around it. */
-function drawBlanks({ blanks }, actions) {
-  $("filling").hidden = !blanks.length;
-  $("copy").disabled = blanks.length > 0;
+/** A box for each blank of a text, with the words before it. `fill` gets its number and what was typed. */
+export function drawBlankBoxes(node, blanks, fill) {
   const context = ({ input, index, 0: blank }) => [input.slice(0, index).slice(-12), blank];
-  const filled = [...$("blanks").querySelectorAll("input")].findIndex((box) => box.isFilling);
-  refill($("blanks"), blanks.map(context), () => blanks.map(context).map(([before, blank], number) => {
+  refill(node, blanks.map(context), () => blanks.map(context).map(([before, blank], number) => {
     const box = element("input", { placeholder: blank, ariaLabel: blank, size: 8, autocomplete: "off" });
     box.onchange = () => {
       if (box.isFilling || !box.value.trim()) return;
       box.isFilling = true;
-      actions.fill({ number, value: box.value.trim() });
+      fill({ number, value: box.value.trim() });
     };
     return element("label", {}, element("small", {}, before && `…${before}`), box);
   }));
+}
+
+function drawBlanks({ blanks }, actions) {
+  $("filling").hidden = !blanks.length;
+  $("copy").disabled = blanks.length > 0;
+  const filled = [...$("blanks").querySelectorAll("input")].findIndex((box) => box.isFilling);
+  drawBlankBoxes($("blanks"), blanks, actions.fill);
   if (filled >= 0 && document.activeElement === document.body) ($("blanks").querySelectorAll("input")[filled] ?? $("copy")).focus();
 }
 

@@ -1,6 +1,6 @@
 // Draws a pilot's page. Text enters it only as text nodes, never as markup.
 import { text, translatePage, warningsOf } from "./texts.js";
-import { $, BLANK, element, nameOf, refill } from "./view.js";
+import { $, BLANK, drawBlankBoxes, element, nameOf, refill } from "./view.js";
 
 const DONE_SHOWN = 20;
 const MEASURES = ["drafts", "withheld", "compared", "unchanged", "edit_distance", "findings_added", "findings_removed", "urgent_missed", "seconds_to_sign"];
@@ -86,17 +86,10 @@ function drawEye(card, { eye, images }, { texts, images: loaded, editable, signi
   if (editor.value !== texts[eye]) editor.value = texts[eye];
   editor.readOnly = !editable || Boolean(signing);
   card.querySelector("fieldset").hidden = !blanks.length;
-  const context = ({ input, index, 0: blank }) => [input.slice(0, index).slice(-12), blank];
-  refill(card.querySelector("fieldset div"), blanks.map(context), () => blanks.map(context).map(([before, blank], number) => {
-    const box = element("input", { placeholder: blank, ariaLabel: blank, size: 8, autocomplete: "off" });
-    box.onchange = () => {
-      const { index } = [...editor.value.matchAll(BLANK)][number] ?? {};
-      if (box.isFilling || !box.value.trim() || index === undefined) return;
-      box.isFilling = true;
-      actions.type(eye, editor.value.slice(0, index) + box.value.trim() + editor.value.slice(index + blank.length));
-    };
-    return element("label", {}, element("small", {}, before && `…${before}`), box);
-  }));
+  drawBlankBoxes(card.querySelector("fieldset div"), blanks, ({ number, value }) => {
+    const blank = [...editor.value.matchAll(BLANK)][number];
+    if (blank) actions.type(eye, editor.value.slice(0, blank.index) + value + editor.value.slice(blank.index + blank[0].length));
+  });
 }
 
 function drawSummary({ summary }) {
