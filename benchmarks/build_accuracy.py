@@ -12,7 +12,7 @@ from eyescribe.cluster.pool import FileWork
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data import DatasetStore
 from eyescribe_data.building.run import Options, build_dataset
-from eyescribe_data.keys import Keyring
+from eyescribe_data.privacy.keys import Keyring
 
 
 def main() -> None:

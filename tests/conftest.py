@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import pacs
 from eyescribe.settings import guard_this_process, tune_process
-from eyescribe_data.reporting.pages import chinese_font
+from eyescribe_data.summaries.pages import chinese_font
 from harness import BEST, SMALLER, Endpoint, Site
 
 guard_this_process()

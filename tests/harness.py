@@ -29,8 +29,8 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.images import decode, encode
-from eyescribe_data.keys import Keyring
 from eyescribe_data.phantoms.reports import DICTIONARY
+from eyescribe_data.privacy.keys import Keyring
 from eyescribe_data.storage import Location
 from forked import Forked
 

@@ -23,7 +23,7 @@ from eyescribe_data.phantoms.cases import Finding, Phantom, draw_patient
 from eyescribe_data.phantoms.reports import keywords_of, observations_of
 from eyescribe_data.phantoms.scans import SIZE, render
 from eyescribe_data.record import ARTERIES, FLOW_FIELDS
-from eyescribe_data.reporting.pages import chinese_font
+from eyescribe_data.summaries.pages import chinese_font
 
 FRAME = (640, 480)
 PAGE = (1000, 760)

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.images import without_tags
+from eyescribe_data.privacy.withdrawn import as_patient
 from eyescribe_data.record import Entry, Record, Split
 from eyescribe_data.shards import DamagedShard
 from eyescribe_data.store import SHARD_ROWS, Dataset, DatasetStore, Intake
 from eyescribe_data.text import Language
-from eyescribe_data.withdrawn import as_patient
 
 Mode = Literal["append", "replace"] | None
 """With None, the records replace the latest version's only if they hold most of those."""

@@ -33,13 +33,13 @@ from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import NO_FINDING, Lexicon, load_lexicon
 from eyescribe_data.images import picture_of
-from eyescribe_data.keys import Keyring, default_home
+from eyescribe_data.privacy.keys import Keyring, default_home
+from eyescribe_data.privacy.withdrawn import Withdrawn, plain_digest
 from eyescribe_data.record import LATER_COLUMNS, SCHEMA, SPLITS, Entry, Record, Split
 from eyescribe_data.shards import DamagedShard, Shards
 from eyescribe_data.splits import Shares, random_split
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Language, Tokenizer
-from eyescribe_data.withdrawn import Withdrawn, plain_digest
 
 SHARD_ROWS = 128
 FETCHED = "fetched"

@@ -8,9 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from eyescribe_data.errors import InputError
+from eyescribe_data.privacy.withdrawn import as_patient, plain_digest
 from eyescribe_data.record import Entry
 from eyescribe_data.store import Dataset, DatasetStore
-from eyescribe_data.withdrawn import as_patient, plain_digest
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eyescribe_data import DatasetStore, InputError
-from eyescribe_data.keys import Keyring, default_home
+from eyescribe_data.privacy.keys import Keyring, default_home
 from eyescribe_data.storage import Location
 
 _SQLITE = "sqlite:///"

@@ -14,7 +14,7 @@ from PIL import Image
 import eyescribe
 from eyescribe import InputError, Predictor
 from eyescribe.cli import datasets, scoring, services, training
-from eyescribe_data.reporting.export import export
+from eyescribe_data.summaries.export import export
 
 COMMANDS = [datasets.import_data, training.train, training.tune, scoring.evaluate]
 COMMANDS += [scoring.compare, services.promote]

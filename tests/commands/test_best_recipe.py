@@ -13,7 +13,7 @@ from PIL import Image
 from eyescribe import Predictor
 from eyescribe.data.encoding import initial_encoder
 from eyescribe.inference.bundle import read_metadata
-from eyescribe.inference.tagging import new_tagger
+from eyescribe.inference.labellers import new_labeller
 from eyescribe_data.findings.lexicon import load_lexicon
 from harness import BEST
 
@@ -103,11 +103,11 @@ def test_a_clinicians_findings_replace_the_models(predictor, records):
 
 
 def test_a_record_without_a_report_teaches_only_the_labels_that_it_has(decided, eyes):
-    tagger, entry = new_tagger(read_metadata(Path(decided["model"]))), eyes.entries[0]
-    entry, number = entry._replace(keywords=["视网膜脱离"]), tagger.names.index("视网膜脱离")
-    assert tagger.target(entry) == [number]
-    unknown = [~n for n in range(len(tagger.names)) if n != number]
-    assert tagger.target(entry._replace(report="")) == [number, *unknown]
+    labeller, entry = new_labeller(read_metadata(Path(decided["model"]))), eyes.entries[0]
+    entry, number = entry._replace(keywords=["视网膜脱离"]), labeller.names.index("视网膜脱离")
+    assert labeller.target(entry) == [number]
+    unknown = [~n for n in range(len(labeller.names)) if n != number]
+    assert labeller.target(entry._replace(report="")) == [number, *unknown]
 
 
 def test_a_papers_model_is_given_the_eye_or_says_that_it_guesses(trained, records):

@@ -9,7 +9,7 @@ import pytest
 import typer
 
 from eyescribe.cli import app
-from eyescribe_data.reporting.export import export
+from eyescribe_data.summaries.export import export
 from eyescribe_models import ModelConfig
 
 ROOT = Path(__file__).parents[2]

@@ -12,7 +12,7 @@ import requests
 from eyescribe.pilot import signing
 from eyescribe.pilot.history import Draft, EyeDraft, Header, History, Signed, now
 from eyescribe.pilot.summary import summarise
-from eyescribe.pilot.watching import HEADER_TAGS
+from eyescribe.pilot.watcher import HEADER_TAGS
 from eyescribe_data.archive.dicomweb import Archive, ArchiveDown
 from eyescribe_data.archive.reports import report_in
 from eyescribe_data.archive.sources import tag_text

@@ -10,7 +10,7 @@ import requests
 from playwright.sync_api import expect
 
 from eyescribe.cluster.local import free_port
-from eyescribe.study.store import Studies
+from eyescribe.rating.store import ReaderStudies
 from eyescribe_data.storage import Location
 
 RATER = "=甲 <b>&"
@@ -21,7 +21,7 @@ SCORES = {"true": 5, "generated": 3, "without_keywords": 2, "with_keywords": 4}
 def design(desk, fused):
     created = desk.json("study", "create", "first", fused["model"], "--data", "eyes", "--cases", 3)
     assert (created["parts"], created["items"]) == (["quality", "interpretability"], 12)
-    return Studies(Location.of(desk.home / "storage")).open("first").design
+    return ReaderStudies(Location.of(desk.home / "storage")).open("first").design
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def test_two_raters_complete_a_study_across_a_kill(desk, design, page, tmp_path)
 
 def test_only_the_next_item_can_be_seen_or_rated_and_only_once(desk, fused):
     desk.json("study", "create", "second", fused["model"], "--data", "eyes", "--cases", 1)
-    study = Studies(Location.of(desk.home / "storage")).open("second")
+    study = ReaderStudies(Location.of(desk.home / "storage")).open("second")
     first, *_, last = study.design.order_for("Rater 1")
     with desk.background("study", "serve", "second", "--port", free_port()) as process:
         url = json.loads(process.stdout.readline())["url"]

@@ -12,7 +12,7 @@ from PIL import Image
 
 from eyescribe.cluster.local import free_port, mlflow_server
 from eyescribe.inference.bundle import read_metadata
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving import corrections
 from eyescribe.serving.releases import Served
 from eyescribe_data import InputError

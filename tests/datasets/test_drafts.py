@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from eyescribe_data import phantoms
 from eyescribe_data.findings.blanks import guesses, unsupported_claims, with_blanks
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.findings.stating import Templates, state_exactly
+from eyescribe_data.findings.wording import Templates, state_exactly
 from eyescribe_data.text import Tokenizer, language_of
 
 READERS = {language: load_lexicon(None).reader(language) for language in ("en", "zh")}

@@ -12,7 +12,7 @@ from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.documents import to_csv, unguarded
 from eyescribe_data.importers.run import import_files, spec_for
 from eyescribe_data.importers.spec import Spec
-from eyescribe_data.reporting.export import export
+from eyescribe_data.summaries.export import export
 
 [PHANTOM] = phantoms.generate(1, "en")
 TEXT = st.text("=+-@'\",;|\t\n\\/ .07aZé眼，。（😀", min_size=1, max_size=30).filter(

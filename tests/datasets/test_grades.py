@@ -10,8 +10,8 @@ from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.importers.run import import_files, spec_for
 from eyescribe_data.importers.spec import Spec
 from eyescribe_data.record import Entry
-from eyescribe_data.reporting.export import export
-from eyescribe_data.reporting.statistics import describe
+from eyescribe_data.summaries.export import export
+from eyescribe_data.summaries.statistics import describe
 
 BANDS = {"normal": 0, "acceptable": 1, "mild": 3, "moderate": 5, "severe": 7}
 

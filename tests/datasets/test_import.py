@@ -11,7 +11,7 @@ from eyescribe_data.documents import to_csv
 from eyescribe_data.fields import parse_flow
 from eyescribe_data.importers.run import import_files, plan
 from eyescribe_data.importers.spec import Spec, load_spec
-from eyescribe_data.reporting.statistics import describe
+from eyescribe_data.summaries.statistics import describe
 from eyescribe_data.text import read_dictionary
 
 CLEAN = """\

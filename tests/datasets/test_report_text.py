@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eyescribe_data.building import doppler
-from eyescribe_data.building.ocr import TextLine
 from eyescribe_data.building.reports import ABBREVIATIONS, Abbreviations, typed, understand
+from eyescribe_data.ocr import TextLine
 
 FORM = """\
 某某医院超声检查报告单

@@ -1,4 +1,4 @@
-from eyescribe_data.reporting.statistics import Distribution, describe
+from eyescribe_data.summaries.statistics import Distribution, describe
 
 TABLE = """\
 id,patient_id,eye,image,report,split,oa_psv

@@ -17,8 +17,8 @@ from eyescribe.inference.bundle import (
     FlowStatistics,
     TrainingData,
 )
+from eyescribe.inference.labellers import KeywordLabeller
 from eyescribe.inference.predictor import Model, Vocabulary, Writer
-from eyescribe.inference.tagging import Tagger
 from eyescribe.recipes.loading import load_recipe
 from eyescribe.registry.models import Registry
 from eyescribe.scoring.keywords import KnownKeywords
@@ -74,7 +74,7 @@ class Lab:
             writer = Writer(metadata)
             modules[GENERATOR], classes = writer.model, writer.vocabulary.ids
         if metadata.keywords:
-            known, modules[KEYWORD_PREDICTOR] = metadata.keywords, Tagger(metadata).model
+            known, modules[KEYWORD_PREDICTOR] = metadata.keywords, KeywordLabeller(metadata).model
             modules[KEYWORD_PREDICTOR].expect([count / known.records for count in known.counts])
         if not recipe.traits.writes:
             classes = {phrase: n for n, phrase in enumerate(metadata.keywords.phrases)}

@@ -1,4 +1,4 @@
-from eyescribe.reporting.cohort import cohort_table
+from eyescribe.publication.cohort import cohort_table
 from eyescribe_data.record import Entry
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from eyescribe.comparison import formats
-from eyescribe.comparison.judging import Answered, judge
 from eyescribe.comparison.page import lengths, page
 from eyescribe.comparison.plan import Contender, TablePlan, check, origins_of, plan, table_names
+from eyescribe.comparison.scores import Answered, judge
 from eyescribe.evaluation.outcomes import answer
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe_data import InputError

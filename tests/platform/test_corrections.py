@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from eyescribe.inference.bundle import read_metadata
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving.corrections import RECORDS, Correction, save
 from eyescribe.serving.releases import Served
 from eyescribe.settings import Settings

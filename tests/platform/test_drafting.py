@@ -5,7 +5,7 @@ import pytest
 
 from eyescribe.inference.bundle import ImageProfile
 from eyescribe.inference.predictor import Model
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving.drafting import draft
 from eyescribe.serving.messages import DraftRequest
 from eyescribe.serving.replica import answer_all

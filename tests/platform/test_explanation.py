@@ -5,8 +5,8 @@ from PIL import Image
 from eyescribe.explanation.attention import explain
 from eyescribe.explanation.evidence import evidence_of
 from eyescribe.explanation.figure import draw
+from eyescribe.explanation.lesions import Target, in_boxes, in_masks, outcomes
 from eyescribe.explanation.measures import measure, naming
-from eyescribe.explanation.pointing import Target, in_boxes, in_masks, outcomes
 from eyescribe.inference.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon

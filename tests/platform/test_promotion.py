@@ -171,14 +171,14 @@ def test_of_two_homes_that_promote_at_once_one_is_told_to_try_again(shelf, tmp_p
 
 
 def test_a_keyword_predictor_is_judged_by_its_keywords(shelf, rare):
-    shelf.register("tagger", "keyword-predictor-cpu", says=None)
-    shelf.register("tagger", "keyword-predictor-cpu", says=rare)
-    _, verdict = promoted(shelf, "tagger")
+    shelf.register("labeller", "keyword-predictor-cpu", says=None)
+    shelf.register("labeller", "keyword-predictor-cpu", says=rare)
+    _, verdict = promoted(shelf, "labeller")
     assert verdict.metric == "micro_f1"
     assert verdict.scores["candidate"] > 0.4 > verdict.scores["champion"]
-    shelf.register("tagger")
+    shelf.register("labeller")
     with pytest.raises(InputError, match="makes reports in zh, and the champion keywords"):
-        promoted(shelf, "tagger")
+        promoted(shelf, "labeller")
 
 
 def test_rollbacks_undo_promotions_in_turn(shelf):

@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from eyescribe.study.creation import design_study, parts_for
-from eyescribe.study.store import Studies, in_one_style
-from eyescribe.study.summary import coincidences, ordinal_alpha, summarise
+from eyescribe.rating.creation import design_study, parts_for
+from eyescribe.rating.store import ReaderStudies, in_one_style
+from eyescribe.rating.summary import coincidences, ordinal_alpha, summarise
 from eyescribe_data import InputError
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Tokenizer
@@ -14,10 +14,10 @@ from eyescribe_data.text import Tokenizer
 @pytest.fixture
 def study(lab, tmp_path):
     reader = lab.reader("keyword-fusion-cpu", says="玻璃体")
-    reader.model.tagger.model.classify.bias.data[0] = 100
+    reader.model.labeller.model.classify.bias.data[0] = 100
     parts, entries = parts_for(reader.model.metadata, None), lab.eyes.reported("test")
     design = design_study("s", "m", reader, entries, parts, 0)
-    return Studies(Location.of(tmp_path)).add(design)
+    return ReaderStudies(Location.of(tmp_path)).add(design)
 
 
 def test_alpha_is_that_of_krippendorffs_example():
@@ -77,7 +77,7 @@ def test_three_pairs_prove_nothing(study):
 
 def test_a_study_is_never_replaced_and_needs_keywords_for_interpretability(lab, study, tmp_path):
     with pytest.raises(InputError, match="a study s already"):
-        Studies(Location.of(tmp_path)).add(study.design)
+        ReaderStudies(Location.of(tmp_path)).add(study.design)
     metadata = lab.reader("cmn-cpu").model.metadata
     assert parts_for(metadata, None) == ("quality",)
     with pytest.raises(InputError, match="Name a model that reads some"):

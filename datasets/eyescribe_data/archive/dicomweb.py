@@ -16,7 +16,7 @@ import requests
 from dicomweb_client import DICOMwebClient
 from pydicom import Dataset
 
-from eyescribe_data.archive.sources import Held, Instance, Selection, Study
+from eyescribe_data.archive.sources import DicomStudy, Held, Instance, Selection
 from eyescribe_data.dicom import reading_dicom
 from eyescribe_data.errors import InputError
 
@@ -103,7 +103,7 @@ class Archive:
     def check(self) -> None:
         self._search(self._client.search_for_studies, {"StudyInstanceUID": "1.2"}, 0, 1)
 
-    def studies(self, selection: Selection) -> list[Study]:
+    def studies(self, selection: Selection) -> list[DicomStudy]:
         """Some archives stop at a number of results, whatever the page, and do not say so.
 
         A part of the search then has studies that the whole lacked, and each part is asked for.
@@ -129,16 +129,16 @@ class Archive:
             )
         return [study for part in parts for study in self.studies(part)]
 
-    def _studies(self, filters: Filters) -> list[Study]:
+    def _studies(self, filters: Filters) -> list[DicomStudy]:
         search, modality = self._client.search_for_studies, filters.get(_MODALITIES)
-        studies = [*map(Study.of, self._all(search, filters))]
+        studies = [*map(DicomStudy.of, self._all(search, filters))]
         if not (modality and len(studies) == PAGE):
             return studies
         # Orthanc 1.10 gives no second page of a search by modality, so that is matched here.
         every = self._all(search, {k: v for k, v in filters.items() if k != _MODALITIES})
-        return [Study.of(t) for t in every if modality in (t.get(_MODALITIES) or modality)]
+        return [DicomStudy.of(t) for t in every if modality in (t.get(_MODALITIES) or modality)]
 
-    def instances(self, study: Study) -> list[Instance]:
+    def instances(self, study: DicomStudy) -> list[Instance]:
         def search(**asked: Any) -> Any:
             return self._client.search_for_instances(study.uid, **asked)
 
@@ -153,7 +153,7 @@ class Archive:
             )
         return instances
 
-    def fetch(self, study: Study, instance: Instance) -> Dataset:
+    def fetch(self, study: DicomStudy, instance: Instance) -> Dataset:
         retrieve = self._client.retrieve_instance
         return self._ask(lambda: retrieve(study.uid, instance.address, instance.uid))
 
@@ -247,7 +247,7 @@ def _filters(selection: Selection) -> Filters:
     return {name: value for name, value in filters.items() if value}
 
 
-def _parts(selection: Selection, studies: Sequence[Study]) -> list[Selection]:
+def _parts(selection: Selection, studies: Sequence[DicomStudy]) -> list[Selection]:
     """The middle day of the studies, and the days before and after it."""
     days = []
     for study in studies:

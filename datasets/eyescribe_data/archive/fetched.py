@@ -15,16 +15,16 @@ from pydicom import Dataset
 
 from eyescribe_data.archive.dicomweb import ArchiveError
 from eyescribe_data.archive.frames import eye_of, frames_of
-from eyescribe_data.archive.reports import People, StudyReport, report_in
-from eyescribe_data.archive.sources import Instance, Source, Study, tag_text
+from eyescribe_data.archive.reports import DicomReport, People, report_in
+from eyescribe_data.archive.sources import DicomStudy, Instance, Source, tag_text
 from eyescribe_data.archive.table import ReportTable
-from eyescribe_data.building.ocr import INSTALL_OCR
 from eyescribe_data.dicom import has_pixels, reading_dicom
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import encode, picture_of
 from eyescribe_data.importers.records import Row
-from eyescribe_data.keys import Key
+from eyescribe_data.ocr import INSTALL_OCR
+from eyescribe_data.privacy.keys import Key
 from eyescribe_data.record import Eye
 from eyescribe_data.storage import Location
 from eyescribe_data.store import FETCHED
@@ -41,7 +41,7 @@ class Reading(Section):
     eye: Eye | None = None
     pictures: dict[str, int] = Field(default_factory=dict)
     """The size of each one's file."""
-    report: StudyReport | None = None
+    report: DicomReport | None = None
     held: str | None = None
     is_final: bool = True
     """Otherwise the next import tries it again."""
@@ -109,7 +109,7 @@ class Fetcher:
     ) -> None:
         self.source, self.fetched, self.key, self.table = source, fetched, key, table
 
-    def instance_key(self, study: Study, instance: Instance) -> str:
+    def instance_key(self, study: DicomStudy, instance: Instance) -> str:
         """An archive may move a study to another patient, and it is then read again."""
         named = study.patient, instance.uid, instance.address, instance.stamp
         return self.key.pseudonym("instance", json.dumps(named))
@@ -117,7 +117,7 @@ class Fetcher:
     def row_key(self, row: Row) -> str:
         return self.key.pseudonym("row", json.dumps(row.fields, sort_keys=True))
 
-    def update(self, study: Study, instances: Sequence[Instance]) -> int:
+    def update(self, study: DicomStudy, instances: Sequence[Instance]) -> int:
         """Reads what is new of a study, and returns how many instances it fetched."""
         name, count, people = study_id(self.key, study.uid), 0, None
         known = {k: r for k, r in self.fetched.study(name).readings.items() if r.is_final}
@@ -145,7 +145,7 @@ class Fetcher:
             self.fetched.write(name, FetchedStudy(readings=known | new))
         return count
 
-    def _read(self, name: str, study: Study, file: Dataset) -> Reading:
+    def _read(self, name: str, study: DicomStudy, file: Dataset) -> Reading:
         patient = ""
         try:
             with reading_dicom("It"):
@@ -175,4 +175,4 @@ class Fetcher:
             # A row's fault may quote a cell, and may depend on the spec.
             reason = "it names the patient." if people.show_in(str(error)) else str(error)
             return Reading(held=reason, is_final=False)
-        return Reading(report=StudyReport(uid="", passages=[(None, text)], is_structured=True))
+        return Reading(report=DicomReport(uid="", passages=[(None, text)], is_structured=True))

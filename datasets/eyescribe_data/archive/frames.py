@@ -9,11 +9,11 @@ from pydicom import Dataset
 
 from eyescribe_data.archive.sources import tag_text
 from eyescribe_data.building.frames import ROUNDNESS, Rectangle, Scan
-from eyescribe_data.building.ocr import INSTALL_OCR, has_ocr, printed_words, read_lines
 from eyescribe_data.dicom import frame_count, frame_levels
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.sides import REMOVABLE_SIDE, sides_of
 from eyescribe_data.images import MAX_PIXELS
+from eyescribe_data.ocr import INSTALL_OCR, has_ocr, printed_words, read_lines
 from eyescribe_data.record import Eye
 
 KEPT_FRAMES, SAMPLED_FRAMES = 3, 24

@@ -15,14 +15,14 @@ from pydicom.valuerep import PersonName
 
 from eyescribe_data.archive.sources import tag_text
 from eyescribe_data.building import reports as printed
-from eyescribe_data.building.deidentify import Identity
-from eyescribe_data.building.ocr import has_ocr, read_lines
 from eyescribe_data.building.typed_text import pdf_lines
 from eyescribe_data.documents import Section
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS, parse_eye
 from eyescribe_data.findings.blanks import names_each_eye
 from eyescribe_data.findings.sides import BOTH, REMOVABLE_SIDE, sides_of
+from eyescribe_data.ocr import has_ocr, read_lines
+from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.record import Eye
 from eyescribe_data.text import HAN, normalise
 
@@ -115,7 +115,7 @@ def _forms(parts: Sequence[str]) -> set[str]:
     return {joint.join(order) for order in orders for joint in ("", " ", ", ", "^")}
 
 
-class StudyReport(Section):
+class DicomReport(Section):
     """One instance that reports on a study. It names nobody."""
 
     uid: str
@@ -125,7 +125,7 @@ class StudyReport(Section):
     replaces: list[str] = Field(default_factory=list)
 
 
-def report_in(file: Dataset) -> StudyReport | None:
+def report_in(file: Dataset) -> DicomReport | None:
     """None for one without text, such as a scanner's list of measurements."""
     eye = None
     with suppress(InputError):
@@ -144,7 +144,7 @@ def report_in(file: Dataset) -> StudyReport | None:
     if not (cleaned := [(eye, text) for eye, text in cleaned if text]):
         return None
     earlier = (e for item in file.get("PredecessorDocumentsSequence") or () for e in item.iterall())
-    return StudyReport(
+    return DicomReport(
         uid=tag_text(file, "SOPInstanceUID"),
         passages=cleaned,
         is_structured=is_structured,
@@ -217,7 +217,7 @@ def _pdf_text(content: bytes, people: People) -> str:
     return text
 
 
-def texts_by_eye(reports: Sequence[StudyReport], eyes: Collection[Eye]) -> dict[Eye, str]:
+def texts_by_eye(reports: Sequence[DicomReport], eyes: Collection[Eye]) -> dict[Eye, str]:
     """For those of a study's `eyes` that have a report. An amendment replaces what it names."""
     replaced = {earlier for report in reports for earlier in report.replaces}
     standing = [report for report in reports if report.uid not in replaced]

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from eyescribe_data.archive.candidates import WITHDRAWN, Placed, Placing
 from eyescribe_data.archive.dicomweb import ArchiveDown, ArchiveError
 from eyescribe_data.archive.fetched import Fetched, Fetcher, patient_id, study_id
-from eyescribe_data.archive.placing import WITHDRAWN, Placed, Placing
-from eyescribe_data.archive.sources import Held, Instance, Selection, Source, Study
+from eyescribe_data.archive.sources import DicomStudy, Held, Instance, Selection, Source
 from eyescribe_data.archive.table import ReportTable
 from eyescribe_data.batches import usable_cpus, with_progress
 from eyescribe_data.building.review import Builds
@@ -186,7 +186,7 @@ def import_studies(
 
 
 def _fetch(
-    fetcher: Fetcher, version: NextVersion, selection: Selection, study: Study
+    fetcher: Fetcher, version: NextVersion, selection: Selection, study: DicomStudy
 ) -> tuple[list[Instance] | Held, int]:
     patient = patient_id(fetcher.key, study.patient, study.uid)
     if version.is_withdrawn(patient) or version.is_withdrawn(study.patient):

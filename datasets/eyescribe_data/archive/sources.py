@@ -30,7 +30,7 @@ _LISTED_TAGS = ["StudyInstanceUID", "SOPInstanceUID", "SOPClassUID", "Modality",
 _LISTED_TAGS += ["SeriesNumber", "PatientID", "AccessionNumber", "StudyDate"]
 
 
-class Study(NamedTuple):
+class DicomStudy(NamedTuple):
     uid: str
     patient: str
     accession: str
@@ -40,7 +40,7 @@ class Study(NamedTuple):
     instance_count: int | None = None
 
     @classmethod
-    def of(cls, tags: Dataset) -> "Study":
+    def of(cls, tags: Dataset) -> "DicomStudy":
         named = ("StudyInstanceUID", "PatientID", "AccessionNumber", "StudyDate", "StudyTime")
         uid, patient, accession, day, time = (tag_text(tags, name) for name in named)
         count = tag_text(tags, "NumberOfStudyRelatedInstances")
@@ -124,12 +124,12 @@ class Source(Protocol):
     held: list[Held]
     """What it found that belongs to no study."""
 
-    def studies(self, selection: Selection) -> list[Study]: ...
+    def studies(self, selection: Selection) -> list[DicomStudy]: ...
 
-    def instances(self, study: Study) -> list[Instance]:
+    def instances(self, study: DicomStudy) -> list[Instance]:
         """In their order."""
 
-    def fetch(self, study: Study, instance: Instance) -> Dataset: ...
+    def fetch(self, study: DicomStudy, instance: Instance) -> Dataset: ...
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -167,8 +167,8 @@ class Folder:
         self.held: list[Held] = []
         self._instances: dict[str, list[Instance]] = defaultdict(list)
 
-    def studies(self, selection: Selection) -> list[Study]:
-        studies: dict[str, Study] = {}
+    def studies(self, selection: Selection) -> list[DicomStudy]:
+        studies: dict[str, DicomStudy] = {}
         names = [str(path.relative_to(self.path)) for path in _files_in(self.path)]
         for number, name in enumerate(with_progress(names, f"Sorting {len(names)} files"), 1):
             try:
@@ -181,7 +181,7 @@ class Folder:
                 self.held.append(Held(f"the folder, file {number}", str(error), file=name))
         return [study for study in studies.values() if selection.has_day(study.day)]
 
-    def _listed(self, name: str) -> tuple[Study, Instance] | None:
+    def _listed(self, name: str) -> tuple[DicomStudy, Instance] | None:
         path = self.path / name
         if not path.resolve().is_relative_to(self.path):
             raise InputError("It is a link out of the folder. Copy what it points to here.")
@@ -200,14 +200,14 @@ class Folder:
             kind = tags.file_meta.get("MediaStorageSOPClassUID")
             if kind == pydicom.uid.MediaStorageDirectoryStorage:
                 return None
-            if not (study := Study.of(tags)).uid:
+            if not (study := DicomStudy.of(tags)).uid:
                 raise InputError("It is damaged, or has no Study Instance UID. Export it again.")
             return study, Instance.of(tags, name, f"{status.st_size} {status.st_mtime_ns}")
 
-    def instances(self, study: Study) -> list[Instance]:
+    def instances(self, study: DicomStudy) -> list[Instance]:
         return sorted(self._instances[study.uid])
 
-    def fetch(self, study: Study, instance: Instance) -> Dataset:
+    def fetch(self, study: DicomStudy, instance: Instance) -> Dataset:
         content = (self.path / instance.address).read_bytes()
         with reading_dicom("It"):
             return parse_dicom(content)

@@ -18,10 +18,10 @@ from scipy import fft, ndimage
 from scipy.spatial import ConvexHull
 
 from eyescribe_data.building import doppler
-from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader, printed_words
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
 from eyescribe_data.images import encode, open_image, picture_of
+from eyescribe_data.ocr import INSTALL_OCR, SURE, OcrReader, printed_words
 from eyescribe_data.record import ARTERIES
 from eyescribe_data.text import normalise
 

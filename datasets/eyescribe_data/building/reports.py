@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 from eyescribe_data.building import doppler
-from eyescribe_data.building.deidentify import Identity
-from eyescribe_data.building.ocr import INSTALL_OCR, SURE, OcrReader, TextLine
 from eyescribe_data.building.typed_text import pdf_lines, typed
 from eyescribe_data.documents import (
     ENCODING_REMEDY,
@@ -28,6 +26,8 @@ from eyescribe_data.fields import MAX_REPORT_CHARACTERS
 from eyescribe_data.findings.lexicon import Wording
 from eyescribe_data.findings.sides import BOTH, REMOVABLE_SIDE, Sides, sides_of
 from eyescribe_data.images import open_image
+from eyescribe_data.ocr import INSTALL_OCR, SURE, OcrReader, TextLine
+from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.record import EYES, Eye
 from eyescribe_data.text import HAN, Language, normalise
 

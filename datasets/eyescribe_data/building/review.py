@@ -14,10 +14,10 @@ from eyescribe_data.building.reports import ABBREVIATIONS
 from eyescribe_data.documents import Document, parse_json, to_csv, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.readers import read_table
-from eyescribe_data.keys import Key, Keyring, wrong_key
+from eyescribe_data.privacy.keys import Key, Keyring, wrong_key
 from eyescribe_data.record import INDICES
-from eyescribe_data.reporting.pages import write_page
 from eyescribe_data.storage import Location
+from eyescribe_data.summaries.pages import write_page
 
 _MARKER = ".eyescribe-review"
 PSEUDONYMS, _PSEUDONYM_HEADER = "pseudonyms.csv", ("ultrasound_number", "pseudonym", "patient_id")

@@ -19,12 +19,12 @@ from eyescribe_data.building.frames import (
     examination_folder,
     survey,
 )
-from eyescribe_data.building.ocr import INSTALL_OCR, OcrReader, has_ocr
 from eyescribe_data.building.reports import Abbreviations, Report, ReportReader
 from eyescribe_data.building.review import Builds, Review
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
-from eyescribe_data.keys import Key, wrong_key
+from eyescribe_data.ocr import INSTALL_OCR, OcrReader, has_ocr
+from eyescribe_data.privacy.keys import Key, wrong_key
 from eyescribe_data.publishing import Mode, NextVersion, Pictured
 from eyescribe_data.record import Record
 from eyescribe_data.splits import BY_NUMBER, SHARES, Leakage, random_split, split_of

@@ -6,9 +6,9 @@ from unicodedata import east_asian_width
 
 from PIL import Image
 
-from eyescribe_data.building.ocr import INSTALL_OCR, TextLine
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS
+from eyescribe_data.ocr import INSTALL_OCR, TextLine
 
 MAX_PDF_PAGES = 20
 SCAN_PIXELS = 1800

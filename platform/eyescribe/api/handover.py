@@ -13,9 +13,9 @@ from eyescribe.api.scoring import Question
 from eyescribe.data.datasets import open_dataset
 from eyescribe.inference.bundle import CARD, read_metadata, with_splits_of
 from eyescribe.inference.warnings import model_warnings
+from eyescribe.publication.card import model_card
 from eyescribe.registry.handover import is_exported, pack, unpack
 from eyescribe.registry.references import find_bundle
-from eyescribe.reporting.card import model_card
 from eyescribe.scoring.display import Part, Result
 from eyescribe_data.documents import check_destination
 from eyescribe_data.errors import InputError

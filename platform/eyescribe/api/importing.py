@@ -15,7 +15,7 @@ from eyescribe.scoring.display import Part, Result
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.run import import_files, spec_for
 from eyescribe_data.importers.spec import SPEC_FILE, Column, Spec, load_spec
-from eyescribe_data.keys import Keyring
+from eyescribe_data.privacy.keys import Keyring
 from eyescribe_data.publishing import mode_of
 from eyescribe_data.record import SPLITS, Split
 from eyescribe_data.splits import Splitting

@@ -14,9 +14,9 @@ from eyescribe.comparison.formats import digest, method, warnings_of
 from eyescribe.comparison.plan import Origin, check, plan, shared_lexicon
 from eyescribe.comparison.results import Comparison
 from eyescribe.data.datasets import open_dataset
+from eyescribe.publication.destination import COMPARISON_FILES, Destination
 from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
-from eyescribe.reporting.destination import COMPARISON_FILES, Destination
 from eyescribe.scoring.bootstrap import Difference
 from eyescribe.scoring.display import SCORE_NAMES, Part, Result, TextTable, number, with_interval
 from eyescribe.scoring.scorer import ScoringOptions

@@ -23,10 +23,10 @@ from eyescribe.evaluation.truth import (
     to_score,
 )
 from eyescribe.inference.bundle import BundleMetadata, check_language, for_model, read_metadata
+from eyescribe.publication.destination import STUDY_FILES, Destination
 from eyescribe.recipes.effect import check_effect
 from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
-from eyescribe.reporting.destination import STUDY_FILES, Destination
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
 from eyescribe.training.resume import Unfinished
@@ -119,10 +119,10 @@ def evaluate(
     judged = question.judge(folder, settings, workers, references == "decoded")
     result = _with_groups(replace(judged.scores(), split=split), judged, grouping)
     if destination:
-        from eyescribe.reporting.study import Study
+        from eyescribe.publication.study_report import StudyReport
 
         result.path = str(destination.folder.resolve())
-        destination.write(Study(result, judged).files(gallery))
+        destination.write(StudyReport(result, judged).files(gallery))
     return result
 
 
@@ -164,8 +164,8 @@ def crossval(
 
     from eyescribe.evaluation.evaluate import Judged
     from eyescribe.evaluation.outcomes import Outcomes
+    from eyescribe.publication.study_report import StudyReport
     from eyescribe.registry.models import Registry
-    from eyescribe.reporting.study import Study
     from eyescribe.training.folds import log_scores, train_folds
 
     with connect(settings) if has_cluster(settings) else nullcontext():  # once for all its work
@@ -193,7 +193,7 @@ def crossval(
         _with_groups(pooled, judged, grouping), trained.run_id, each, judged.values()
     )
     result.path = str(destination.folder.resolve())
-    study = Study(result, judged, [outcomes.entries for outcomes in held_out])
+    study = StudyReport(result, judged, [outcomes.entries for outcomes in held_out])
     destination.write(study.files(gallery))
     log_scores(registry.client, result, study.page(gallery=False))
     return result

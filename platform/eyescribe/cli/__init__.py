@@ -9,13 +9,13 @@ import typer
 from eyescribe.cli import (
     datasets,
     demo,
-    explaining,
+    explanation,
     handover,
-    piloting,
-    predicting,
+    pilot,
+    prediction,
     scoring,
     services,
-    studying,
+    study,
     training,
 )
 
@@ -38,14 +38,14 @@ app.command()(scoring.evaluate)
 app.command()(scoring.crossval)
 app.command()(scoring.score)
 app.command()(scoring.findings)
-app.command()(predicting.predict)
+app.command()(prediction.predict)
 app.command()(scoring.compare)
-app.command()(explaining.explain)
-app.add_typer(studying.app, name="study")
+app.command()(explanation.explain)
+app.add_typer(study.app, name="study")
 app.command()(services.serve)
 app.command()(services.deploy)
-app.add_typer(piloting.users, name="user")
-app.add_typer(piloting.pilot, name="pilot")
+app.add_typer(pilot.users, name="user")
+app.add_typer(pilot.pilot, name="pilot")
 app.command()(services.promote)
 app.command()(services.rollback)
 app.command()(handover.export)

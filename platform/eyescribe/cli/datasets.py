@@ -21,8 +21,8 @@ from eyescribe.cli.console import (
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
-    from eyescribe_data.reporting.statistics import Statistics
     from eyescribe_data.store import Dataset
+    from eyescribe_data.summaries.statistics import Statistics
 
 
 Name = Annotated[str, typer.Option(help="The dataset to add a version to.")]
@@ -166,7 +166,7 @@ def build(
         from eyescribe_data import DatasetStore
         from eyescribe_data.building.review import default_folder
         from eyescribe_data.building.run import Options, build_dataset
-        from eyescribe_data.keys import Keyring
+        from eyescribe_data.privacy.keys import Keyring
         from eyescribe_data.publishing import mode_of
         from eyescribe_data.store import check_name
         from eyescribe_data.text import read_dictionary
@@ -243,8 +243,8 @@ def stats(
     with command(as_json) as output:
         from eyescribe.data.datasets import open_dataset
         from eyescribe_data.documents import check_destination
-        from eyescribe_data.reporting.pages import write_page
-        from eyescribe_data.reporting.statistics import describe, gallery_of
+        from eyescribe_data.summaries.pages import write_page
+        from eyescribe_data.summaries.statistics import describe, gallery_of
 
         if out:
             check_destination(out, (".html",))
@@ -309,7 +309,7 @@ def export(
     """Write annotation.json, the images and a blood-flow table, which `import` reads back."""
     with command(as_json) as output:
         from eyescribe.data.datasets import open_dataset
-        from eyescribe_data.reporting.export import export
+        from eyescribe_data.summaries.export import export
 
         dataset = open_dataset(open_settings().datasets, reference)
         export(dataset, out)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from eyescribe.comparison.results import Cell, Comparison, Line, Table
-from eyescribe.reporting.grids import (
+from eyescribe.publication.grids import (
     Grid,
     Text,
     as_markdown,

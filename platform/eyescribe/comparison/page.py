@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from eyescribe.comparison.formats import grids, method, warnings_of
-from eyescribe.comparison.judging import Judged
 from eyescribe.comparison.results import Table
+from eyescribe.comparison.scores import Judged
 from eyescribe.scoring.display import bounds, number
 from eyescribe.scoring.findings import FindingScores, Match
 from eyescribe.scoring.scorer import Scored
 from eyescribe_data.images import preview
 from eyescribe_data.record import Entry
-from eyescribe_data.reporting.pages import render
 from eyescribe_data.store import Dataset
+from eyescribe_data.summaries.pages import render
 
 CASES, IMAGES, PIXELS = 3, 4, 320
 BIN_TOKENS, MAX_BINS = 10, 16

@@ -11,17 +11,17 @@ from pathlib import Path
 from mlflow.entities import Metric
 
 from eyescribe.comparison import formats
-from eyescribe.comparison.judging import Answered, Judged, judge
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
+from eyescribe.comparison.scores import Answered, Judged, judge
 from eyescribe.data.datasets import folds_of, for_training
 from eyescribe.evaluation.batch import open_reader
 from eyescribe.evaluation.outcomes import Outcomes, answer
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
+from eyescribe.publication.destination import Destination
 from eyescribe.registry.models import Registry
-from eyescribe.reporting.destination import Destination
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
 from eyescribe.tracking.experiment import Experiment

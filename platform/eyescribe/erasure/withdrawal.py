@@ -21,9 +21,9 @@ from eyescribe.erasure.deletion import trained_on
 from eyescribe.erasure.features import erase_features
 from eyescribe.erasure.pilot import withdraw_from_pilot
 from eyescribe.pilot.history import History
+from eyescribe.rating.store import ReaderStudies
 from eyescribe.serving import corrections
 from eyescribe.settings import Settings
-from eyescribe.study.store import Studies
 from eyescribe.tracking.client import every_result, open_client
 from eyescribe.tracking.layout import REPORT_ARTIFACT, SAMPLES_ARTIFACT
 from eyescribe.tracking.leases import Leases
@@ -32,7 +32,7 @@ from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.archive.fetched import Fetched
 from eyescribe_data.building.review import Builds, Review, is_review
 from eyescribe_data.fields import parse_id
-from eyescribe_data.keys import Keyring
+from eyescribe_data.privacy.keys import Keyring
 from eyescribe_data.store import Dataset
 from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn, patient_of
 
@@ -155,7 +155,7 @@ def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:
 
 
 def _from_studies(settings: Settings, name: str, traces: Traces) -> Iterator[str]:
-    studies = Studies(settings.storage)
+    studies = ReaderStudies(settings.storage)
     for study in map(studies.open, studies.names()):
         theirs = {case.id for case in study.design.cases if case.patient[1] in traces.patients}
         if study.design.dataset.name == name and theirs:

@@ -151,8 +151,8 @@ class Reader:
                 "report": list(reading.reports.drafts),
                 "reference": [e.report for e in entries],
             }
-        if self.model.tagger and not (self.model.writer and self.dataset.scheme):
-            origin = self.model.tagger.known.origin
+        if self.model.labeller and not (self.model.writer and self.dataset.scheme):
+            origin = self.model.labeller.known.origin
             predicted = (answer.prediction.keywords for answer in reading.answers)
             columns["predicted_keywords"] = [", ".join(keywords) for keywords in predicted]
             columns[f"{origin}_keywords"] = [", ".join(entry.keywords) for entry in entries]

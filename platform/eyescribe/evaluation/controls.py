@@ -21,7 +21,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.findings.blanks import with_blanks
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.findings.stating import Templates
+from eyescribe_data.findings.wording import Templates
 from eyescribe_data.record import Entry, Split
 from eyescribe_data.store import Dataset
 

@@ -53,6 +53,6 @@ def draft_each(
     rows = [drafts[file] for file in files]
     columns: dict[str, list[Any]] = {"image": [*map(str, files)]}
     columns |= {"report": [row.report or "" for row in rows]} if model.writer else {}
-    if model.tagger and not (model.writer and recipe.traits.decides):
+    if model.labeller and not (model.writer and recipe.traits.decides):
         columns["predicted_keywords"] = [", ".join(row.keywords) for row in rows]
     return columns | shared_columns(model.metadata, rows)

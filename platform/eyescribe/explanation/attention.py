@@ -102,10 +102,10 @@ def evidence(
     model: Model, query: Query, inference: Inference, regions: Sequence[Region]
 ) -> list[Evidence]:
     """For every finding or keyword that the model knows. Empty if it judges no patches."""
-    tagger, decision = model.tagger, inference.decision
-    if not (tagger and decision) or (scores := tagger.evidence(query.features)) is None:
+    labeller, decision = model.labeller, inference.decision
+    if not (labeller and decision) or (scores := labeller.evidence(query.features)) is None:
         return []
-    return evidence_of(tagger.known.phrases, decision.probabilities, scores, regions)
+    return evidence_of(labeller.known.phrases, decision.probabilities, scores, regions)
 
 
 def _by_phrase(weights: Tensor, inputs: RecordInputs) -> dict[str, Tensor]:

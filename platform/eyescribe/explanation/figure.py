@@ -15,7 +15,7 @@ from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import to_pixels
-from eyescribe_data.reporting.pages import font_families
+from eyescribe_data.summaries.pages import font_families
 from eyescribe_data.text import HAN
 
 COLUMNS, WIDTH_IN, PIXELS, LINE_IN = 8, 12, 160, 0.22

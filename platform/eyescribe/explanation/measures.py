@@ -11,7 +11,7 @@ import torch
 
 from eyescribe.evaluation.batch import ModelOnData, Reader
 from eyescribe.explanation.attention import RecordInputs
-from eyescribe.explanation.pointing import Masks, Target, in_boxes, in_masks, outcomes, read_masks
+from eyescribe.explanation.lesions import Masks, Target, in_boxes, in_masks, outcomes, read_masks
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.predictor import Query
 from eyescribe.inference.warnings import model_warnings
@@ -155,11 +155,11 @@ def _measure(
     )
 
     evidence = []
-    if model.tagger and (scores := model.tagger.evidence(query.features)) is not None:
+    if model.labeller and (scores := model.labeller.evidence(query.features)) is not None:
         for name, inside in lesions.inside(scores.shape[-1]).items():
             if phrase := _phrase_of(name, model.metadata, lexicon):
                 evidence.append(
-                    Target.of(name, inside, scores[model.tagger.known.phrases.index(phrase)])
+                    Target.of(name, inside, scores[model.labeller.known.phrases.index(phrase)])
                 )
         if not model.writer:
             return _Measured(np.zeros((0, 2)), [], [], evidence)

@@ -24,8 +24,8 @@ from eyescribe.inference.bundle import (
     BundleMetadata,
     read_metadata,
 )
+from eyescribe.inference.labellers import Decision, KeywordLabeller, new_labeller
 from eyescribe.inference.prediction import Prediction
-from eyescribe.inference.tagging import Decision, Tagger, new_tagger
 from eyescribe.inference.warnings import (
     WITHHELD,
     Caveat,
@@ -40,7 +40,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.fields import parse_eye, parse_keywords, parse_readings
 from eyescribe_data.findings.blanks import BLANK, for_eye, names_each_eye, with_blanks
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.findings.stating import state_exactly
+from eyescribe_data.findings.wording import state_exactly
 from eyescribe_data.images import AnyImage, as_file
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.text import UNKNOWN, Language
@@ -185,15 +185,15 @@ class Inference:
 
 
 class Heads:
-    """The parts of a model that read features: a writer, a tagger or both.
+    """The parts of a model that read features: a writer, a labeller or both.
 
     Training validates with these alone, as it has the features already.
     """
 
     def __init__(
-        self, metadata: BundleMetadata, writer: Writer | None, tagger: Tagger | None
+        self, metadata: BundleMetadata, writer: Writer | None, labeller: KeywordLabeller | None
     ) -> None:
-        self.metadata, self.writer, self.tagger = metadata, writer, tagger
+        self.metadata, self.writer, self.labeller = metadata, writer, labeller
 
     def infer(self, queries: Sequence[Query]) -> list[Inference]:
         """Queries that share one features tensor are about one record, and share their work."""
@@ -217,14 +217,14 @@ class Heads:
         return inferences
 
     def _with_keywords(self, queries: Sequence[Query]) -> list[Inference]:
-        if not (tagger := self.tagger):
+        if not (labeller := self.labeller):
             return [Inference(Prediction(None)) for _ in queries]
         records = {_record(query): query for query in queries}
         features, flows = zip(*((q.features, q.flow) for q in records.values()), strict=True)
-        logits = dict(zip(records, tagger.logits(features, flows), strict=True))
+        logits = dict(zip(records, labeller.logits(features, flows), strict=True))
         inferences = []
         for query in queries:
-            decision = tagger.decide(logits[_record(query)], query.threshold)
+            decision = labeller.decide(logits[_record(query)], query.threshold)
             prediction = Prediction(None, decision.keywords, "predicted")
             if self.writer and query.keywords is not None:
                 prediction = Prediction(None, query.keywords, "expert")
@@ -252,7 +252,7 @@ class Model(Heads):
         metadata = read_metadata(folder)
         self.encoder = new_encoder(metadata.recipe.encoder)
         writer = Writer(metadata) if metadata.recipe.traits.writes else None
-        super().__init__(metadata, writer, new_tagger(metadata) if metadata.keywords else None)
+        super().__init__(metadata, writer, new_labeller(metadata) if metadata.keywords else None)
         for name, module in self._modules().items():
             try:
                 load_weights(module, (folder / name).read_bytes())
@@ -266,7 +266,7 @@ class Model(Heads):
         """Its modules, by the names of their weight files."""
         modules: dict[str, nn.Module] = {ENCODER: self.encoder}
         modules |= {GENERATOR: self.writer.model} if self.writer else {}
-        return modules | ({KEYWORD_PREDICTOR: self.tagger.model} if self.tagger else {})
+        return modules | ({KEYWORD_PREDICTOR: self.labeller.model} if self.labeller else {})
 
     def move(self, device: str | None = None) -> None:
         """Moves it to a device, by default to the GPU if there is one."""

@@ -30,10 +30,10 @@ from eyescribe.inference.warnings import Caveat
 from eyescribe.settings import Settings
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.keys import Key, Keyring
+from eyescribe_data.privacy.keys import Key, Keyring
+from eyescribe_data.privacy.withdrawn import Withdrawn, as_patient, plain_digest
 from eyescribe_data.record import Eye
 from eyescribe_data.text import Language
-from eyescribe_data.withdrawn import Withdrawn, as_patient, plain_digest
 
 FIRST_DAYS = 7
 """How far back a new pilot looks, unless it is given a day."""

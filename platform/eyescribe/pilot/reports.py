@@ -23,7 +23,7 @@ from eyescribe.pilot.history import Draft, Header, Signed
 from eyescribe_data.archive.reports import LATERALITY_CODES
 from eyescribe_data.archive.sources import with_tags
 from eyescribe_data.record import Eye
-from eyescribe_data.reporting.pages import chinese_font
+from eyescribe_data.summaries.pages import chinese_font
 
 CHARACTER_SET = "ISO_IR 192"
 """UTF-8. In DICOM's default set, Chinese silently becomes question marks."""
@@ -37,7 +37,7 @@ _READERS_FONT = "STSong-Light"
 _WORDS = {
     "title": ("Ophthalmic imaging report", "眼科影像报告"),
     "patient": ("Patient: {}, ID {}, born {}", "患者：{}，编号 {}，出生日期 {}"),
-    "study": ("Study of {}, accession number {}", "检查日期 {}，检查号 {}"),
+    "study": ("DicomStudy of {}, accession number {}", "检查日期 {}，检查号 {}"),
     "amendment": (
         "Amendment {}. It replaces the earlier reports.",
         "第 {} 次修订，取代此前的报告。",

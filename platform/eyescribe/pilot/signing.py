@@ -13,7 +13,7 @@ from pydicom import uid
 from eyescribe.pilot.history import Draft, History, Sent, Signed, StudyHistory
 from eyescribe.pilot.reports import SignedReport
 from eyescribe_data.archive.dicomweb import Archive, ArchiveError
-from eyescribe_data.archive.sources import Study
+from eyescribe_data.archive.sources import DicomStudy
 from eyescribe_data.dicom import parse_dicom
 from eyescribe_data.errors import UNPRINTABLE, InputError
 from eyescribe_data.fields import parse_report
@@ -121,7 +121,9 @@ def send_waiting(history: History, archive: Archive) -> list[str]:
 def _send(study: StudyHistory, signed: Signed, archive: Archive) -> None:
     """The archive is asked first: an earlier try may have arrived without our learning of it."""
     files = [parse_dicom(study.history.read_file(study.id, name)) for name in signed.files]
-    there = {one.uid for one in archive.instances(Study(files[0].StudyInstanceUID, "", "", ""))}
+    there = {
+        one.uid for one in archive.instances(DicomStudy(files[0].StudyInstanceUID, "", "", ""))
+    }
     if not there:
         raise InputError("The archive does not have its study. Check that it is the same archive.")
     for file in files:

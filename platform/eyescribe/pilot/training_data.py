@@ -6,9 +6,9 @@ from functools import partial
 from pydicom import Dataset
 
 from eyescribe.pilot.history import Draft, History, Signed, StoredFrame, StudyHistory
+from eyescribe_data.archive.candidates import Placed, new_record
 from eyescribe_data.archive.fetched import patient_id
 from eyescribe_data.archive.frames import Frame
-from eyescribe_data.archive.placing import Placed, new_record
 from eyescribe_data.archive.reports import People
 from eyescribe_data.archive.run import ImportedStudies, StudyImport
 from eyescribe_data.archive.sources import Held, with_tags

@@ -17,7 +17,7 @@ from pydantic import Field
 
 from eyescribe.inference.bundle import GATE, GateNote
 from eyescribe.inference.warnings import Caveat
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import every_result, find_run, open_client
 from eyescribe.tracking.layout import (

@@ -22,7 +22,7 @@ from eyescribe_data.findings.blanks import heading, unsupported_claims
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.findings.reader import Statements
-from eyescribe_data.findings.stating import impression
+from eyescribe_data.findings.wording import impression
 from eyescribe_data.record import EYES, Entry, Eye
 from eyescribe_data.text import Language
 

@@ -23,7 +23,7 @@ from eyescribe.cluster.placement import live_nodes, nodes_at_most, this_node
 from eyescribe.cluster.ray_internals import serve_address
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.recipes.schema import Scaling
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving.access import RETRY_AFTER_S, Access, check_encryption, unavailable
 from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.messages import DraftRequest, Report
@@ -35,7 +35,7 @@ from eyescribe.serving.replica import Replica
 from eyescribe.serving.routes import build_api
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data.errors import InputError
-from eyescribe_data.keys import KEY_VARIABLE
+from eyescribe_data.privacy.keys import KEY_VARIABLE
 
 ATTEMPTS = 2
 """Not more: if a request is what kills a replica, it would kill them all."""

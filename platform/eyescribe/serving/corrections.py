@@ -25,10 +25,10 @@ from eyescribe_data.fields import check_flow
 from eyescribe_data.findings.blanks import refuse_blanks
 from eyescribe_data.images import decoded, encode, picture_of
 from eyescribe_data.importers.spec import SPEC_FILE
+from eyescribe_data.privacy.withdrawn import as_patient
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.storage import Location
 from eyescribe_data.withdrawal import Traces
-from eyescribe_data.withdrawn import as_patient
 
 RECORDS = "records.jsonl"
 _HISTORY = ["author", "client", "saved", "model", "model_version", "draft"]

@@ -12,7 +12,7 @@ from eyescribe.explanation.words import Explanation
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import FindingProbability
 from eyescribe.inference.warnings import Caveat
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe_data.images import Region
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.text import Language

@@ -12,7 +12,7 @@ from functools import cached_property
 from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot.history import History
 from eyescribe.pilot.signing import send_waiting
-from eyescribe.pilot.watching import Drafter, Watcher
+from eyescribe.pilot.watcher import Drafter, Watcher
 from eyescribe.serving.messages import Ask, DraftRequest
 from eyescribe.serving.options import Service
 from eyescribe.serving.releases import Releases

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from pydantic import Field
 
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.registry.references import ModelSource, check_distinct, find_model
+from eyescribe.registry.references import check_distinct, find_model
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving.options import Service
 from eyescribe.settings import Settings
 from eyescribe.tracking.layout import CHAMPION

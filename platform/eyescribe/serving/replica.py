@@ -11,7 +11,7 @@ import numpy as np
 from ray import serve
 
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe.serving.messages import DraftRequest, Report
 from eyescribe.serving.options import Service
 from eyescribe.serving.releases import LastServed

@@ -20,8 +20,8 @@ from eyescribe.serving.access import Refused, unavailable
 from eyescribe.serving.messages import Reply
 from eyescribe.serving.pilot import Pilot
 from eyescribe_data.errors import InputError
+from eyescribe_data.privacy.withdrawn import Withdrawn
 from eyescribe_data.record import Eye
-from eyescribe_data.withdrawn import Withdrawn
 
 RECENTLY = timedelta(minutes=30)
 """Within this time, a study that someone opened may still be on their screen."""

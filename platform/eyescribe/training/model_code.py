@@ -15,10 +15,10 @@ from eyescribe_models.registry import module_of
 
 SHARED = ["eyescribe_data.text", "eyescribe.data.encoding", "eyescribe.inference.predictor"]
 SHARED += [f"eyescribe.training.{name}" for name in ("prepare", "batches", "tasks", "loop")]
-SHARED += ["eyescribe.inference.tagging"]
+SHARED += ["eyescribe.inference.labellers"]
 OF_FINDINGS = ["eyescribe.scoring.calibration", "eyescribe.scoring.findings"]
 OF_FINDINGS += [
-    f"eyescribe_data.findings.{name}" for name in ("reader", "status", "sides", "labels", "stating")
+    f"eyescribe_data.findings.{name}" for name in ("reader", "status", "sides", "labels", "wording")
 ]
 LISTS = {"eyescribe_models", "eyescribe_models.config", "eyescribe_models.registry"}
 """These only name settings and models."""

@@ -24,8 +24,8 @@ from eyescribe.data.features import (
 from eyescribe.data.folds import split_digest
 from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
+from eyescribe.inference.labellers import new_labeller
 from eyescribe.inference.predictor import EYE_WORDS, Model, Vocabulary, Writer
-from eyescribe.inference.tagging import new_tagger
 from eyescribe.recipes.schema import Recipe, Scaling
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
@@ -149,18 +149,22 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
     own: dict[str, object] = {"recipe": recipe, "vocabulary": [], "by_findings": False}
     own |= {"by_loss": len(validation) < FEW_RECORDS} if recipe.traits.decides else {"flow": None}
     metadata = plan.metadata.model_copy(update=own)
-    tagger = new_tagger(metadata)
+    labeller = new_labeller(metadata)
 
     earlier_weights = None
-    if earlier and earlier.tagger:
-        new, old = ({name: n for n, name in enumerate(t.names)} for t in (tagger, earlier.tagger))
+    if earlier and earlier.labeller:
+        new, old = (
+            {name: n for n, name in enumerate(t.names)} for t in (labeller, earlier.labeller)
+        )
         rows = _shared(new, old, "keywords")
-        earlier_weights = WarmStart(dump_weights(earlier.tagger.model), rows, len(rows) / len(new))
+        earlier_weights = WarmStart(
+            dump_weights(earlier.labeller.model), rows, len(rows) / len(new)
+        )
     return replace(
         plan,
         metadata=metadata,
         training=[
-            Example(entry.row, tagger.target(entry), terms=1, flow=entry.flow)
+            Example(entry.row, labeller.target(entry), terms=1, flow=entry.flow)
             for entry in dataset.labelled("train")
         ],
         validation=validation,

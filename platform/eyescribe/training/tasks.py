@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from eyescribe.inference.bundle import GENERATOR, KEYWORD_PREDICTOR
+from eyescribe.inference.labellers import FindingsLabeller, new_labeller
 from eyescribe.inference.predictor import Heads, Query, Writer, Written
-from eyescribe.inference.tagging import FindingsTagger, new_tagger
 from eyescribe.recipes.schema import Keywords
 from eyescribe.scoring.calibration import calibrate, choose_thresholds
 from eyescribe.scoring.findings import TrueFindings
@@ -79,8 +79,8 @@ class KeywordTask:
     file = KEYWORD_PREDICTOR
 
     def __init__(self, plan: TrainingPlan) -> None:
-        self.plan, self.tagger = plan, new_tagger(plan.metadata)
-        self.model, self.true = self.tagger.model, [entry.keywords for entry in plan.validation]
+        self.plan, self.labeller = plan, new_labeller(plan.metadata)
+        self.model, self.true = self.labeller.model, [entry.keywords for entry in plan.validation]
         true, known = self._indicators([example.target for example in plan.training])
         self.shares = true.sum(axis=0) / known.sum(axis=0).clip(1)
         self.model.expect(self.shares.tolist())
@@ -90,16 +90,16 @@ class KeywordTask:
         return [part.numpy() for part in indicators(targets, like)]
 
     def cues(self, record: int, epoch: int) -> Cues:
-        return self.tagger.cues(self.plan.training[record].flow)
+        return self.labeller.cues(self.plan.training[record].flow)
 
     def answer(self, entries: Sequence[Entry], features: Sequence[Tensor]) -> list[Any]:
-        return list(self.tagger.logits(features, [entry.flow for entry in entries]))
+        return list(self.labeller.logits(features, [entry.flow for entry in entries]))
 
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
         probabilities = torch.tensor(np.stack(answers)).sigmoid().numpy()
         tried = self.plan.recipe.keywords.thresholds
         chosen = {t: select(probabilities, t) for t in sorted({*tried, *PLOTTED_THRESHOLDS})}
-        curve = score_keywords(probabilities, self.true, self.tagger.known, chosen)
+        curve = score_keywords(probabilities, self.true, self.labeller.known, chosen)
         best = max(tried, key=lambda threshold: self.plan.objective.of(curve[threshold]))
         return self._judged(curve[best], best, curve, chosen[best])
 
@@ -110,7 +110,7 @@ class KeywordTask:
         curve: Mapping[float, KeywordScores],
         chosen: np.ndarray,
     ) -> tuple[Validation, Samples]:
-        phrases = np.array(self.tagger.known.phrases)
+        phrases = np.array(self.labeller.known.phrases)
         return (
             Validation(dict(scores), threshold, {t: dict(row) for t, row in curve.items()}),
             {
@@ -121,24 +121,26 @@ class KeywordTask:
 
 
 class FindingsTask(KeywordTask):
-    tagger: FindingsTagger
+    labeller: FindingsLabeller
 
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
         """It also calibrates the head and sets its thresholds, which are saved with its weights."""
-        tagger, logits = self.tagger, np.stack(answers)
-        true, known = self._indicators([*map(tagger.target, self.plan.validation)])
+        labeller, logits = self.labeller, np.stack(answers)
+        true, known = self._indicators([*map(labeller.target, self.plan.validation)])
         slopes, offsets = calibrate(logits, np.where(known, true, np.nan), self.shares)
-        tagger.adopt(slopes, offsets)
-        probabilities = tagger.of_phrases(chances := tagger.calibrated(logits))
+        labeller.adopt(slopes, offsets)
+        probabilities = labeller.of_phrases(chances := labeller.calibrated(logits))
         # A report that never states a rare finding is of little use, whatever its micro-F1.
-        tagger.set_thresholds(choose_thresholds(probabilities, macro=bool(tagger.scheme.lexicon)))
-        chosen = tagger.chosen(chances, tagger.thresholds)
-        even = {t: tagger.chosen(chances, np.full_like(slopes, t)) for t in PLOTTED_THRESHOLDS}
-        curve = score_keywords(probabilities, self.true, tagger.known, even)
-        [scores] = score_keywords(probabilities, self.true, tagger.known, {0: chosen}).values()
+        labeller.set_thresholds(
+            choose_thresholds(probabilities, macro=bool(labeller.scheme.lexicon))
+        )
+        chosen = labeller.chosen(chances, labeller.thresholds)
+        even = {t: labeller.chosen(chances, np.full_like(slopes, t)) for t in PLOTTED_THRESHOLDS}
+        curve = score_keywords(probabilities, self.true, labeller.known, even)
+        [scores] = score_keywords(probabilities, self.true, labeller.known, {0: chosen}).values()
         surprise = -np.log(np.where(true, chances, 1 - chances).clip(1e-9)) * known
         figures = {**scores, "log_loss": float(surprise.sum() / len(true))}
-        return self._judged(figures, float(tagger.thresholds.max()), curve, chosen)
+        return self._judged(figures, float(labeller.thresholds.max()), curve, chosen)
 
 
 class ReportTask:
@@ -147,18 +149,18 @@ class ReportTask:
     def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         self.plan, self.writer = plan, Writer(plan.metadata)
         self.model = self.writer.model
-        self.tagger = None
+        self.labeller = None
         if plan.keyword_predictor:
-            self.tagger = new_tagger(plan.metadata)
-            load_weights(self.tagger.model, plan.keyword_predictor.read())
-            self.tagger.model.to(device).eval()
+            self.labeller = new_labeller(plan.metadata)
+            load_weights(self.labeller.model, plan.keyword_predictor.read())
+            self.labeller.model.to(device).eval()
         self.heads, self.decides = (
-            Heads(plan.metadata, self.writer, self.tagger),
+            Heads(plan.metadata, self.writer, self.labeller),
             plan.recipe.traits.decides,
         )
         # A findings head has thresholds of its own.
         self.thresholds = (
-            plan.recipe.keywords.thresholds if self.tagger and not self.decides else ()
+            plan.recipe.keywords.thresholds if self.labeller and not self.decides else ()
         )
         labels, self.findings = plan.metadata.labels, None
         if labels and (plan.metadata.by_findings or plan.metadata.keywords):
@@ -170,8 +172,8 @@ class ReportTask:
         rng = np.random.default_rng([recipe.train.seed, epoch, record])
         if self.decides:
             eye = None if rng.random() < EYE_DROPOUT else eye
-        elif self.tagger and (recipe.keywords.drop or recipe.keywords.swap):
-            keywords = corrupt(keywords, recipe.keywords, self.tagger.known, rng)
+        elif self.labeller and (recipe.keywords.drop or recipe.keywords.swap):
+            keywords = corrupt(keywords, recipe.keywords, self.labeller.known, rng)
         return self.writer.cues(keywords, example.flow, eye)
 
     def answer(self, entries: Sequence[Entry], features: Sequence[Tensor]) -> list[list[Report]]:
@@ -195,15 +197,15 @@ class ReportTask:
             "true": [entry.report for entry in self.plan.validation],
             "generated": [report.written.draft for report in variants[best]],
         }
-        if self.tagger:
+        if self.labeller:
             samples["predicted keywords"] = [", ".join(r.keywords) for r in variants[best]]
         if thresholds:
             by_threshold = dict(zip(thresholds, predicted, strict=True))
             return Validation(predicted[best], thresholds[best], by_threshold, last), samples
-        if isinstance(self.tagger, FindingsTagger):
+        if isinstance(self.labeller, FindingsLabeller):
             obeyed = (self.writer.text(r.written.ids) == r.written.text for r in variants[0])
             last["unmended"] = fmean(obeyed)
-            return Validation(last, float(self.tagger.thresholds.max())), samples
+            return Validation(last, float(self.labeller.thresholds.max())), samples
         return Validation(last), samples
 
     def _scores(self, reports: Sequence[Report]) -> dict[str, float]:

@@ -8,7 +8,7 @@ import boto3
 import pytest
 
 from eyescribe.tracking.experiment import code_tags
-from eyescribe_data.reporting.export import export
+from eyescribe_data.summaries.export import export
 
 pytestmark = pytest.mark.timeout(1200)
 EPOCHS = 8

@@ -8,11 +8,11 @@ from fastapi import FastAPI, Form, HTTPException, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.exceptions import HTTPException as Refusal
 
-from eyescribe.study.store import SCALE, Item, Study
+from eyescribe.rating.store import SCALE, Item, ReaderStudy
 from eyescribe_data import DatasetStore
 from eyescribe_data.images import preview
-from eyescribe_data.reporting.pages import render
 from eyescribe_data.store import Dataset
+from eyescribe_data.summaries.pages import render
 
 PIXELS = 1600
 _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
@@ -22,7 +22,7 @@ _STRANGER = "This link opens no study. Ask the study's organiser for your own."
 class Images:
     """The study's dataset as it is at each request, so that a withdrawal holds at once."""
 
-    def __init__(self, study: Study, store: DatasetStore) -> None:
+    def __init__(self, study: ReaderStudy, store: DatasetStore) -> None:
         self.data, self.store = study.design.dataset, store
         self.dataset: Dataset = self._open()
 
@@ -40,7 +40,7 @@ class Images:
         return self.dataset.shards.take("images", [row])[0]
 
 
-def build_site(study: Study, images: Images) -> FastAPI:
+def build_site(study: ReaderStudy, images: Images) -> FastAPI:
     """Cases that the dataset no longer has, such as withdrawn patients', are passed over."""
     design = study.design
     raters = {design.link_of(rater): rater for rater in study.raters()}

@@ -16,7 +16,7 @@ from eyescribe.cli.console import (
     command,
     open_settings,
 )
-from eyescribe.cli.predicting import NO_DRAFT, Anyway, EyeName, FlowValues, Keywords
+from eyescribe.cli.prediction import NO_DRAFT, Anyway, EyeName, FlowValues, Keywords
 from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def explain(
     with command(as_json) as output:
         from eyescribe.data.datasets import open_dataset, sample, scored
         from eyescribe.evaluation.unseen import unseen
-        from eyescribe.explanation.pointing import parse_masks
+        from eyescribe.explanation.lesions import parse_masks
         from eyescribe.inference.bundle import for_scoring, read_metadata
         from eyescribe.registry.references import find_bundle
         from eyescribe_data.documents import check_destination

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from eyescribe_data.archive.fetched import Fetcher, Reading, study_id
 from eyescribe_data.archive.reports import divided, texts_by_eye
-from eyescribe_data.archive.sources import Folder, Held, Instance, Study
+from eyescribe_data.archive.sources import DicomStudy, Folder, Held, Instance
 from eyescribe_data.archive.table import number_key
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import parse_eye, parse_split, usable_flow
 from eyescribe_data.images import MAX_IMAGES
 from eyescribe_data.importers.records import Row
-from eyescribe_data.keys import Key
+from eyescribe_data.privacy.keys import Key
 from eyescribe_data.record import FLOW_FIELDS, Eye, Record, Split
 
 WITHDRAWN = "Its patient was withdrawn."
@@ -40,7 +40,7 @@ def new_record(key: Key, study_uid: str, patient: str, eye: Eye, report: str | N
 class Placing:
     """One study's readings, sorted into its eyes."""
 
-    def __init__(self, fetcher: Fetcher, study: Study, instances: Sequence[Instance]) -> None:
+    def __init__(self, fetcher: Fetcher, study: DicomStudy, instances: Sequence[Instance]) -> None:
         self.fetcher, self.study, self.name = fetcher, study, study_id(fetcher.key, study.uid)
         self.known = fetcher.fetched.study(self.name).readings
         gone = Reading(held=WITHDRAWN)

@@ -134,7 +134,7 @@ class Invitation(Document):
 
 
 @dataclass(frozen=True)
-class Study:
+class ReaderStudy:
     folder: Location
     design: Design
 
@@ -205,28 +205,28 @@ def _hashed(rater: str) -> str:
     return hashlib.sha256(rater.encode()).hexdigest()[:16]
 
 
-class Studies:
+class ReaderStudies:
     def __init__(self, storage: Location) -> None:
         self._root = storage / "studies"
 
     def names(self) -> list[str]:
         return [name for name in self._root.names() if (self._root / name / DESIGN).exists()]
 
-    def open(self, name: str) -> Study:
+    def open(self, name: str) -> ReaderStudy:
         if name not in self.names():
             raise InputError(
                 f"Unknown study {name}. {nearest(name, self.names())} "
                 "`eyescribe study create` adds one."
             )
         file = self._root / name / DESIGN
-        return Study(self._root / name, parse_json(Design, file.read(), str(file)))
+        return ReaderStudy(self._root / name, parse_json(Design, file.read(), str(file)))
 
     def check_free(self, name: str) -> None:
         check_name(name)
         if name in self.names():
             raise InputError(f"There is a study {name} already. Choose another name.")
 
-    def add(self, design: Design) -> Study:
+    def add(self, design: Design) -> ReaderStudy:
         self.check_free(design.name)
         (self._root / design.name / DESIGN).write(design.model_dump_json(indent=2).encode())
         return self.open(design.name)

@@ -12,8 +12,8 @@ from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import preview
 from eyescribe_data.record import Entry, shown
-from eyescribe_data.reporting.pages import TEMPLATES
 from eyescribe_data.store import Dataset
+from eyescribe_data.summaries.pages import TEMPLATES
 
 MOST_RECORDS, MOST_IMAGES, PIXELS = 500, 4, 256
 """They keep a page to a few megabytes."""

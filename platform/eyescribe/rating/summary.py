@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eyescribe.rating.store import CONDITIONS, SCALE, Condition, Design, Part, Rating
 from eyescribe.scoring.bootstrap import (
     Bootstrap,
     Difference,
@@ -16,7 +17,6 @@ from eyescribe.scoring.bootstrap import (
     pooled_tally,
     ratio,
 )
-from eyescribe.study.store import CONDITIONS, SCALE, Condition, Design, Part, Rating
 
 
 @dataclass(frozen=True)

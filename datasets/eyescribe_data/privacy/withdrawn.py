@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from eyescribe_data.documents import Document, parse_json
-from eyescribe_data.keys import Key, Keyring
+from eyescribe_data.privacy.keys import Key, Keyring
 from eyescribe_data.storage import Location
 
 

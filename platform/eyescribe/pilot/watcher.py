@@ -23,20 +23,20 @@ from eyescribe.pilot.history import (
     StoredFrame,
     StudyHistory,
 )
-from eyescribe.registry.references import ModelSource
+from eyescribe.registry.source import ModelSource
 from eyescribe_data.archive.dicomweb import Archive, ArchiveError
 from eyescribe_data.archive.fetched import patient_id, study_id
 from eyescribe_data.archive.frames import Frame, eye_of, frames_of
-from eyescribe_data.archive.reports import StudyReport, report_in, texts_by_eye
-from eyescribe_data.archive.sources import Instance, Selection, Study, tag_text
+from eyescribe_data.archive.reports import DicomReport, report_in, texts_by_eye
+from eyescribe_data.archive.sources import DicomStudy, Instance, Selection, tag_text
 from eyescribe_data.building.review import Builds
 from eyescribe_data.dicom import has_pixels, reading_dicom
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import MAX_IMAGES, encode, picture_of
+from eyescribe_data.privacy.withdrawn import Withdrawn, as_patient
 from eyescribe_data.record import EYES, Eye
 from eyescribe_data.store import DatasetStore
-from eyescribe_data.withdrawn import Withdrawn, as_patient
 
 WATCHED_DAYS = 30
 """How long after its day a study's new images and reports are still noticed."""
@@ -75,7 +75,7 @@ class Watcher:
     ) -> None:
         self.history, self.datasets, self.archive = history, datasets, archive
         self.selection, self.shadow = selection, shadow
-        self._settled: set[Study] = set()
+        self._settled: set[DicomStudy] = set()
         self._next_whole_search = 0.0
         self._learned: dict[ModelSource, set[str]] = {}
 
@@ -107,7 +107,7 @@ class Watcher:
             self.history.note(setup.model_copy(update={"since": since, "searched": today}))
         return failed
 
-    def _update(self, study: Study, drafter: Drafter) -> None:
+    def _update(self, study: DicomStudy, drafter: Drafter) -> None:
         key = self.history.key
         known = self.history.study(study_id(key, study.uid))
         if self._is_withdrawn([study.patient, patient_id(key, study.patient, study.uid)]):
@@ -135,13 +135,15 @@ class Watcher:
             if (earlier.texts, earlier.held) != (reference.texts, reference.held):
                 known.add(reference)
 
-    def _digest(self, study: Study, instances: Sequence[Instance]) -> str:
+    def _digest(self, study: DicomStudy, instances: Sequence[Instance]) -> str:
         named = [study.patient, *sorted(instance.uid for instance in instances)]
         return self.history.key.pseudonym("instances", json.dumps(named))
 
-    def _read(self, study: Study, reports: list[Instance]) -> tuple[list[StudyReport], str | None]:
+    def _read(
+        self, study: DicomStudy, reports: list[Instance]
+    ) -> tuple[list[DicomReport], str | None]:
         """The archive's own reports, and why one could not be read."""
-        read, held = list[StudyReport](), None
+        read, held = list[DicomReport](), None
         for file in [self.archive.fetch(study, instance) for instance in reports]:
             try:
                 with reading_dicom("The report"):
@@ -151,7 +153,7 @@ class Watcher:
         return read, held
 
     def _draft(
-        self, study: Study, known: StudyHistory, instances: list[Instance], drafter: Drafter
+        self, study: DicomStudy, known: StudyHistory, instances: list[Instance], drafter: Drafter
     ) -> Draft | None:
         key, metadata = self.history.key, drafter.metadata
         if not (images := self._images(study, instances)):
@@ -210,7 +212,7 @@ class Watcher:
                 break
         return report, caveats
 
-    def _images(self, study: Study, instances: list[Instance]) -> _Images | None:
+    def _images(self, study: DicomStudy, instances: list[Instance]) -> _Images | None:
         tags, listed, held = dict[str, str](), [], []
         frames: dict[Eye, dict[str, Frame]] = defaultdict(dict)
         for instance in instances:
@@ -250,7 +252,7 @@ class Watcher:
         return self._learned[drafter.source]
 
 
-def _reference(reports: list[StudyReport], held: str | None, eyes: Sequence[Eye]) -> Reference:
+def _reference(reports: list[DicomReport], held: str | None, eyes: Sequence[Eye]) -> Reference:
     try:
         return Reference(texts=texts_by_eye(reports, eyes), held=held)
     except InputError as error:

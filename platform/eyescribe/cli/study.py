@@ -12,7 +12,7 @@ from eyescribe.cli.services import Port
 from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
-    from eyescribe.study.summary import PartSummary
+    from eyescribe.rating.summary import PartSummary
 
 app = typer.Typer(help="Have specialists rate reports in a browser.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The study's name.")]
@@ -38,11 +38,11 @@ def create(
         from eyescribe.data.datasets import open_dataset, sample
         from eyescribe.evaluation.unseen import unseen
         from eyescribe.inference.bundle import for_scoring, read_metadata
+        from eyescribe.rating.store import ReaderStudies
         from eyescribe.registry.references import find_model
-        from eyescribe.study.store import Studies
 
         settings = open_settings()
-        studies = Studies(settings.storage)
+        studies = ReaderStudies(settings.storage)
         studies.check_free(name)
         dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
         bundle = source.fetch(settings)
@@ -51,7 +51,7 @@ def create(
         dataset, _, left_out = unseen(dataset, split, [metadata], settings.datasets)
 
         from eyescribe.evaluation.batch import open_reader
-        from eyescribe.study.creation import design_study, parts_for
+        from eyescribe.rating.creation import design_study, parts_for
 
         parts, entries = parts_for(metadata, only), sample(dataset.reported(split), cases, seed)
         reader = open_reader(bundle, dataset, settings, workers)
@@ -90,12 +90,12 @@ def serve(
 
         import uvicorn
 
-        from eyescribe.study.site import Images, build_site
-        from eyescribe.study.store import Studies
+        from eyescribe.rating.site import Images, build_site
+        from eyescribe.rating.store import ReaderStudies
         from eyescribe_data.errors import InputError
 
         settings = open_settings()
-        study = Studies(settings.storage).open(name)
+        study = ReaderStudies(settings.storage).open(name)
         images, data = Images(study, settings.datasets), study.design.dataset
         kept = images.dataset.manifest.version == data.version
         invited = [*map(study.invite, rater or ([] if study.raters() else ["Rater 1"]))]
@@ -131,12 +131,12 @@ def summary(
 ) -> None:
     """Means, intervals and agreement between raters, for each part."""
     with command(as_json) as output:
+        from eyescribe.rating.store import ReaderStudies
+        from eyescribe.rating.summary import summarise
         from eyescribe.scoring.bootstrap import few_patients
-        from eyescribe.study.store import Studies
-        from eyescribe.study.summary import summarise
         from eyescribe_data.documents import check_destination, to_csv, write_file
 
-        study = Studies(open_settings().storage).open(name)
+        study = ReaderStudies(open_settings().storage).open(name)
         design, ratings = study.design, study.ratings()
         if out:
             check_destination(out, [".csv"])
@@ -184,9 +184,9 @@ def _readable(part: str, one: "PartSummary") -> list[Part]:
 def list_studies(as_json: AsJson = False) -> None:
     """List the studies."""
     with command(as_json) as output:
-        from eyescribe.study.store import Studies
+        from eyescribe.rating.store import ReaderStudies
 
-        studies, rows = Studies(open_settings().storage), []
+        studies, rows = ReaderStudies(open_settings().storage), []
         for study in map(studies.open, studies.names()):
             design, ratings = study.design, study.ratings()
             rows.append(

@@ -13,8 +13,8 @@ from eyescribe_data.findings.labels import declared_grades
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.findings.reader import CLAUSE_END
 from eyescribe_data.record import FLOW_FIELDS, Split
-from eyescribe_data.reporting.gallery import Case, Gallery
 from eyescribe_data.store import Dataset
+from eyescribe_data.summaries.gallery import Case, Gallery
 
 BINS = 16
 COMMON_FINDINGS, COMMON_CLAUSES = 15, 20

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eyescribe.evaluation.batch import Pass, Reader
 from eyescribe.inference.bundle import BundleMetadata, TrainingData
 from eyescribe.inference.warnings import model_warnings
-from eyescribe.study.store import Case, Design, Part, in_one_style, new_secret
+from eyescribe.rating.store import Case, Design, Part, in_one_style, new_secret
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import Entry
 

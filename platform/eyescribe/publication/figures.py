@@ -14,14 +14,14 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
 from eyescribe.evaluation.results import Withholding
-from eyescribe.reporting.cohort import Stage
+from eyescribe.publication.cohort import Stage
 from eyescribe.scoring.accuracy import Diagnoses
 from eyescribe.scoring.bootstrap import Interval
 from eyescribe.scoring.display import number, score_name
 from eyescribe.scoring.findings import FindingScores
 from eyescribe.scoring.grades import GradeScores
 from eyescribe_data.errors import printable, shortened
-from eyescribe_data.reporting.pages import font_families
+from eyescribe_data.summaries.pages import font_families
 
 WIDTH = 7.2
 """Inches: both columns of a journal's page."""

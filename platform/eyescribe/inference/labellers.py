@@ -34,7 +34,7 @@ class Decision:
     """The name and the band of each declared grade."""
 
 
-class Tagger:
+class KeywordLabeller:
     """A keyword predictor with its phrases: it finds keywords in features."""
 
     def __init__(self, metadata: BundleMetadata, outputs: int | None = None) -> None:
@@ -91,7 +91,7 @@ class _Cuts(NamedTuple):
     outputs: range
 
 
-class FindingsTagger(Tagger):
+class FindingsLabeller(KeywordLabeller):
     """A findings head: its probabilities are calibrated, and its grades exclude each other."""
 
     model: FindingsHead
@@ -217,5 +217,7 @@ def _odds(chances: np.ndarray) -> np.ndarray:
     return chances.clip(1e-9) / (1 - chances).clip(1e-9)
 
 
-def new_tagger(metadata: BundleMetadata) -> Tagger:
-    return FindingsTagger(metadata) if metadata.recipe.traits.decides else Tagger(metadata)
+def new_labeller(metadata: BundleMetadata) -> KeywordLabeller:
+    return (
+        FindingsLabeller(metadata) if metadata.recipe.traits.decides else KeywordLabeller(metadata)
+    )

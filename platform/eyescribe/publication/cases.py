@@ -7,7 +7,7 @@ from eyescribe.evaluation.batch import PROBABILITY
 from eyescribe.evaluation.evaluate import Judged
 from eyescribe.scoring.findings import Match
 from eyescribe_data.documents import to_csv
-from eyescribe_data.reporting.gallery import Case
+from eyescribe_data.summaries.gallery import Case
 
 _NOTHING = Match(set(), set(), set(), set(), set())
 

@@ -19,16 +19,16 @@ from eyescribe.evaluation.results import (
     confusion_table,
     score_table,
 )
-from eyescribe.reporting import figures
-from eyescribe.reporting.cases import records_csv, worst_first
-from eyescribe.reporting.cohort import cohort_table, flow_table, record_flow
-from eyescribe.reporting.grids import Grid, latex_file, latex_table
+from eyescribe.publication import figures
+from eyescribe.publication.cases import records_csv, worst_first
+from eyescribe.publication.cohort import cohort_table, flow_table, record_flow
+from eyescribe.publication.grids import Grid, latex_file, latex_table
 from eyescribe.scoring.bootstrap import RESAMPLES
 from eyescribe.scoring.display import TextTable, score_name, with_interval
 from eyescribe_data.documents import to_csv
 from eyescribe_data.record import SPLITS, Entry
-from eyescribe_data.reporting.gallery import Gallery
-from eyescribe_data.reporting.pages import font_families, render
+from eyescribe_data.summaries.gallery import Gallery
+from eyescribe_data.summaries.pages import font_families, render
 from eyescribe_data.text import HAN
 
 MOST_LINES = 30
@@ -57,7 +57,7 @@ class Exhibit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyReport:
     result: Evaluation
     judged: Judged
     folds: Sequence[Sequence[Entry]] = ()
@@ -82,7 +82,7 @@ class Study:
     def page(self, gallery: bool) -> bytes:
         outcomes = self.judged.outcomes
         return render(
-            Path(__file__).with_name("study.html"),
+            Path(__file__).with_name("study_report.html"),
             result=self.result,
             model=outcomes.metadata.recipe.name,
             trained_on=outcomes.metadata.dataset.reference,

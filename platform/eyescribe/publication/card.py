@@ -7,7 +7,7 @@ from importlib.metadata import version
 from eyescribe.evaluation.results import Evaluation, accuracy_table, agreement, score_table
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.warnings import model_warnings
-from eyescribe.reporting.grids import Grid, as_markdown, markdown_table
+from eyescribe.publication.grids import Grid, as_markdown, markdown_table
 from eyescribe.scoring.display import TextTable
 from eyescribe_data.record import SPLITS
 from eyescribe_data.store import Dataset

@@ -62,7 +62,7 @@ def list_users(as_json: AsJson = False) -> None:
 def _history(settings: "Settings", key: Path | None) -> "History":
     from eyescribe.pilot.history import History
     from eyescribe_data import InputError
-    from eyescribe_data.keys import Keyring
+    from eyescribe_data.privacy.keys import Keyring
 
     settings.storage.require()
     if not (history := History(settings, Keyring(settings.home, key))).exists():
