@@ -11,7 +11,8 @@ from pathlib import Path
 from eyescribe.cluster.pool import FileWork
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe_data import DatasetStore
-from eyescribe_data.building.run import Options, build_dataset
+from eyescribe_data.building.build import Options, build_dataset
+from eyescribe_data.imports import Import
 from eyescribe_data.privacy.keys import Keyring
 
 
@@ -33,7 +34,7 @@ def main() -> None:
         options = Options(review=folder / "review")
         store = DatasetStore(scratch, Keyring(folder))
         run, start = FileWork(Settings.from_environment()), time.perf_counter()
-        built = build_dataset(store, folder / "raw", "raw", options, run)
+        built = build_dataset(Import(store, "raw"), folder / "raw", options, run)
         figures = {"seconds": round(time.perf_counter() - start), **score_build(built, truth)}
     print(json.dumps(figures, indent=2, sort_keys=True))
 

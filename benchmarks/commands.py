@@ -15,8 +15,8 @@ from pathlib import Path
 import psutil
 
 from eyescribe.settings import Settings
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
 
 IMPORTS = [sys.executable, "-c", "import torch, timm, mlflow"]
 

@@ -18,7 +18,7 @@ from eyescribe.recipes.loading import load_recipe
 from eyescribe.settings import Settings, guard_this_process
 from eyescribe.training.prepare import fill_cache
 from eyescribe_data.batches import usable_cpus
-from eyescribe_data.store import Dataset
+from eyescribe_data.dataset import Dataset
 
 
 def main() -> None:
@@ -53,7 +53,8 @@ def main() -> None:
         splits = ({"train": "val", "val": "test"}.get(r.split, "train") for r in records)
         resplit = (replace(r, split=split) for r, split in zip(records, splits, strict=True))  # type: ignore[arg-type]
         shares["another_split"] = update(add(resplit))
-        left = withdraw(settings, "timed", [records[0].patient_id or records[0].id]).dataset
+        withdraw(settings, "timed", [records[0].patient_id or records[0].id])
+        left = settings.datasets.open("timed")
         shares["withdrawal"] = update(left)
     figures = {"records": len(records), "all_s": all_s, "cpu_s_an_image": cpu_s}
     print(json.dumps(figures | {name: spent / all_s for name, spent in shares.items()}))

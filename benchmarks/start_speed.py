@@ -12,7 +12,7 @@ from itertools import islice
 
 from commands import IMPORTS, progress, scratch_home, seconds
 from eyescribe.settings import Settings, guard_this_process
-from eyescribe_data.store import Dataset
+from eyescribe_data.dataset import Dataset
 
 RECORDS, VALIDATED = 40, 8
 

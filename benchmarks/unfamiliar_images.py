@@ -11,8 +11,8 @@ from eyescribe.data.datasets import sample
 from eyescribe.data.encoding import encode, image_means
 from eyescribe.inference.bundle import PROFILED_RECORDS, ImageProfile
 from eyescribe.settings import Settings
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.images import to_pixels
-from eyescribe_data.store import Dataset
 from eyescribe_models.encoder import ImageEncoder
 
 SIZE, TEST_RECORDS = 224, 200

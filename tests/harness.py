@@ -29,6 +29,8 @@ from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.images import decode, encode
+from eyescribe_data.importers import tables
+from eyescribe_data.imports import Import
 from eyescribe_data.phantoms.reports import DICTIONARY
 from eyescribe_data.privacy.keys import Keyring
 from eyescribe_data.storage import Location
@@ -311,3 +313,7 @@ def as_dicom(image):
 def shade(number):
     """A small image of its own for each number."""
     return encode(Image.new("RGB", (8, 8), (number % 256, number // 256 * 40, 128)), "PNG")
+
+
+def import_files(store, sources, name, encoding="utf-8", **options):
+    return tables.import_files(Import(store, name, **options), sources, encoding)

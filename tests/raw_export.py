@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from eyescribe_data.building.run import Built
+from eyescribe_data.building.build import Built
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
 from eyescribe_data.phantoms.cases import Finding, Phantom, draw_patient

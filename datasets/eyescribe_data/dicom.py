@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Older scanners write no preamble, and begin with an element of group 2 or 8.
 _BARE = re.compile(rb"(?s)DICM|[\x02\x08]\0.\0(?:[A-Z]{2}|..\0\0)")
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_READ_AHEAD = 8192
 OUT_OF_GAMUT = 0.02
 """If more of the pixels than this are no colour when read as YCbCr, they are not YCbCr."""
 
@@ -44,11 +45,32 @@ def reading_dicom(name: str) -> Iterator[None]:
             ) from None
 
 
-def parse_dicom(content: bytes) -> "Dataset":
+def parse_dicom(content: bytes, name: str = "It") -> "Dataset":
     import pydicom  # here, because it takes a fifth of a second
 
     preamble = bytes(128) if content.startswith(b"DICM") else b""
-    return pydicom.dcmread(io.BytesIO(preamble + content), force=True)
+    file = pydicom.dcmread(stream := _Counted(preamble + content), force=True)
+    if stream.short_reads > 1 or stream.tell() > len(preamble + content) or not len(file):
+        raise cut_short(name)
+    return file
+
+
+class _Counted(io.BytesIO):
+    """pydicom takes a file that is cut short for a whole one, but its reads show the difference."""
+
+    short_reads = 0
+    """A whole file has one, which finds nothing more at its end."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        content = super().read(size)
+        # A search for the end of a value reads ahead, and then steps back.
+        if size and len(content) < size != _READ_AHEAD:
+            self.short_reads += 1 + bool(content)
+        return content
+
+
+def cut_short(name: str) -> InputError:
+    return InputError(f"{name} is damaged: it is cut short. Export or copy it again.", "damaged")
 
 
 def has_pixels(file: "Dataset") -> bool:
@@ -62,7 +84,7 @@ def frame_count(file: "Dataset") -> int:
 def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
     """Those of its one frame. `check` sees the counts of pixels and frames."""
     with reading_dicom(name):
-        file = parse_dicom(content)
+        file = parse_dicom(content, name)
         if not has_pixels(file):
             kind = getattr(file.get("SOPClassUID"), "name", "")
             if kind.endswith("Storage") and "Image" not in kind:
@@ -118,6 +140,8 @@ def _jpeg(file: "Dataset", frame: bytes) -> np.ndarray:
     from pydicom import uid
 
     syntax, ybr = file.file_meta.TransferSyntaxUID, file.PhotometricInterpretation.startswith("YBR")
+    if b"\xff\xd9" not in frame[frame.rfind(b"\xff\xda") :]:  # a decoder paints the rest grey
+        raise cut_short("Its picture")
     # A stream that claims more pixels than the tags do does not fit in this, and so fails.
     room: Any = bytearray(2 * file.Rows * file.Columns * min(file.SamplesPerPixel, 3))
     lossless = syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1)

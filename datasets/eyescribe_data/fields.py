@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from eyescribe_data.errors import InputError, nearest, shortened
+from eyescribe_data.privacy.patients import is_placeholder
 from eyescribe_data.record import ARTERIES, FLOW_FIELDS, INDICES, Eye, Flow, Split
-from eyescribe_data.text import normalise
+from eyescribe_data.text import is_blank, normalise
 
 MAX_REPORT_CHARACTERS = 20_000
 MAX_KEYWORD_CHARACTERS = 2_000
@@ -25,7 +26,6 @@ _SPLITS: dict[Split, set[str]] = {
     "val": {"val", "valid", "validation", "validate", "dev", "验证", "验证集"},
     "test": {"test", "testing", "测试", "测试集"},
 }
-_UNMEASURED = {"", "-", "/", "na", "n/a", "#n/a", "null", "none", "\\n", "未测"}
 
 # Regular expressions, for lower-cased text.
 ARTERY_NAMES = {
@@ -48,11 +48,6 @@ def _plain(text: str) -> str:
     return normalise(text).strip().lower()
 
 
-def is_blank(text: str) -> bool:
-    """Empty, or a placeholder such as N/A."""
-    return _plain(text) in _UNMEASURED
-
-
 def parse_id(text: str) -> str:
     if len(text) > MAX_ID_CHARACTERS:
         raise InputError(f"an id exceeds {MAX_ID_CHARACTERS} characters. Shorten it.", "patient")
@@ -66,8 +61,7 @@ def parse_id(text: str) -> str:
 
 
 def parse_patient(text: str) -> str | None:
-    """A placeholder such as N/A would make one patient of many."""
-    return None if is_blank(text) else parse_id(text)
+    return None if is_placeholder(text) else parse_id(text)
 
 
 def parse_eye(text: str) -> Eye | None:

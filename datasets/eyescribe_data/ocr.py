@@ -72,12 +72,23 @@ def _new_engine() -> Any:
     )
 
 
+def _engine() -> Any:
+    if not hasattr(_threads, "engine"):
+        _threads.engine = _new_engine()
+    return _threads.engine
+
+
+def read_line(image: Image.Image) -> TextLine:
+    """Of a picture that is one line already, which is far quicker than searching it."""
+    found = _engine()(image, use_det=False)
+    text, confidence = (found.txts[0], found.scores[0]) if found.txts else ("", 0)
+    return TextLine(text, image.width / image.height, confidence)
+
+
 def read_lines(image: Image.Image) -> list[TextLine]:
     if max(image.size) > 30 * min(image.size):  # the engine would shrink it to nothing, and fail
         return []
-    if not hasattr(_threads, "engine"):
-        _threads.engine = _new_engine()
-    found = _threads.engine(image)
+    found = _engine()(image, use_det=True)
     if not getattr(found, "txts", None):
         return []
     corners = np.asarray(found.boxes)  # (piece, corner, x and y), clockwise from the top left

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple, get_args
 import pyarrow as pa
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
+from eyescribe_data.privacy.patients import OWN, Patient
+
 Split = Literal["train", "val", "test"]
 Eye = Literal["left", "right"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -66,6 +68,12 @@ class Record:
     split: Split
     grades: list[Grade] = field(default_factory=list)
     columns: list[Cell] = field(default_factory=list)
+    source: str | None = None
+    """Whose patient id it has. None is the user's own hospital."""
+
+    @property
+    def patient(self) -> Patient:
+        return _patient(self.id, self.patient_id, self.source)
 
 
 class Entry(NamedTuple):
@@ -81,6 +89,7 @@ class Entry(NamedTuple):
     eye: Eye | None
     grades: Sequence[Grade] = ()
     columns: Sequence[Cell] = ()
+    source: str | None = None
 
     @property
     def values(self) -> dict[str, str | float]:
@@ -90,9 +99,12 @@ class Entry(NamedTuple):
         return values | {grade["name"]: grade["band"] for grade in self.grades}
 
     @property
-    def patient(self) -> tuple[str, str]:
-        """A record with no patient id counts as a patient of its own."""
-        return ("patient", self.patient_id) if self.patient_id else ("record", self.id)
+    def patient(self) -> Patient:
+        return _patient(self.id, self.patient_id, self.source)
+
+
+def _patient(record_id: str, patient_id: str | None, source: str | None) -> Patient:
+    return Patient.of(patient_id, source or OWN) if patient_id else Patient.of_record(record_id)
 
 
 _BOX = pa.struct(
@@ -113,7 +125,8 @@ SCHEMA = pa.schema(
         ("split", pa.string()),
         ("grades", pa.list_(_GRADE)),
         ("columns", pa.list_(_CELL)),
+        ("source", pa.string()),
     ]
 )
-LATER_COLUMNS = ("grades", "columns")
-"""The shards of earlier releases lack these."""
+OPTIONAL_COLUMNS = ("grades", "columns", "source")
+"""A shard may lack these, and where they are empty they do not count in a fingerprint."""

@@ -183,3 +183,29 @@ def _client(attempts: int) -> Any:
     return session.create_client(
         "s3", _region(session), endpoint_url=_endpoint(session), config=config
     )
+
+
+def erase_old_versions(bucket: str, folder: str, probe: str) -> None:
+    """A versioned bucket keeps what is replaced or deleted, so this deletes that below `folder`.
+
+    `probe` is a file that was just written. It tells whether versions are kept, to keys that may
+    not list them.
+    """
+    from botocore.exceptions import ClientError
+
+    client = _client(WRITE_ATTEMPTS)
+    try:
+        pages = client.get_paginator("list_object_versions")
+        pages = [*pages.paginate(Bucket=bucket, Prefix=f"{folder}/")]
+        old = [one for page in pages for one in page.get("Versions", ()) if not one["IsLatest"]]
+        # The markers go last, or a deleted file would come back. Their names may be a patient's.
+        for one in old + [marker for page in pages for marker in page.get("DeleteMarkers", ())]:
+            client.delete_object(Bucket=bucket, Key=one["Key"], VersionId=one["VersionId"])
+    except ClientError as error:
+        if client.head_object(Bucket=bucket, Key=probe).get("VersionId"):
+            raise InputError(
+                f"It is not erased yet: the bucket {bucket} keeps old versions of the files in "
+                f"{folder}/, and refuses to delete them ({error.response['Error']['Code']}). Allow "
+                "these keys ListBucketVersions and DeleteObjectVersion, and run `eyescribe dataset "
+                "withdraw` or `eyescribe pilot withdraw` again, or have those versions deleted."
+            ) from None

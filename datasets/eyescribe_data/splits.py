@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from eyescribe_data.record import Record, Split
+from eyescribe_data.privacy.patients import Patient
+from eyescribe_data.record import Entry, Split
 
 Shares = tuple[float, float, float]
 """The shares of train, val and test."""
@@ -36,13 +37,13 @@ class Leakage:
     """The patients and pictures that are in more than one split."""
 
     def __init__(self) -> None:
-        self._patients: dict[str, set[Split]] = defaultdict(set)
+        self._patients: dict[Patient, set[Split]] = defaultdict(set)
         self._pictures: dict[str, dict[Split, str]] = defaultdict(dict)
         self._without_patient = 0
 
-    def add(self, record: Record, pictures: Iterable[str]) -> None:
+    def add(self, record: Entry, pictures: Iterable[str]) -> None:
         if record.patient_id:
-            self._patients[record.patient_id].add(record.split)
+            self._patients[record.patient].add(record.split)
         else:
             self._without_patient += 1
         for picture in pictures:
@@ -55,7 +56,7 @@ class Leakage:
         if patients := [patient for patient, splits in self._patients.items() if len(splits) > 1]:
             warnings.append(
                 f"There are {len(patients)} patient(s) in more than one split, first "
-                f"{patients[0]}. {effect} `--split patient` keeps each in one."
+                f"{patients[0].written}. {effect} `--split patient` keeps each in one."
             )
         if images := [holders for holders in self._pictures.values() if len(holders) > 1]:
             holders = " and ".join(f"{record} ({split})" for split, record in images[0].items())

@@ -16,7 +16,7 @@ from pyarrow import fs
 
 from eyescribe_data.documents import writing
 from eyescribe_data.errors import InputError
-from eyescribe_data.s3 import create_object, filesystem_of, require_folder
+from eyescribe_data.s3 import create_object, erase_old_versions, filesystem_of, require_folder
 
 _S3 = "s3://"
 
@@ -156,6 +156,11 @@ class Location:
     def delete_file(self) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path)
+
+    def erase_old_versions(self, probe: "Location") -> None:
+        """Below this folder, where a bucket keeps them. `probe` is a file that was just written."""
+        if not self.is_local:
+            erase_old_versions(self.bucket, self.key, probe.key)
 
     def lock(self, name: str = ".lock") -> AbstractContextManager[object]:
         """Excludes other writers of this local folder. S3 has no locks."""

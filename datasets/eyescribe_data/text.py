@@ -1,6 +1,7 @@
 """English and Chinese reports to tokens and back, and pretrained vectors for those tokens."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -35,11 +36,41 @@ _BETWEEN_HAN = re.compile(rf"(?<={HAN.pattern}) +(?={HAN.pattern})")
 _DROPPED = {"alphanumeric": re.compile(r"[\W_]+"), "letters": re.compile(r"[\W\d_]+")}
 # NFKC leaves these alone.
 _LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
+_BLANKS = {"", "-", "/", "na", "n/a", "#n/a", "null", "none", "\\n", "未测"}
+_YES = {"1", "1.0", "yes", "y", "true", "present", "positive", "x", "是", "有", "阳性"}
+_NO = {"0", "0.0", "no", "n", "false", "absent", "negative", "否", "无", "阴性"}
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)?(?:[.,]\d+)?(?<=\d)(?:[eE][-+]?\d+)?")
 _FULL_WIDTH = dict(zip(",;:?!()", "，；：？！（）", strict=True))
 
 
 def normalise(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+
+
+def is_blank(text: str) -> bool:
+    """Empty, or a placeholder such as N/A."""
+    return normalise(text).strip().lower() in _BLANKS
+
+
+def as_number(cell: str) -> float | None:
+    """None unless it is one beyond doubt. A code with a leading zero, such as 007, is not."""
+    text = normalise(cell)
+    if len(text) > 40 or not _NUMBER.fullmatch(text):
+        return None
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):  # a thousand and more, or one and a bit
+        return None
+    return number if math.isfinite(number := float(text.replace(",", "."))) else None
+
+
+def yes_or_no(value: str | float) -> bool | None:
+    text = normalise(str(value)).strip().lower()
+    return True if text in _YES else False if text in _NO else None
+
+
+def is_chinese_word(text: str) -> bool:
+    segmenter, _ = _chinese(())
+    segmenter.check_initialized()
+    return bool(segmenter.FREQ.get(text))
 
 
 def unsegmented(text: str) -> str:

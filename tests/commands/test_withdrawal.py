@@ -16,7 +16,7 @@ from eyescribe.registry.source import ModelSource
 from eyescribe.serving import corrections
 from eyescribe.serving.releases import Served
 from eyescribe_data import InputError
-from eyescribe_data.building.review import Builds
+from eyescribe_data.store import DatasetNotes
 
 PATIENT, MARK = "73051", "罕见记号"
 
@@ -114,5 +114,5 @@ def test_a_shared_mlflow_gets_patients_reports_only_when_asked(fresh_site):
 
 def test_a_pseudonym_can_be_withdrawn_without_the_key_that_made_it(fresh_site):
     patient = (dataset := fresh_site.add("eyes")).entries[0].patient_id
-    Builds(key="of a lost key").write(dataset.home)
+    DatasetNotes(key="of a lost key").write(dataset.home)
     assert fresh_site.json("dataset", "withdraw", "eyes", "--patient", patient)["removed"] > 0

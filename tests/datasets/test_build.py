@@ -9,9 +9,10 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from eyescribe_data import DatasetStore, InputError
+from eyescribe_data.building.build import Options, build_dataset
 from eyescribe_data.building.frames import Scan
-from eyescribe_data.building.run import Options, build_dataset
 from eyescribe_data.images import decode
+from eyescribe_data.imports import Import
 from eyescribe_data.phantoms.cases import draw_patient
 from pacs import typed_pdf
 from raw_export import FRAME, doppler_frame, iou, scanner_frame, score_build, write_export
@@ -28,7 +29,7 @@ def shot(seed, shift=0):
 def test_a_synthetic_export_is_built_to_its_truth(tmp_path, store):
     truth = write_export(tmp_path / "raw", patients=4, seed=0)
     options = Options(review=tmp_path / "review")
-    built = build_dataset(store, tmp_path / "raw", "raw", options)
+    built = build_dataset(Import(store, "raw"), tmp_path / "raw", options)
     assert +score_build(built, truth) == {
         "crops good": len(truth.globes),
         "texts exact": len(truth.cases),
@@ -86,7 +87,7 @@ def small_export(tmp_path_factory, font):
     options = Options(review=folder / "review")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EYESCRIBE_HOME", str(folder))
-        build_dataset(DatasetStore(folder / "storage"), raw, "raw", options)
+        build_dataset(Import(DatasetStore(folder / "storage"), "raw"), raw, options)
     return folder
 
 
@@ -147,7 +148,7 @@ def test_pseudonyms_link_a_patients_visits_and_depend_on_the_key(build, tmp_path
     assert build().dataset == first
     (tmp_path / "pseudonym.key").unlink()
     options = Options(review=tmp_path / "review")
-    other = build_dataset(store, tmp_path / "raw", "other", options).dataset
+    other = build_dataset(Import(store, "other"), tmp_path / "raw", options).dataset
     assert not {entry.id for entry in other.entries} & {entry.id for entry in first.entries}
     assert (tmp_path / "pseudonym.key").stat().st_mode & 0o077 == 0
 

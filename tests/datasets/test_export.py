@@ -10,9 +10,10 @@ from PIL import Image
 
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.documents import to_csv, unguarded
-from eyescribe_data.importers.run import import_files, spec_for
-from eyescribe_data.importers.spec import Spec
+from eyescribe_data.importers.tables import spec_for
+from eyescribe_data.spec import Spec
 from eyescribe_data.summaries.export import export
+from harness import import_files
 
 [PHANTOM] = phantoms.generate(1, "en")
 TEXT = st.text("=+-@'\",;|\t\n\\/ .07aZé眼，。（😀", min_size=1, max_size=30).filter(

@@ -7,11 +7,12 @@ from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.documents import parse
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.importers.run import import_files, spec_for
-from eyescribe_data.importers.spec import Spec
+from eyescribe_data.importers.tables import spec_for
 from eyescribe_data.record import Entry
+from eyescribe_data.spec import Spec
 from eyescribe_data.summaries.export import export
 from eyescribe_data.summaries.statistics import describe
+from harness import import_files
 
 BANDS = {"normal": 0, "acceptable": 1, "mild": 3, "moderate": 5, "severe": 7}
 

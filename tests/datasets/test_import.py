@@ -9,10 +9,11 @@ from PIL import Image
 from eyescribe_data import InputError
 from eyescribe_data.documents import to_csv
 from eyescribe_data.fields import parse_flow
-from eyescribe_data.importers.run import import_files, plan
-from eyescribe_data.importers.spec import Spec, load_spec
+from eyescribe_data.imports import Candidate, batches_of, shard_rows_for
+from eyescribe_data.spec import Spec, load_spec
 from eyescribe_data.summaries.statistics import describe
 from eyescribe_data.text import read_dictionary
+from harness import import_files
 
 CLEAN = """\
 id,patient_id,eye,image,report,keywords,split,cra_psv
@@ -214,10 +215,9 @@ def test_splits_can_be_redone_by_patient_or_at_random(run):
     assert "patient(s) in more than one split" in at_random.warnings[0]
 
 
-def test_large_images_get_smaller_batches_and_shards(tmp_path):
-    with (tmp_path / "large").open("wb") as file:
-        file.truncate(10 * 2**20)
-    batches, shard_rows = plan([[tmp_path / "large"]] * 200)
+def test_large_images_get_smaller_batches_and_shards():
+    batches = batches_of([Candidate("", None, None, [10 * 2**20])] * 200)
+    shard_rows = shard_rows_for([10 * 2**20] * 200)
     assert (len(batches[0]), sum(map(len, batches)), shard_rows) == (3, 200, 8)
 
 

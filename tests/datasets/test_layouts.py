@@ -6,8 +6,8 @@ import pytest
 
 from eyescribe_data import InputError
 from eyescribe_data.fields import check_flow
-from eyescribe_data.importers.run import import_files
-from eyescribe_data.importers.spec import Spec
+from eyescribe_data.spec import Spec
+from harness import import_files
 
 PAPER = json.dumps(
     {

@@ -9,8 +9,8 @@ import xlwt
 from PIL import Image
 
 from eyescribe_data import InputError
-from eyescribe_data.importers.run import import_files
-from eyescribe_data.importers.spec import load_spec
+from eyescribe_data.spec import load_spec
+from harness import import_files
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from eyescribe_data import InputError
-from eyescribe_data.importers.own_columns import reason_to_leave_out
-from eyescribe_data.importers.run import import_files, spec_for
-from eyescribe_data.importers.spec import Spec, header_key
+from eyescribe_data.importers.tables import spec_for
+from eyescribe_data.privacy.columns import reason_to_leave_out
+from eyescribe_data.spec import Spec, header_key
 from eyescribe_data.summaries.export import export
+from harness import import_files
 
 TABLE = """patient_id,image,report,Age,Sex,IOP (mmHg),Site code,Patient name,DOB,Tel
 p,a.png,Clear.,0,F,"12,5",007,Ann Example,1950-02-03,020 7946 0001

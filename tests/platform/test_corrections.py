@@ -13,8 +13,9 @@ from eyescribe.settings import Settings
 from eyescribe_data import DatasetStore, InputError
 from eyescribe_data.fields import parse_flow
 from eyescribe_data.images import decode
-from eyescribe_data.importers.run import import_files, spec_for
+from eyescribe_data.importers.tables import spec_for
 from eyescribe_data.storage import Location
+from harness import import_files
 
 
 @pytest.fixture

@@ -16,18 +16,23 @@ import requests
 from dicomweb_client import DICOMwebClient
 from pydicom import Dataset
 
-from eyescribe_data.archive.sources import DicomStudy, Held, Instance, Selection
+from eyescribe_data.archive.sources import DicomStudy, Instance, Selection
 from eyescribe_data.dicom import reading_dicom
 from eyescribe_data.errors import InputError
+from eyescribe_data.privacy.network import is_loopback
+from eyescribe_data.rejects import Reject
+from eyescribe_data.text import yes_or_no
 
 SCHEME = "dicomweb+"
 USER, PASSWORD, TOKEN = (f"EYESCRIBE_ARCHIVE_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
+BEHIND_PROXY = "EYESCRIBE_ARCHIVE_BEHIND_PROXY"
 PAGE = 200
 ATTEMPTS, FIRST_PAUSE_S = 6, 0.5
 """The pauses double, so these outlast 15 s without the archive."""
 TIMEOUTS_S = 10, 120
 """To connect, and between two parts of an answer."""
 _MODALITIES = "ModalitiesInStudy"
+_FIELDS = ["IssuerOfPatientID"]
 _BUSY = (408, 429, 502, 503, 504)
 
 # It logs the traceback of each failed request, which is explained here instead.
@@ -79,7 +84,16 @@ def archive_url(address: str) -> str:
         )
     if "@" in parts.netloc:
         raise InputError(f"Take the password out of the address, and set {USER} and {PASSWORD}.")
+    if parts.scheme == "http" and not (is_loopback(parts.hostname) or _is_behind_proxy()):
+        raise InputError(
+            "Over http://, the password and patients' images would cross the network unencrypted. "
+            f"Use https://, or set {BEHIND_PROXY}=true if a proxy or tunnel on the way has TLS."
+        )
     return url
+
+
+def _is_behind_proxy() -> bool:
+    return bool(yes_or_no(os.environ.get(BEHIND_PROXY, "")))
 
 
 class Archive:
@@ -87,7 +101,7 @@ class Archive:
         self, address: str, credentials: Credentials | None = None, attempts: int = ATTEMPTS
     ) -> None:
         self.url, self.attempts = archive_url(address), attempts
-        self.held: list[Held] = []
+        self.rejects: list[Reject] = []
         credentials = credentials or Credentials.from_environment()
         session = requests.Session()
         # It calls this address alone: no proxy, and nothing that a redirect names.
@@ -131,11 +145,12 @@ class Archive:
 
     def _studies(self, filters: Filters) -> list[DicomStudy]:
         search, modality = self._client.search_for_studies, filters.get(_MODALITIES)
-        studies = [*map(DicomStudy.of, self._all(search, filters))]
+        studies = [*map(DicomStudy.of, self._all(search, filters, fields=_FIELDS))]
         if not (modality and len(studies) == PAGE):
             return studies
         # Orthanc 1.10 gives no second page of a search by modality, so that is matched here.
-        every = self._all(search, {k: v for k, v in filters.items() if k != _MODALITIES})
+        wider = {k: v for k, v in filters.items() if k != _MODALITIES}
+        every = self._all(search, wider, fields=_FIELDS)
         return [DicomStudy.of(t) for t in every if modality in (t.get(_MODALITIES) or modality)]
 
     def instances(self, study: DicomStudy) -> list[Instance]:
@@ -143,7 +158,11 @@ class Archive:
             return self._client.search_for_instances(study.uid, **asked)
 
         found = self._all(
-            search, {}, "SOPInstanceUID", ["Modality", "SeriesNumber"], study.instance_count
+            search,
+            {},
+            "SOPInstanceUID",
+            ["Modality", "SeriesNumber", "SOPClassUID"],
+            study.instance_count,
         )
         instances = sorted(Instance.of(tags, str(tags.SeriesInstanceUID)) for tags in found)
         if len(instances) < (study.instance_count or 0):

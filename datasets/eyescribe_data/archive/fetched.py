@@ -7,29 +7,34 @@ All of it is de-identified already. A study is written whole, so an import can s
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from zlib import crc32
 
 from pydantic import Field
 from pydicom import Dataset
 
+from eyescribe_data import migrations
 from eyescribe_data.archive.dicomweb import ArchiveError
 from eyescribe_data.archive.frames import eye_of, frames_of
-from eyescribe_data.archive.reports import DicomReport, People, report_in
+from eyescribe_data.archive.reports import DicomReport, report_in
 from eyescribe_data.archive.sources import DicomStudy, Instance, Source, tag_text
 from eyescribe_data.archive.table import ReportTable
 from eyescribe_data.dicom import has_pixels, reading_dicom
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import encode, picture_of
-from eyescribe_data.importers.records import Row
+from eyescribe_data.importers.rows import Row
 from eyescribe_data.ocr import INSTALL_OCR
+from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.privacy.keys import Key
+from eyescribe_data.privacy.patients import OWN, Patient, is_placeholder
+from eyescribe_data.privacy.withdrawal import Traces
 from eyescribe_data.record import Eye
 from eyescribe_data.storage import Location
 from eyescribe_data.store import FETCHED
-from eyescribe_data.text import normalise
-from eyescribe_data.withdrawal import Traces
 
 _STUDY = "study.json"
 
@@ -38,32 +43,45 @@ class Reading(Section):
     """Of one instance, or of one row of a table."""
 
     patient: str = ""
+    """The pseudonym of the id in its tags."""
+    person: tuple[str, str] = ("", "")
+    """Those of the name and the birth date, by which two people with one id are told apart."""
     eye: Eye | None = None
     pictures: dict[str, int] = Field(default_factory=dict)
     """The size of each one's file."""
+    checksum: int = 0
+    """Of those files."""
     report: DicomReport | None = None
     held: str | None = None
+    """Why it is rejected."""
     is_final: bool = True
     """Otherwise the next import tries it again."""
 
 
 class FetchedStudy(Document):
+    format_version: int = 2
+    source: str = OWN
     readings: dict[str, Reading] = Field(default_factory=dict)
     """By `instance_key` or `row_key`."""
+    checksum: int = 0
+    """Of the readings."""
 
     @property
-    def patients(self) -> set[str]:
-        return {reading.patient for reading in self.readings.values()} - {""}
+    def patients(self) -> set[Patient]:
+        return {Patient.of(r.patient, self.source) for r in self.readings.values() if r.patient}
+
+    def sealed(self) -> "FetchedStudy":
+        content = self.model_dump_json(include={"readings"}).encode()
+        return self.model_copy(update={"checksum": crc32(content)})
 
 
 def study_id(key: Key, study_uid: str) -> str:
     return key.pseudonym("study", study_uid)
 
 
-def patient_id(key: Key, number: str, study_uid: str) -> str:
-    """As `dataset build` makes it. A study without a number counts as a patient of its own."""
-    number = normalise(number).strip()
-    return key.pseudonym("patient", number) if number else study_id(key, study_uid)
+def patient_of(key: Key, number: str, study_uid: str, source: str) -> Patient:
+    """A study without a patient's number counts as a patient of its own."""
+    return Patient.of(study_id(key, study_uid) if is_placeholder(number) else number, source)
 
 
 class Fetched:
@@ -77,51 +95,66 @@ class Fetched:
         return FetchedStudy()
 
     def write(self, name: str, study: FetchedStudy) -> None:
-        (self._folder / name / _STUDY).write(study.model_dump_json(exclude_defaults=True).encode())
+        (self._folder / name / _STUDY).write(study.sealed().model_dump_json().encode())
+
+    def usable(self, name: str) -> dict[str, Reading]:
+        """Those of a study's readings that need not be made again."""
+        study = self.study(name)
+        if not (migrations.is_read_as_today(study.format_version) and study == study.sealed()):
+            return {}
+        return {k: r for k, r in study.readings.items() if r.is_final and self._is_whole(name, r)}
+
+    def _is_whole(self, name: str, reading: Reading) -> bool:
+        with suppress(FileNotFoundError):
+            contents = (self.picture(name, picture).read() for picture in reading.pictures)
+            return crc32(b"".join(contents)) == reading.checksum
+        return False
 
     def picture(self, name: str, picture: str) -> Location:
         return self._folder / name / f"{picture}.png"
 
-    def patients(self) -> set[str]:
+    def patients(self) -> set[Patient]:
         return {patient for _, study in self._every() for patient in study.patients}
 
     def forget(self, name: str) -> None:
         (self._folder / name).delete_folder()
 
-    def erase(self, traces: Traces) -> bool:
-        """Also what a killed import left of a study, since nothing says whose that is."""
-        found = False
+    def of(self, traces: Traces) -> tuple[list[str], list[str]]:
+        """Their studies, and what killed imports left of others, since nothing says whose that is."""
+        theirs, unknown = [], []
         for name, study in self._every():
             pictures = {p for reading in study.readings.values() for p in reading.pictures}
-            is_theirs = bool(study.patients & traces.patients or pictures & traces.pictures)
-            if is_theirs or not study.patients:
-                self.forget(name)
-            found |= is_theirs
-        return found
+            if any(map(traces.patients.__contains__, study.patients)) or pictures & traces.pictures:
+                theirs.append(name)
+            elif not study.patients:
+                unknown.append(name)
+        return theirs, unknown
 
     def _every(self) -> Iterator[tuple[str, FetchedStudy]]:
         return ((name, self.study(name)) for name in self._folder.names())
 
 
+@dataclass(frozen=True)
 class Fetcher:
-    def __init__(
-        self, source: Source, fetched: Fetched, key: Key, table: ReportTable | None
-    ) -> None:
-        self.source, self.fetched, self.key, self.table = source, fetched, key, table
+    source: Source
+    fetched: Fetched
+    key: Key
+    table: ReportTable | None
+    searched: bool = True
+    """Each picture is searched for a printed name."""
 
     def instance_key(self, study: DicomStudy, instance: Instance) -> str:
         """An archive may move a study to another patient, and it is then read again."""
-        named = study.patient, instance.uid, instance.address, instance.stamp
+        named = study.patient, instance.uid, instance.address, instance.stamp, self.searched
         return self.key.pseudonym("instance", json.dumps(named))
 
     def row_key(self, row: Row) -> str:
         return self.key.pseudonym("row", json.dumps(row.fields, sort_keys=True))
 
-    def update(self, study: DicomStudy, instances: Sequence[Instance]) -> int:
+    def update(self, study: DicomStudy, instances: Sequence[Instance], source: str) -> int:
         """Reads what is new of a study, and returns how many instances it fetched."""
         name, count, people = study_id(self.key, study.uid), 0, None
-        known = {k: r for k, r in self.fetched.study(name).readings.items() if r.is_final}
-        new: dict[str, Reading] = {}
+        known, new = self.fetched.usable(name), dict[str, Reading]()
         rows = self.table.rows_of(study.accession) if self.table else []
         rows = [row for row in rows if self.row_key(row) not in known]
         for instance in instances:
@@ -133,7 +166,7 @@ class Fetcher:
             try:
                 file = self.source.fetch(study, instance)
                 with reading_dicom("It"):
-                    people = people or (People.of(file) if rows else None)
+                    people = people or (Identity.in_tags(file) if rows else None)
                 new[key] = known.get(key) or self._read(name, study, file)
             except ArchiveError:
                 raise
@@ -141,38 +174,50 @@ class Fetcher:
                 new[key] = known.get(key) or Reading(held=str(error), is_final=False)
         if people:
             new |= {self.row_key(row): self._read_row(row, people) for row in rows}
-        if new:
-            self.fetched.write(name, FetchedStudy(readings=known | new))
+        if new or self.fetched.study(name).source != source:
+            self.fetched.write(name, FetchedStudy(source=source, readings=known | new))
         return count
 
     def _read(self, name: str, study: DicomStudy, file: Dataset) -> Reading:
-        patient = ""
+        whose = Reading()
         try:
             with reading_dicom("It"):
-                patient = patient_id(self.key, tag_text(file, "PatientID"), study.uid)
+                whose = self._whose(study, file)
                 if not has_pixels(file):
                     if "Image" in getattr(file.get("SOPClassUID"), "name", ""):
-                        raise InputError("Its picture is missing. Export it again.")
-                    return Reading(patient=patient, report=report_in(file))
-                eye, images = eye_of(file), [frame.checked() for frame in frames_of(file)]
+                        raise InputError("It is damaged: its picture is missing. Export it again.")
+                    return whose.model_copy(update={"report": report_in(file)})
+                eye, people = eye_of(file), Identity.in_tags(file)
+                images = [f.checked(people) if self.searched else f.crop for f in frames_of(file)]
         except InputError as error:
-            return Reading(patient=patient, held=str(error), is_final=INSTALL_OCR not in str(error))
+            is_final = INSTALL_OCR not in str(error)
+            return whose.model_copy(update={"held": str(error), "is_final": is_final})
         contents = {picture_of(image): encode(image) for image in images}
         for picture, content in contents.items():
             self.fetched.picture(name, picture).write(content)
-        return Reading(patient=patient, eye=eye, pictures={p: len(c) for p, c in contents.items()})
+        sizes = {picture: len(content) for picture, content in contents.items()}
+        checksum = crc32(b"".join(contents.values()))
+        return whose.model_copy(update={"eye": eye, "pictures": sizes, "checksum": checksum})
 
-    def _read_row(self, row: Row, people: People) -> Reading:
+    def _whose(self, study: DicomStudy, file: Dataset) -> Reading:
+        patient = patient_of(self.key, tag_text(file, "PatientID"), study.uid, OWN)
+        words = re.findall(r"\w+", tag_text(file, "PatientName").casefold())
+        name, born = " ".join(sorted(words)), tag_text(file, "PatientBirthDate")
+        name, born = (text and self.key.pseudonym("person", text) for text in (name, born))
+        return Reading(patient=patient.pseudonym(self.key), person=(name, born))
+
+    def _read_row(self, row: Row, people: Identity) -> Reading:
         assert self.table
+        people |= row.identity
         try:
             if row.fault:
                 raise InputError(row.fault)
             report, keywords, _, columns = self.table.annotate(row.fields)
-            if people.show_in("\n".join([*keywords, *(cell["text"] or "" for cell in columns)])):
+            if people.shows_in("\n".join([*keywords, *(cell["text"] or "" for cell in columns)])):
                 raise InputError("a column names the patient. Leave that out with --ignore.")
-            text = people.removed_from(report or "")
+            text = people.cleaned(report or "").strip()
         except InputError as error:
             # A row's fault may quote a cell, and may depend on the spec.
-            reason = "it names the patient." if people.show_in(str(error)) else str(error)
+            reason = "it names the patient." if people.shows_in(str(error)) else str(error)
             return Reading(held=reason, is_final=False)
         return Reading(report=DicomReport(uid="", passages=[(None, text)], is_structured=True))

@@ -13,7 +13,8 @@ from eyescribe_data.dicom import frame_count, frame_levels
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.sides import REMOVABLE_SIDE, sides_of
 from eyescribe_data.images import MAX_PIXELS
-from eyescribe_data.ocr import INSTALL_OCR, has_ocr, printed_words, read_lines
+from eyescribe_data.privacy.burned_in import check_picture
+from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.record import Eye
 
 KEPT_FRAMES, SAMPLED_FRAMES = 3, 24
@@ -23,7 +24,6 @@ FAINT = 0.25
 
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
 _PRINTED_KINDS = re.compile("Ultrasound|Secondary Capture")
-_EYE_MARK = re.compile("O[DS]")
 
 
 class Frame(NamedTuple):
@@ -36,13 +36,9 @@ class Frame(NamedTuple):
     def crop(self) -> Image.Image:
         return self.whole.crop(self.box) if self.box else self.whole
 
-    def checked(self) -> Image.Image:
+    def checked(self, identity: Identity) -> Image.Image:
         """The crop, if it is safe to keep in a dataset."""
-        if self.may_have_print and not has_ocr():
-            raise InputError(f"It may show a name, and could not be checked. {INSTALL_OCR}")
-        words = printed_words(read_lines(self.crop)) if self.may_have_print else []
-        if not all(map(_EYE_MARK.fullmatch, words)):
-            raise InputError("There is text in the picture, which may name the patient.")
+        check_picture(self.crop, identity, self.may_have_print)
         return self.crop
 
 

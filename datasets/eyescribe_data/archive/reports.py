@@ -1,21 +1,16 @@
-"""A study's own report, from a structured report or a PDF: without names, and eye by eye.
-
-The tags say who the patient is, so unlike `dataset build` this need not guess at names, and
-leaves the wording as it was.
-"""
+"""A study's own report, from a structured report or a PDF: without names, and eye by eye."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from pydantic import Field
 from pydicom import Dataset, uid
-from pydicom.valuerep import PersonName
 
 from eyescribe_data.archive.sources import tag_text
 from eyescribe_data.building import reports as printed
 from eyescribe_data.building.typed_text import pdf_lines
+from eyescribe_data.dicom import cut_short
 from eyescribe_data.documents import Section
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS, parse_eye
@@ -24,7 +19,7 @@ from eyescribe_data.findings.sides import BOTH, REMOVABLE_SIDE, sides_of
 from eyescribe_data.ocr import has_ocr, read_lines
 from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.record import Eye
-from eyescribe_data.text import HAN, normalise
+from eyescribe_data.text import HAN
 
 BY_TABLE = "Give its text in a table, with --reports."
 LATERALITY_CODES = ("272741003", "G-C171")
@@ -38,81 +33,16 @@ _NO_FINDING = re.compile(
     re.IGNORECASE,
 )
 """The titles of items that say what was known before, or who was involved."""
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_DATE = re.compile(
-    rf"\b(?:{_DAY}[ -](?:of )?{_MONTH}|{_MONTH} {_DAY}|\d\d?-\d\d?),?[ -](?:19|20)\d\d\b"
-    r"|\b\d\d?/\d\d?/\d\d\b",
+_PLAIN_TITLE = re.compile(
+    r"finding|impression|conclusion|result|comment|descri|summary|report|text|diagnos|observation"
+    r"|assessment|recommendation|addendum|note|label|所见|提示|结论|描述|诊断|报告|意见|备注",
     re.IGNORECASE,
 )
-_PLACEHOLDERS = {"patient", "test", "anonymous", "anonymized", "unknown", "none"}
+"""A title that says nothing of the eye. Any other is a form's, and stays with its value."""
 _SHORT_SIDE = re.compile(r"\b(?:([RL])E\b|([RL])(?=:))")
 
 Passage = tuple[Eye | None, str]
 """A part of a report, with the eye that its tags give it."""
-
-
-@dataclass(frozen=True, repr=False)
-class People:
-    """The patient and the staff whom a study's tags name."""
-
-    patient: tuple[str, ...]
-    """The parts of the patient's name."""
-    names: tuple[str, ...]
-    """Everyone's, in each order that a report may have them."""
-    numbers: tuple[str, ...]
-
-    @classmethod
-    def of(cls, file: Dataset) -> "People":
-        values = (element.value for element in file.iterall() if element.VR == "PN")
-        every = [n for v in values if v for n in ([v] if isinstance(v, PersonName) else v)]
-        names = {form for name in every for parts in _parts(name) for form in _forms(parts)}
-        own = [part for parts in _parts(file.get("PatientName") or "") for part in parts]
-        tags = "PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate"
-        numbers = [number for tag in tags if len(number := tag_text(file, tag)) > 3]
-        return cls(tuple(own), tuple(sorted(names, key=len, reverse=True)), tuple(numbers))
-
-    def removed_from(self, text: str) -> str:
-        """A text that names nobody is returned as it is."""
-        cleaned = plain = normalise(text)
-        cleaned = "\n".join(printed.FOOTER.split(line)[0] for line in cleaned.split("\n"))
-        for number in self.numbers:
-            cleaned = re.sub(rf"(?i)(?<![a-z\d]){re.escape(number)}(?![a-z\d])", " 00000 ", cleaned)
-        for part in self.patient:
-            titled = rf"\b(?:Mrs?|Ms|Miss)\.? {re.escape(part)}\b|{re.escape(part)}(?:先生|女士)"
-            cleaned = re.sub(titled, " ", cleaned, flags=re.IGNORECASE)
-        cleaned = Identity(self.names).remove(_DATE.sub(" ", cleaned))
-        if self.show_in(cleaned):
-            raise InputError(f"Part of the patient's name remains in its report. {BY_TABLE}")
-        if cleaned == plain:
-            return text.strip()
-        lines = (" ".join(line.split()).lstrip(",.;: ") for line in cleaned.splitlines())
-        return "\n".join(line for line in lines if re.search(r"\w", line))
-
-    def show_in(self, text: str) -> bool:
-        """Mr White may have white spots, so a Latin name counts only with its capital."""
-        pieces = [f"(?i:(?<![a-z]){re.escape(name)}(?![a-z]))" for name in self.names]
-        pieces += (f"(?i:{re.escape(number)})" for number in self.numbers)
-        for part in self.patient:
-            pieces += re.findall(f"(?=({HAN.pattern}{{2}}))", part)
-            words = [] if HAN.search(part) else re.findall(r"[^\W\d]{3,}", part)
-            pieces += (rf"\b(?:{word.capitalize()}|{word.upper()})\b" for word in words)
-        return bool(pieces and re.search("|".join(pieces), normalise(text)))
-
-
-def _parts(name: PersonName | str) -> Iterator[list[str]]:
-    """Family, given and middle name, in each script that it is written in."""
-    for script in normalise(str(name)).split("="):
-        parts = [part.strip() for part in script.split("^")[:3]]
-        yield [part for part in parts if part and part.lower() not in _PLACEHOLDERS]
-
-
-def _forms(parts: Sequence[str]) -> set[str]:
-    if len(parts) < 2:  # one word alone may be an ordinary one
-        return {p for p in parts if " " in p or (len(p) > 1 and HAN.search(p))}
-    family, given = parts[:2]
-    orders = {(family, given), (given, family), tuple(parts), (*parts[1:], family)}
-    return {joint.join(order) for order in orders for joint in ("", " ", ", ", "^")}
 
 
 class DicomReport(Section):
@@ -130,8 +60,10 @@ def report_in(file: Dataset) -> DicomReport | None:
     eye = None
     with suppress(InputError):
         eye = parse_eye(tag_text(file, "ImageLaterality") or tag_text(file, "Laterality"))
-    people, kind = People.of(file), file.get("SOPClassUID")
+    people, kind = Identity.in_tags(file), file.get("SOPClassUID")
     if is_structured := " SR " in getattr(kind, "name", ""):
+        if "ContentSequence" not in file:
+            raise cut_short("The report")
         passages = [] if _is_measurements(file) else list(_passages(file, eye))
         _check_characters(file, "".join(text for _, text in passages))
     elif kind == uid.EncapsulatedPDFStorage:
@@ -140,7 +72,7 @@ def report_in(file: Dataset) -> DicomReport | None:
         return None
     if sum(len(text) for _, text in passages) > MAX_REPORT_CHARACTERS:
         raise InputError(f"The report exceeds {MAX_REPORT_CHARACTERS:,} characters. {BY_TABLE}")
-    cleaned = [(eye, people.removed_from(text)) for eye, text in passages]
+    cleaned = [(eye, _cleaned(text, people)) for eye, text in passages]
     if not (cleaned := [(eye, text) for eye, text in cleaned if text]):
         return None
     earlier = (e for item in file.get("PredecessorDocumentsSequence") or () for e in item.iterall())
@@ -153,21 +85,32 @@ def report_in(file: Dataset) -> DicomReport | None:
     )
 
 
+def _cleaned(text: str, people: Identity) -> str:
+    try:
+        return people.cleaned(text).strip()
+    except InputError as error:
+        raise InputError(f"{error} {BY_TABLE}") from None
+
+
 def _title(item: Dataset) -> str:
     return " ".join(str(c.get("CodeMeaning")) for c in item.get("ConceptNameCodeSequence", ()))
+
+
+def _is_finding(title: str) -> bool:
+    return bool(_FINDING.search(title)) and "site" not in title.lower()
 
 
 def _is_measurements(file: Dataset) -> bool:
     """A scanner's own list, whose texts are only labels and comments."""
     items = [i for e in file.iterall() if e.keyword == "ContentSequence" for i in e.value]
-    texts = (item for item in items if item.get("ValueType") == "TEXT")
-    if file.get("VerificationFlag") == "VERIFIED" or any(map(_FINDING.search, map(_title, texts))):
+    texts = (item for item in items if item.get("ValueType") in ("TEXT", "CODE"))
+    if file.get("VerificationFlag") == "VERIFIED" or any(map(_is_finding, map(_title, texts))):
         return False
     return any(item.get("ValueType") == "NUM" for item in items)
 
 
-def _passages(parent: Dataset, eye: Eye | None) -> Iterator[Passage]:
-    """The texts that an item contains. Its context, such as who wrote it, is passed over."""
+def _passages(parent: Dataset, eye: Eye | None, subject: str = "") -> Iterator[Passage]:
+    """What an item contains, as text. Its context, such as who wrote it, is passed over."""
     for item in parent.get("ContentSequence") or ():
         title = _title(item)
         is_background = _NO_FINDING.search(title) and not _FINDING.search(title)
@@ -175,9 +118,36 @@ def _passages(parent: Dataset, eye: Eye | None) -> Iterator[Passage]:
             continue
         titled = {side for match in REMOVABLE_SIDE.finditer(title) for side in sides_of(match)}
         own = _coded_side(item) or (titled.pop() if len(titled) == 1 else eye)
-        if item.get("ValueType") == "TEXT":
-            yield own, tag_text(item, "TextValue").replace("\r\n", "\n")
-        yield from _passages(item, own)
+        title = "" if _PLAIN_TITLE.search(title) else REMOVABLE_SIDE.sub("", title).strip(" ,:-()")
+        if value := _value(item):
+            parts = [title or subject, value, ", ".join(_qualifiers(item))]
+            yield own, ": ".join(filter(None, parts))
+        yield from _passages(item, own, title or subject)
+
+
+def _value(item: Dataset) -> str:
+    match item.get("ValueType"):
+        case "TEXT":
+            return tag_text(item, "TextValue").replace("\r\n", "\n")
+        case "CODE":
+            return " ".join(tag_text(c, "CodeMeaning") for c in item.get("ConceptCodeSequence", ()))
+        case "NUM":
+            for number in item.get("MeasuredValueSequence") or ():
+                codes = number.get("MeasurementUnitsCodeSequence") or ()
+                unit = re.sub(
+                    r"[][]|^1$|\{.*", "", "".join(tag_text(c, "CodeValue") for c in codes)
+                )
+                return f"{tag_text(number, 'NumericValue')} {unit}".strip()
+    return ""
+
+
+def _qualifiers(finding: Dataset) -> Iterator[str]:
+    """Such as its severity, or that it is absent. Its side is read apart."""
+    for item in finding.get("ContentSequence") or ():
+        is_own = item.get("RelationshipType") in ("HAS CONCEPT MOD", "HAS PROPERTIES")
+        codes = (code.get("CodeValue") for code in item.get("ConceptNameCodeSequence") or ())
+        if is_own and {*LATERALITY_CODES}.isdisjoint(codes) and (value := _value(item)):
+            yield value
 
 
 def _coded_side(parent: Dataset) -> Eye | None:
@@ -199,7 +169,7 @@ def _check_characters(file: Dataset, text: str) -> None:
         )
 
 
-def _pdf_text(content: bytes, people: People) -> str:
+def _pdf_text(content: bytes, people: Identity) -> str:
     """What stands under its headings. A page without any must hold nothing but findings."""
     lines = pdf_lines(content, read_lines if has_ocr() else None)
     sections = printed.sections_of([n._replace(text=printed.plain_line(n.text)) for n in lines])
@@ -209,7 +179,7 @@ def _pdf_text(content: bytes, people: People) -> str:
     doubts = set(sections.doubts)
     if not names_each_eye(text):
         doubts.discard(printed.UNCLEAR_BREAK)
-    sentences = re.findall(r"[^\n.。]*\w[^\n.。]*", people.removed_from(text))
+    sentences = re.findall(r"[^\n.。]*\w[^\n.。]*", _cleaned(text, people))
     if all(map(printed.CLINICAL.search, sentences)):
         doubts.discard(printed.NO_HEADING)
     if doubts:

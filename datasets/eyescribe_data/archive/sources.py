@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -20,14 +21,20 @@ from eyescribe_data.batches import with_progress
 from eyescribe_data.dicom import is_dicom, parse_dicom, reading_dicom
 from eyescribe_data.errors import InputError, shortened
 from eyescribe_data.images import SUFFIXES
+from eyescribe_data.rejects import Reject
 
 MAX_INSTANCE_MIB = 1024
 """A cine loop may be far larger than an image."""
 REPORT_MODALITIES = ("SR", "DOC")
-_VIEWERS_NOTES = ("PR", "KO")
-"""Presentation states and key object selections, which a viewer adds as a study is read."""
+_NO_PICTURES = ("PR", "KO", "SEG", "REG", "FID", "RTSTRUCT", "RWV", "OPM", "OPV")
+"""A viewer's notes, and the masks, maps and charts that software derives from an examination."""
+_DERIVED_KINDS = re.compile(
+    r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(?:30|66(?:\.\d+)?|77\.1\.5\.8|8[12]\.1)"
+)
+"""The same by SOP class: parametric maps, segmentations, volume analyses and thickness maps."""
 _LISTED_TAGS = ["StudyInstanceUID", "SOPInstanceUID", "SOPClassUID", "Modality", "InstanceNumber"]
-_LISTED_TAGS += ["SeriesNumber", "PatientID", "AccessionNumber", "StudyDate"]
+_LISTED_TAGS += ["SeriesInstanceUID"]
+_LISTED_TAGS += ["SeriesNumber", "PatientID", "IssuerOfPatientID", "AccessionNumber", "StudyDate"]
 
 
 class DicomStudy(NamedTuple):
@@ -38,15 +45,16 @@ class DicomStudy(NamedTuple):
     """As DICOM writes it, 20261231. Like the two above, it may be empty."""
     time: str = ""
     instance_count: int | None = None
+    issuer: str = ""
+    """Who gave out the patient's id."""
 
     @classmethod
     def of(cls, tags: Dataset) -> "DicomStudy":
         named = ("StudyInstanceUID", "PatientID", "AccessionNumber", "StudyDate", "StudyTime")
         uid, patient, accession, day, time = (tag_text(tags, name) for name in named)
         count = tag_text(tags, "NumberOfStudyRelatedInstances")
-        return cls(
-            uid, patient, accession, day.replace(".", ""), time, int(count) if count else None
-        )
+        rest = time, int(count) if count else None, tag_text(tags, "IssuerOfPatientID")
+        return cls(uid, patient, accession, day.replace(".", ""), *rest)
 
 
 class Instance(NamedTuple):
@@ -65,6 +73,8 @@ class Instance(NamedTuple):
         series, own = (tag_text(tags, name) for name in ("SeriesNumber", "InstanceNumber"))
         order = int(series) if series.isdecimal() else 0, int(own) if own.isdecimal() else 0
         modality = tag_text(tags, "Modality").upper()
+        if modality not in _NO_PICTURES and _DERIVED_KINDS.fullmatch(tag_text(tags, "SOPClassUID")):
+            modality = "SEG"
         is_pdf = tags.get("SOPClassUID") == pydicom.uid.EncapsulatedPDFStorage
         is_report = is_pdf or modality in REPORT_MODALITIES
         return cls(order, tag_text(tags, "SOPInstanceUID"), modality, is_report, address, stamp)
@@ -80,18 +90,6 @@ def with_tags(file: Dataset, tags: Mapping[str, str]) -> Dataset:
     for name, value in tags.items():
         setattr(file, name, value)
     return file
-
-
-class Held(NamedTuple):
-    """Something that is left out. Only `file` can hold a name, so it is never stored."""
-
-    place: str
-    reason: str
-    patient_id: str = ""
-    file: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.file or self.place}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -115,13 +113,13 @@ class Selection:
         return after and (not self.until or "" < day <= f"{self.until:%Y%m%d}")
 
     def wants(self, instance: Instance) -> bool:
-        if instance.modality in _VIEWERS_NOTES:
-            return False
+        if instance.modality in _NO_PICTURES:
+            return instance.modality == self.modality
         return instance.is_report or self.modality in (None, instance.modality)
 
 
 class Source(Protocol):
-    held: list[Held]
+    rejects: list[Reject]
     """What it found that belongs to no study."""
 
     def studies(self, selection: Selection) -> list[DicomStudy]: ...
@@ -140,6 +138,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
         yield from filter(Path.is_file, paths)
+        yield from filter(Path.is_symlink, (Path(parent, name) for name in folders))
 
 
 def _begins_as_dicom(path: Path) -> bool:
@@ -152,7 +151,11 @@ def holds_dicom(folder: Path) -> bool:
     dicom = others = 0
     for path in _files_in(folder):
         with suppress(OSError):
-            if _begins_as_dicom(path):
+            if path.is_dir():
+                dicom += any(
+                    map(_begins_as_dicom, islice(filter(Path.is_file, path.rglob("*")), 9))
+                )
+            elif _begins_as_dicom(path):
                 dicom += 1
             else:
                 others += path.suffix.lower() in SUFFIXES
@@ -164,7 +167,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.held: list[Held] = []
+        self.rejects: list[Reject] = []
         self._instances: dict[str, list[Instance]] = defaultdict(list)
 
     def studies(self, selection: Selection) -> list[DicomStudy]:
@@ -178,13 +181,17 @@ class Folder:
                     if not instance.is_report and selection.wants(instance):
                         studies.setdefault(study.uid, study)
             except InputError as error:
-                self.held.append(Held(f"the folder, file {number}", str(error), file=name))
+                self.rejects.append(
+                    Reject(f"the folder, file {number}", str(error), files=[name], hides_id=True)
+                )
         return [study for study in studies.values() if selection.has_day(study.day)]
 
     def _listed(self, name: str) -> tuple[DicomStudy, Instance] | None:
         path = self.path / name
         if not path.resolve().is_relative_to(self.path):
             raise InputError("It is a link out of the folder. Copy what it points to here.")
+        if path.is_dir():  # a link within the folder, whose files are read where they lie
+            return None
         with path.open("rb") as file, reading_dicom("It"):
             status, start = os.fstat(file.fileno()), file.read(132)
             if not is_dicom(start):
@@ -200,7 +207,9 @@ class Folder:
             kind = tags.file_meta.get("MediaStorageSOPClassUID")
             if kind == pydicom.uid.MediaStorageDirectoryStorage:
                 return None
-            if not (study := DicomStudy.of(tags)).uid:
+            # Where the next tag is missing too, the UID itself may be cut short.
+            is_cut = file.tell() >= status.st_size and "SeriesInstanceUID" not in tags
+            if is_cut or not (study := DicomStudy.of(tags)).uid:
                 raise InputError("It is damaged, or has no Study Instance UID. Export it again.")
             return study, Instance.of(tags, name, f"{status.st_size} {status.st_mtime_ns}")
 

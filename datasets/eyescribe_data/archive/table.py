@@ -7,10 +7,11 @@ from pathlib import Path
 
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.annotations import Annotator
+from eyescribe_data.importers.layouts import with_labels
 from eyescribe_data.importers.readers import JSON_SUFFIXES, read_table
-from eyescribe_data.importers.records import Row, read_rows, table_files
-from eyescribe_data.importers.spec import Column, Columns, Spec, headers_seen, usual_columns
-from eyescribe_data.text import normalise
+from eyescribe_data.importers.rows import Row, read_rows, table_files
+from eyescribe_data.privacy.patients import normal_id
+from eyescribe_data.spec import Column, Columns, Spec, headers_seen, usual_columns
 
 _HEADERS = ("accessionnumber", "accession", "accessionno", "accession#", "accno", "检查流水号")
 
@@ -31,27 +32,24 @@ class _ByAccession(Spec):
             )
 
 
-def number_key(number: str) -> str:
-    """A spreadsheet drops leading zeros, and pandas adds a decimal place."""
-    return normalise(number).strip().casefold().removesuffix(".0").lstrip("0")
-
-
 class ReportTable:
     def __init__(self, path: Path, spec: Spec, encoding: str) -> None:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a table with --reports.")
         parsed = read_rows([path], _ByAccession.model_construct(**dict(spec)), encoding)
-        self.annotate = Annotator(spec, parsed.fields, [row.fields for row in parsed.rows])
+        self.annotate = Annotator(
+            with_labels(spec, parsed), parsed.fields, [row.fields for row in parsed.rows]
+        )
         self.warnings = parsed.warnings + self.annotate.warnings
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in parsed.rows:
-            self._rows[number_key(row.fields.get("number", ""))].append(row)
+            self._rows[normal_id(row.fields.get("number", ""))].append(row)
 
     def rows_of(self, accession: str) -> list[Row]:
-        return self._rows.get(key, []) if (key := number_key(accession)) else []
+        return self._rows.get(key, []) if (key := normal_id(accession)) else []
 
     def unjoined(self, accessions: Collection[str]) -> list[Row]:
-        known = {*map(number_key, accessions)} - {""}
+        known = {*map(normal_id, accessions)} - {""}
         return [row for key, rows in self._rows.items() if key not in known for row in rows]
 
 
@@ -71,5 +69,5 @@ def is_by_accession(table: Path, spec: Spec, encoding: str) -> bool:
 def _headers(table: Path, spec: Spec, encoding: str) -> list[str]:
     with suppress(InputError):  # the import that reads it will say why
         if table.suffix.lower() not in JSON_SUFFIXES:
-            return read_table(table, spec.locate, encoding).headers
+            return read_table(table, spec.locate, encoding, sheet=spec.sheet).headers
     return []

@@ -8,6 +8,7 @@ from eyescribe_data.building.doppler import Measurement
 from eyescribe_data.building.frames import USED, Screened, Verdict, excluded, held
 from eyescribe_data.building.reports import Report
 from eyescribe_data.fields import PaperName
+from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.record import FLOW_FIELDS, Flow
 
 BY_HAND = excluded("You excluded it.")
@@ -30,7 +31,9 @@ class ExaminedEye:
     pages: list[str]
     report: Report | None
     pseudonym: str
-    patient: str
+    patient: Patient
+    patient_id: str
+    """As the dataset stores it."""
     text: str = ""
     verdict: Verdict = USED
     """What becomes of this eye's text."""

@@ -298,7 +298,7 @@ def understand(lines: Sequence[TextLine], abbreviations: Abbreviations) -> Repor
         return Report(doubts=[f"It exceeds {MAX_REPORT_CHARACTERS:,} characters."])
     lines = [line._replace(text=plain_line(line.text)) for line in lines]
     original = "\n".join(line.text for line in lines)
-    identity = Identity.of(original)
+    identity = Identity.in_text(original)
     sections = sections_of(lines)
     report = Report(identity, original, doubts=sections.doubts)
     # Any Chinese decides: Doppler values alone can outnumber a short report's characters.

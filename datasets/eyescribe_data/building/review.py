@@ -1,61 +1,30 @@
 """The review folder: the page, the tables of what is held, and the list of pseudonyms."""
 
-import logging
 import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
+from eyescribe_data import migrations
 from eyescribe_data.building import corrections
 from eyescribe_data.building.eyes import ExaminedEye
 from eyescribe_data.building.frames import Status, examination_folder
 from eyescribe_data.building.reports import ABBREVIATIONS
-from eyescribe_data.documents import Document, parse_json, to_csv, write_file
+from eyescribe_data.documents import to_csv, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers.readers import read_table
-from eyescribe_data.privacy.keys import Key, Keyring, wrong_key
 from eyescribe_data.record import INDICES
-from eyescribe_data.storage import Location
 from eyescribe_data.summaries.pages import write_page
 
 _MARKER = ".eyescribe-review"
 PSEUDONYMS, _PSEUDONYM_HEADER = "pseudonyms.csv", ("ultrasound_number", "pseudonym", "patient_id")
 
-log = logging.getLogger(__name__)
-
-
-class Builds(Document):
-    """What a dataset remembers of its builds and DICOM imports, in datasets/<name>/builds.json."""
-
-    key: str | None = None
-    """The fingerprint of the key of its pseudonyms."""
-    reviews: frozenset[str] = frozenset()
-    """Their review folders."""
-
-    @classmethod
-    def read(cls, home: Location) -> "Builds":
-        file = home / "builds.json"
-        return parse_json(cls, file.read(), str(file)) if file.exists() else cls()
-
-    def key_among(self, keys: Keyring, name: str) -> Key:
-        """The one that the dataset `name` has, or is to get."""
-        key = keys.matching(self.key, name) if self.key else keys.first()
-        if keys.named and key != keys.first():
-            raise wrong_key(name, keys)
-        return key
-
-    def write(self, home: Location) -> None:
-        (home / "builds.json").write(self.model_dump_json().encode())
-
 
 def default_folder(home: Path, name: str) -> Path:
-    """One that format 1 left in the current folder is moved there, with its corrections."""
-    folder, old = home / "reviews" / name, Path(f"{name}-review")
-    if is_review(old) and not folder.exists():
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
-        shutil.move(old, folder)
-        log.info(f"Moved {old} to {folder}")
+    folder = home / "reviews" / name
+    if is_review(old := migrations.former_review(name)):
+        migrations.move_review(old, folder)
     return folder
 
 
@@ -104,12 +73,11 @@ class Review:
             table.forget(self.folder, is_theirs)
         self._write_pseudonyms(row for row in self._pseudonyms() if row[0] not in numbers)
         self.page.unlink(missing_ok=True)
-        # Format 1 kept every examination's pictures and readings together.
-        for shared in ("pictures", "ocr"):
-            shutil.rmtree(self.folder / shared, ignore_errors=True)
+        migrations.erase_shared_pictures(self.folder)
 
-    def numbers_of(self, patients: Collection[str]) -> set[str]:
-        return {number for number, _, patient in self._pseudonyms() if patient in patients}
+    def patients(self) -> dict[str, str]:
+        """The patient id of each examination, by its number."""
+        return {number: patient for number, _, patient in self._pseudonyms()}
 
     def _pseudonyms(self) -> list[list[str]]:
         file = self.folder / PSEUDONYMS
@@ -140,7 +108,7 @@ class Review:
         )
         # Those of an earlier export stay, since a withdrawal finds its examinations by them.
         names = {row[0]: row for row in self._pseudonyms()}
-        names |= {c.name.number: [c.name.number, c.pseudonym, c.patient] for c in cases}
+        names |= {c.name.number: [c.name.number, c.pseudonym, c.patient_id] for c in cases}
         self._write_pseudonyms(names.values())
 
         totals = Counter(status for case in cases for status in _statuses(case))

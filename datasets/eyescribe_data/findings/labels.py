@@ -10,8 +10,9 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from eyescribe_data.documents import Section
-from eyescribe_data.findings.lexicon import Finding, Lexicon
+from eyescribe_data.findings.lexicon import Finding, Lexicon, load_lexicon
 from eyescribe_data.findings.reader import Reader, Statements
+from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry
 from eyescribe_data.text import HAN, Language
 
@@ -37,6 +38,15 @@ class Scale(NamedTuple):
     """The names of the levels, if a spec declared them. Otherwise it is a lexicon's scale."""
 
 
+def rare_keywords(
+    entries: Sequence[Entry], language: Language, least: int = MIN_PATIENTS
+) -> set[str]:
+    """Those that must not leave the site. A finding of the built-in lexicons names nobody."""
+    shared = common(((entry.patient, entry.keywords) for entry in entries), least)
+    name_of = load_lexicon(None).reader(language).name_of
+    return {k for entry in entries for k in entry.keywords if k not in shared and not name_of(k)}
+
+
 def declared_grades(entries: Iterable[Entry]) -> dict[str, list[str]]:
     """The bands of each, by its name."""
     return {grade["name"]: grade["bands"] for entry in entries for grade in entry.grades}
@@ -52,11 +62,15 @@ class LabelScheme(Section):
 
     @classmethod
     def of(
-        cls, training: Sequence[Entry], language: Language, lexicon: Lexicon | None
+        cls,
+        training: Sequence[Entry],
+        language: Language,
+        lexicon: Lexicon | None,
+        min_patients: int = 1,
     ) -> "LabelScheme":
         grades = declared_grades(training)
         if lexicon:
-            keywords = sorted({keyword for entry in training for keyword in entry.keywords})
+            keywords = sorted(common(((e.patient, e.keywords) for e in training), min_patients))
             added = [*_new_bands(grades, lexicon, language), *((k, None) for k in keywords)]
             lexicon = _extended(lexicon, language, added)
         return cls(language=language, lexicon=lexicon, grades=grades)
@@ -93,14 +107,14 @@ class LabelScheme(Section):
         scales = [
             s._replace(levels=[n if n in known else None for n in s.levels]) for s in self.declared
         ]
-        governed = {name for scale in self.declared for name in self._governed(scale)}
+        governed = {name for scale in self.declared for name in self.governed(scale)}
         for parent, names in self._lexicon_scales.items():
             if len(levels := [n for n in names if n in known and n not in governed]) > 1:
                 scales.append(Scale(parent, [None, *levels]))
         graded = {name for scale in scales for name in scale.levels}
         return scales + _by_adjective(name for name in known if name not in graded)
 
-    def _governed(self, scale: Scale) -> set[str]:
+    def governed(self, scale: Scale) -> set[str]:
         """The findings on which a declared grade has the last word, whatever a report says."""
         parent = self.finding_of(scale.name) if self.lexicon else None
         return {*filter(None, [parent, *scale.levels]), *self._lexicon_scales.get(parent or "", ())}
@@ -121,7 +135,7 @@ class LabelScheme(Section):
             stated.setdefault(name, frozenset())
         for scale in self.declared:
             if (level := self.level_of(entry, scale)) is not None:
-                sides = [stated.pop(name) for name in self._governed(scale) & stated.keys()]
+                sides = [stated.pop(name) for name in self.governed(scale) & stated.keys()]
                 if graded := scale.levels[level]:
                     stated[graded] = frozenset().union(*sides)
         return stated
@@ -131,7 +145,7 @@ class LabelScheme(Section):
         labels = set(of_eye(self.truth(entry), entry))
         for scale in self.declared:
             if self.level_of(entry, scale) is None:
-                labels -= self._governed(scale)
+                labels -= self.governed(scale)
         for names in self._lexicon_scales.values():
             labels -= set([name for name in names if name in labels][:-1])
         return entry._replace(keywords=sorted(labels))
@@ -154,7 +168,7 @@ class LabelScheme(Section):
 
         Where a declared grade and the report differ, that is the report's grade.
         """
-        governed = {name for scale in self.declared for name in self._governed(scale)}
+        governed = {name for scale in self.declared for name in self.governed(scale)}
         return sorted({*of_eye(self.read(entry.report), entry), *(set(entry.keywords) - governed)})
 
 
@@ -216,3 +230,33 @@ def _extended(
                     wording.lower(), Finding.model_validate({language: [wording]} | fields)
                 )
     return Lexicon(findings=(*lexicon.findings, *findings.values()), signs=lexicon.signs)
+
+
+def disagreements(entries: Sequence[Entry], language: Language) -> dict[str, str]:
+    """The records whose report states another grade than they have, by id, and how they differ."""
+    scheme, found = LabelScheme.of(entries, language, load_lexicon(None)), {}
+    for entry in (entry for entry in entries if entry.report):
+        stated = set(of_eye(scheme.read(entry.report), entry))
+        denied = {m.finding for m in scheme.read.mentions(entry.report) if m.status == "absent"}
+        for scale in scheme.declared:
+            if (level := scheme.level_of(entry, scale)) is None:
+                continue
+            graded, parent = scale.levels[level], scheme.finding_of(scale.name)
+            written = stated & scheme.governed(scale)
+            # "Mild to moderate" agrees with both, and the bare finding with any grade of it.
+            agrees = any(graded in (name, *_ends(name)) or name == parent for name in written)
+            if written and not (graded and agrees):
+                says = " and ".join(sorted(written))
+            elif graded and not written and denied & scheme.governed(scale):
+                says = f"no {scale.name}"
+            else:
+                continue
+            found[entry.id] = f"graded {scale.bands[level]}, and says {says}"
+    return found
+
+
+def _ends(name: str) -> list[str]:
+    """The two grades that a wording such as "mild to moderate cataract" lies between."""
+    match = re.fullmatch(r"(\w+) to (\w+)( .+)|([轻中])([中重])(度.+)", name)
+    low, high, rest = filter(None, match.groups()) if match else ("", "", "")
+    return [low + rest, high + rest] if match else []

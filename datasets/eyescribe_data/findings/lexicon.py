@@ -126,9 +126,9 @@ def _reader(lexicon: Lexicon, language: Language) -> Reader:
     return Reader(findings, _names(lexicon.signs, language), grades, frozenset(lasting.values()))
 
 
-def load_lexicon(reference: str | None) -> Lexicon:
+def load_lexicon(reference: str | None, folder: Path = LEXICONS) -> Lexicon:
     """A .yaml file, a built-in lexicon by name, or for None all of those together."""
-    built_in = _built_in()
+    built_in = _built_in(folder)
     if reference is None:
         return Lexicon(
             findings=tuple(finding for part in built_in.values() for finding in part.findings),
@@ -145,6 +145,6 @@ def load_lexicon(reference: str | None) -> Lexicon:
 
 
 @cache
-def _built_in() -> dict[str, Lexicon]:
-    files = sorted(LEXICONS.glob("*.yaml"))
+def _built_in(folder: Path) -> dict[str, Lexicon]:
+    files = sorted(folder.glob("*.yaml"))
     return {file.stem: parse(Lexicon, read_yaml(file), f"Lexicon {file.stem}") for file in files}

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from eyescribe_data.errors import InputError, shortened
 from eyescribe_data.fields import parse_keywords, parse_report
-from eyescribe_data.importers.own_columns import column_types, typed, yes_or_no
-from eyescribe_data.importers.spec import GRADE, LABEL, OWN, Spec, header_key
+from eyescribe_data.importers.own_columns import column_types, typed
 from eyescribe_data.record import Cell, Grade
+from eyescribe_data.spec import GRADE, LABEL, OWN, Spec, header_key
+from eyescribe_data.text import yes_or_no
 
 
 class Annotation(NamedTuple):

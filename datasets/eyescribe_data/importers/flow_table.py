@@ -15,8 +15,8 @@ from eyescribe_data.fields import (
     usable_flow,
 )
 from eyescribe_data.importers.readers import Line, read_table
-from eyescribe_data.importers.spec import check_distinct, header_key, named, usual_columns
 from eyescribe_data.record import EYES, FLOW_FIELDS, Eye, Flow
+from eyescribe_data.spec import check_distinct, header_key, named, usual_columns
 
 _KEYS = ("number", "id", "patient_id")
 

@@ -6,16 +6,16 @@ JSON may have R2Gen's, paper 2's or DeepEyeNet's layout, or a record on each lin
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from eyescribe_data.documents import ENCODING_REMEDY, read_text, unguarded
-from eyescribe_data.errors import InputError, shortened
+from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.fields import split_named
-from eyescribe_data.importers.spec import flow_field, header_key
 from eyescribe_data.importers.workbooks import (
     MAX_CELL_CHARACTERS,
     MAX_COLUMNS,
@@ -26,12 +26,14 @@ from eyescribe_data.importers.workbooks import (
     long_cell,
     read_workbook,
 )
+from eyescribe_data.spec import flow_field, header_key, side_named
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 HEADER_SEARCH_ROWS = 20
 MAX_LINE_CHARACTERS = 10 * MAX_CELL_CHARACTERS
 
 _SURPLUS = "it has more cells than the header. Put quotes round text with commas."
+_VAGUE = re.compile(r"[a-z]|[\d_]+|mean|median|average|total|min|max|left|right|o[ds]")
 _PLAIN = str.maketrans("\r\xa0", "\n ", "\0")
 
 Grid = Iterator[Row]
@@ -58,35 +60,46 @@ def read_table(
     check_header: Callable[[list[str]], object],
     encoding: str = "utf-8",
     remedy: str = ENCODING_REMEDY,
+    sheet: str | None = None,
 ) -> Table:
     """From the one delimiter or sheet with a header for which `check_header` does not raise."""
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        grids = {f"sheet {name}": iter(rows) for name, rows in read_workbook(path).items()}
-    else:
-        text = text_lines(path, encoding, remedy)
-        grids = {f"delimiter {mark!r}": delimited(path, text, mark) for mark in ",\t;|，"}
-    found = {}
+    found: dict[str, tuple[list[str], Grid]] = {}
     fault, widest = InputError("it is empty."), -1
-    for name, grid in grids.items():
+
+    def fits(headers: list[str]) -> bool:
+        nonlocal fault, widest
         try:
-            for headers in _header_candidates(grid):
-                try:
-                    check_header(headers)
-                    found[name] = headers
-                    break
-                except InputError as error:
-                    if len(headers) > widest:  # the likeliest to have been meant as the header
-                        fault, widest = error, len(headers)
+            check_header(headers)
+        except InputError as error:
+            if len(headers) > widest:  # the likeliest to have been meant as the header
+                fault, widest = error, len(headers)
+            return False
+        return True
+
+    for name, grid in grids_of(path, encoding, remedy, sheet).items():
+        try:
+            if table := _below_header(grid, fits):
+                found[name] = table
         except InputError as error:  # its quotes do not work with this delimiter
             fault = error if widest < 0 else fault
     if not found:
         raise InputError(f"{path}: {fault}")
-    if len(found) > 1:
-        raise InputError(f"{path} has such a table with {' and with '.join(found)}. Keep one.")
+    # A table of one column reads alike with every delimiter.
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    if len(found) > 1 and (is_workbook or any(headers[1:] for headers, _ in found.values())):
+        choice = "Name one with --sheet." if is_workbook else "Keep one."
+        raise InputError(f"{path} has such a table with {' and with '.join(found)}. {choice}")
 
-    [(name, headers)] = found.items()
+    headers, grid = [*found.values()][-1]
+    rows = list(
+        islice(
+            (row for row in grid if any(cell not in (None, "") for cell in row[1])), MAX_ROWS + 1
+        )
+    )
+    if len(rows) > MAX_ROWS:
+        raise _too_long(path)
     lines = []
-    for number, values in grids[name]:
+    for number, values in rows:
         check_row(f"{path.name}, row {number}", values)
         cells = [unguarded(cell_text(value)) for value in values]
         if any(cells):
@@ -94,6 +107,20 @@ def read_table(
             surplus = _SURPLUS if any(cells[len(headers) :]) else None
             lines.append(Line(f"{path.name}, row {number}", by_header, surplus))
     return Table(headers, lines)
+
+
+def grids_of(
+    path: Path, encoding: str, remedy: str = ENCODING_REMEDY, sheet: str | None = None
+) -> dict[str, Grid]:
+    """The rows of each sheet, or of a text file by each delimiter that it may have."""
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        text = text_lines(path, encoding, remedy)
+        return {f"delimiter {mark!r}": delimited(path, text, mark) for mark in ",;|，\t"}
+    sheets = read_workbook(path)
+    chosen = [name for name in sheets if not sheet or header_key(name) == header_key(sheet)]
+    if not chosen:
+        raise InputError(f"{path} has no sheet {sheet}. {nearest(sheet or '', sheets)}")
+    return {f"sheet {name}": iter(sheets[name]) for name in chosen}
 
 
 def text_lines(path: Path, encoding: str, remedy: str = ENCODING_REMEDY) -> list[str]:
@@ -124,28 +151,67 @@ def delimited(path: Path, lines: list[str], delimiter: str) -> Grid:
         ) from None
 
 
-def _header_candidates(grid: Grid) -> Iterator[list[str]]:
-    """The first rows: a title may stand above the header."""
+def _below_header(grid: Grid, fits: Callable[[list[str]], bool]) -> tuple[list[str], Grid] | None:
+    """The header, of one row or of two, and the rows after it. A title may stand above it."""
     above: list[str] = []
     for _, values in islice(grid, HEADER_SEARCH_ROWS):
-        keys = [header_key(shortened(cell_text(value))) for value in values[: MAX_COLUMNS + 1]]
-        headers = _stacked(above, keys)
-        while headers and not headers[-1]:
-            headers.pop()
-        if headers:
-            yield headers
+        keys = _keys(values)
+        # The upper row counts only where it has a title over several columns.
+        choices = [_stacked(above, keys), keys] if _has_groups(above, keys) else [keys]
+        if headers := next(filter(fits, filter(None, map(_trimmed, choices))), None):
+            if not (below := next(grid, None)):
+                return headers, grid
+            parts = _keys(below[1])
+            is_lower = _has_groups(keys, parts) and not all(map(bool, _under(keys, parts)))
+            if is_lower and fits(both := _trimmed(_stacked(keys, parts))):
+                return both, grid
+            return headers, chain([below], grid)
         above = keys
+    return None
 
 
-def _stacked(above: list[str], keys: list[str]) -> list[str]:
-    """A header of two rows, with each artery in a merged cell over its three indices."""
-    merged = above + [""] * (len(keys) - len(above))
-    for column in range(1, len(merged)):
-        merged[column] = merged[column] or merged[column - 1]
-    columns = list(zip_longest(above, merged, keys, fillvalue=""))
-    if not any(flow_field(f"{group}_{key}") for _, group, key in columns if group and key):
-        return keys.copy()
-    return [flow_field(f"{group}_{key}") or key or own for own, group, key in columns]
+def _keys(values: list[Any]) -> list[str]:
+    keys = (header_key(shortened(cell_text(value))) for value in values[: MAX_COLUMNS + 1])
+    return ["" if re.fullmatch(r"unnamed_\d+_level_\d", key) else key for key in keys]  # pandas's
+
+
+def _trimmed(keys: list[str]) -> list[str]:
+    return keys[: max((n for n, key in enumerate(keys, 1) if key), default=0)]
+
+
+def _titles(upper: list[str], width: int) -> list[str]:
+    """The title over each column. A merged cell is empty in all of its columns but the first."""
+    titles = upper + [""] * (width - len(upper))
+    for column in range(1, len(titles)):
+        titles[column] = titles[column] or titles[column - 1]
+    return titles
+
+
+def _under(upper: list[str], lower: list[str]) -> list[str]:
+    """What the lower row adds under each cell of the upper one. A record would fill them all."""
+    pairs = zip_longest(upper, lower, fillvalue="")
+    return [key if key != title else "" for title, key in pairs if title]
+
+
+def _has_groups(upper: list[str], lower: list[str]) -> bool:
+    parts = [(title, key) for title, key in zip(_titles(upper, len(lower)), lower, strict=False)]
+    sizes = Counter(title for title, key in parts if title and key)
+    is_title = len(set(upper) - {""}) == 1 and not any(flow_field(f"{t}_{k}") for t, k in parts)
+    return max(sizes.values(), default=0) > 1 and not (is_title and upper[0])
+
+
+def _stacked(upper: list[str], lower: list[str]) -> list[str]:
+    """A part is named with its title where its own header does not say enough."""
+    headers = []
+    for own, title, key in zip_longest(upper, _titles(upper, len(lower)), lower, fillvalue=""):
+        both = f"{title}_{key}"
+        if not (title and key) or key == title:
+            headers.append(key or own)
+        elif side_named(title) or lower.count(key) > 1 or _VAGUE.fullmatch(key):
+            headers.append(flow_field(both) or both)
+        else:
+            headers.append(flow_field(both) or key)
+    return headers
 
 
 def cell_text(value: Any) -> str:

@@ -72,7 +72,7 @@ class Keyring:
     home: Path
     named: Path | None = None
 
-    def _present(self) -> list[Key]:
+    def present(self) -> list[Key]:
         keys = [Key.of(read_bytes(self.named), self.named)] if self.named else []
         if secret := os.environ.get(KEY_VARIABLE):
             keys.append(Key.of(secret.encode(), KEY_VARIABLE))
@@ -83,17 +83,17 @@ class Keyring:
         """The key for a dataset that has none yet. It is made if there is none."""
         file = self.home / KEY_FILE
         with FileLock(f"{file}.lock"):
-            if not self._present():
+            if not self.present():
                 file.touch(mode=0o600)
                 file.write_text(secrets.token_hex(32))
                 log.warning(
                     f"Made the secret key {file}. Keep a copy of it in a safe place: datasets "
                     "that use it take no new records without it."
                 )
-            return self._present()[0]
+            return self.present()[0]
 
     def matching(self, fingerprint: str, dataset: str) -> Key:
-        for key in self._present():
+        for key in self.present():
             if key.fingerprint == fingerprint:
                 return key
         raise wrong_key(dataset, self)

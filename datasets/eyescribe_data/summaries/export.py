@@ -11,15 +11,15 @@ from typing import Any
 import yaml
 from PIL import Image
 
+from eyescribe_data import migrations
 from eyescribe_data.batches import with_progress
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import to_csv
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import declared_grades
-from eyescribe_data.images import without_tags
-from eyescribe_data.importers.records import ANNOTATION_FILE
-from eyescribe_data.importers.spec import SPEC_FILE
+from eyescribe_data.importers.rows import ANNOTATION_FILE
 from eyescribe_data.record import FLOW_FIELDS, SPLITS
-from eyescribe_data.store import Dataset
+from eyescribe_data.spec import SPEC_FILE
 
 FLOW_FILE = "blood_flow.csv"
 _SUFFIXES = {"JPEG": "jpg", "MPO": "jpg", "TIFF": "tif"}
@@ -48,7 +48,7 @@ def _write(dataset: Dataset, folder: Path) -> None:
     flows, scales = [], declared_grades(dataset.entries)
     uses: Counter[str] = Counter()
     for record in with_progress(dataset.records(), f"Exporting {manifest.label}", manifest.records):
-        images = [*map(without_tags, record.images)]  # format 1 stored them with their tags
+        images = migrations.bare_images(record)
         paths = [f"images/{_file_name(record.id, image, uses)}" for image in images]
         for path, image in zip(paths, images, strict=True):
             (folder / path).write_bytes(image)
@@ -60,6 +60,11 @@ def _write(dataset: Dataset, folder: Path) -> None:
                 "image_path": paths,
                 "split": record.split,
                 "patient_id": record.patient_id,
+                **(
+                    {"patient_source": source}
+                    if (source := record.source or manifest.source)
+                    else {}
+                ),
                 "eye": record.eye,
                 "keywords": record.keywords,
                 "lesion_boxes": record.boxes,

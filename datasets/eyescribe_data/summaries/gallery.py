@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from eyescribe_data.batches import batched
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import preview
 from eyescribe_data.record import Entry, shown
-from eyescribe_data.store import Dataset
 from eyescribe_data.summaries.pages import TEMPLATES
 
 MOST_RECORDS, MOST_IMAGES, PIXELS = 500, 4, 256

@@ -9,11 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from eyescribe_data.findings.labels import declared_grades
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.findings.labels import declared_grades, rare_keywords
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.findings.reader import CLAUSE_END
+from eyescribe_data.privacy.sharing import common
 from eyescribe_data.record import FLOW_FIELDS, Split
-from eyescribe_data.store import Dataset
 from eyescribe_data.summaries.gallery import Case, Gallery
 
 BINS = 16
@@ -119,6 +120,19 @@ class Statistics:
         return rows
 
 
+def shareable(found: Statistics, dataset: Dataset) -> Statistics:
+    """Without the keywords and the clauses that only a few patients have."""
+    rare = rare_keywords(dataset.entries, dataset.manifest.language)
+    clauses = common(
+        (e.patient, map(str.strip, CLAUSE_END.split(e.report))) for e in dataset.entries
+    )
+    return replace(
+        found,
+        findings={name: count for name, count in found.findings.items() if name not in rare},
+        unread_clauses={text: n for text, n in found.unread_clauses.items() if text in clauses},
+    )
+
+
 def _with_findings(dataset: Dataset, lexicon: str | None) -> Dataset:
     """Findings are the records' keywords. Without any, or if it is named, a lexicon finds them."""
     if lexicon or not any(entry.keywords for entry in dataset.entries):
@@ -170,7 +184,7 @@ def describe(dataset: Dataset, lexicon: str | None = None) -> Statistics:
         language=manifest.language,
         records=len(entries),
         splits=dataset.splits,
-        patients=len({entry.patient_id for entry in entries} - {None}),
+        patients=len({entry.patient for entry in entries if entry.patient_id}),
         without_patient=sum(entry.patient_id is None for entry in entries),
         eyes={side: eyes[side] for side in ("left", "right", "unstated")},
         reports=len(reports),

@@ -8,6 +8,7 @@ from eyescribe_models.attribution import AttentionMaps, calls_to, outputs
 from eyescribe_models.baselines.recurrent import AdditiveAttention, Context, Recurrent, State, zeros
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.inputs import BOS, Source
+from eyescribe_models.migrations import add_coatt_reminder
 
 
 class CoAtt(Recurrent):
@@ -16,7 +17,7 @@ class CoAtt(Recurrent):
         # Early training saturates the topic's tanh. Through it alone, every sentence of every
         # record would be the same, and none the last. So the sentence's state reaches each word.
         self.reminder = nn.Linear(config.width, config.width, bias=False)
-        self.register_load_state_dict_pre_hook(_from_format_1)
+        self.register_load_state_dict_pre_hook(add_coatt_reminder)
 
     def build(self, config: ModelConfig) -> None:
         width = config.width
@@ -63,8 +64,3 @@ class CoAtt(Recurrent):
         sentence = self.sentence_cell(both, state[:2])
         topic = self.topic(torch.cat([sentence[0], both], dim=-1)).tanh()
         return *sentence, *self.word_cell(topic)
-
-
-def _from_format_1(model: CoAtt, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Its weights lack the reminder. With zeros there, they write as they did."""
-    weights.setdefault(f"{prefix}reminder.weight", torch.zeros_like(model.reminder.weight))

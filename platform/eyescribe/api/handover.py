@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -69,25 +69,27 @@ def export(
     workers: PositiveInt | None = None,
 ) -> ExportResult:
     """Write a model and its card as one file. The card's scores are by default on its own data."""
+    from eyescribe.publication.sharing import rare_labels, shareable_model, shareable_scores
+
     settings, out = open_settings(), Path(out)
     check_destination(out, (out.suffix.lower(),))
     if out.exists() and not is_exported(out):
         raise InputError(f"{out} exists, and is no exported model. Name another file.")
     metadata = read_metadata(bundle := find_bundle(str(model), settings))
     own = metadata.dataset.among(settings.datasets.every_version(metadata.dataset.name))
+    shared = shareable_model(metadata, own)
     dataset, scores = open_dataset(settings.datasets, data) if data else own, None
     if dataset:
         judged = Question.of(dataset, metadata, split, meteor=False).judge(
             bundle, settings, workers
         )
-        scores = judged.scores()
-        scores.split = split
+        scores = shareable_scores(replace(judged.scores(), split=split), rare_labels(dataset))
     if metadata.from_elsewhere and not scores:
         card = (bundle / CARD).read_text(encoding="utf-8")
     else:
         on_own_data = bool(dataset and own and dataset.manifest.name == own.manifest.name)
-        card = model_card(metadata, own and with_splits_of(own, metadata), scores, on_own_data)
-    pack(bundle, card, out)
+        card = model_card(shared, own and with_splits_of(own, metadata), scores, on_own_data)
+    pack(bundle, shared, card, out)
     return ExportResult(str(out.resolve()), _sha256(out), card, model_warnings(metadata))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,19 +12,23 @@ from pydantic import PositiveInt
 from eyescribe.api.calls import checked, listed, open_settings
 from eyescribe.cluster.pool import FileWork
 from eyescribe.scoring.display import Part, Result
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.importers.run import import_files, spec_for
-from eyescribe_data.importers.spec import SPEC_FILE, Column, Spec, load_spec
+from eyescribe_data.importers.tables import import_files, spec_for
+from eyescribe_data.imports import Import, Imported
 from eyescribe_data.privacy.keys import Keyring
-from eyescribe_data.publishing import mode_of
 from eyescribe_data.record import SPLITS, Split
+from eyescribe_data.spec import SPEC_FILE, Column, Spec, load_spec
 from eyescribe_data.splits import Splitting
-from eyescribe_data.store import Dataset, DatasetStore
+from eyescribe_data.store import DatasetStore
+from eyescribe_data.succession import mode_of
 from eyescribe_data.text import Language, read_dictionary
 
 if TYPE_CHECKING:
-    from eyescribe_data.archive.run import ImportedStudies
     from eyescribe_data.archive.sources import Source
+
+
+Files = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -77,29 +81,36 @@ class ImportResult(Result, DatasetVersion):
     fetched: int | None = None
     """Of DICOM studies, the number of files that no earlier import had read."""
 
+    disagreements: list[str] = field(default_factory=list)
+    """The records whose report states another grade than they have."""
+
     @staticmethod
-    def of_studies(imported: "ImportedStudies") -> "ImportResult":
+    def of_import(imported: Imported) -> "ImportResult":
         return ImportResult(
             **vars(DatasetVersion.of(imported.dataset)),
-            rows=imported.placed + len(imported.held),
-            rejected=len(imported.held),
-            dropped_values=0,
-            rejects_file=str(imported.held_file) if imported.held_file else None,
+            rows=imported.rows,
+            rejected=len(imported.rejects),
+            dropped_values=len(imported.dropped_values),
+            rejects_file=str(imported.rejects_file) if imported.rejects_file else None,
             warnings=imported.warnings,
             fetched=imported.fetched,
+            disagreements=imported.disagreements,
         )
 
     def parts(self) -> list[Part]:
         kept = [f"Your columns: {', '.join(self.columns)}"] if self.columns else []
-        outcome = "rejected" if self.fetched is None else f"held, {self.fetched} new files read"
+        outcome = "rejected" if self.fetched is None else f"rejected, {self.fetched} new files read"
         return [f"{self.summary()}, {self.rejected} {outcome}", *kept, self.path]
 
 
 @checked
 def import_data(
-    source: str | Path | Sequence[str | Path],
-    name: str,
+    files: Files | None = None,
+    name: str | None = None,
     *,
+    source: Files | None = None,
+    sheet: str | None = None,
+    skip_name_check: bool = False,
     images: str | Path | None = None,
     flow: str | Path | None = None,
     spec: str | Path | None = None,
@@ -124,16 +135,22 @@ def import_data(
     key: str | Path | None = None,
     workers: PositiveInt | None = None,
 ) -> ImportResult:
-    """Turn tables with their images, or DICOM studies, into a version of the dataset `name`."""
-    named = [str(one) for one in ([source] if isinstance(source, str | Path) else source)]
+    """Turn tables with their images, or DICOM studies, into a version of the dataset `name`.
+
+    `source` says whose patient ids these are. Without `files`, it names the files instead.
+    """
+    files, source = (source, None) if files is None else (files, source)
+    named = [str(one) for one in ([files] if isinstance(files, str | Path) else files or ())]
+    if name is None or not isinstance(source, str | None):
+        raise InputError("Give the files, the dataset's `name`, and any `source` as one name.")
     if not named:
         raise InputError("There is nothing to import. Name a table, a JSON file or their folder.")
-    settings, sources = open_settings(), [*map(Path, named)]
+    settings, paths = open_settings(), [*map(Path, named)]
     store = DatasetStore(str(settings.storage), Keyring(settings.home, Path(key) if key else None))
     studies = _studies(
         named, Path(spec) if spec else None, Path(reports) if reports else None, encoding
     )
-    base = studies.spec if studies else spec_for(sources, Path(spec) if spec else None)
+    base = studies.spec if studies else spec_for(paths, Path(spec) if spec else None)
     terms = [*base.dictionary, *read_dictionary(Path(dictionary), encoding)] if dictionary else None
     flags = {
         "images": Path(images).absolute() if images else None,
@@ -144,46 +161,28 @@ def import_data(
         "flow_for_both_eyes": flow_for_both_eyes or None,
         "ignore": [*base.ignore, *listed(ignore)],
         "keep": base.keep | {header: Column(column=(header,)) for header in listed(keep)},
+        "source": source,
+        "sheet": sheet,
         "split": split,
         "split_seed": split_seed,
     }
     whole = base.model_copy(update={k: v for k, v in flags.items() if v is not None})
     mode, rejects_file = mode_of(append, replace), Path(rejects) if rejects else None
-    if studies:
-        from eyescribe_data.archive.run import StudyImport, import_studies
-        from eyescribe_data.archive.sources import Selection
-        from eyescribe_data.archive.table import ReportTable
+    target = Import(store, name, whole, mode, strict, skip_bad_rows, skip_name_check, rejects_file)
+    if not studies:
+        _refuse("DICOM studies", reports=reports, since=since, until=until, modality=modality)
+        run = FileWork(settings, workers)
+        return ImportResult.of_import(import_files(target, paths, encoding, run))
+    from eyescribe_data.archive.sources import Selection
+    from eyescribe_data.archive.studies import import_studies
+    from eyescribe_data.archive.table import ReportTable
 
-        _refuse("a table of images", images=images, flow=flow, eye_from_name=eye_from_name)
-        if rejects_file and studies.table and rejects_file.resolve() == studies.table.resolve():
-            raise InputError(f"--rejects would overwrite {rejects_file}. Name another file.")
-        selection = Selection(since, until, modality and modality.upper())
-        table = ReportTable(studies.table, whole, encoding) if studies.table else None
-        target = StudyImport(store, name, whole, mode, strict, rejects_file)
-        return ImportResult.of_studies(
-            import_studies(target, studies.source, selection, table, workers)
-        )
-    _refuse("DICOM studies", reports=reports, since=since, until=until, modality=modality)
-    imported = import_files(
-        store,
-        sources,
-        name,
-        spec=whole,
-        encoding=encoding,
-        strict=strict,
-        skip_bad_rows=skip_bad_rows,
-        mode=mode,
-        rejects_file=rejects_file,
-        run=FileWork(settings, workers),
-    )
-    return ImportResult(
-        **vars(DatasetVersion.of(imported.dataset)),
-        rows=imported.rows,
-        rejected=len(imported.rejects),
-        dropped_values=len(imported.dropped_values),
-        rejects_file=str(imported.rejects_file) if imported.rejects_file else None,
-        warnings=imported.warnings,
-    )
+    _refuse("a table of images", images=images, flow=flow, eye_from_name=eye_from_name)
+    if rejects_file and studies.table and rejects_file.resolve() == studies.table.resolve():
+        raise InputError(f"--rejects would overwrite {rejects_file}. Name another file.")
+    selection = Selection(since, until, modality and modality.upper())
+    table = ReportTable(studies.table, whole, encoding) if studies.table else None
+    return ImportResult.of_import(import_studies(target, studies.source, selection, table, workers))
 
 
 class _Studies(NamedTuple):

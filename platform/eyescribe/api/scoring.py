@@ -29,10 +29,10 @@ from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
-from eyescribe.training.resume import Unfinished
+from eyescribe.training.resume import Unfinished, as_resumed
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import Split
-from eyescribe_data.store import Dataset
 
 if TYPE_CHECKING:
     from eyescribe.evaluation.evaluate import Judged
@@ -121,8 +121,7 @@ def evaluate(
     if destination:
         from eyescribe.publication.study_report import StudyReport
 
-        result.path = str(destination.folder.resolve())
-        destination.write(StudyReport(result, judged).files(gallery))
+        StudyReport(result, judged).write(destination, gallery)
     return result
 
 
@@ -150,7 +149,7 @@ def crossval(
     settings = open_settings()
     loaded, stated, named = recipe_for(recipe, overrides, settings, data)
     dataset = open_dataset(settings.datasets, data)
-    parts = folds_of(dataset, loaded, folds)
+    parts = folds_of(dataset if fresh else as_resumed(dataset, loaded, settings), loaded, folds)
     check_effect(stated, [named, parts[0][0]])
     grouping = Grouping.of(dataset, dataset.entries, by) if by else None
     sources, matches = listed(truth), [label] if isinstance(label, str) else label or ()
@@ -192,9 +191,8 @@ def crossval(
     result = CrossValidation.of(
         _with_groups(pooled, judged, grouping), trained.run_id, each, judged.values()
     )
-    result.path = str(destination.folder.resolve())
     study = StudyReport(result, judged, [outcomes.entries for outcomes in held_out])
-    destination.write(study.files(gallery))
+    study.write(destination, gallery)
     log_scores(registry.client, result, study.page(gallery=False))
     return result
 

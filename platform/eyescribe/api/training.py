@@ -19,8 +19,9 @@ from eyescribe.scoring.display import Part, Result, TextTable
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, OBJECTIVES, rule_name
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Figures
-from eyescribe.training.resume import Unfinished
-from eyescribe_data.store import Dataset, check_name
+from eyescribe.training.resume import Unfinished, as_resumed
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.store import check_name
 
 if TYPE_CHECKING:
     from eyescribe.training.mlflow_runs import TrainingRun
@@ -133,7 +134,7 @@ def train(
     """
     settings = open_settings()
     loaded, stated, named = recipe_for(recipe, overrides, settings, data)
-    dataset = open_for_training(settings, data, loaded, name)
+    dataset = open_for_training(settings, data, loaded, name, fresh)
     earlier = None if init is None else find_bundle(str(init), settings)
     continued = read_metadata(earlier).recipe if earlier else None
     if continued:
@@ -161,7 +162,7 @@ def tune(
     if data is None:
         log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT_DATASET)
         data = DEFAULT_DATASET
-    dataset = open_for_training(settings, data, loaded.recipe, name)
+    dataset = open_for_training(settings, data, loaded.recipe, name, fresh)
     stated = stated_keys(loaded.recipe, str(sweep), SWEEPS) | loaded.search.space.keys()
     check_effect(stated, loaded.corners())
     unfinished = Unfinished.DISCARD if fresh else Unfinished.RESUME
@@ -181,11 +182,14 @@ def recipe_for(
     return loaded, stated_keys(named, str(recipe)), named
 
 
-def open_for_training(settings: Settings, data: str, recipe: Recipe, name: str | None) -> Dataset:
+def open_for_training(
+    settings: Settings, data: str, recipe: Recipe, name: str | None, fresh: bool = False
+) -> Dataset:
     """Refuses everything that can be refused before torch is loaded or a cluster is started."""
     if name is not None:
         check_name(name)
-    dataset = for_training(open_dataset(settings.datasets, data), recipe)
+    dataset = open_dataset(settings.datasets, data)
+    dataset = for_training(dataset if fresh else as_resumed(dataset, recipe, settings), recipe)
     training, validation = (len(scored(dataset, recipe, split)) for split in ("train", "val"))
     derived = ", with keywords derived from the reports" * bool(dataset.lexicon)
     log.info(f"{dataset.manifest.label}: {training} training, {validation} validation{derived}")

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -21,7 +22,7 @@ from eyescribe.cli.console import (
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
-    from eyescribe_data.store import Dataset
+    from eyescribe_data.dataset import Dataset
     from eyescribe_data.summaries.statistics import Statistics
 
 
@@ -35,6 +36,17 @@ Replace = Annotated[bool, typer.Option("--replace", help="Do without them, howev
 KeyFile = Annotated[
     Path | None, typer.Option(help="The pseudonyms' secret; by default one in EYESCRIBE_HOME.")
 ]
+Source = Annotated[
+    str | None, typer.Option(help="Whose patient ids these are; by default `own`, your hospital.")
+]
+SkipBadRows = Annotated[
+    bool, typer.Option("--skip-bad-rows", help="Store the rest even if over 5% are bad.")
+]
+SkipNameCheck = Annotated[
+    bool, typer.Option("--skip-name-check", help="Store images unchecked for printed names.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what it affects.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 FileWorkers = Annotated[
     int | None, typer.Option(min=1, help="Ray Data workers; 1 needs no Ray. By default by size.")
 ]
@@ -46,7 +58,7 @@ BAR_CELLS = 30
 
 
 def import_data(
-    source: Annotated[
+    files: Annotated[
         list[str],
         typer.Argument(
             help="JSON, JSON Lines, CSV, TSV or Excel; a folder of those, of images or of DICOM "
@@ -54,7 +66,11 @@ def import_data(
         ),
     ],
     name: Name,
-    images: Annotated[Path | None, typer.Option(help="Image folder; by default SOURCE's.")] = None,
+    source: Source = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="Image folder; by default the table's.")
+    ] = None,
     flow: Annotated[
         Path | None, typer.Option(help="A blood-flow table, by ultrasound number.")
     ] = None,
@@ -87,9 +103,8 @@ def import_data(
     strict: Annotated[
         bool, typer.Option("--strict", help="Store nothing if a row is bad.")
     ] = False,
-    skip_bad_rows: Annotated[
-        bool, typer.Option("--skip-bad-rows", help="Store the rest even if over 5% are bad.")
-    ] = False,
+    skip_bad_rows: SkipBadRows = False,
+    skip_name_check: SkipNameCheck = False,
     rejects: Annotated[Path | None, typer.Option(help="List bad rows in this .csv.")] = None,
     reports: Annotated[
         Path | None, typer.Option(help="For DICOM: a table of reports by accession number.")
@@ -104,8 +119,11 @@ def import_data(
     """Turn your files into a dataset version."""
     with command(as_json) as output:
         result = eyescribe.import_data(
-            source,
+            files,
             name,
+            source=source,
+            sheet=sheet,
+            skip_name_check=skip_name_check,
             images=images,
             flow=flow,
             spec=spec,
@@ -147,9 +165,8 @@ def build(
     key: KeyFile = None,
     append: Append = False,
     replace: Replace = False,
-    skip_name_check: Annotated[
-        bool, typer.Option("--skip-name-check", help="Without OCR, store unchecked crops.")
-    ] = False,
+    skip_name_check: SkipNameCheck = False,
+    source: Source = None,
     language: Language = None,
     dictionary: Dictionary = None,
     encoding: Encoding = "utf-8",
@@ -164,11 +181,13 @@ def build(
     with command(as_json) as output:
         from eyescribe.cluster.pool import FileWork
         from eyescribe_data import DatasetStore
+        from eyescribe_data.building.build import Options, build_dataset
         from eyescribe_data.building.review import default_folder
-        from eyescribe_data.building.run import Options, build_dataset
+        from eyescribe_data.imports import Import
         from eyescribe_data.privacy.keys import Keyring
-        from eyescribe_data.publishing import mode_of
+        from eyescribe_data.spec import Spec
         from eyescribe_data.store import check_name
+        from eyescribe_data.succession import mode_of
         from eyescribe_data.text import read_dictionary
 
         check_name(name)
@@ -176,18 +195,22 @@ def build(
         store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
         options = Options(
             review=review or default_folder(settings.home, name),
-            mode=mode_of(append, replace),
-            skip_name_check=skip_name_check,
             boxes=boxes,
             abbreviations=abbreviations,
             per=per,
-            language=language,
-            dictionary=read_dictionary(dictionary, encoding) if dictionary else (),
             encoding=encoding,
+        )
+        spec = Spec(
+            source=source,
+            language=language,
+            dictionary=read_dictionary(dictionary, encoding) if dictionary else [],
             split=split,
             split_seed=split_seed,
         )
-        built = build_dataset(store, raw, name, options, FileWork(settings, workers))
+        target = Import(
+            store, name, spec, mode_of(append, replace), skip_name_check=skip_name_check
+        )
+        built = build_dataset(target, raw, options, FileWork(settings, workers))
         value, summary = described(built.dataset)
         counts = built.counts
         output.show(
@@ -244,14 +267,19 @@ def stats(
         from eyescribe.data.datasets import open_dataset
         from eyescribe_data.documents import check_destination
         from eyescribe_data.summaries.pages import write_page
-        from eyescribe_data.summaries.statistics import describe, gallery_of
+        from eyescribe_data.summaries.statistics import describe, gallery_of, shareable
 
         if out:
             check_destination(out, (".html",))
         found = describe(dataset := open_dataset(open_settings().datasets, reference), lexicon)
         if out:
             records = gallery_of(dataset, lexicon) if gallery else None
-            write_page(out, "statistics.html", statistics=found, gallery=records)
+            write_page(
+                out,
+                "statistics.html",
+                statistics=found if gallery else shareable(found, dataset),
+                gallery=records,
+            )
         page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with the images."
         output.show(asdict(found) | {"page": out and str(out)}, *_tables(found), page)
 
@@ -326,30 +354,71 @@ def withdraw(
     corrections: Annotated[
         list[Path] | None, typer.Option(help="Another folder of saved corrections to search.")
     ] = None,
+    source: Annotated[
+        str | None, typer.Option(help="Whose id it is, where several sources have it.")
+    ] = None,
     key: KeyFile = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase a patient from every version and all that came of it, and keep them out."""
     with command(as_json) as output:
         from eyescribe.erasure.withdrawal import withdraw
 
-        done = withdraw(open_settings(), name, patient or [], corrections or [], key)
-        value, summary = described(done.dataset)
-        figures = {
-            field: getattr(done, field) for field in ("removed", "erased", "still_in", "models")
-        }
+        done = withdraw(
+            open_settings(),
+            name,
+            patient or [],
+            corrections or [],
+            key,
+            source,
+            dry_run,
+            partial(_confirm, yes=yes),
+        )
+        value, summary = described(done.dataset) if done.dataset else ({"name": name}, name)
+        shown = "removed", "erased", "signed_reports", "still_in", "models"
+        figures = {field: getattr(done, field) for field in shown} | {"dry_run": dry_run}
         output.show(
             value | figures | {"warnings": done.out_of_reach},
-            f"{summary}, {done.removed} removed",
-            *(f"Erased from {place}" for place in done.erased),
+            f"{summary}, {done.removed} {'to remove' if dry_run else 'removed'}",
+            *(f"{'Would erase' if dry_run else 'Erased'} from {place}" for place in done.erased),
         )
+
+
+def _confirm(question: str, yes: bool) -> None:
+    """Returns only if the user agrees."""
+    from eyescribe_data import InputError
+
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"{question} Add --yes to do so.")
+    print(f"{question} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was deleted.")
+
+
+@app.command("source")
+def state_source(
+    name: Annotated[str, typer.Argument(help="A dataset.")],
+    source: Annotated[str, typer.Argument(help="`own` for your hospital, or another's name.")],
+    as_json: AsJson = False,
+) -> None:
+    """Say whose patient ids a dataset has, if it was imported before `--source` existed."""
+    with command(as_json) as output:
+        from eyescribe_data.privacy.patients import source_named
+
+        store = open_settings().datasets
+        store.state_source(store.open(name).manifest.name, source_named(source))
+        output.show({"name": name, "source": source}, f"{name} has the patient ids of {source}.")
 
 
 @app.command()
 def delete(
     reference: Annotated[str, typer.Argument(help="NAME@VERSION.", metavar="VERSION")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it affects.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove a version with its caches for good, and list the models trained on it."""
@@ -366,12 +435,7 @@ def delete(
         lineage = deletion.trained_on(settings, reference)
         caches = deletion.caches_of(settings, dataset, lineage.runs)
         if not dry_run:
-            if not yes:
-                if not sys.stdin.isatty():
-                    raise InputError(f"This deletes {reference} for good. Add --yes to do so.")
-                print(f"Delete {reference} for good? [y/N] ", end="", file=sys.stderr, flush=True)
-                if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                    raise InputError("Nothing was deleted.")
+            _confirm(f"This deletes {reference} for good.", yes)
             deletion.delete(settings, dataset, lineage.runs)
 
         models = {
@@ -380,7 +444,7 @@ def delete(
         }
         rows = [[run, name, models.get(run, "")] for run, name in lineage.runs.items()]
         kept = (
-            f"{len(rows)} run(s) learned from {reference}. Their models and sample reports stay "
+            f"{len(rows)} run(s) learned from {reference}. Their models stay "
             "in MLflow until you delete them there and run `mlflow gc`."
         )
         output.show(

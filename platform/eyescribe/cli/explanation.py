@@ -21,8 +21,8 @@ from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
     from eyescribe.explanation.measures import Contrast, Measures
+    from eyescribe_data.dataset import Dataset
     from eyescribe_data.record import Entry, Eye, Flow
-    from eyescribe_data.store import Dataset
 
 Images = Annotated[list[Path] | None, typer.Argument(help="One record's images.")]
 

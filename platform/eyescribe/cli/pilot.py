@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from eyescribe.cli.console import AsJson, command, open_settings
-from eyescribe.cli.datasets import Append, KeyFile, Name, Replace
+from eyescribe.cli.datasets import Append, KeyFile, Name, Replace, SkipBadRows
 from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ def import_signed(
     name: Name,
     append: Append = False,
     replace: Replace = False,
+    skip_bad_rows: SkipBadRows = False,
     key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -92,27 +93,31 @@ def import_signed(
         from eyescribe.api.importing import ImportResult
         from eyescribe.pilot.training_data import import_signed
         from eyescribe_data import DatasetStore
-        from eyescribe_data.archive.run import StudyImport
-        from eyescribe_data.publishing import mode_of
+        from eyescribe_data.imports import Import
+        from eyescribe_data.succession import mode_of
 
         history = _history(settings := open_settings(), key)
         store = DatasetStore(str(settings.storage), history.keys)
-        target = StudyImport(store, name, mode=mode_of(append, replace))
-        output.show_result(ImportResult.of_studies(import_signed(history, target)))
+        target = Import(store, name, mode=mode_of(append, replace), skip_bad_rows=skip_bad_rows)
+        output.show_result(ImportResult.of_import(import_signed(history, target)))
 
 
 @pilot.command()
 def withdraw(
     patient: Annotated[list[str], typer.Option(help="The hospital's id; may be repeated.")],
+    source: Annotated[str, typer.Option(help="The id's issuer, if it is not your own.")] = "own",
     key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase a patient from the pilot and keep them out. `dataset withdraw` does this too."""
     with command(as_json) as output:
         from eyescribe.erasure.pilot import withdraw_from_pilot
+        from eyescribe_data.fields import parse_id
+        from eyescribe_data.privacy.patients import Patient, source_named
 
         history = _history(settings := open_settings(), key)
-        erased, notes = withdraw_from_pilot(settings, history, patient)
+        named = [Patient.of(parse_id(one), source_named(source)) for one in patient]
+        erased, notes = withdraw_from_pilot(settings, history, named)
         notes.append("If a dataset has this patient too, run `eyescribe dataset withdraw` on it.")
         output.show(
             {"erased": erased, "warnings": notes}, f"Erased {erased} studies from the pilot"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, open_settings
-from eyescribe.cli.services import Port
+from eyescribe.cli.services import Port, TlsCertificate, TlsKey
 from eyescribe.scoring.display import Part, TextTable, number, with_interval
 
 if TYPE_CHECKING:
@@ -81,6 +81,11 @@ def serve(
     ] = None,
     port: Port = 8100,
     host: Annotated[str, typer.Option(help="An address that raters can reach.")] = "127.0.0.1",
+    tls_cert: TlsCertificate = None,
+    tls_key: TlsKey = None,
+    behind_proxy: Annotated[
+        bool, typer.Option("--behind-proxy", help="A proxy in front of it has TLS.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the rating pages until Ctrl-C. Raters go on where they stopped."""
@@ -92,9 +97,12 @@ def serve(
 
         from eyescribe.rating.site import Images, build_site
         from eyescribe.rating.store import ReaderStudies
+        from eyescribe.serving.preflight import checked_tls
         from eyescribe_data.errors import InputError
+        from eyescribe_data.privacy.network import require_tls
 
-        settings = open_settings()
+        settings, tls = open_settings(), checked_tls(tls_cert, tls_key)
+        require_tls(host, bool(tls) or behind_proxy, "--behind-proxy")
         study = ReaderStudies(settings.storage).open(name)
         images, data = Images(study, settings.datasets), study.design.dataset
         kept = images.dataset.manifest.version == data.version
@@ -108,11 +116,11 @@ def serve(
         warnings = (
             [] if kept else [f"Version {data.version} is gone: images are {data.name}'s latest."]
         )
-        if host != "127.0.0.1":
-            warnings.append("Pages travel unencrypted. Use a network that you trust.")
-        config = uvicorn.Config(build_site(study, images), log_level="warning", access_log=False)
+        site, secured = build_site(study, images), tls._asdict() if tls else {}
+        config = uvicorn.Config(site, log_level="warning", access_log=False, **secured)
+        address = f"{'https' if tls else 'http'}://{host}:{port}"
         raters = dict.fromkeys([*invited, *study.raters()])
-        links = {one: f"http://{host}:{port}/{study.design.link_of(one)}/" for one in raters}
+        links = {one: f"{address}/{study.design.link_of(one)}/" for one in raters}
         output.show(
             {"url": next(iter(links.values())), "links": links, "warnings": warnings},
             "Give each rater their own link. For another rater, add --rater NAME.",
@@ -145,7 +153,7 @@ def summary(
             write_file(out, to_csv(header, ([row[key] for key in header] for row in rows)))
         parts = {part: summarise(design, ratings, part) for part in design.parts}
         rated = {rating.case for rating in ratings}
-        patients = len({case.patient for case in design.cases if case.id in rated})
+        patients = len({case.whose for case in design.cases if case.id in rated})
         data = design.dataset.reference
         output.show(
             {"name": name, "model": design.model, "dataset": data, "cases": len(design.cases)}

@@ -11,12 +11,13 @@ import numpy as np
 from eyescribe.comparison.formats import grids, method, warnings_of
 from eyescribe.comparison.results import Table
 from eyescribe.comparison.scores import Judged
+from eyescribe.publication.sharing import rare_labels
 from eyescribe.scoring.display import bounds, number
 from eyescribe.scoring.findings import FindingScores, Match
 from eyescribe.scoring.scorer import Scored
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.images import preview
 from eyescribe_data.record import Entry
-from eyescribe_data.store import Dataset
 from eyescribe_data.summaries.pages import render
 
 CASES, IMAGES, PIXELS = 3, 4, 320
@@ -43,17 +44,17 @@ class Example(NamedTuple):
     """As base64 JPEG."""
 
 
-def page(judged: Judged, dataset: Dataset | None) -> bytes:
-    """Without the dataset, it holds no image, report or record id."""
-    comparison = judged.comparison
+def page(judged: Judged, dataset: Dataset, cases: bool) -> bytes:
+    """Without its cases, it holds no image, report, record id or rare label."""
+    comparison, rare = judged.comparison, set() if cases else rare_labels(dataset)
     sections = [
         {
             "table": table,
             "grids": grids(table, comparison.tokens),
             "warnings": warnings_of(table),
             "lengths": lengths(shown),
-            "findings": _by_finding(table),
-            "cases": _cases(shown[table.subject], judged.entries, dataset) if dataset else {},
+            "findings": [row for row in _by_finding(table) if row[0].finding not in rare],
+            "cases": _cases(shown[table.subject], judged.entries, dataset) if cases else {},
         }
         for table, shown in zip(comparison.tables, judged.shown, strict=True)
     ]
@@ -62,7 +63,7 @@ def page(judged: Judged, dataset: Dataset | None) -> bytes:
         comparison=comparison,
         method=method(comparison),
         sections=sections,
-        with_records=dataset is not None,
+        with_records=cases,
         number=number,
         bounds=bounds,
     )

@@ -23,11 +23,11 @@ from eyescribe.recipes.schema import Recipe
 from eyescribe.registry.references import find_bundle
 from eyescribe.settings import Settings
 from eyescribe.tracking.layout import RUN_ID
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Split
-from eyescribe_data.store import Dataset
 
 TABLES = Path(__file__).parent / "presets"
 SMALL = "-cpu"

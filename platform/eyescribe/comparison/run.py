@@ -20,7 +20,7 @@ from eyescribe.evaluation.batch import open_reader
 from eyescribe.evaluation.outcomes import Outcomes, answer
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
-from eyescribe.publication.destination import Destination
+from eyescribe.publication.destination import GALLERY, Destination
 from eyescribe.registry.models import Registry
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
@@ -34,7 +34,7 @@ from eyescribe.training.folds import train_folds
 from eyescribe.training.resume import Unfinished
 from eyescribe.training.reuse import finished_run
 from eyescribe.training.run import train_once
-from eyescribe_data.store import Dataset
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.text import strictest
 
 LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1")
@@ -79,12 +79,13 @@ def run_comparison(
     judged.comparison.warnings.extend(warnings)
     files = _files(judged, dataset)
     out.write(files)
+    out.for_patients().write({GALLERY: (with_cases := page(judged, dataset, cases=True))})
     # A run that is reused may have been trained with another setting than is asked for now.
     asked = [origin.tracking.samples for origin in bundles if not isinstance(origin, Path)]
     forbidden = any(metadata.recipe.tracking.samples is False for metadata in used)
     experiment = Experiment(settings, dataset)
-    if forbidden or not all(map(experiment.takes_samples, asked or [None])):
-        files[REPORT_ARTIFACT] = page(judged, None)
+    if not forbidden and all(map(experiment.takes_samples, asked or [None])):
+        files[REPORT_ARTIFACT] = with_cases
     return judged.comparison, log_comparison(settings, experiment, judged.comparison, files)
 
 
@@ -113,7 +114,7 @@ def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
         "results.md": formats.markdown(judged.comparison).encode(),
         "results.csv": formats.csv(judged.comparison),
         "results.tex": formats.latex(judged.comparison).encode(),
-        REPORT_ARTIFACT: page(judged, dataset),
+        REPORT_ARTIFACT: page(judged, dataset, cases=False),
     }
 
 

@@ -9,12 +9,13 @@ from eyescribe.data.folds import with_fold
 from eyescribe.recipes.loading import vary
 from eyescribe.recipes.schema import MAX_FOLDS, Recipe
 from eyescribe_data import DatasetStore, phantoms
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.phantoms.reports import DICTIONARY
+from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.record import Entry, Split
-from eyescribe_data.store import Dataset
 from eyescribe_data.text import Language
 
 SYNTHETIC: dict[str, Language] = {"synthetic-en": "en", "synthetic-zh": "zh"}
@@ -53,7 +54,7 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     elif recipe.has_keywords:
         named = recipe.keywords.lexicon
         if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
-            dataset = replace(dataset, lexicon=load_lexicon(named))
+            dataset = replace(dataset, lexicon=load_lexicon(named, dataset.lexicons))
     if recipe.has_keywords and not (traits.decides and traits.writes):
         phrases = {phrase for entry in dataset.labelled("train") for phrase in entry.keywords}
         if len(phrases) < 2 and (
@@ -101,8 +102,15 @@ def label_scheme(dataset: Dataset, recipe: Recipe) -> LabelScheme:
     if dataset.scheme:
         return dataset.scheme
     training = [e for e in replace(dataset, lexicon=None).entries if e.split == "train"]
-    lexicon = load_lexicon(recipe.findings.lexicon) if recipe.traits.writes else None
-    return LabelScheme.of(training, dataset.manifest.language, lexicon)
+    lexicon = (
+        load_lexicon(recipe.findings.lexicon, dataset.lexicons) if recipe.traits.writes else None
+    )
+    least = min_patients(dataset, recipe)
+    return LabelScheme.of(training, dataset.manifest.language, lexicon, least)
+
+
+def min_patients(dataset: Dataset, recipe: Recipe) -> int:
+    return 1 if dataset.keeps_rare else recipe.min_patients
 
 
 def covers(scheme: LabelScheme, dataset: Dataset) -> bool:
@@ -132,16 +140,24 @@ def seen_rows(dataset: Dataset, split: Split, trained_on: Dataset) -> frozenset[
     """
     used = ("train",) if split == "val" else ("train", "val")
     known = [entry for entry in trained_on.entries if entry.split in used]
-    # A record's id, such as 1.jpg, means nothing in another dataset.
-    related = dataset.manifest.name == trained_on.manifest.name
-    patients = {entry.patient for entry in known if entry.patient_id or related}
     pictures = {picture for entry in known for picture in trained_on.pictures[entry.row]}
-    return frozenset(
-        entry.row
-        for entry in dataset.entries
-        if entry.split == split
-        and (entry.patient in patients or not pictures.isdisjoint(dataset.pictures[entry.row]))
-    )
+    # Whoever has a picture that training saw was seen, under whatever id they had there.
+    shown = {e.patient for e in dataset.entries if not pictures.isdisjoint(dataset.pictures[e.row])}
+    seen = shown | with_known_ids(dataset, known, trained_on)
+    return frozenset(e.row for e in dataset.entries if e.split == split and e.patient in seen)
+
+
+def with_known_ids(dataset: Dataset, known: Sequence[Entry], theirs: Dataset) -> set[Patient]:
+    """The dataset's patients whose ids are among those of `known`, which are records of `theirs`.
+
+    Where either has never said whose ids it has, an equal id may be the same patient, and counts.
+    """
+    # A record's id, such as 1.jpg, means nothing in another dataset.
+    related = dataset.manifest.name == theirs.manifest.name
+    roster = dataset.roster(entry.patient for entry in known if entry.patient_id or related)
+    is_unsure = None in (dataset.manifest.source, theirs.manifest.source)
+    find = roster.in_any_source if is_unsure else roster.find
+    return {patient for patient in {entry.patient for entry in dataset.entries} if find(patient)}
 
 
 def left_out(dataset: Dataset, split: Split) -> list[str]:

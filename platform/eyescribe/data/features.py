@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eyescribe.recipes.schema import Encoder
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.shards import DamagedShard, RowReader, noticing_damage
 from eyescribe_data.storage import Location, OpenFiles
-from eyescribe_data.store import Dataset
 
 SEGMENT_IMAGES = 128
 HEADER = np.dtype(

@@ -9,10 +9,11 @@ from functools import cache
 
 import numpy as np
 
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.record import Entry, Split
-from eyescribe_data.store import Dataset
 
 VALIDATION_PARTS = 6
 """One part in this many of what a fold may learn from chooses its epoch and thresholds."""
@@ -23,7 +24,7 @@ _drawn: dict[Hashable, list[tuple[Split, ...]]] = {}
 
 def with_fold(dataset: Dataset, folds: int, fold: int, seed: int) -> Dataset:
     """The fold, counted from 1, is its test split. The other records are train and val."""
-    key = dataset.manifest.fingerprint, dataset.withdrawn, folds, seed
+    key = dataset.manifest.fingerprint, dataset.withdrawn, dataset.lexicons, folds, seed
     if key not in _drawn:
         _drawn[key] = _draw(dataset.as_stored(), folds, seed)
     return replace(dataset, assigned=_drawn[key][fold - 1])
@@ -61,17 +62,21 @@ def _groups(dataset: Dataset) -> np.ndarray:
     from scipy.cluster.hierarchy import DisjointSet
 
     joined = DisjointSet(entry.patient for entry in dataset.entries)
-    holders: dict[str, Hashable] = {}
+    holders: dict[str, Patient] = {}
     for entry in dataset.entries:
         for picture in dataset.pictures[entry.row]:
             joined.merge(entry.patient, holders.setdefault(picture, entry.patient))
-    roots = [" ".join(joined[entry.patient]) for entry in dataset.entries]
+    # Groups are numbered in the order of these names, on which stored folds depend.
+    roots = [
+        f"patient {root.written}\t{root.source}" if root.is_known else f"record {root.written}"
+        for root in (joined[entry.patient] for entry in dataset.entries)
+    ]
     return np.unique(roots, return_inverse=True)[1]
 
 
 def _strata(dataset: Dataset) -> list[str]:
     """A record's first grade, or else the rarest of its keywords or findings."""
-    read = cache(load_lexicon(None).reader(dataset.manifest.language))
+    read = cache(load_lexicon(None, dataset.lexicons).reader(dataset.manifest.language))
 
     def labels(entry: Entry) -> Sequence[str]:
         if entry.grades:

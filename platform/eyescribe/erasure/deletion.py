@@ -8,12 +8,14 @@ from typing import Any
 from mlflow.entities import ViewType
 
 from eyescribe.erasure.features import erase_features, holding_features_of
+from eyescribe.erasure.samples import sample_steps
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import every_result, open_client
 from eyescribe.tracking.layout import CONTINUES_TAG, DATASET_TAG
 from eyescribe.training.resume import Workspace
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.storage import Location
-from eyescribe_data.store import FETCHED, Dataset
+from eyescribe_data.store import FETCHED
 
 
 @dataclass(frozen=True)
@@ -66,4 +68,20 @@ def delete(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> No
     for workspace in _workspaces(settings, run_ids):
         workspace.delete_folder()
     (dataset.home / FETCHED).delete_folder()  # it holds the same images
+    name, own = dataset.manifest.name, dataset.manifest.version
+    kept = [f"{name}@{number}" for number in settings.datasets.versions(name) if number != own]
+    for _, erase in list(sample_steps(open_client(settings), name, kept)):
+        erase()
     settings.datasets.delete(dataset)
+    erase_old_versions(settings, name, dataset.home / f"v{own}.deleted")
+
+
+def erase_old_versions(settings: Settings, name: str, probe: Location) -> None:
+    """Those that a versioned bucket keeps, wherever it may have held this dataset's patients."""
+    for folder in (f"datasets/{name}", f"artifacts/{name}", "features", "runs", "studies"):
+        (settings.storage / folder).erase_old_versions(probe)
+    if experiment := not settings.storage.is_local and open_client(settings).get_experiment_by_name(
+        name
+    ):
+        # An MLflow server stores artifacts by the experiment's number.
+        (settings.artifacts / experiment.experiment_id).erase_old_versions(probe)

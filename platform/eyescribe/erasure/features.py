@@ -3,34 +3,30 @@
 from contextlib import suppress
 
 from eyescribe.data.features import FeatureCache
+from eyescribe.migrations import former_features
 from eyescribe.settings import Settings
 from eyescribe.tracking.leases import Leases
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.shards import DamagedShard
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
 
 
 def holding_features_of(settings: Settings, doomed: Dataset) -> list[Location]:
     """The caches from which deleting this version would erase something."""
     needed = _needed(settings, doomed)
     caches = [c.folder for c in FeatureCache.every(settings.storage) if c.pictures() - needed]
-    by_version = _by_version(settings, doomed.manifest.name)
+    by_version = former_features(settings.storage, doomed.manifest.name)
     return [*caches, by_version] if by_version.names() else caches
 
 
 def erase_features(settings: Settings, name: str, doomed: Dataset | None = None) -> None:
     """After a withdrawal from the dataset `name`, or before its version `doomed` is deleted."""
-    _by_version(settings, name).delete_folder()
+    former_features(settings.storage, name).delete_folder()
     if caches := FeatureCache.every(settings.storage):
         with Leases(settings).turn("erasure", "features"):  # each rewrites whole segments
             needed = _needed(settings, doomed)
             for cache in caches:
                 cache.keep_only(needed)
-
-
-def _by_version(settings: Settings, name: str) -> Location:
-    """Format 1 kept features for each version here. Nothing reads them, but they are patients'."""
-    return settings.storage / "features" / name
 
 
 def _needed(settings: Settings, doomed: Dataset | None) -> set[str]:

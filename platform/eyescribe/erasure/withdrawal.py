@@ -1,40 +1,36 @@
 """Erasing withdrawn patients from all that EyeScribe stores, and naming what it cannot reach.
 
-The dataset's own records go last. They are how the rest is found, so a command that is killed can
-be repeated.
+They are listed first, which hides them at once. The dataset's own records go last: they are how
+the rest is found, so a command that is killed can be repeated.
 """
 
-import html
-import json
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlflow import MlflowClient
-from mlflow.entities import ViewType
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-from eyescribe.erasure.deletion import trained_on
+from eyescribe.erasure.deletion import erase_old_versions, trained_on
 from eyescribe.erasure.features import erase_features
+from eyescribe.erasure.patients import DatasetPatients
 from eyescribe.erasure.pilot import withdraw_from_pilot
-from eyescribe.pilot.history import History
+from eyescribe.erasure.samples import Step, sample_steps
+from eyescribe.pilot.history import History, Signed, StudyHistory
 from eyescribe.rating.store import ReaderStudies
 from eyescribe.serving import corrections
 from eyescribe.settings import Settings
-from eyescribe.tracking.client import every_result, open_client
-from eyescribe.tracking.layout import REPORT_ARTIFACT, SAMPLES_ARTIFACT
+from eyescribe.tracking.client import open_client
 from eyescribe.tracking.leases import Leases
 from eyescribe.training.resume import Workspace
-from eyescribe_data import DatasetStore, InputError
+from eyescribe_data import DatasetStore, InputError, migrations
 from eyescribe_data.archive.fetched import Fetched
-from eyescribe_data.building.review import Builds, Review, is_review
-from eyescribe_data.fields import parse_id
+from eyescribe_data.building.review import Review, is_review
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.privacy.keys import Keyring
-from eyescribe_data.store import Dataset
-from eyescribe_data.withdrawal import Traces, erase, list_as_withdrawn, patient_of
+from eyescribe_data.privacy.patients import OWN, OWN_NAME, Patient, source_named
+from eyescribe_data.privacy.withdrawal import Traces, Withdrawn
+from eyescribe_data.rejects import erase_rejects
+from eyescribe_data.store import DatasetNotes
 
 YOUR_OWN = (
     "EyeScribe cannot reach the files that you imported, or exports, predictions, reports, "
@@ -44,16 +40,22 @@ YOUR_OWN = (
 
 @dataclass(frozen=True)
 class Withdrawal:
-    dataset: Dataset
-    """The latest version, as it is now."""
+    dataset: Dataset | None
+    """The latest version, as it is now. None if all are deleted."""
     removed: int
     """The number of records that it lost."""
     erased: list[str]
+    signed_reports: int
+    """How many of the pilot's went with them."""
     still_in: list[str]
-    """Versions of other datasets with such an id or picture. Those may have their own consent."""
+    """Versions of other datasets with such a patient or picture, perhaps on another consent."""
     models: list[dict[str, Any]]
     """The registered models that learned from a version with these patients."""
     out_of_reach: list[str]
+
+
+def _refuse(question: str) -> None:
+    raise InputError(f"{question} Add --yes to go on.")
 
 
 def withdraw(
@@ -62,83 +64,198 @@ def withdraw(
     patients: Sequence[str],
     correction_folders: Sequence[Path] = (),
     key: Path | None = None,
+    source: str | None = None,
+    dry_run: bool = False,
+    confirm: Callable[[str], None] = _refuse,
 ) -> Withdrawal:
-    """With no patients, it finishes erasing those who were withdrawn before."""
+    """With no patients, it finishes erasing those who were withdrawn before.
+
+    `confirm` is asked before the pilot loses what may be needed, and raises to stop it.
+    """
     store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
     if "@" in name:
         raise InputError("Patients are withdrawn from every version. Leave out the @.")
-    store.open(name)  # refuses an unknown name
-    if not (patients or store.withdrawn(name).digests):
+    if not store.deleted(name):
+        store.open(name)  # refuses an unknown name
+    if not (patients or store.withdrawn(name)):
         raise InputError(f"Nobody was withdrawn from {name} yet. Name a patient with --patient.")
     folders = [*corrections.known_folders(settings), *map(Path.resolve, correction_folders)]
     with Leases(settings).turn("withdrawal", name):  # S3 has no locks
-        return _withdraw(settings, store, name, patients, folders)
+        erasure = _Erasure(settings, store, name, [*dict.fromkeys(folders)])
+        return erasure.run(
+            patients, None if source is None else source_named(source), dry_run, confirm
+        )
 
 
-def _withdraw(
-    settings: Settings, store: DatasetStore, name: str, patients: Sequence[str], folders: list[Path]
-) -> Withdrawal:
-    workspaces = _workspaces(settings, name)
-    fetched, history = Fetched(store.home(name)), History(settings, store.keys)
-    elsewhere = corrections.patients_in(folders) | fetched.patients()
-    given = [*map(parse_id, patients)]
-    if history.exists():
-        piloted = history.patients()
-        elsewhere |= piloted | {p for p in given if history.key.pseudonym("patient", p) in piloted}
-    traces = list_as_withdrawn(store, name, _as_stored(store, name, given, elsewhere), elsewhere)
-    holding = [version for version in store.every_version(name) if version.withdrawn]
-    references, latest = [version.manifest.reference for version in holding], store.open(name)
+@dataclass
+class _Erasure:
+    settings: Settings
+    store: DatasetStore
+    name: str
+    correction_folders: list[Path]
+    notes: list[str] = field(default_factory=list)
 
-    erased = [
-        f"the corrections in {f}" for f in dict.fromkeys(folders) if corrections.erase(f, traces)
-    ]
-    erased += ["the copies of imported DICOM studies"] * fetched.erase(traces)
-    pilot_notes: list[str] = []
-    if history.exists():
-        named = {*given, *traces.patients}
-        studies, pilot_notes = withdraw_from_pilot(settings, history, named, traces.pictures)
-        erased += [f"the pilot's history ({studies} studies)"] * bool(studies)
-    erased += _from_studies(settings, name, traces)
-    reviews = [*map(Path, sorted(Builds.read(latest.home).reviews)), Path(f"{name}-review")]
-    erased += _from_reviews(reviews, traces)
-    erase_features(settings, name)
-    for workspace, reference in workspaces.items():
-        if reference in references:
-            workspace.folder.delete_folder()
-            erased.append(f"an unfinished run on {reference}, which must start again")
-    erased += _from_mlflow(open_client(settings), name, traces)
-    lineages = [trained_on(settings, reference) for reference in references]
-    erase(store, name, traces)
-    dataset = store.add_again(store.open(name)) if latest.withdrawn else latest
+    def __post_init__(self) -> None:
+        settings, name = self.settings, self.name
+        self.home, self.workspaces = self.store.home(name), _workspaces(settings, name)
+        self.fetched, self.history = Fetched(self.home), History(settings, self.store.keys)
+        self.piloted = self.history.studies() if self.history.exists() else []
+        self.review_folders = [*map(Path, sorted(DatasetNotes.read(self.home).reviews))]
+        folders = [*self.review_folders, migrations.former_review(name)]
+        self.reviews = [*map(Review, filter(is_review, folders))]
+        studies = ReaderStudies(settings.storage)
+        self.studies = [
+            s for s in map(studies.open, studies.names()) if s.design.dataset.name == name
+        ]
 
-    still_in = list(_elsewhere(store, name, traces))
-    models = [model for lineage in lineages for model in lineage.models]
-    runs = {run for lineage in lineages for run in lineage.runs}
-    absent = [str(folder) for folder in (*folders, *reviews[:-1]) if not folder.is_dir()]
-    notes = pilot_notes + _notes(still_in, models, len(runs), absent)
-    return Withdrawal(dataset, len(latest.withdrawn), references + erased, still_in, models, notes)
+    def run(
+        self,
+        given: Sequence[str],
+        source: str | None,
+        dry_run: bool,
+        confirm: Callable[[str], None],
+    ) -> Withdrawal:
+        store, name = self.store, self.name
+        held = DatasetPatients(store, name, self._beside())
+        elsewhere = corrections.patients_in(self.correction_folders)
+        elsewhere |= {patient for study in self.piloted for patient in study.patients}
+        named = [held.named(one, source, held.roster(elsewhere)) for one in given]
+        for one, own in zip(given, named, strict=True):
+            if not (any(map(held.has, own)) or own[0] in held.roster(elsewhere)):
+                self.notes.append(
+                    f"Nothing that is stored has a patient {one}, though a deleted version may "
+                    "have had. Check the id."
+                )
+        traces, rows = held.traces([patient for own in named for patient in own])
+        # A pseudonym was made from an archive or a scanner, and so from the hospital's own id.
+        is_sure = (
+            held.is_stated or source is not None or any(p.is_pseudonym for p in traces.patients)
+        )
+        studies, question = self._in_pilot(traces, is_sure)
+        if question and not dry_run:
+            confirm(question)
+        self.notes += [question] if question and dry_run else []
 
+        steps = [*self._steps(traces, [v.manifest.reference for v in held.versions])]
+        places = [*traces.records, *(place for place, _ in steps)]
+        places += [f"the pilot's history ({len(studies)} studies)"] * bool(studies)
+        signed = sum(bool(study.count(Signed)) for study in studies)
+        lineages = [trained_on(self.settings, reference) for reference in traces.records]
+        latest = held.versions[-1] if held.versions else None
+        removed = len(rows.get(latest.manifest.folder, ())) if latest else 0
+        if not dry_run:
+            self._erase(traces, rows, steps, is_sure, bool(studies))
+            latest = latest and store.open(name)
+            latest = store.add_again(latest) if latest and removed else latest
+            erase_old_versions(self.settings, name, self.home / Withdrawn.FILE)
 
-def _as_stored(
-    store: DatasetStore, name: str, given: Sequence[str], elsewhere: Collection[str]
-) -> list[str]:
-    """A patient knows their hospital number, which a dataset may have only as a pseudonym."""
-    if not (fingerprint := Builds.read(store.home(name)).key):
-        return list(given)
-    try:
-        key = store.keys.matching(fingerprint, name)
-    except InputError:  # a lost key must not keep a patient in, who can be named by pseudonym
-        return list(given)
-    listed = store.withdrawn(name)
-    stored = (Dataset(version.home, version.manifest) for version in store.every_version(name))
-    held = {patient_of(entry) for version in stored for entry in version.each_entry()}
+        still_in = list(_elsewhere(store, name, traces))
+        models = [model for lineage in lineages for model in lineage.models]
+        runs = {run for lineage in lineages for run in lineage.runs}
+        absent = [
+            str(f) for f in (*self.correction_folders, *self.review_folders) if not f.is_dir()
+        ]
+        notes = self.notes + _notes(still_in, models, len(runs), absent)
+        return Withdrawal(latest, removed, places, signed, still_in, models, notes)
 
-    def is_known(patient: str) -> bool:
-        was_withdrawn = listed.digests and listed.has(patient, listed.key_among(store.keys, name))
-        return patient in held or patient in elsewhere or bool(was_withdrawn)
+    def _beside(self) -> list[Patient]:
+        """The patients of what the dataset has beside its versions, by the sources that those give."""
+        patients = [*self.fetched.patients()]
+        patients += (case.whose for study in self.studies for case in study.design.cases)
+        patients += (Patient.of(one) for r in self.reviews for one in r.patients().values())
+        stored = {e.patient.written: e.patient for v in self._versions() for e in v.each_entry()}
+        return [
+            stored.get(patient.written, patient) if patient.source == OWN else patient
+            for patient in patients
+        ]
 
-    forms = ([one, key.pseudonym("patient", one)] for one in given)
-    return [form for own in forms for form in [*filter(is_known, own)] or own[:1]]
+    def _versions(self) -> list[Dataset]:
+        return [replace(v, withdrawn=frozenset()) for v in self.store.every_version(self.name)]
+
+    def _in_pilot(self, traces: Traces, is_sure: bool) -> tuple[list[StudyHistory], str]:
+        """Their studies there, and what the user must confirm before those are erased."""
+        by_picture = [study for study in self.piloted if study.pictures & traces.pictures]
+        by_id = [s for s in self.piloted if any(map(traces.patients.__contains__, s.patients))]
+        studies = [*{study.id: study for study in by_picture + by_id}.values()]
+        question: list[str] = []
+        if not is_sure and self.history.exists() and not by_picture:
+            doubt = (
+                f"{self.name} does not say whose patient ids it has, so they count as your "
+                f"hospital's, in the pilot too. `eyescribe dataset source {self.name} SOURCE` says "
+                f"whose they are, with `{OWN_NAME}` for yours."
+            )
+            (question if studies else self.notes).append(doubt)
+        signed = sum(bool(study.count(Signed)) for study in studies)
+        if question or signed:
+            question.append(
+                f"This erases {len(studies)} of the pilot's studies, {signed} of them signed."
+            )
+        return studies, " ".join(question)
+
+    def _steps(self, traces: Traces, stored: Collection[str]) -> Iterator[Step]:
+        for folder in self.correction_folders:
+            if corrections.hold(folder, traces):
+                yield f"the corrections in {folder}", partial(corrections.erase, folder, traces)
+        copies, self._unowned = self.fetched.of(traces)
+        if copies:
+            yield (
+                "the copies of imported DICOM studies",
+                partial(list, map(self.fetched.forget, copies)),
+            )
+        for study in self.studies:
+            ids = traces.records.get(study.design.dataset.reference, frozenset())
+            if theirs := {
+                c.id for c in study.design.cases if c.id in ids or c.whose in traces.patients
+            }:
+                yield f"the study {study.design.name}", partial(study.remove_cases, theirs)
+        written = {patient.written for patient in traces.patients}
+        for review in self.reviews:
+            numbers = {
+                number
+                for number, one in review.patients().items()
+                if one in written or ("-" not in one and Patient.of(one) in traces.patients)
+            }
+            if numbers:
+                place = f"the review folder {review.folder}, whose page the next build writes again"
+                yield place, partial(review.forget, numbers)
+        for workspace, reference in self.workspaces.items():
+            if reference in traces.records:
+                place = f"an unfinished run on {reference}, which must start again"
+                yield place, workspace.folder.delete_folder
+        yield from sample_steps(open_client(self.settings), self.name, stored, traces)
+
+    def _erase(
+        self,
+        traces: Traces,
+        rows: dict[str, frozenset[int]],
+        steps: Sequence[Step],
+        is_sure: bool,
+        is_piloted: bool,
+    ) -> None:
+        store, name = self.store, self.name
+        with self.home.lock(".withdrawal.lock"):
+            listed = store.withdrawn(name)
+            key = listed.key_among(store.keys, name)
+            listed = listed.adding(traces.patients, traces.pictures, key, is_sure)
+            listed.model_copy(update={"unerased": rows}).write(self.home)
+        for _, erase in steps:
+            erase()
+        for study in self._unowned:
+            self.fetched.forget(study)
+        if self.history.exists() and (is_sure or is_piloted):
+            known = [patient for patient in traces.patients if patient.is_known]
+            self.notes += withdraw_from_pilot(self.settings, self.history, known, traces.pictures)[
+                1
+            ]
+        erase_features(self.settings, name)
+        for version in store.every_version(name):
+            erase_rejects(version, traces)
+            if version.withdrawn:
+                store.erase(version)
+        with self.home.lock(".withdrawal.lock"):
+            listed, folders = store.withdrawn(name), self.home.names()
+            left = {folder: own for folder, own in listed.unerased.items() if folder in folders}
+            listed.model_copy(update={"unerased": left}).write(self.home)
 
 
 def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:
@@ -154,63 +271,12 @@ def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:
     return found
 
 
-def _from_studies(settings: Settings, name: str, traces: Traces) -> Iterator[str]:
-    studies = ReaderStudies(settings.storage)
-    for study in map(studies.open, studies.names()):
-        theirs = {case.id for case in study.design.cases if case.patient[1] in traces.patients}
-        if study.design.dataset.name == name and theirs:
-            study.remove_cases(theirs)
-            yield f"the study {study.design.name}"
-
-
-def _from_reviews(folders: Sequence[Path], traces: Traces) -> Iterator[str]:
-    for review in map(Review, filter(is_review, folders)):
-        if numbers := review.numbers_of(traces.patients):
-            review.forget(numbers)
-            yield f"the review folder {review.folder}, whose page the next build writes again"
-
-
-def _from_mlflow(client: MlflowClient, name: str, traces: Traces) -> Iterator[str]:
-    """Also from the runs in MLflow's bin, whose files are still there."""
-    if not (experiment := client.get_experiment_by_name(name)):
-        return
-    search = partial(client.search_runs, [experiment.experiment_id], "", ViewType.ALL)
-    for run in every_result(search):
-        files = get_artifact_repository(run.info.artifact_uri, client.tracking_uri)
-        for artifact in {file.path for file in files.list_artifacts()} & {
-            SAMPLES_ARTIFACT,
-            REPORT_ARTIFACT,
-        }:
-            with tempfile.TemporaryDirectory() as scratch:
-                file = Path(files.download_artifacts(artifact, scratch))
-                text = file.read_text(encoding="utf-8")
-                if (kept := _without(artifact, text, traces)) != text:
-                    file.write_text(kept, encoding="utf-8")
-                    files.log_artifact(str(file))
-                    yield f"{artifact} of the MLflow run {run.info.run_id}"
-
-
-def _without(artifact: str, text: str, traces: Traces) -> str:
-    if artifact == REPORT_ARTIFACT:
-        shown = traces.are_named_in(html.unescape(text))
-        return (
-            "<p>This report showed a withdrawn patient. Run the comparison again."
-            if shown
-            else text
-        )
-    table = json.loads(text)
-    rows = [row for row in table["data"] if str(row[0]) not in traces.records]
-    return text if rows == table["data"] else json.dumps(table | {"data": rows})
-
-
 def _elsewhere(store: DatasetStore, name: str, traces: Traces) -> Iterator[str]:
-    for dataset in (
-        d for other in store.names() if other != name for d in store.every_version(other)
-    ):
-        if any(
-            entry.patient_id in traces.patients
-            or traces.pictures.intersection(dataset.pictures[entry.row])
-            for entry in dataset.entries
+    for dataset in (d for n in store.names() if n != name for d in store.every_version(n)):
+        patients = {entry.patient for entry in dataset.entries if entry.patient_id}
+        pictures = (picture for entry in dataset.entries for picture in dataset.pictures[entry.row])
+        if any(map(traces.patients.__contains__, patients)) or traces.pictures.intersection(
+            pictures
         ):
             yield dataset.manifest.reference
 

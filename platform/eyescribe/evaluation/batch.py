@@ -22,9 +22,9 @@ from eyescribe.inference.predictor import Model, Query
 from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, Runner, batched
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.record import Entry
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
 
 PROBABILITY = "probability: "
 """With a finding's name, the header of a column."""

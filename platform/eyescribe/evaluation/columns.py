@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import declared_grades
-from eyescribe_data.importers.spec import header_key
 from eyescribe_data.record import Entry, shown
-from eyescribe_data.store import Dataset
+from eyescribe_data.spec import header_key
 
 MAX_GROUPS, FEW_NUMBERS = 20, 10
 NOT_GIVEN = "not given"

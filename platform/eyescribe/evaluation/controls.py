@@ -17,13 +17,13 @@ from eyescribe.scoring.keywords import best_constant_keywords, score_keywords
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, Objective
 from eyescribe.scoring.overlap import Pair, Tokenize, score
 from eyescribe.scoring.scorer import Reports
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.blanks import with_blanks
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.findings.wording import Templates
 from eyescribe_data.record import Entry, Split
-from eyescribe_data.store import Dataset
 
 NGRAM_ORDERS = range(1, 5)
 CANDIDATE_BLOCK = 1024

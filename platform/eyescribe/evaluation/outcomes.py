@@ -18,9 +18,9 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords
 from eyescribe.scoring.scorer import Reports, ScoringOptions
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import Entry
-from eyescribe_data.store import Dataset
 from eyescribe_data.text import Keep
 
 OWN_SHUFFLED = "own_keywords_shuffled_images"

@@ -102,6 +102,8 @@ class Evaluation(Result):
     group_tests: list[GroupTest] = field(default_factory=list)
     path: str | None = None
     """The folder of the study report."""
+    gallery: str | None = None
+    """The page of single records, in a folder of its own."""
 
     @property
     def protocol(self) -> str:
@@ -116,6 +118,7 @@ class Evaluation(Result):
 
     def parts(self) -> list[Part]:
         report = [f"Study report: {Path(self.path, 'report.html')}"] if self.path else []
+        report += [f"Gallery, which shows patients: {self.gallery}"] if self.gallery else []
         return [self.method(), *self.tables(), *report]
 
     def tables(self) -> list[Part]:

@@ -15,12 +15,12 @@ from eyescribe.data.datasets import scored
 from eyescribe.evaluation.columns import column_named
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.keywords import KnownKeywords
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
-from eyescribe_data.importers.own_columns import yes_or_no
 from eyescribe_data.record import Entry, Split
-from eyescribe_data.store import Dataset
+from eyescribe_data.text import yes_or_no
 
 REPORT, KEYWORDS = "report", "keywords"
 LISTED = 600

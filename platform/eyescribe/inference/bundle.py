@@ -11,15 +11,16 @@ from pydantic import Field
 
 from eyescribe.data.datasets import resplit_for, scored
 from eyescribe.data.folds import split_digest
+from eyescribe.migrations import as_first_read
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, HEAD_F1, MICRO_F1, Objective
+from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset, Manifest
 from eyescribe_data.text import Language, Tokenizer
 
 PROFILED_RECORDS = 256
@@ -146,7 +147,9 @@ class BundleMetadata(Document):
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
     most_images: int = 4
-    """The most that a training record had. Format 1 did not note it."""
+    """The most that a training record had. A bundle that does not say gets this default."""
+    min_patients: int = 1
+    """So many training patients had each of its words and keywords."""
     split_by_record: bool = False
     """Its dataset was imported with `--split random`."""
     fold: str | None = None
@@ -155,6 +158,8 @@ class BundleMetadata(Document):
     """On validation. Set when training ends."""
     overruled: list[str] = Field(default_factory=list, exclude=True)
     """The gate's objections, in spite of which it became a champion. They are in their own file."""
+    passed_gate: bool = Field(default=False, exclude=True)
+    """The gate had no objection to it."""
     from_elsewhere: bool = Field(default=False, exclude=True)
     """It came in an exported file, so a dataset here is not its own merely by having that name."""
 
@@ -208,7 +213,8 @@ def read_metadata(folder: Path) -> BundleMetadata:
     metadata = metadata.model_copy(update={"from_elsewhere": (folder / CARD).exists()})
     if (file := folder / GATE).exists():
         note = parse_json(GateNote, file.read_bytes(), str(file))
-        return metadata.model_copy(update={"overruled": note.overruled})
+        own = {"overruled": note.overruled, "passed_gate": not note.overruled}
+        return metadata.model_copy(update=own)
     return metadata
 
 
@@ -234,6 +240,9 @@ def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
     if metadata.fold and manifest.fingerprint != trained_on.fingerprint:
         return dataset.all_as("train")  # its fold cannot be drawn again, so any record may be seen
     drawn = resplit_for(dataset, metadata.recipe)
+    if metadata.fold not in (None, split_digest(drawn)):  # folds are stratified by what is read
+        drawn = resplit_for(as_first_read(dataset), metadata.recipe)
+        drawn = replace(dataset, assigned=drawn.assigned)
     return dataset.all_as("train") if metadata.fold not in (None, split_digest(drawn)) else drawn
 
 

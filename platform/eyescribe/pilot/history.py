@@ -10,14 +10,14 @@ pilot/history/<study>/opened-<user>.json    the one kind that is rewritten
 pilot/files/<study>/<name>              frames, and the DICOM files of signed reports
 pilot/lexicons/<digest>.json            what each model reads findings with
 
-Only one writer can create a file, on a disk and on S3, so services need no lock. Whatever has the
-patient's name is encrypted with the site's key.
+Only one writer can create a file, on a disk and on S3, so services need no lock. Every event and
+file is encrypted with the site's key.
 """
 
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -26,13 +26,18 @@ from typing import ClassVar, TypeVar
 
 from pydantic import Field
 
+from eyescribe import migrations
 from eyescribe.inference.warnings import Caveat
 from eyescribe.settings import Settings
+from eyescribe_data.archive.fetched import patient_of
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.findings.lexicon import Lexicon
+from eyescribe_data.migrations import withdrawn_list
 from eyescribe_data.privacy.keys import Key, Keyring
-from eyescribe_data.privacy.withdrawn import Withdrawn, as_patient, plain_digest
+from eyescribe_data.privacy.patients import OWN, Patient
+from eyescribe_data.privacy.withdrawal import Withdrawn
 from eyescribe_data.record import Eye
+from eyescribe_data.storage import Location
 from eyescribe_data.text import Language
 
 FIRST_DAYS = 7
@@ -45,6 +50,7 @@ def now() -> datetime:
 
 
 class Setup(Document):
+    format_version: int = 2
     key: str
     since: date
     searched: date
@@ -83,7 +89,8 @@ class Draft(Event):
     KIND = "draft"
 
     patient: str
-    """A pseudonym, as in a dataset."""
+    """A pseudonym."""
+    source: str = OWN
     header: str
     instances: str
     """A digest of the images that it was made for."""
@@ -155,11 +162,21 @@ class StudyHistory:
     def add(self, event: Event) -> bool:
         """False if another writer has added one of its kind since."""
         file = self.history.events / self.id / f"{event.KIND}-{self.count(type(event)) + 1}.json"
-        return file.create(event.model_dump_json().encode())
+        return file.create(self.history.key.encrypted(event.model_dump_json().encode()))
 
     @property
     def draft(self) -> Draft:
         return self.event(Draft, self.count(Draft))
+
+    @property
+    def patients(self) -> set[Patient]:
+        """Several, if the archive has moved it to another."""
+        return {*map(self.history.patient, self.every(Draft))}
+
+    @property
+    def pictures(self) -> set[str]:
+        eyes = (eye for draft in self.every(Draft) for eye in draft.eyes.values())
+        return {frame.picture for eye in eyes for frame in eye.frames}
 
     @property
     def revision(self) -> str:
@@ -204,7 +221,12 @@ class History:
 
     @cached_property
     def key(self) -> Key:
-        return self.keys.matching(self.setup().key, "The pilot")
+        key = self.keys.matching((setup := self.setup()).key, "The pilot")
+        with suppress(PermissionError):  # storage that is only read
+            if migrations.encrypt_events(self.events, setup.format_version, key):
+                self.note(Setup(**setup.model_dump(exclude={"format_version"})))
+                self.events.erase_old_versions(self.folder / "pilot.json")
+        return key
 
     def studies(self) -> list[StudyHistory]:
         """Those that have a draft."""
@@ -223,9 +245,17 @@ class History:
     def read(self, study: str, kind: type[E], number: int) -> E:
         if not isinstance(event := self._events.get((study, kind.KIND, number)), kind):
             file = self.events / study / f"{kind.KIND}-{number}.json"
-            event = parse_json(kind, file.read(), str(file))
+            event = self._event(kind, file)
             self._events[study, kind.KIND, number] = event
         return event
+
+    def _event(self, kind: type[E], file: Location) -> E:
+        return parse_json(kind, migrations.pilot_event(file.read(), self.key), str(file))
+
+    def patient(self, draft: Draft) -> Patient:
+        """By the id in its tags, which any spelling and any pseudonym of it will match."""
+        tags = self.header(draft).tags
+        return patient_of(self.key, tags["PatientID"], tags["StudyInstanceUID"], draft.source)
 
     def header(self, draft: Draft) -> Header:
         return parse_json(Header, self.key.decrypted(draft.header.encode()), "A pilot's draft")
@@ -238,12 +268,12 @@ class History:
 
     def note_opening(self, study: str, user: str) -> None:
         file = self.events / study / f"opened-{self.key.pseudonym('user', user)}.json"
-        file.write(Opened(user=user).model_dump_json().encode())
+        file.write(self.key.encrypted(Opened(user=user).model_dump_json().encode()))
 
     def openings(self, study: str) -> list[Opened]:
         names = (name for name in (self.events / study).names() if name.startswith("opened-"))
         files = (self.events / study / name for name in names)
-        return [parse_json(Opened, file.read(), str(file)) for file in files]
+        return [self._event(Opened, file) for file in files]
 
     def add_lexicon(self, lexicon: Lexicon) -> str:
         """A report may be signed long after its model was replaced."""
@@ -259,20 +289,18 @@ class History:
             self._lexicons[name] = parse_json(Lexicon, file.read(), str(file))
         return self._lexicons[name]
 
-    def patients(self) -> set[str]:
-        return {draft.patient for study in self.studies() for draft in study.every(Draft)}
+    def withdrawn(self) -> Withdrawn:
+        return withdrawn_list(self.folder, self.keys)
 
-    def withdraw(self, patients: Collection[str], pictures: Collection[str] = ()) -> None:
-        """Lists them, by their pseudonyms or the hospital's numbers. `erase_withdrawn` follows."""
-        named = [*patients, *(self.key.pseudonym("patient", number) for number in patients)]
-        digests = map(plain_digest, [*named, *map(as_patient, pictures)])
-        Withdrawn.read(self.folder).adding(digests, self.key).write(self.folder)
+    def withdraw(self, patients: Iterable[Patient], pictures: Iterable[str] = ()) -> None:
+        """Lists them. `erase_withdrawn` follows."""
+        self.withdrawn().adding(patients, pictures, self.key).write(self.folder)
 
     def erase_withdrawn(self) -> tuple[int, int]:
         """Returns how many studies it erased, and how many still have a signed report to send."""
         erased = waiting = 0
-        listed = Withdrawn.read(self.folder)
-        for study in self._listed(self.events.files()) if listed.digests else ():
+        listed = self.withdrawn()
+        for study in self._listed(self.events.files()) if listed else ():
             with suppress(FileNotFoundError):  # another command is erasing it
                 # Events without a draft were written while their study was being erased.
                 if not study.count(Draft):
@@ -282,17 +310,19 @@ class History:
                     erased += not study.unsent
                     if not study.unsent:
                         self.erase(study.id)
+        if erased:
+            self.folder.erase_old_versions(self.folder / Withdrawn.FILE)
         return erased, waiting
 
     def is_withdrawn(self, study: StudyHistory, listed: Withdrawn) -> bool:
-        drafts = study.every(Draft) if listed.digests else []
-        frames = (frame for d in drafts for eye in d.eyes.values() for frame in eye.frames)
-        named = [*(d.patient for d in drafts), *(as_patient(frame.picture) for frame in frames)]
-        return any(listed.has(one, self.key) for one in named)
+        return bool(listed) and (
+            any(listed.has(patient, self.key) for patient in study.patients)
+            or listed.shows(study.pictures, self.key)
+        )
 
     def current(self) -> list[StudyHistory]:
         """The studies, without those of withdrawn patients that are not erased yet."""
-        listed, found = Withdrawn.read(self.folder), []
+        listed, found = self.withdrawn(), []
         for study in self.studies():
             with suppress(FileNotFoundError):
                 found += [] if self.is_withdrawn(study, listed) else [study]

@@ -6,51 +6,51 @@ from functools import partial
 from pydicom import Dataset
 
 from eyescribe.pilot.history import Draft, History, Signed, StoredFrame, StudyHistory
-from eyescribe_data.archive.candidates import Placed, new_record
-from eyescribe_data.archive.fetched import patient_id
+from eyescribe_data.archive.candidates import new_record
+from eyescribe_data.archive.fetched import patient_of
 from eyescribe_data.archive.frames import Frame
-from eyescribe_data.archive.reports import People
-from eyescribe_data.archive.run import ImportedStudies, StudyImport
-from eyescribe_data.archive.sources import Held, with_tags
+from eyescribe_data.archive.sources import with_tags
+from eyescribe_data.archive.studies import FEW_REJECTS
 from eyescribe_data.batches import with_progress
 from eyescribe_data.building.frames import Rectangle
 from eyescribe_data.dicom import reading_dicom
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import decode, encode
+from eyescribe_data.imports import Candidate, Images, Import, Imported
+from eyescribe_data.privacy.deidentify import Identity
+from eyescribe_data.rejects import Reject
 
 
-def import_signed(history: History, target: StudyImport) -> ImportedStudies:
+def import_signed(history: History, target: Import) -> Imported:
     if not (studies := [study for study in history.current() if study.count(Signed)]):
         raise InputError("No report has been signed yet. Start a pilot with `serve --archive`.")
-    target.note_key()
+    target.version.note_crops()
     checking = with_progress(studies, f"Checking {len(studies)} signed studies")
-    found = [one for study in checking for one in _eyes(study, target)]
-    return target.publish(lambda: found)
+    return target.finish([one for s in checking for one in _eyes(s, target)], tolerated=FEW_REJECTS)
 
 
-def _eyes(study: StudyHistory, target: StudyImport) -> Iterator[Placed | Held]:
+def _eyes(study: StudyHistory, target: Import) -> Iterator[Candidate | Reject]:
     signed = study.every(Signed)[-1]
-    draft = study.event(Draft, signed.draft)
+    draft, key = study.event(Draft, signed.draft), target.version.key
     tags = study.history.header(draft).tags
-    study_uid, number = tags["StudyInstanceUID"], tags["PatientID"]
-    patient = patient_id(target.key, number, study_uid)
+    study_uid = tags["StudyInstanceUID"]
+    patient = patient_of(key, tags["PatientID"], study_uid, draft.source)
     with reading_dicom("The study"):
-        people = People.of(with_tags(Dataset(), tags))
+        people = Identity.in_tags(with_tags(Dataset(), tags)) | Identity.of(others=[signed.signer])
     for eye, text in signed.texts.items():
-        place, frames, sizes = f"study {study_uid}, {eye} eye", {}, {}
+        place, frames, sizes = f"study {study_uid}, {eye} eye", [], []
         for stored in draft.eyes[eye].frames:
-            frames[stored.picture] = stored
             try:
-                sizes[stored.picture] = len(encode(_frame(study, stored).checked()))
+                sizes.append(len(encode(_frame(study, stored).checked(people))))
+                frames.append(stored)
             except InputError as error:
-                yield Held(place, str(error), patient)
-        try:
-            record = new_record(target.key, study_uid, patient, eye, people.removed_from(text))
-        except InputError:
-            yield Held(place, "Part of the patient's name is in its report. Amend that.", patient)
-            continue
-        if sizes and not target.version.is_withdrawn(number):
-            yield Placed(record, sizes, partial(_crop, study, frames))
+                yield Reject(place, str(error), patient, hides_id=True)
+        if frames:
+            record, load = (
+                new_record(key, study_uid, patient, eye, text),
+                partial(_load, study, frames),
+            )
+            yield Candidate(place, record, load, sizes, people, hides_id=True)
 
 
 def _frame(study: StudyHistory, stored: StoredFrame) -> Frame:
@@ -58,5 +58,6 @@ def _frame(study: StudyHistory, stored: StoredFrame) -> Frame:
     return Frame(whole, Rectangle(*stored.box) if stored.box else None, stored.may_have_print)
 
 
-def _crop(study: StudyHistory, frames: dict[str, StoredFrame], picture: str) -> bytes:
-    return encode(_frame(study, frames[picture]).crop)
+def _load(study: StudyHistory, frames: list[StoredFrame]) -> Images:
+    contents = [encode(_frame(study, stored).crop) for stored in frames]
+    return Images(contents, [stored.picture for stored in frames])

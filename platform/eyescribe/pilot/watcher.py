@@ -5,7 +5,6 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -25,18 +24,17 @@ from eyescribe.pilot.history import (
 )
 from eyescribe.registry.source import ModelSource
 from eyescribe_data.archive.dicomweb import Archive, ArchiveError
-from eyescribe_data.archive.fetched import patient_id, study_id
+from eyescribe_data.archive.fetched import patient_of, study_id
 from eyescribe_data.archive.frames import Frame, eye_of, frames_of
 from eyescribe_data.archive.reports import DicomReport, report_in, texts_by_eye
 from eyescribe_data.archive.sources import DicomStudy, Instance, Selection, tag_text
-from eyescribe_data.building.review import Builds
 from eyescribe_data.dicom import has_pixels, reading_dicom
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import MAX_IMAGES, encode, picture_of
-from eyescribe_data.privacy.withdrawn import Withdrawn, as_patient
+from eyescribe_data.privacy.patients import Issuers, Patient, Roster, normal_id
 from eyescribe_data.record import EYES, Eye
-from eyescribe_data.store import DatasetStore
+from eyescribe_data.store import DatasetNotes, DatasetStore
 
 WATCHED_DAYS = 30
 """How long after its day a study's new images and reports are still noticed."""
@@ -77,7 +75,7 @@ class Watcher:
         self.selection, self.shadow = selection, shadow
         self._settled: set[DicomStudy] = set()
         self._next_whole_search = 0.0
-        self._learned: dict[ModelSource, set[str]] = {}
+        self._learned: dict[ModelSource, tuple[Roster, set[str]]] = {}
 
     def look(self, drafter: Callable[[], Drafter]) -> int:
         """One round. Returns how many studies failed, which the next round tries again."""
@@ -92,11 +90,12 @@ class Watcher:
         if is_whole:
             self._settled.intersection_update(found)
             self._next_whole_search = started + (time.monotonic() - started) / SEARCHING_SHARE
+        issuers = Issuers.settle(self.datasets.storage, (study.issuer for study in found))
         for study in found:
             if study not in self._settled or study.instance_count is None:
                 model = drafter()
                 try:
-                    self._update(study, model)
+                    self._update(study, issuers.source_of(study.issuer), model)
                     self._settled.add(study)
                 except ArchiveError:
                     raise
@@ -107,10 +106,10 @@ class Watcher:
             self.history.note(setup.model_copy(update={"since": since, "searched": today}))
         return failed
 
-    def _update(self, study: DicomStudy, drafter: Drafter) -> None:
+    def _update(self, study: DicomStudy, source: str, drafter: Drafter) -> None:
         key = self.history.key
         known = self.history.study(study_id(key, study.uid))
-        if self._is_withdrawn([study.patient, patient_id(key, study.patient, study.uid)]):
+        if self._is_withdrawn(patient_of(key, study.patient, study.uid, source)):
             if not known.unsent:
                 self.history.erase(known.id)
             return
@@ -126,7 +125,7 @@ class Watcher:
             is_due = last.instances != shown or (last.shadow > self.shadow and not is_reported)
         else:
             is_due = bool(images) and (self.shadow or not is_reported)
-        if is_due and (draft := self._draft(study, known, images, drafter)):
+        if is_due and (draft := self._draft(study, source, known, images, drafter)):
             known.add(draft)
             known = self.history.study(known.id)
         if reports and known.count(Draft):
@@ -153,16 +152,21 @@ class Watcher:
         return read, held
 
     def _draft(
-        self, study: DicomStudy, known: StudyHistory, instances: list[Instance], drafter: Drafter
+        self,
+        study: DicomStudy,
+        source: str,
+        known: StudyHistory,
+        instances: list[Instance],
+        drafter: Drafter,
     ) -> Draft | None:
         key, metadata = self.history.key, drafter.metadata
         if not (images := self._images(study, instances)):
             return None
-        number = images.header.tags["PatientID"]
-        patient = patient_id(key, number, study.uid)
-        named = [number, patient, *(as_patient(p) for own in images.frames.values() for p in own)]
-        if self._is_withdrawn(named):
+        patient = patient_of(key, images.header.tags["PatientID"], study.uid, source)
+        pictures = [picture for own in images.frames.values() for picture in own]
+        if self._is_withdrawn(patient, pictures):
             return None
+        learned, shown = self._learned_from(drafter)
         lexicon = (metadata.labels and metadata.labels.lexicon) or load_lexicon(None)
         read, urgent = lexicon.reader(metadata.language), lexicon.urgent(metadata.language)
         eyes = {}
@@ -180,7 +184,8 @@ class Watcher:
                 caveats=caveats,
             )
         return Draft(
-            patient=patient,
+            patient=patient.pseudonym(key),
+            source=source,
             header=key.encrypted(images.header.model_dump_json().encode()).decode(),
             instances=self._digest(study, instances),
             model=drafter.source.name,
@@ -188,7 +193,7 @@ class Watcher:
             language=metadata.language,
             lexicon=self.history.add_lexicon(lexicon),
             shadow=self.shadow,
-            in_training=not self._learned_from(drafter).isdisjoint(named),
+            in_training=patient in learned or not shown.isdisjoint(pictures),
             eyes=eyes,
             held=images.held,
         )
@@ -202,9 +207,10 @@ class Watcher:
         """
         views = [[frame.crop for frame in frames], [frame.whole for frame in frames]]
         name = drafter.metadata.dataset.name
+        notes = DatasetNotes.read(self.datasets.home(name))
         if not any(frame.box for frame in frames):
             del views[1]
-        elif self.datasets.versions(name) and not Builds.read(self.datasets.home(name)).key:
+        elif self.datasets.versions(name) and (notes.from_tables or not notes.key):
             views.reverse()
         for images in views:
             report, caveats = drafter.write([*map(encode, images)], eye)
@@ -228,27 +234,22 @@ class Watcher:
                 held.append(str(error))
         return _Images(Header(tags=tags, images=listed), frames, held) if tags else None
 
-    def _is_withdrawn(self, named: Sequence[str]) -> bool:
+    def _is_withdrawn(self, patient: Patient, pictures: Sequence[str] = ()) -> bool:
         """From the pilot, or from any dataset before the pilot began."""
-        lists = [(Withdrawn.read(self.history.folder), "The pilot")]
-        lists += ((self.datasets.withdrawn(name), name) for name in self.datasets.names())
-        for listed, name in lists:
-            with suppress(InputError):  # it has another key, and so other patients' pseudonyms
-                key = listed.digests and listed.key_among(self.history.keys, name)
-                if key and any(listed.has(one, key) for one in named if one):
-                    return True
-        return False
+        listed, key = self.history.withdrawn(), self.history.key
+        is_listed = listed.has(patient, key) or listed.shows(pictures, key)
+        return is_listed or bool(self.datasets.has_withdrawn(patient, pictures))
 
-    def _learned_from(self, drafter: Drafter) -> set[str]:
+    def _learned_from(self, drafter: Drafter) -> tuple[Roster, set[str]]:
         """The patients and pictures of the model's training, as far as this storage has them."""
         if drafter.source not in self._learned:
-            metadata, named = drafter.metadata, set[str]()
+            metadata, patients, pictures = drafter.metadata, [], set[str]()
             for data in (*metadata.earlier_datasets, metadata.dataset):
                 if dataset := data.among(self.datasets.every_version(data.name)):
                     for entry in (e for e in dataset.each_entry() if e.split != "test"):
-                        named.update(map(as_patient, dataset.pictures[entry.row]))
-                        named.add(entry.patient_id or entry.id)
-            self._learned[drafter.source] = named
+                        pictures.update(dataset.pictures[entry.row])
+                        patients.append(entry.patient)
+            self._learned[drafter.source] = Roster(patients, self.history.keys.present()), pictures
         return self._learned[drafter.source]
 
 
@@ -260,7 +261,7 @@ def _reference(reports: list[DicomReport], held: str | None, eyes: Sequence[Eye]
 
 
 def _add_frames(frames: dict[Eye, dict[str, Frame]], file: Dataset, patient: str) -> None:
-    if tag_text(file, "PatientID") != patient:
+    if normal_id(tag_text(file, "PatientID")) != normal_id(patient):
         raise InputError("It names another patient than the study's first image.")
     eye, new = eye_of(file), {picture_of(frame.crop): frame for frame in frames_of(file)}
     if len(frames[eye] | new) > MAX_IMAGES:

@@ -9,8 +9,9 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.publication.grids import Grid, as_markdown, markdown_table
 from eyescribe.scoring.display import TextTable
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.privacy.sharing import MIN_PATIENTS
 from eyescribe_data.record import SPLITS
-from eyescribe_data.store import Dataset
 
 SOFTWARE = ("eyescribe", "torch", "timm", "safetensors", "numpy", "pillow", "jieba")
 LANGUAGES = {"en": "English", "zh": "Chinese"}
@@ -73,12 +74,16 @@ def _findings(metadata: BundleMetadata) -> list[str]:
     grades = metadata.labels.grades if metadata.labels else {}
     return [
         "Its silence about any other finding means nothing.",
-        _table(TextTable(["Finding", "Training records"], rows)),
+        _table(TextTable(["Finding", "Training records"], [(n, _count(c)) for n, c in rows])),
         *(
             as_markdown(f"It grades {name} as {', '.join(bands)}.")
             for name, bands in grades.items()
         ),
     ]
+
+
+def _count(records: int) -> str:
+    return str(records) if records >= MIN_PATIENTS else f"under {MIN_PATIENTS}"
 
 
 def _scores(result: Evaluation, on_own_data: bool) -> list[str]:
@@ -100,7 +105,7 @@ def _limits(metadata: BundleMetadata, scores: Evaluation | None) -> list[str]:
         "Other devices, patients and habits of reporting can lower its accuracy. Score it on your "
         "own records with `eyescribe evaluate` before you use it.",
         "The file holds no record, id, report or image. It does hold the words and keywords that "
-        "the model learned, and a model can repeat a sentence that it was trained on.",
+        f"{MIN_PATIENTS} or more patients had, and a model can repeat a sentence that it was trained on.",
     ]
     if metadata.recipe.traits.writes:
         limits.append("Findings are read from reports by a lexicon, which can misread a sentence.")

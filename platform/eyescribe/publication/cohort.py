@@ -10,6 +10,8 @@ from eyescribe.evaluation.columns import FEW_NUMBERS, MAX_GROUPS, NOT_GIVEN
 from eyescribe.evaluation.outcomes import Outcomes
 from eyescribe.scoring.display import TextTable
 from eyescribe_data.findings.labels import declared_grades
+from eyescribe_data.privacy.columns import reason_to_leave_out
+from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry, shown
 
 Part = Sequence[Entry]
@@ -24,7 +26,10 @@ def cohort_table(parts: Mapping[str, Part]) -> TextTable:
 
     lines = [line("Records", len), line("Patients", lambda p: len({e.patient for e in p}))]
     for column in sorted({name for entry in every for name in entry.values}):
-        lines += (line(*row) for row in _rows_of(column, every))
+        cells = [shown(entry.values[column]) for entry in every if column in entry.values]
+        # One that was kept on request may be a chart number, whose median is a patient's.
+        if column in declared_grades(every) or not reason_to_leave_out(column, cells):
+            lines += (line(*row) for row in _rows_of(column, every))
     return TextTable(["", *parts], lines)
 
 
@@ -49,14 +54,14 @@ def _rows_of(column: str, every: Part) -> Iterator[tuple[str, Callable[[Part], s
     elif len(counts) <= MAX_GROUPS:
         ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
         bands = declared_grades(every).get(column)
-        # This table is shared, and a value that one patient alone has may be their name or number.
-        patients = Counter(value for value, _ in {(values[e.row], e.patient) for e in every})
-        lone = [] if bands or column == "eye" else [v for v in ordered if patients[v] == 1]
-        common = [value for value in ordered if value not in lone]
-        for value in bands or common:
+        # This table is shared, and a value that few patients have may be a name or a number.
+        shared = common((entry.patient, [values[entry.row]]) for entry in every)
+        rare = [] if bands or column == "eye" else [v for v in ordered if v not in shared]
+        listed = [value for value in ordered if value not in rare]
+        for value in bands or listed:
             yield f"{column}: {shown(value)}", share(value)
-        if lone:
-            yield f"{column}: values of a single patient", share(*lone)
+        if rare:
+            yield f"{column}: values of under {MIN_PATIENTS} patients", share(*rare)
     else:  # such as a name that was kept on request
         return
     if None in values.values():

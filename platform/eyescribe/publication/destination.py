@@ -40,6 +40,8 @@ STUDY_FILES = (
     *(f"tables/{name}.{kind}" for name in TABLES for kind in ("csv", "tex")),
     *(f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "svg")),
 )
+GALLERY = "gallery.html"
+PATIENT_FILES = (GALLERY, "records.csv", "results.json")
 COMPARISON_FILES = ("results.md", "results.csv", "results.tex", "report.html")
 
 
@@ -66,6 +68,10 @@ class Destination:
         if not (found.folder.is_dir() and os.access(found.folder, os.W_OK)):
             raise InputError(f"Cannot write in {found.folder}. Name a folder of yours with --out.")
         return found
+
+    def for_patients(self) -> "Destination":
+        """The folder beside it for whatever shows single patients, which is not to be shared."""
+        return Destination.of(None, self.mark, PATIENT_FILES, f"{self.folder.resolve()}-patients")
 
     def _is_ours(self) -> bool:
         if (first := self.folder / self.names[0]).is_file():

@@ -22,7 +22,9 @@ from eyescribe.evaluation.results import (
 from eyescribe.publication import figures
 from eyescribe.publication.cases import records_csv, worst_first
 from eyescribe.publication.cohort import cohort_table, flow_table, record_flow
+from eyescribe.publication.destination import GALLERY, Destination
 from eyescribe.publication.grids import Grid, latex_file, latex_table
+from eyescribe.publication.sharing import rare_labels, shareable_scores
 from eyescribe.scoring.bootstrap import RESAMPLES
 from eyescribe.scoring.display import TextTable, score_name, with_interval
 from eyescribe_data.documents import to_csv
@@ -62,15 +64,32 @@ class StudyReport:
     judged: Judged
     folds: Sequence[Sequence[Entry]] = ()
 
-    def files(self, gallery: bool) -> dict[str, bytes]:
-        """Without the gallery, no file has a record's id, text or image."""
+    def write(self, destination: Destination, gallery: bool) -> None:
+        """The folder can be shared. What shows single patients goes into another, beside it."""
+        result = self.result
+        result.path = str(destination.folder.resolve())
         if not font_families(self._is_chinese):
-            self.result.warnings.append(NO_FONT)
-        files = {"report.html": self.page(gallery)}
+            result.warnings.append(NO_FONT)
+        files = self._files()
         if gallery:
             folds = {entry.row: n for n, fold in enumerate(self.folds, 1) for entry in fold}
-            files["records.csv"] = records_csv(self.judged, folds)
-            files["results.json"] = json.dumps(self.result.as_json(), ensure_ascii=False).encode()
+            apart = destination.for_patients()
+            result.gallery = str(apart.folder / GALLERY)
+            own = {GALLERY: self.page(gallery=True), "results.json": _as_json(result)}
+            apart.write(own | {"records.csv": records_csv(self.judged, folds)})
+            files["results.json"] = _as_json(shareable_scores(result, self._rare))
+        destination.write(files)
+
+    @cached_property
+    def _rare(self) -> set[str]:
+        return rare_labels(self.judged.outcomes.dataset)
+
+    @cached_property
+    def shared(self) -> Evaluation:
+        return shareable_scores(self.result, self._rare)
+
+    def _files(self) -> dict[str, bytes]:
+        files = {"report.html": self.page(gallery=False)}
         for exhibit in self.exhibits:
             if (table := exhibit.table) and (grid := exhibit.grid):
                 files[f"tables/{exhibit.name}.csv"] = to_csv(table.header, table.rows)
@@ -83,7 +102,7 @@ class StudyReport:
         outcomes = self.judged.outcomes
         return render(
             Path(__file__).with_name("study_report.html"),
-            result=self.result,
+            result=shareable_scores(self.result, self._rare),
             model=outcomes.metadata.recipe.name,
             trained_on=outcomes.metadata.dataset.reference,
             resamples=RESAMPLES,
@@ -129,7 +148,7 @@ class StudyReport:
         )
 
     def _scores(self) -> Iterator[Exhibit]:
-        result = self.result
+        result = self.shared
         caption = (
             "The model beside controls, which need no model or no image. A score means something "
             "only as far as it beats them."
@@ -154,7 +173,7 @@ class StudyReport:
             yield Exhibit("characters", "Scores by character", "Each character is a token.", table)
 
     def _findings(self) -> Iterator[Exhibit]:
-        if not (findings := self.result.findings):
+        if not (findings := self.shared.findings):
             return
         shown = findings[:MOST_LINES]
         panels = {
@@ -164,7 +183,7 @@ class StudyReport:
         yield Exhibit(
             "accuracy",
             "Diagnostic accuracy",
-            f"Each finding on any side, against the records' {self.result.truth}. True is the "
+            f"Each finding on any side, against the records' {self.shared.truth}. True is the "
             "number of records that have it. PPV and NPV are the predictive values, which hold "
             "only where a finding is as common as it is here.",
             accuracy_table(findings),
@@ -185,7 +204,7 @@ class StudyReport:
         )
 
     def _grades(self) -> Iterator[Exhibit]:
-        if not (grades := self.result.grades):
+        if not (grades := self.shared.grades):
             return
         lines = [
             [
@@ -207,7 +226,7 @@ class StudyReport:
         yield Exhibit("confusion", "Confusion of grades", "A row for each true band.", table, plot)
 
     def _parts(self) -> Iterator[Exhibit]:
-        result, withholding = self.result, self.result.withholding
+        result, withholding = self.shared, self.shared.withholding
         lines = [
             [f"{point.share:.0%}", point.records, with_interval(point.value, point.interval)]
             for point in withholding.curve
@@ -236,3 +255,7 @@ class StudyReport:
                 result.group_table(),
                 partial(figures.forest, labels, panels),
             )
+
+
+def _as_json(result: Evaluation) -> bytes:
+    return json.dumps(result.as_json(), ensure_ascii=False).encode()

@@ -36,7 +36,8 @@ def design_study(
     cases = [
         Case(
             id=entry.id,
-            patient=entry.patient,
+            patient=("patient", entry.patient_id) if entry.patient_id else ("record", entry.id),
+            source=entry.source or "",
             true=in_one_style(entry.report, metadata.tokenizer),
             generated=in_one_style(answer.unblanked, metadata.tokenizer),
             keywords=answer.prediction.keywords,

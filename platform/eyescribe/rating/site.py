@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException as Refusal
 
 from eyescribe.rating.store import SCALE, Item, ReaderStudy
 from eyescribe_data import DatasetStore
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.images import preview
-from eyescribe_data.store import Dataset
 from eyescribe_data.summaries.pages import render
 
 PIXELS = 1600

@@ -15,9 +15,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from eyescribe import migrations
 from eyescribe.inference.bundle import TrainingData
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError, nearest
+from eyescribe_data.privacy.patients import OWN, Patient
 from eyescribe_data.storage import Location
 from eyescribe_data.store import check_name
 from eyescribe_data.text import Language, Tokenizer, normalise
@@ -48,10 +50,17 @@ MAX_NAME = 60
 class Case(Section):
     id: str
     patient: tuple[str, str]
+    """`patient` and their id, or `record` and its id if it has no patient's."""
+    source: str = OWN
     true: str
     generated: str
     keywords: list[str]
     """The keywords that the report was written from."""
+
+    @property
+    def whose(self) -> Patient:
+        kind, name = self.patient
+        return Patient.of(name, self.source) if kind == "patient" else Patient.of_record(name)
 
 
 @dataclass(frozen=True)
@@ -83,8 +92,6 @@ class Design(Document):
     parts: tuple[Part, ...]
     cases: list[Case]
     warnings: list[str]
-    link: str = Field(default="", exclude=True)
-    """Format 1 had one link for all raters. It opens nothing now."""
     secret: str
     """Never sent to a browser."""
 
@@ -139,7 +146,7 @@ class ReaderStudy:
     design: Design
 
     def raters(self) -> list[str]:
-        """Those who were invited, and those who have rated under format 1's shared link."""
+        """Those who were invited, and those who have rated."""
         folder = self.folder / "raters"
         files = (folder / name for name in folder.names() if name.endswith(".json"))
         invited = {parse_json(Invitation, file.read(), str(file)).rater for file in files}
@@ -219,7 +226,9 @@ class ReaderStudies:
                 "`eyescribe study create` adds one."
             )
         file = self._root / name / DESIGN
-        return ReaderStudy(self._root / name, parse_json(Design, file.read(), str(file)))
+        return ReaderStudy(
+            self._root / name, parse_json(Design, migrations.study_design(file.read()), str(file))
+        )
 
     def check_free(self, name: str) -> None:
         check_name(name)

@@ -52,7 +52,7 @@ def summarise(design: Design, ratings: Sequence[Rating], part: Part) -> PartSumm
         given[rating.case, rating.condition][rating.rater] = rating.score
     rated = {rating.case for rating in ratings}
     cases = [case for case in design.cases if case.id in rated] or design.cases
-    bootstrap = Bootstrap([case.patient for case in cases])
+    bootstrap = Bootstrap([case.whose for case in cases])
     by_case = [[given[case.id, condition] for condition in conditions] for case in cases]
 
     means = {}

@@ -19,6 +19,7 @@ from pydantic import (
 from eyescribe_data.documents import Document, Section
 from eyescribe_data.errors import nearest
 from eyescribe_data.images import to_pixels
+from eyescribe_data.privacy.sharing import MIN_PATIENTS
 from eyescribe_data.splits import SHARES
 from eyescribe_data.text import Keep
 from eyescribe_models import ModelConfig, list_models
@@ -262,6 +263,8 @@ class Recipe(Document):
     """Shown by `eyescribe recipes`."""
     without_reports: str | None = None
     """A recipe that `train` takes instead, for data that has keywords but no reports."""
+    min_patients: PositiveInt = MIN_PATIENTS
+    """A word or keyword that fewer training patients have is not learned, as it may be a name."""
     allow_unused: bool = False
     """Accept settings that have no effect on this model."""
     model: ModelConfig = ModelConfig()

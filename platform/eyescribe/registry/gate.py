@@ -17,11 +17,11 @@ from eyescribe.scoring.findings import tallies as finding_tallies
 from eyescribe.scoring.keywords import best_constant_keywords, indicators, keyword_tally
 from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1
 from eyescribe.scoring.overlap import overlap, tokenised
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Entry
-from eyescribe_data.store import Dataset
 from eyescribe_data.text import strictest
 
 MIN_PATIENTS = 10

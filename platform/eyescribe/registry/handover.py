@@ -32,9 +32,8 @@ MOST_MIB = {
 _PATHS = {"encoder": "weights", "text": "vectors", "keywords": "lexicon", "findings": "lexicon"}
 
 
-def pack(bundle: Path, card: str, out: Path) -> None:
+def pack(bundle: Path, metadata: BundleMetadata, card: str, out: Path) -> None:
     """The file appears whole or not at all."""
-    metadata = read_metadata(bundle)
     with writing(out), tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
         with zipfile.ZipFile(partial := Path(scratch, "model"), "w") as archive:
             archive.writestr(CARD, card)
@@ -84,6 +83,8 @@ def unpack(file: Path, folder: Path) -> BundleMetadata:
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{file} is damaged ({error}). Copy it again.") from None
     metadata = read_metadata(folder)
+    if metadata.passed_gate:  # only this site's own gate can say so
+        (folder / GATE).unlink()
     if ":" in metadata.recipe.encoder.name:  # timm would fetch or read what such a name points to
         raise InputError(
             f"The encoder {shortened(metadata.recipe.encoder.name)} is defined outside the file. "

@@ -2,7 +2,6 @@
 
 import getpass
 import logging
-import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -15,6 +14,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from pydantic import Field
 
+from eyescribe import migrations
 from eyescribe.inference.bundle import GATE, GateNote
 from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.source import ModelSource
@@ -142,20 +142,16 @@ class Registry:
         }
 
     def _unnoted_objections(self, version: ModelVersion) -> list[str]:
-        """For a champion whose bundle has no note: of format 1, or made in MLflow's page."""
+        """For a champion whose bundle has no note, such as one that was made in MLflow's page."""
         number = str(version.version)
         if self.aliases_of(version.name).get(CHAMPION) != number:
             return []
         for _, move in sorted(self.moves(version.name).items(), reverse=True):
             if (move.action, move.version) == ("promote", number):
                 return move.objections
-        if lost := re.search(r"The model does not beat .*?\d\.(?!\d)", version.description or ""):
-            return [lost[0]]
-        # Format 1 made a first version the champion at once, and this one beat the constant.
-        is_first_of_format_1 = number == "1" and not {MODEL_CODE_TAG, RECEIVED_TAG} & {
-            *version.tags
-        }
-        return [] if is_first_of_format_1 else ["It was not promoted by `eyescribe promote`."]
+        has_code_tag = bool({MODEL_CODE_TAG, RECEIVED_TAG} & {*version.tags})
+        earlier = migrations.objections_to_champion(number, version.description or "", has_code_tag)
+        return ["It was not promoted by `eyescribe promote`."] if earlier is None else earlier
 
     def note_gate(self, run_id: str, overruled: list[str]) -> None:
         """In the bundle itself, so that it says so however it is opened, and wherever it goes."""

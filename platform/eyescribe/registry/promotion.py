@@ -103,9 +103,13 @@ def promote(
     registry: Registry, candidate: Candidate, data: str | None, force: bool, workers: int | None
 ) -> tuple[Move, "GateResult"]:
     name = candidate.name
-    previous = registry.aliases().get(name, {}).get(CHAMPION)
-    if previous and previous == candidate.version:
-        raise InputError(f"Version {previous} of {name} is its champion already. Name another.")
+    previous = champion = registry.aliases().get(name, {}).get(CHAMPION)
+    if champion and champion == candidate.version:
+        moves = [move for _, move in sorted(registry.moves(name).items())]
+        if moves and moves[-1].version == champion:
+            raise InputError(f"Version {champion} of {name} is its champion already. Name another.")
+        # It was given the alias in MLflow's page, so it now meets the one that it displaced.
+        previous = moves[-1].version if moves else None
     from eyescribe.registry.gate import judge  # a refusal need not wait for torch
 
     gate = judge(registry, name, candidate.run_id, previous, data, workers)
@@ -114,7 +118,7 @@ def promote(
     with champion_lock(registry, name):
         version = candidate.version or registry.add_version(name, candidate.run_id, [])
         history = ChampionHistory(registry, name)
-        if history.champion != previous:
+        if history.champion != champion:
             raise NotPromoted(name, ["Its champion changed meanwhile."], "Run this again.")
         move = Move(
             action="promote",

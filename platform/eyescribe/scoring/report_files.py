@@ -11,7 +11,7 @@ from eyescribe_data.documents import ENCODING_REMEDY, read_text, unguarded
 from eyescribe_data.errors import InputError, shortened
 from eyescribe_data.fields import MAX_REPORT_CHARACTERS
 from eyescribe_data.importers.readers import delimited, text_lines
-from eyescribe_data.importers.spec import USUAL_HEADERS, header_key
+from eyescribe_data.spec import USUAL_HEADERS, header_key
 
 # pandas heads an unnamed column with 0.
 HEADERS = {*USUAL_HEADERS["report"], "0", "reports", "caption", "text", "report_impression"}

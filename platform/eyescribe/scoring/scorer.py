@@ -12,10 +12,10 @@ from eyescribe.scoring.findings import Clinical, ClinicalScorer, TrueFindings
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
 from eyescribe_data.batches import with_progress
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Entry, Split
-from eyescribe_data.store import Dataset
 from eyescribe_data.text import Keep, Tokenizer
 
 Key = TypeVar("Key", bound=Hashable)

@@ -7,7 +7,6 @@ this machine alone.
 import asyncio
 import hashlib
 import hmac
-import ipaddress
 import json
 import os
 import re
@@ -25,6 +24,7 @@ from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users, is_personal
 from eyescribe.settings import Settings
 from eyescribe_data.errors import InputError
+from eyescribe_data.privacy.network import is_loopback, require_tls
 
 TOKEN_VARIABLE = "EYESCRIBE_SERVE_TOKEN"
 MIN_TOKEN_CHARACTERS = 16
@@ -59,13 +59,13 @@ class Access:
         return cls(Users(settings.storage), _digest(token))
 
     def listening_on(self, host: str | None) -> "Access":
-        if not (self.digest or _is_loopback(host) or self.users.exist()):
+        if not (self.digest or is_loopback(host) or self.users.exist()):
             raise InputError(
                 f"Listening on {host} needs a token. Set {TOKEN_VARIABLE}, for example to the "
                 "output of `openssl rand -hex 32`, run `eyescribe user add`, or listen on "
                 "127.0.0.1."
             )
-        return replace(self, on_network=not _is_loopback(host))
+        return replace(self, on_network=not is_loopback(host))
 
     async def check(self, headers: Headers) -> str | None:
         """Returns the user's name, if the token is a personal one."""
@@ -98,13 +98,7 @@ class Access:
 
 
 def check_encryption(service: Service, host: str | None, has_tls: bool) -> None:
-    if service.archive and not (
-        service.shadow or has_tls or service.behind_proxy or _is_loopback(host)
-    ):
-        raise InputError(
-            f"On {host}, a pilot would send patients' names and signers' tokens unencrypted. Pass "
-            "--tls-cert and --tls-key, or --set behind_proxy=true if a proxy in front has TLS."
-        )
+    require_tls(host, has_tls or service.behind_proxy, "--set behind_proxy=true")
 
 
 def _digest(token: str) -> bytes:
@@ -113,14 +107,7 @@ def _digest(token: str) -> bytes:
 
 def _names_loopback(header: str) -> bool:
     try:
-        return _is_loopback(urlsplit(f"//{header}").hostname)
-    except ValueError:
-        return False
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+        return is_loopback(urlsplit(f"//{header}").hostname)
     except ValueError:
         return False
 

@@ -24,11 +24,13 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow
 from eyescribe_data.findings.blanks import refuse_blanks
 from eyescribe_data.images import decoded, encode, picture_of
-from eyescribe_data.importers.spec import SPEC_FILE
-from eyescribe_data.privacy.withdrawn import as_patient
+from eyescribe_data.privacy.burned_in import check_picture
+from eyescribe_data.privacy.deidentify import Identity
+from eyescribe_data.privacy.patients import Patient
+from eyescribe_data.privacy.withdrawal import Traces
 from eyescribe_data.record import Eye, Flow
+from eyescribe_data.spec import SPEC_FILE
 from eyescribe_data.storage import Location
-from eyescribe_data.withdrawal import Traces
 
 RECORDS = "records.jsonl"
 _HISTORY = ["author", "client", "saved", "model", "model_version", "draft"]
@@ -83,29 +85,45 @@ def save(
         raise InputError("The report is empty, so there is nothing to save.", "empty_report")
     refuse_blanks(correction.report or "")
     check_flow(correction.flow or {})
+    patient = Patient.of(correction.patient_id) if correction.patient_id else None
+    identity = Identity.of(numbers=[correction.patient_id or ""])
+    identity |= Identity.in_text(correction.report or "")
+    report, draft = (
+        text and identity.cleaned(text) for text in (correction.report, correction.draft)
+    )
     images, pictures = [], []
     for image in decoded(correction.images, most_pixels):
+        check_picture(image, identity)
         images.append(encode(image))
         pictures.append(picture_of(image))
-    _refuse_withdrawn(served, correction.patient_id, pictures, settings)
+    # The model's own datasets come first, since their lists must not be passed over for a key.
+    store, metadata = settings.datasets, served.metadata
+    own = [data.name for data in (*metadata.earlier_datasets, metadata.dataset)]
+    if name := store.has_withdrawn(patient, pictures, own) or store.has_withdrawn(
+        patient, pictures
+    ):
+        raise InputError(f"This patient was withdrawn from {name}.", "withdrawn")
+    patient_id = correction.patient_id
+    if patient and identity.is_a_name(patient.written):
+        patient_id = patient.pseudonym(settings.datasets.keys.first())
 
-    record_id = f"saved-{_digest(repr((pictures, correction.patient_id)))}"
+    record_id = f"saved-{_digest(repr((pictures, patient_id)))}"
     home = Location.of(folder) / served.source.name
     files = [f"images/{record_id}-{number}.png" for number in range(1, len(images) + 1)]
     line = {
         "id": record_id,
-        "patient_id": correction.patient_id,
+        "patient_id": patient_id,
         "eye": correction.eye,
         "images": files,
-        "report": correction.report,
-        "keywords": correction.keywords,
+        "report": report,
+        "keywords": [*filter(None, map(identity.cleaned, correction.keywords))],
         **(correction.flow or {}),
         "author": correction.author,
         "client": correction.client,
         "saved": datetime.now(UTC).isoformat(timespec="seconds"),
         "model": served.source.name,
         "model_version": correction.model_version or served.source.version,
-        "draft": correction.draft,
+        "draft": draft,
     }
     with home.lock():
         for file, content in zip(files, images, strict=True):
@@ -113,17 +131,6 @@ def save(
         _write_spec(home / SPEC_FILE, served)
         _append(Path(home.path, RECORDS), json.dumps(line, ensure_ascii=False).encode())
     return record_id
-
-
-def _refuse_withdrawn(
-    served: Served, patient: str | None, pictures: list[str], settings: Settings
-) -> None:
-    store, metadata = settings.datasets, served.metadata
-    for name in {data.name for data in (*metadata.earlier_datasets, metadata.dataset)}:
-        if (listed := store.withdrawn(name)).digests:
-            key = listed.key_among(store.keys, name)
-            if any(listed.has(one, key) for one in [patient or "", *map(as_patient, pictures)]):
-                raise InputError(f"This patient was withdrawn from {name}.", "withdrawn")
 
 
 def _write_spec(file: Location, served: Served) -> None:
@@ -145,39 +152,46 @@ def _append(table: Path, line: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def patients_in(folders: Iterable[Path]) -> set[str]:
+def patients_in(folders: Iterable[Path]) -> set[Patient]:
     records = (record for f in folders for table in _tables(f) for _, record in _lines(table))
-    return {str(record["patient_id"]) for record in records if record.get("patient_id")}
+    return {*filter(None, map(_patient, records))}
 
 
-def erase(folder: Path, traces: Traces) -> bool:
-    """Takes out the lines and images of withdrawn patients. Returns whether there were any."""
-    found = False
+def _patient(record: dict[str, Any]) -> Patient | None:
+    return Patient.of(str(record["patient_id"])) if record.get("patient_id") else None
+
+
+def _theirs(table: Path, traces: Traces) -> dict[str, list[Path]]:
+    """The records of withdrawn patients by id, each with its images."""
+    theirs = {}
+    for _, record in _lines(table):
+        named = (table.parent / "images" / Path(name).name for name in record.get("images", ()))
+        images = [file for file in named if file.is_file()]
+        pictures = (picture_of(file.read_bytes()) for file in images)
+        is_named = (patient := _patient(record)) and patient in traces.patients
+        if is_named or (traces.pictures and traces.pictures.intersection(pictures)):
+            theirs[record.get("id", "")] = images
+    return theirs
+
+
+def hold(folder: Path, traces: Traces) -> bool:
+    """Whether the corrections in this folder have any of these patients."""
+    return any(_theirs(table, traces) for table in _tables(folder))
+
+
+def erase(folder: Path, traces: Traces) -> None:
+    """Takes out the lines and images of withdrawn patients."""
     for table in _tables(folder):
         with Location.of(table.parent).lock():
-            lines, theirs, files = list(_lines(table)), set(), set()
-            for _, record in lines:
-                named = (
-                    table.parent / "images" / Path(name).name for name in record.get("images", ())
-                )
-                images = [file for file in named if file.is_file()]
-                pictures = (picture_of(file.read_bytes()) for file in images)
-                if record.get("patient_id") in traces.patients or traces.pictures.intersection(
-                    pictures
-                ):
-                    theirs.add(record.get("id"))
-                    files.update(images)
-            if theirs:
-                for file in files:
+            if theirs := _theirs(table, traces):
+                for file in {file for images in theirs.values() for file in images}:
                     file.unlink()
                 kept = (
-                    line + b"\n"
-                    for line, record in lines
-                    if not record or record.get("id") not in theirs
+                    line
+                    for line, one in _lines(table)
+                    if not one or one.get("id", "") not in theirs
                 )
-                Location.of(table).write(b"".join(kept))
-                found = True
-    return found
+                Location.of(table).write(b"".join(line + b"\n" for line in kept))
 
 
 def _tables(folder: Path) -> list[Path]:

@@ -23,7 +23,7 @@ class Service(Document):
     archive_seconds: PositiveFloat = 30
     """How often the archive is asked for new studies, and offered reports that wait."""
     behind_proxy: bool = False
-    """A proxy in front of it speaks TLS, so a pilot may listen on a network without."""
+    """A proxy in front of it speaks TLS, so it may listen on a network without."""
     batch_size: PositiveInt = 16
     """Most requests that a replica answers together."""
     batch_wait_ms: NonNegativeFloat = 2

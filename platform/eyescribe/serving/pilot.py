@@ -15,6 +15,7 @@ from eyescribe.pilot.signing import send_waiting
 from eyescribe.pilot.watcher import Drafter, Watcher
 from eyescribe.serving.messages import Ask, DraftRequest
 from eyescribe.serving.options import Service
+from eyescribe.serving.preflight import require_gate
 from eyescribe.serving.releases import Releases
 from eyescribe.settings import Settings
 from eyescribe_data.archive.dicomweb import Archive, Credentials
@@ -100,6 +101,9 @@ class Pilot:
         served = self.releases.serving(self.service.models[0])
         if not (served and served.metadata.recipe.traits.writes):
             raise InputError(f"{self.service.models[0]} is not served, or writes no reports.")
+
+        if not self.service.shadow:  # the champion may have changed since the service began
+            require_gate(served.metadata, self.service.models[0])
 
         def write(images: list[bytes], eye: Eye) -> tuple[str | None, list[Caveat]]:
             request = DraftRequest(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eyescribe.inference.bundle import read_metadata
+from eyescribe.inference.bundle import BundleMetadata, read_metadata
 from eyescribe.recipes.loading import Overrides, parse_overrides
 from eyescribe.registry.references import check_distinct, find_model
 from eyescribe.serving.access import Access, check_encryption
@@ -63,16 +63,32 @@ def _with_pilot(service: Service, settings: Settings) -> Service:
             service = service.model_copy(update={"models": (f"{champions[0]}@{CHAMPION}",)})
     check_archive(service)
     first = find_model(service.models[0], settings).fetch(settings)
-    if not read_metadata(first).recipe.traits.writes:
+    if not (metadata := read_metadata(first)).recipe.traits.writes:
         raise InputError(f"{service.models[0]} writes no reports. Name first a model that does.")
     try:
         Archive(str(service.archive), attempts=1).check()
     except ArchiveDown as error:  # clinicians can sign meanwhile
         log.warning(f"{error} The service will keep trying.")
+    if not service.shadow:
+        require_gate(metadata, service.models[0])
     History(settings).key  # noqa: B018  It begins the pilot, or refuses another key.
     if not (service.shadow or Users(settings.storage).exist()):
         log.warning("Nobody can open the worklist yet. Run `eyescribe user add NAME`.")
     return service
+
+
+def require_gate(metadata: BundleMetadata, reference: str) -> None:
+    """Only a model of real patients that passed the gate writes drafts that may be signed."""
+    if metadata.dataset.synthetic or not metadata.passed_gate:
+        why = (
+            "learned from synthetic data"
+            if metadata.dataset.synthetic
+            else "has not passed the gate"
+        )
+        raise InputError(
+            f"{reference} {why}, so it may not draft reports for signing. Name a model that passed "
+            "`eyescribe promote` without --force, or try this one with --shadow."
+        )
 
 
 def check_archive(service: Service) -> None:

@@ -20,7 +20,6 @@ from eyescribe.serving.access import Refused, unavailable
 from eyescribe.serving.messages import Reply
 from eyescribe.serving.pilot import Pilot
 from eyescribe_data.errors import InputError
-from eyescribe_data.privacy.withdrawn import Withdrawn
 from eyescribe_data.record import Eye
 
 RECENTLY = timedelta(minutes=30)
@@ -185,7 +184,7 @@ def build_worklist(pilot: Pilot) -> APIRouter:
         study = history.study(name) if re.fullmatch("[a-z]{14}", name) else None
         if not (study and study.count(Draft) and is_shown(study)):
             raise FileNotFoundError
-        if history.is_withdrawn(study, Withdrawn.read(history.folder)):
+        if history.is_withdrawn(study, history.withdrawn()):
             raise FileNotFoundError
         return study
 

@@ -22,8 +22,8 @@ from eyescribe.tracking.layout import (
     FORMAT_VERSION,
     SYNTHETIC_TAG,
 )
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.store import Dataset
 
 
 class Experiment:

@@ -29,8 +29,8 @@ from eyescribe.training.resume import Unfinished, claim, finish
 from eyescribe.training.reuse import finished_run
 from eyescribe.training.run import find_room, first_run, hand_on, in_workspace, train_to_end
 from eyescribe_data.batches import usable_cpus
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.store import Dataset
 
 MIN_CPUS = 4
 """With fewer, starting a private cluster costs about what it saves."""

@@ -11,7 +11,7 @@ import torch
 from eyescribe.cluster.connect import connect, is_connected
 from eyescribe.cluster.placement import Placement, place
 from eyescribe.cluster.pool import on_actors
-from eyescribe.data.datasets import covers, label_scheme, scored, with_whole_reports
+from eyescribe.data.datasets import covers, label_scheme, min_patients, scored, with_whole_reports
 from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
 from eyescribe.data.features import (
     SEGMENT_IMAGES,
@@ -31,10 +31,13 @@ from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Example, TrainingPlan, WarmStart
 from eyescribe_data.batches import batched, in_this_process, usable_cpus
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import rare_keywords
+from eyescribe_data.privacy.sharing import common
+from eyescribe_data.record import Entry
 from eyescribe_data.shards import RowReader
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
 from eyescribe_data.text import read_word_vectors
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.inputs import FIRST_WORD
@@ -83,21 +86,25 @@ def _metadata(
     recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None
 ) -> BundleMetadata:
     manifest, traits = dataset.manifest, recipe.traits
-    words, keywords, flow = [], None, None
+    words, keywords, flow, least = [], None, None, min_patients(dataset, recipe)
     labels = label_scheme(dataset, recipe) if recipe.has_scheme else None
     covered = bool(labels and (not traits.writes or covers(labels, dataset)))
     if recipe.has_keywords and (covered or not traits.decides):
-        labelled = [entry.keywords for entry in dataset.labelled("train")]
+        labelled = [entry.keywords for entry in _with_common_keywords(dataset, recipe)]
         keywords = KnownKeywords.of(labelled, dataset.lexicon)
     training = scored(dataset, recipe, "train")
     if traits.writes:
-        texts = [entry.report for entry in training]
-        texts += [phrase for entry in training for phrase in entry.keywords] if keywords else []
         split = replace(manifest.tokenizer, keep=recipe.text.keep).split
-        if not (words := Vocabulary.count(map(split, texts), recipe.text.min_count).words):
+        texts = [
+            (entry.patient, split(text))
+            for entry in training
+            for text in (entry.report, *(entry.keywords if keywords else ()))
+        ]
+        counted = Vocabulary.count((tokens for _, tokens in texts), recipe.text.min_count)
+        if not (words := sorted(common(texts, least).intersection(counted.words))):
             raise InputError(
-                f"No token occurs {recipe.text.min_count} times in the training reports. "
-                "Import more records, or lower text.min_count."
+                f"No token occurs {recipe.text.min_count} times, and for {least} patients, in the "
+                "training reports. Import more records, or lower text.min_count or min_patients."
             )
         if traits.decides:  # it must be able to hear all that it can be told
             told = [*(keywords.phrases if keywords else ()), *EYE_WORDS[manifest.language].values()]
@@ -124,9 +131,36 @@ def _metadata(
             earlier.metadata.most_images if earlier else 1,
             *(len(dataset.pictures[entry.row]) for entry in training),
         ),
+        min_patients=least,
         split_by_record=manifest.split_by_record and not dataset.assigned,
         fold=split_digest(dataset),
     )
+
+
+def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
+    """The labelled training records, without the keywords that only a few patients have.
+
+    A record that has no other is left out, or it would be learned as a healthy eye.
+    """
+    entries, least = dataset.labelled("train"), min_patients(dataset, recipe)
+    # What a lexicon or a spec names comes from no patient.
+    if dataset.lexicon or (dataset.scheme and dataset.scheme.lexicon):
+        return entries
+    rare = rare_keywords(entries, dataset.manifest.language, least)
+    rare -= (
+        {name for s in dataset.scheme.declared for name in s.levels} if dataset.scheme else set()
+    )
+    kept = [
+        entry._replace(keywords=own)
+        for entry in entries
+        if (own := [k for k in entry.keywords if k not in rare]) or not entry.keywords
+    ]
+    if rare and not any(entry.keywords for entry in kept):
+        raise InputError(
+            f"No keyword of {dataset.manifest.label} has {least} training patients. Import more, "
+            "or lower min_patients with --set."
+        )
+    return kept
 
 
 def _word_vectors(metadata: BundleMetadata) -> dict[int, np.ndarray]:
@@ -165,7 +199,7 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
         metadata=metadata,
         training=[
             Example(entry.row, labeller.target(entry), terms=1, flow=entry.flow)
-            for entry in dataset.labelled("train")
+            for entry in _with_common_keywords(dataset, plan.recipe)
         ],
         validation=validation,
         constant=constant_score(dataset, metadata),

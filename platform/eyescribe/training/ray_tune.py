@@ -35,9 +35,9 @@ from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.resume import Unfinished, claim
 from eyescribe.training.run import find_room, in_workspace, train_first
 from eyescribe.training.trial import OBJECTIVE, Trial
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
-from eyescribe_data.store import Dataset
 
 RESTARTS = 3
 """The most in one epoch, for a trial whose own actor is lost."""

@@ -19,6 +19,7 @@ from enum import Enum, auto
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
+from eyescribe import migrations
 from eyescribe.recipes.loading import changed_settings, deciding_settings
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Search
@@ -26,6 +27,7 @@ from eyescribe.settings import Settings, tune_process
 from eyescribe.tracking.layout import OUTCOME_TAG, Outcome
 from eyescribe.tracking.leases import Leases
 from eyescribe.training.plan import Epoch, History, TrainingPlan
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import Document, parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
@@ -177,7 +179,7 @@ def claim(
         for workspace in [w for w in changes if changes[w] == min(changes.values())]:
             del idle[workspace]
             workspace.folder.delete_folder()
-    # Each key is checked against its own spec, which an older release wrote with fewer settings.
+    # Each key is checked against its own spec, which may have fewer settings than today's.
     equal = [
         workspace.key
         for workspace, theirs in idle.items()
@@ -204,6 +206,14 @@ def claim(
                 return
 
 
+def as_resumed(dataset: Dataset, recipe: Recipe, settings: Settings) -> Dataset:
+    """As it was seen by the unfinished run or sweep, if any, that this recipe would go on with."""
+    subject, seed = f" of {recipe.name} on {dataset.manifest.name}", str(recipe.train.seed)
+    specs = filter(None, (workspace.spec() for workspace in Workspace.every(settings)))
+    own = (spec.facts for spec in specs if spec.subject.endswith(subject))
+    return migrations.as_begun(dataset, (facts for facts in own if facts["train.seed"] == seed))
+
+
 def _spec(plan: TrainingPlan, search: Search | None, kind: str) -> RunSpec:
     data = plan.metadata.dataset
     facts = {"--data": data.reference} | _facts(plan.recipe, search)
@@ -220,8 +230,7 @@ def _facts(recipe: Recipe, search: Search | None) -> dict[str, str]:
 
 def _changes(ours: RunSpec, theirs: RunSpec) -> dict[str, str | None]:
     changes = changed_settings(ours.facts, theirs.facts, _facts(Recipe(), Search(space={})))
-    # Format 1 always cut reports. Its runs may go on with whole ones, or as they began.
-    free = () if "text.cut" in theirs.facts else ("text.cut", "text.max_length")
+    free = migrations.free_settings(theirs.facts)
     return {key: value for key, value in changes.items() if key not in free}
 
 

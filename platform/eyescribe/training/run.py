@@ -15,7 +15,7 @@ from eyescribe.tracking.experiment import Experiment
 from eyescribe.training.mlflow_runs import Run, TrainingRun, log_threshold_plot
 from eyescribe.training.plan import TrainingPlan
 from eyescribe.training.resume import Unfinished, Workspace, claim, launch
-from eyescribe_data.store import Dataset
+from eyescribe_data.dataset import Dataset
 
 RECORDS_A_GPU = 8
 """With fewer in a step, another GPU would mostly wait for the exchange of gradients."""

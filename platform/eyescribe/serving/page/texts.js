@@ -141,6 +141,14 @@ const REFUSALS = {
   blank: ["The report still has the blank {}. Fill it in.", "报告中仍有空白 {}，请填写。"],
   empty_report: ["Your version of the report is empty, so nothing was saved.", "报告为空，未保存任何内容。"],
   patient: ["The patient id is too long, or looks like a rounded number.", "患者编号过长，或像是被四舍五入的数字。"],
+  named: [
+    "Part of a name remains in the report. Take it out.",
+    "报告中仍有姓名，请删除后再保存。",
+  ],
+  printed: [
+    "An image may show the patient's name, so nothing was saved. Crop that away.",
+    "图像上可能印有患者姓名，未保存任何内容。请裁掉后重试。",
+  ],
   withdrawn: ["This patient has withdrawn, so nothing was saved.", "该患者已退出研究，未保存任何内容。"],
   empty_eye: ["Each eye needs a report.", "每只眼都需要报告。"],
   control: ["The report has the invisible sign {}. Remove it.", "报告中含有不可见字符 {}，请删除。"],

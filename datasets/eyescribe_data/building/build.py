@@ -1,13 +1,14 @@
 """A build: read every file, settle each eye, write the review, and store what is certain."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import call
 from pathlib import Path
 from typing import Any, Literal
 
+from eyescribe_data import migrations
 from eyescribe_data.batches import Runner, batched, in_this_process
 from eyescribe_data.building.eyes import BY_HAND, NO_REPORT, ExaminedEye
 from eyescribe_data.building.frames import (
@@ -20,16 +21,18 @@ from eyescribe_data.building.frames import (
     survey,
 )
 from eyescribe_data.building.reports import Abbreviations, Report, ReportReader
-from eyescribe_data.building.review import Builds, Review
+from eyescribe_data.building.review import Review
+from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import PaperName
+from eyescribe_data.imports import Candidate, Images, Import
 from eyescribe_data.ocr import INSTALL_OCR, OcrReader, has_ocr
-from eyescribe_data.privacy.keys import Key, wrong_key
-from eyescribe_data.publishing import Mode, NextVersion, Pictured
+from eyescribe_data.privacy.keys import wrong_key
+from eyescribe_data.privacy.patients import OWN, Patient
 from eyescribe_data.record import Record
-from eyescribe_data.splits import BY_NUMBER, SHARES, Leakage, random_split, split_of
-from eyescribe_data.store import Dataset, DatasetStore
-from eyescribe_data.text import Language, language_of
+from eyescribe_data.splits import BY_NUMBER
+from eyescribe_data.store import DatasetNotes
+from eyescribe_data.succession import NextVersion
 
 BATCH_FILES = 4
 
@@ -40,14 +43,7 @@ class Options:
     boxes: Path | None = None
     abbreviations: Path | None = None
     per: Literal["image", "eye"] = "image"
-    language: Language | None = None
-    dictionary: Sequence[str] = ()
     encoding: str = "utf-8"
-    split: Literal["patient", "random"] = "patient"
-    split_seed: int = 0
-    mode: Mode = None
-    skip_name_check: bool = False
-    """Without OCR, store crops that nothing has checked for printed names."""
 
 
 @dataclass(frozen=True)
@@ -60,24 +56,25 @@ class Built:
 
 
 def build_dataset(
-    store: DatasetStore, folder: Path, name: str, options: Options, run: Runner = in_this_process
+    target: Import, folder: Path, options: Options, run: Runner = in_this_process
 ) -> Built:
-    if not (has_ocr() or options.skip_name_check):
+    if not (has_ocr() or target.skip_name_check):
         raise InputError(
             f"Without OCR, no crop can be checked for a printed name. {INSTALL_OCR} Or pass "
             "--skip-name-check, and look at every crop yourself."
         )
-    export = survey(folder, skip=options.review)
-    version, builds = NextVersion(store, name, options.mode), Builds.read(store.home(name))
-    key = builds.key_among(store.keys, name)
-    review = Review(options.review)
-    builds = builds.model_copy(update={"reviews": builds.reviews | {str(review.folder)}})
-    builds.write(store.home(name))
+    export, version, name = survey(folder, skip=options.review), target.version, target.name
+    notes = DatasetNotes.read(version.home)
+    key, review = notes.key_among(target.store.keys, name), Review(options.review)
+    notes.model_copy(update={"reviews": notes.reviews | {str(review.folder)}}).write(version.home)
     if options.boxes:
         review.boxes.read(options.boxes, options.encoding)
-    cases = _cases(export, review, key, *_read(export, review, options, run))
-    if version.latest and not builds.key:
-        _check_key(version.latest, cases, store)
+    read, frames = _read(export, review, options, run)
+    named = {f.picture: key.pseudonym("examination", f.frame.name.number) for f in frames}
+    if version.latest and not notes.key and migrations.had_another_key(version.latest, named):
+        raise wrong_key(name, target.store.keys)
+    version.note_crops()
+    cases = _cases(export, review, target, read, frames)
     numbers = {case.name.number for case in cases}
     if withdrawn := {case.name.number for case in cases if _is_withdrawn(case, version)}:
         cases = [case for case in cases if case.name.number not in withdrawn]
@@ -95,19 +92,12 @@ def build_dataset(
         unread = next((f" {doubt}" for report in reports for doubt in report.doubts), "")
         raise InputError(f"No record could be built; {review.page} says why.{unread}")
 
-    leakage = Leakage()
-    dataset = version.publish(
-        (record for case in cases for record in _records(case, review, options, leakage)),
-        language=options.language or language_of(case.text for case in cases if case.crops),
-        dictionary=options.dictionary,
-        split_by_record=options.split == "random",
-    )
-    builds.model_copy(update={"key": key.fingerprint}).write(store.home(name))
+    imported = target.finish(one for case in cases for one in _candidates(case, review, options))
     files = [frame.file for frame in export.frames]
     warnings = review.boxes.check_keys([*files, *(Path(file).name for file in files)])
     warnings += review.texts.check_keys(str(case.name) for case in cases)
     warnings += review.flows.check_keys(r.source for case in cases for r in case.readings)
-    if any(case.crops and case.patient == case.pseudonym for case in cases):
+    if any(case.crops and case.patient.written == case.pseudonym for case in cases):
         warnings.append(BY_NUMBER)
     if not has_ocr():
         warnings.append(f"No crop was checked for printed names. Look at each in {review.page}.")
@@ -117,26 +107,13 @@ def build_dataset(
         warnings.append(
             f"{counts['held']} item(s) are left out until you settle them. See {review.page}."
         )
-    warnings += leakage.warnings(options.split == "random")
-    return Built(dataset, cases, review.page, counts, warnings)
+    return Built(imported.dataset, cases, review.page, counts, warnings + imported.warnings)
 
 
 def _is_withdrawn(case: ExaminedEye, version: NextVersion) -> bool:
-    by_id = any(map(version.is_withdrawn, (case.patient, case.pseudonym)))
+    named = case.patient, Patient.of(case.pseudonym, case.patient.source)
+    by_id = any(map(version.is_withdrawn, named))
     return by_id or version.shows_withdrawn(frame.picture for frame in case.frames)
-
-
-def _check_key(latest: Dataset, cases: Sequence[ExaminedEye], store: DatasetStore) -> None:
-    """Format 1 noted no key. It was another if the same crops now get other pseudonyms."""
-    earlier = {picture: e.id for e in latest.entries for picture in latest.pictures[e.row]}
-    same = [
-        earlier[frame.picture].startswith(case.pseudonym)
-        for case in cases
-        for frame in case.frames
-        if frame.picture in earlier
-    ]
-    if same and not any(same):
-        raise wrong_key(latest.manifest.name, store.keys)
 
 
 def _read(
@@ -181,7 +158,7 @@ def _task(frame: Frame, export: RawExport, review: Review) -> Task:
 def _cases(
     export: RawExport,
     review: Review,
-    key: Key,
+    target: Import,
     reports: dict[str, Report],
     frames: list[Screened],
 ) -> list[ExaminedEye]:
@@ -191,12 +168,11 @@ def _cases(
     cases = []
     for name, own in by_eye.items():
         report = reports.get(name.number)
-        pseudonym = key.pseudonym("examination", name.number)
+        pseudonym = target.version.key.pseudonym("examination", name.number)
         admission = report.identity.patient_number if report else None
-        patient = key.pseudonym("patient", admission) if admission else pseudonym
-        case = ExaminedEye(
-            name, own, export.reports.get(name.number, []), report, pseudonym, patient
-        )
+        patient = Patient.of(admission or pseudonym, target.spec.stated_source or OWN)
+        pages, stored = export.reports.get(name.number, []), target.version.id_of(patient, True)
+        case = ExaminedEye(name, own, pages, report, pseudonym, patient, stored)
         case.settle_text(review.texts.decided)
         case.settle_frames()
         case.settle_flow(review.flows.decided)
@@ -205,25 +181,25 @@ def _cases(
     return sorted(cases, key=lambda case: (case.pseudonym, case.name.eye))
 
 
-def _records(
-    case: ExaminedEye, review: Review, options: Options, leakage: Leakage
-) -> Iterator[Pictured]:
+def _candidates(case: ExaminedEye, review: Review, options: Options) -> Iterator[Candidate]:
     groups = [[crop] for crop in case.crops] if options.per == "image" else [case.crops]
     for crops in filter(None, groups):
         name = crops[0].frame.name if options.per == "image" else case.name
-        record_id = str(name._replace(number=case.pseudonym))
-        if options.split == "random":
-            split = random_split(record_id, options.split_seed, SHARES)
-        else:
-            split = split_of(case.patient, options.split_seed)
         record = Record(
-            id=record_id,
-            patient_id=case.patient,
+            id=str(name._replace(number=case.pseudonym)),
+            patient_id=case.patient.written,
+            source=case.patient.source or None,
             eye=name.eye,
-            images=[(review.folder / str(crop.crop)).read_bytes() for crop in crops],
+            images=[],
             report=case.text,
             blood_flow=case.flow,
-            split=split,
+            split="train",
         )
-        leakage.add(record, pictures := [crop.picture for crop in crops])
-        yield record, pictures
+        files = [review.folder / str(crop.crop) for crop in crops]
+        load = partial(_load, files, [crop.picture for crop in crops])
+        sizes = [file.stat().st_size for file in files]
+        yield Candidate(f"record {record.id}", record, load, sizes, hides_id=True)
+
+
+def _load(files: list[Path], pictures: list[str]) -> Images:
+    return Images([file.read_bytes() for file in files], pictures)

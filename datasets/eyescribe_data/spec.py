@@ -12,10 +12,11 @@ from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, mod
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest, shortened
-from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES, parse_split
-from eyescribe_data.importers.own_columns import is_prose
-from eyescribe_data.record import Eye, Split
-from eyescribe_data.splits import SHARES, Shares, Splitting, random_split, split_of
+from eyescribe_data.fields import ARTERY_NAMES, EYE_NAMES, INDEX_NAMES
+from eyescribe_data.privacy.columns import is_prose
+from eyescribe_data.privacy.patients import source_named
+from eyescribe_data.record import Eye
+from eyescribe_data.splits import SHARES, Shares, Splitting
 from eyescribe_data.text import Language, normalise
 
 # By field. The first that a file has is taken.
@@ -28,6 +29,7 @@ USUAL_HEADERS = {
         *("病人id", "病人编号", "患者号", "病人号", "病案号", "住院号", "门诊号", "登记号"),
     ),
     "number": ("ultrasound_number", "ultrasound_no", "ultrasound_id", "超声号", "检查号"),
+    "source": ("patient_source",),
     "eye": ("eye", "side", "laterality", "眼别"),
     "image": (
         *("image", "images", "image_path", "image_paths", "图像", "图片"),
@@ -56,7 +58,7 @@ USUAL_HEADERS = {
     "lesion_boxes": ("lesion_boxes",),
     **{f"{a}_{i}": (f"{a}_{i}",) for a in ARTERY_NAMES for i in INDEX_NAMES},
 }
-_OF_THE_ROW = {"id", "patient_id", "number", "eye", "split"}
+_OF_THE_ROW = {"id", "patient_id", "source", "number", "eye", "split"}
 Usual = dict[tuple[str, Eye | None], list[str]]
 
 # For the header keys of columns that no field takes.
@@ -129,6 +131,12 @@ def flow_field(key: str) -> str | None:
 def named(key: str, names: Mapping[str, str]) -> str | None:
     """Which artery, or which index, a header or a cell stands for."""
     return next((n for n, way in names.items() if re.fullmatch(f"(?:{way})(?:_cm/s)?", key)), None)
+
+
+def side_named(key: str) -> Eye | None:
+    """The eye that a header or a folder stands for, if it says nothing else."""
+    word = key.removesuffix("_eye").removesuffix("_eyes")
+    return next((eye for eye, names in EYE_NAMES.items() if word in names), None)
 
 
 def _without_eye(key: str) -> tuple[str, Eye | None]:
@@ -245,6 +253,10 @@ class Spec(Document):
     """Columns to keep whatever they look like, by the names that they get. Or a list, likewise."""
     ignore: list[str] = Field(default_factory=list)
     """Columns that are left out on purpose."""
+    sheet: str | None = None
+    """The workbook's sheet, if several have a table."""
+    source: str | None = None
+    """Whose patient ids these are. By default they are the user's own hospital's."""
     images: Path = Path()
     """The image folder, from the folder of the imported file."""
     flow: Path | None = None
@@ -261,6 +273,8 @@ class Spec(Document):
     split: Splitting = "stated"
     split_seed: int = 0
     split_shares: Shares = SHARES
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     @field_validator("labels", "keep", mode="before")
     @classmethod
@@ -281,17 +295,18 @@ class Spec(Document):
             raise ValueError(f"unknown field {field}. {nearest(field, USUAL_HEADERS)}".rstrip("."))
         return columns
 
-    def split_for(
-        self, record_id: str, patient: str | None, stated: str, known: Split | None
-    ) -> Split:
-        """`stated` is the record's own cell, and `known` the split that its patient has already."""
-        if self.split == "test":
-            return "test"
-        if self.split == "random":
-            return random_split(record_id, self.split_seed, self.split_shares)
-        if stated and self.split == "stated":
-            return parse_split(stated)
-        return known or split_of(patient or record_id, self.split_seed, self.split_shares)
+    @property
+    def draw(self) -> tuple[int, Shares] | None:
+        """What decides a patient's split where no file states it."""
+        return (self.split_seed, self.split_shares) if self.split in ("stated", "patient") else None
+
+    @property
+    def stated_source(self) -> str | None:
+        return None if self.source is None else source_named(self.source)
+
+    @property
+    def kept_columns(self) -> list[str]:
+        return [*map(header_key, self.keep)]
 
     def named_headers(self) -> list[str]:
         mapped = [*self.labels.values(), *self.keep.values()]
@@ -335,8 +350,8 @@ class Spec(Document):
     def check_fields(self, fields: Collection[str], headers: Sequence[str]) -> None:
         if "image" not in fields:
             raise InputError(
-                "it needs an `image` column. Correct the header, or map it with --spec. "
-                + headers_seen(headers)
+                "it needs an `image` column. Correct the header, or name that column with --spec, "
+                "in a file that says `columns: {image: HEADER}`. " + headers_seen(headers)
             )
 
 
