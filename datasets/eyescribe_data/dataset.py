@@ -30,6 +30,8 @@ from eyescribe_data.text import Language, Tokenizer
 
 PICTURES = "_pictures.json"
 """Parquet readers pass over a name that begins with an underscore."""
+_FIRST_COLUMNS = {*SCHEMA.names} - {*OPTIONAL_COLUMNS}
+"""Any later column counts in a fingerprint only where it is filled."""
 
 
 class Intake(Section):
@@ -257,6 +259,6 @@ def fingerprint_of(records: Iterable[Record], manifest: Manifest) -> str:
     digest = hashlib.sha256(seed.encode())
     for row in map(vars, records):
         images = [hashlib.sha256(image).hexdigest() for image in row["images"]]
-        stated = {k: v for k, v in row.items() if v or k not in OPTIONAL_COLUMNS}
+        stated = {k: v for k, v in row.items() if v or k in _FIRST_COLUMNS}
         digest.update(json.dumps(stated | {"images": images}, sort_keys=True).encode())
     return digest.hexdigest()[:16]

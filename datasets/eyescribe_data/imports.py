@@ -303,7 +303,7 @@ class _Ending:
         counts: Counter[str] = Counter()
         for entry in dataset.each_entry():
             self.leakage.add(entry, dataset.pictures[entry.row])
-            counts.update(unreported=not entry.report, graded=bool(entry.grades))
+            counts.update(unreported=int(not entry.report), graded=len(entry.grades))
         warnings = self.leakage.warnings(dataset.manifest.split_by_record) + self.version.warnings
         if counts["unreported"]:
             warnings.append(

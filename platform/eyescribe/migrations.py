@@ -16,7 +16,7 @@ from eyescribe_data.storage import Location
 
 
 def former_features(storage: Location, dataset: str) -> Location:
-    """The first release kept features for each version. Nothing reads them, but they are patients'."""
+    """The first release kept features for each version. They are unread, but patients'."""
     return storage / "features" / dataset
 
 

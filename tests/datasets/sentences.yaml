@@ -3,7 +3,7 @@
 en:
   "OD funnel RD with overlying VH; OS wnl.": {retinal detachment: right, vitreous haemorrhage: right}
   "There is no sonographic evidence of retinal detachment or choroidal mass in either eye.": {}
-  "LE: PDR with NVD and CSME, s/p PRP.": {diabetic retinopathy: left, neovascularisation: left, macular oedema: left, laser spot: left}
+  "LE: PDR with NVD and CSME, s/p PRP.": {proliferative diabetic retinopathy: left, neovascularisation: left, macular oedema: left, laser spot: left}
   "Previously noted vitreous hemorrhage in the right eye has completely cleared.": {}
   "Vitreous hemorrhage OS has not cleared.": {vitreous haemorrhage: left}
   "No interval growth of the choroidal melanoma in the left eye.": {choroidal mass: left}
@@ -67,7 +67,7 @@ en:
   "The macular hole is no longer open; ERM remains OS.": {epiretinal membrane: left}
   "OS: shallow RD inferiorly, macula on. OD: PVD only.": {retinal detachment: left, posterior vitreous detachment: right}
   "No evidence of an intraocular foreign body, lens dislocation or globe rupture.": {}
-  "The right eye has mild NPDR without DME.": {diabetic retinopathy: right}
+  "The right eye has mild NPDR without DME.": {mild nonproliferative diabetic retinopathy: right}
   "Hard exudates near the fovea OS; CWS not appreciated.": {exudate: left}
   "Vitreous hemorrhage - absent. Retinal detachment - present OS.": {retinal detachment: left}
   "No decrease in the size of the choroidal detachment OD.": {choroidal detachment: right}
@@ -91,7 +91,57 @@ en:
   "Stable appearance of optic atrophy OS, without change.": {optic atrophy: left}
   "Eye is without RD, though vitreous opacities are numerous OD.": {vitreous opacity: right}
   "Staphyloma (OS), RP (OU) and no cataract.": {posterior staphyloma: left, retinitis pigmentosa: both}
+  # In the manner of clinic notes.
+  "Lens: 2+ NSC OD, PCIOL OS.": {cataract: right, intraocular lens: left}
+  "S/p CEIOL OU with mild PCO OS.": {intraocular lens: both, posterior capsule opacification: left}
+  "Few MA's and a DBH OD.": {microaneurysm: right, retinal haemorrhage: right}
+  "Combined artery and vein obstruction OS.": {retinal artery occlusion: left, retinal vein occlusion: left}
+  "Cataracts - mild, not visually significant.": {mild cataract: null}
+  "POAG, moderate OD, advanced OS.": {glaucoma: both}
+  "Low tension glaucoma, early to moderate OD, severe OS": {glaucoma: both}
+  "COAG severe OS >> mild OD": {glaucoma: both}
+  "Cataract mild OD, moderate OS.": {mild cataract: right, moderate cataract: left}
+  "1997 - Cataract Sx OS": {}
+  "C/D 0.8 OU with thin inferior rim.": {optic disc rim thinning: both}
+  "Call if new floaters develop, as these may indicate a retinal tear.": {}
+  "Cataract OD, mild OS drusen.": {cataract: right, drusen: left}
+  "NPDR: OD moderate, OS severe.": {moderate nonproliferative diabetic retinopathy: right, severe nonproliferative diabetic retinopathy: left}
+  "Severe NPDR OD and PDR OS.": {severe nonproliferative diabetic retinopathy: right, proliferative diabetic retinopathy: left}
+  "Moderate non-proliferative diabetic retinopathy without macular edema, both eyes.": {moderate nonproliferative diabetic retinopathy: both}
+  "Type 2 DM with mild-mod BDR": {mild to moderate nonproliferative diabetic retinopathy: null}
+  "Diabetic retinopathy, proliferative, left eye.": {proliferative diabetic retinopathy: left}
+  "Non-proliferative retinopathy OU.": {nonproliferative diabetic retinopathy: both}
+  "Dry AMD OD, wet AMD OS.": {dry macular degeneration: right, wet macular degeneration: left}
+  "ARMD, dry OD, wet OS.": {dry macular degeneration: right, wet macular degeneration: left}
+  "Non-exudative age-related macular degeneration OU.": {dry macular degeneration: both}
+  "AMD and dry eye OU.": {macular degeneration: both}
+  "IS/OS disruption and ERM OD.": {ellipsoid zone disruption: right, epiretinal membrane: right}
+  "Right eye: the IS/OS line is intact, with drusen.": {drusen: right}
+  "RT EYE: macular hole. LT EYE: drusen.": {macular hole: right, drusen: left}
+  "Disc: tilted nerve, +PPA, no DH.": {tilted disc: null, peripapillary atrophy: null}
+  "Inferior notch with a disc heme OS.": {optic disc rim thinning: left, optic disc haemorrhage: left}
+  "Advanced cupping OU, temporal pallor OD.": {optic disc cupping: both, optic disc pallor: right}
+  "OHT OU with PXF OS.": {ocular hypertension: both, pseudoexfoliation: left}
+  "Drusen OU. Come back at once if a retinal tear or vitreous hemorrhage develops.": {drusen: both}
+  "Laser if there is a retinal break.": {}
+  "Should a retinal detachment occur, she will need surgery.": {}
+  "Surgery if the VH OD does not clear.": {vitreous haemorrhage: right}
+  "Unclear if there is a retinal tear OS.": {retinal tear: left}
+  "Risks of surgery include retinal detachment, endophthalmitis and CME.": {}
+  "Signs and symptoms of retinal detachment were reviewed.": {}
+  "Untreated, this could lead to glaucoma.": {}
+  "Father with macular degeneration.": {}
+  "Maternal aunt has glaucoma; patient has cataracts OU.": {cataract: both}
+  "Glaucoma in her mother and sister.": {}
+  "Macular degeneration Paternal Grandmother": {}
+  "Glaucoma Neg Hx": {}
+  "Here with her daughter for wet AMD OD.": {wet macular degeneration: right}
+  "Referred to the glaucoma clinic for an examination under GA.": {}
 zh:
+  "左眼玻璃体后脱离，如出现视网膜脱离及时就诊。": {玻璃体后脱离: left}
+  "母亲患青光眼。右眼白内障。": {白内障: right}
+  "右眼湿性老年性黄斑变性，左眼干性黄斑变性。": {湿性黄斑变性: right, 干性黄斑变性: left}
+  "右眼PDR，左眼重度NPDR。": {增殖期糖尿病视网膜病变: right, 重度非增殖期糖尿病视网膜病变: left}
   "右眼球内未探及明显视网膜脱离及脉络膜脱离回声。": {}
   "左眼玻璃体积血较前未见明显吸收。": {玻璃体积血: left}
   "左眼玻璃体积血已完全吸收，玻璃体后脱离。": {玻璃体后脱离: left}
@@ -105,7 +155,9 @@ zh:
   "右眼黄斑无水肿，可见散在硬性渗出。": {渗出: right}
   "左眼颞侧视网膜局限性脱离，未见裂孔。": {视网膜脱离: left}
   "视网膜脱离：无；玻璃体后脱离：有（右眼）。": {玻璃体后脱离: right}
-  "右眼PDR，玻血，牵拉性网脱可能。": {糖尿病视网膜病变: right, 玻璃体积血: right, 视网膜脱离: right}
+  "尚未达到严重白内障的程度。": {}
+  "存在尚不严重的晶状体混浊。": {白内障: null}
+  "右眼PDR，玻血，牵拉性网脱可能。": {增殖期糖尿病视网膜病变: right, 玻璃体积血: right, 视网膜脱离: right}
   "左眼无明显诱因出现玻璃体出血。": {玻璃体积血: left}
   "右眼黄斑裂孔已闭合，左眼黄斑前膜。": {视网膜前膜: left}
   "眼底未见渗出，棉絮斑及新生血管。": {}

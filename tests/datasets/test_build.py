@@ -97,9 +97,10 @@ def build(small_export, tmp_path, store):
     for part in ("raw", "review"):
         shutil.copytree(small_export / part, tmp_path / part)
 
-    def build(**options):
-        defaults = {"review": tmp_path / "review"}
-        return build_dataset(store, tmp_path / "raw", "raw", Options(**defaults | options))
+    def build(skip_name_check=False, **options):
+        target = Import(store, "raw", skip_name_check=skip_name_check)
+        options = Options(**{"review": tmp_path / "review"} | options)
+        return build_dataset(target, tmp_path / "raw", options)
 
     return build
 

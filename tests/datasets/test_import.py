@@ -152,7 +152,7 @@ def test_a_bad_row_is_set_aside_with_its_place_and_reason(run, row, reason):
     ("content", "options", "message"),
     [
         ("", {}, "empty"),
-        ("file,text\na.png,Clear.\n", {}, "--spec"),
+        ("file,text\nelsewhere,Clear.\n", {}, "--spec"),
         ("image,report\ngone.png,Clear.\n", {}, "No row could be imported.*--images"),
         ("image,report,Report\na.png,a,b\n", {}, "two columns named report"),
         ('image,report\na.png,"open\nb.png,Clear.\n', {}, "quotation mark"),

@@ -114,7 +114,7 @@ def test_a_refusal_lists_the_headers_that_it_saw(run, header, reason):
     with pytest.raises(
         InputError, match=f"{reason}.*headers are {header.lower().replace(',', ', ')}"
     ):
-        run(f"{header}\na.png,Dichte Einblutung im gesamten Glaskoerperraum rechts.,61\n")
+        run(f"{header}\nx,Dichte Einblutung im gesamten Glaskoerperraum rechts.,61\n")
 
 
 def test_columns_survive_an_export_and_the_intake_adds_up(run, store, tmp_path):

@@ -123,7 +123,7 @@ def test_identifiers_inside_the_text_are_removed(aside):
         ),
         ("", "球壁隆起约6.2", "holds a number"),
         ("珞珩玻璃体混浊", "", "name or number"),
-        ("玻璃体混浊，已告知韩女士", "", "may identify"),
+        ("玻璃体混浊，已告知家属", "", "may identify"),
         ("玻璃体混浊 蒋翊", "", "may identify someone, at '蒋翊'"),
         ("玻璃体混浊\n沈砚栩", "", "may be no finding"),
         ("玻璃体混浊\n备注：右眼视网膜脱离", "", "outside its sections"),

@@ -100,8 +100,8 @@ def test_a_deleted_version_is_gone_and_its_number_is_never_reused(store, tmp_pat
 
 def test_a_newer_format_is_refused(store):
     file = store.add("eyes", made(1), language="en").home / "v1.json"
-    file.write(json.dumps(json.loads(file.read()) | {"format_version": 2, "new": 1}).encode())
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    file.write(json.dumps(json.loads(file.read()) | {"format_version": 3, "new": 1}).encode())
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         store.open("eyes")
 
 

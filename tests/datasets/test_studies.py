@@ -242,7 +242,7 @@ def test_print_is_cropped_away_or_holds_its_image(export, font):
 def test_without_ocr_such_an_image_is_held_until_it_can_be_checked(export, monkeypatch):
     study = Study(1)
     with monkeypatch.context() as patch:
-        patch.setattr("eyescribe_data.archive.frames.has_ocr", lambda: False)
+        patch.setattr("eyescribe_data.privacy.burned_in.has_ocr", lambda: False)
         assert len(export(study.image(shade(0)), study.image(shade(1), "R", modality="US"))) == 1
     assert "`ocr` extra" in reasons(export.result)[0]
     assert (len(export()), export.result.fetched) == (2, 1)

@@ -120,7 +120,7 @@ class Fetched:
         (self._folder / name).delete_folder()
 
     def of(self, traces: Traces) -> tuple[list[str], list[str]]:
-        """Their studies, and what killed imports left of others, since nothing says whose that is."""
+        """Their studies, and what killed imports left, since nothing says whose that is."""
         theirs, unknown = [], []
         for name, study in self._every():
             pictures = {p for reading in study.readings.values() for p in reading.pictures}

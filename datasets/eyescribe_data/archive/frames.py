@@ -23,6 +23,7 @@ FAINT = 0.25
 """With less than this share of a loop's best contrast, the probe was not on the eye."""
 
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
+_SIDE_WORD = re.compile(r"\b(?:[RL][ET]|(?i:right|left))\b(?!-)")
 _PRINTED_KINDS = re.compile("Ultrasound|Secondary Capture")
 
 
@@ -49,8 +50,9 @@ def eye_of(file: Dataset) -> Eye:
     letters = {tag_text(file, "ImageLaterality"), tag_text(file, "Laterality")}
     letters |= {tag_text(item, "FrameLaterality") for item in anatomy}
     letters = {letter.upper() for letter in letters} - {"", "U"}
-    labels = REMOVABLE_SIDE.finditer(tag_text(file, "SeriesDescription").replace("_", " "))
-    labelled = {eye for label in labels for eye in sides_of(label)}
+    label = tag_text(file, "SeriesDescription").replace("_", " ")
+    labelled = {eye for side in REMOVABLE_SIDE.finditer(label) for eye in sides_of(side)}
+    labelled |= {_EYES[word[0].upper()] for word in _SIDE_WORD.findall(label)}
     eyes = {_EYES.get(letter) for letter in letters} | (labelled if len(labelled) == 1 else set())
     if len(eyes) > 1 or None in eyes:
         raise InputError("Its tags name both eyes. Correct them in the archive.")

@@ -117,8 +117,8 @@ def _notes(
         )
     if others := Counter(patient.source for patient in by_issuer if patient.source):
         notes.append(
-            f"By their Issuer of Patient ID, {others.total()} studies are of other sources than your "
-            f"hospital: {', '.join(sorted(others))}. If their ids are your own, import them with "
+            f"By their Issuer of Patient ID, {others.total()} studies are of other sources than "
+            f"your hospital: {', '.join(sorted(others))}. If their ids are yours, import them with "
             f"--source {OWN_NAME}."
         )
     return notes

@@ -1,5 +1,6 @@
 """A lexicon: the findings that reports can state, each with its wordings."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from eyescribe_data.documents import Document, Section, parse, read_yaml
 from eyescribe_data.errors import InputError, nearest
-from eyescribe_data.findings.reader import CLAUSE_END, GAP, Reader, plain
+from eyescribe_data.findings.reader import CLAUSE_END, GAP, SEVERITY, Reader, plain
 from eyescribe_data.text import Language
 
 LEXICONS = Path(__file__).parent.parent / "lexicons"
@@ -114,16 +115,26 @@ def _reader(lexicon: Lexicon, language: Language) -> Reader:
     if not (findings := _names(lexicon.findings, language)):
         raise InputError(f"The lexicon has no wording under `{language}`. Add some.")
     # A grade's adjectives are what its wordings add to its finding's name.
-    grades = {
-        parent: {
-            wording.replace(_key(parent), "").strip(): name
-            for wording, name in findings.items()
-            if name in names and name != parent and _key(parent) in wording
-        }
-        for parent, names in lexicon.scales(language).items()
-    }
+    grades = {}
+    for parent, names in lexicon.scales(language).items():
+        own = {wording: name for wording, name in findings.items() if name in names}
+        grades[parent] = _adjectives(parent, own)
+        # A grade may have grades of its own, as "NPDR" has in "NPDR, moderate".
+        for name in (name for name in names if name != parent and not SEVERITY.match(name)):
+            if finer := {a: n for a, n in _adjectives(name, own).items() if SEVERITY.fullmatch(a)}:
+                grades[name] = finer
     lasting = _names([finding for finding in lexicon.findings if finding.lasting], language)
     return Reader(findings, _names(lexicon.signs, language), grades, frozenset(lasting.values()))
+
+
+def _adjectives(name: str, wordings: dict[str, str]) -> dict[str, str]:
+    whole = re.compile(rf"(?<![a-z]){re.escape(_key(name))}")
+    graded = ((whole.sub("", wording), grade) for wording, grade in wordings.items())
+    return {
+        adjective.strip(): grade
+        for adjective, grade in graded
+        if grade != name and adjective not in wordings and adjective
+    }
 
 
 def load_lexicon(reference: str | None, folder: Path = LEXICONS) -> Lexicon:

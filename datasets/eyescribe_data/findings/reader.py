@@ -27,6 +27,16 @@ _EDGE = "(?!(?<=[a-z])[a-z])"
 _SIGN = r"[ :]*\( *([-+±]+) *\)"
 _DOTTED = re.compile(r"\bO\.([DSU])\b\.?")
 _DOCTOR = re.compile(r"\bDr\b\.?")
+_NO_FINDING = re.compile(
+    r"(?i)\b(?:under GA|IOL ?(?:master|calc\w*)|(?:glaucoma|cataract|uveitis) (?:clinic|service"
+    r"|specialist|fellow|team|hemifield|screening)s?|narrow angle(?= glaucoma))\b"
+)
+"""These hold a finding's wording, and say nothing of the eye."""
+_DEGREE = (
+    r"mild|moderate|mod|severe|advanced|early|trace|minimal|slight|dense|end stage|pre ?perimetric"
+    r"|suspect|indeterminate|small|large|few|[1-4]\+|[轻中重]+度"
+)
+SEVERITY = re.compile(rf"(?:{_DEGREE})(?:(?: to | |/)(?:{_DEGREE}))?")
 
 _JOINT = r"(?: and | or | with |/|[、及和与或并伴])"
 _JOINED_BEFORE = re.compile(rf"([A-Za-z]+|{HAN.pattern}{{2,6}}){_JOINT}$")
@@ -39,9 +49,9 @@ _ANSWERS: dict[str, Status] = {
 }
 _GRADE_BEFORE = r"(?:(?: (?!(?:and|or|with|of|no|\w+ing)\b)[a-z¤]+){0,2} |的?(?:\w{1,3}性)?)$"
 _GRADE_AFTER = (
-    r"(?: (?:in|of) the)? ?¤?(?:[ ,:(]|\b(?:is|are|was|of|appears?|seems?|to|be|in|the|that|which"
-    r"|likely|graded|as|now)\b|程度|[为呈属])*({})(?= ?(?:$|[,()¤])| (?:in|and|but|severity|range"
-    r"|category|degree|grade)\b)"
+    r"(?: (?:in|of) the)? ?¤?(?:[ ,:(-]|\b(?:is|are|was|of|appears?|seems?|to|be|in|the|that|which"
+    r"|likely|graded|as|now)\b|程度|[为呈属])*({})(?= ?(?:$|[,()¤-])| (?:in|and|but|with|without"
+    r"|severity|range|category|degree|grade|stage|type|form)\b)(?! ?¤ (?:\w+ )?§)"
 )
 
 
@@ -87,10 +97,9 @@ class Reader:
     ) -> None:
         """The first two give a name for each wording, and `grades` for each finding's adjective."""
         self.findings, self.signs, self.grades, self.lasting = findings, signs, grades, lasting
-        self._grade_names = {name for names in grades.values() for name in names.values()}
         whole = _any_of(wording for wording in findings if GAP not in wording)
         self._wordings = re.compile(
-            rf"{_EDGE}(?:({_any_of(signs)}){_SIGN}|(?<!\d(?=rd))({whole})(?:e?s)?{_EDGE})",
+            rf"{_EDGE}(?:({_any_of(signs)}){_SIGN}|(?<!\d(?=rd))({whole})(?:'?s|es)?{_EDGE})",
             re.IGNORECASE,
         )
         self._gapped = [
@@ -114,7 +123,7 @@ class Reader:
     def mentions(self, report: str) -> list[Mention]:
         """In their order. The longest wording wins."""
         text = _DOCTOR.sub("doctor", _DOTTED.sub(r"O\1", plain(report)))
-        mentions: list[Mention] = []
+        text, mentions = _NO_FINDING.sub("it", text), list[Mention]()
         heading: Sides = frozenset()
         for sentence in _SENTENCE_END.split(text.replace(FINDING, " ").replace(SIDE, " ")):
             outline, found, named = self._outline(sentence.strip())
@@ -125,7 +134,10 @@ class Reader:
                     self._status(wording, outline, place),
                     sides[place],
                 )
-                mentions += [mention, *_echoes(mention, outline, place, sides)]
+                mentions += self._by_eye(mention, wording, outline, place, sides) or [
+                    mention,
+                    *_echoes(mention, outline, place, sides),
+                ]
         return mentions
 
     def _outline(self, sentence: str) -> tuple[str, dict[int, _Found], dict[int, re.Match[str]]]:
@@ -161,7 +173,7 @@ class Reader:
                 # The denial of 眼底未见出血、渗出 goes on over the list.
                 outline += what.gap if HAN.match(what.gap) else ""
                 # Its adjective shows that "no tear, mild cataract" is no list.
-                outline += "mild " * (what.name in self._grade_names and what.name.isascii())
+                outline += "mild " * bool(what.name.isascii() and SEVERITY.match(what.name))
                 found[len(outline)] = what
             else:
                 named[len(outline)] = what
@@ -203,6 +215,43 @@ class Reader:
             return "absent"
         return status_at(outline, place, wording.name in self.lasting)
 
+    def _by_eye(
+        self,
+        mention: Mention,
+        wording: _Found,
+        outline: str,
+        place: int,
+        sides: Mapping[int, Sides],
+    ) -> list[Mention]:
+        """A finding that has a degree for each eye: "moderate OD, advanced OS"."""
+        grades = self.grades.get(wording.name, {})
+        degree = f"{_any_of(grades)}|{SEVERITY.pattern}"
+        item = re.compile(
+            rf"(?:[ ,:(/>-]|\b(?:and|is|are|stage)\b)*+"
+            rf"(?:(?P<before>{degree})(?: stage)?(?: in the)? ?(?P<first>¤)"
+            rf"|(?P<second>¤)[ :(-]*(?P<after>{degree})\b(?! ?¤)\)?|(?P<bare>¤))"
+        )
+        found, position = [], place + 1
+        while match := item.match(outline, position, place + REACH):
+            side = match.start(
+                "first" if match["first"] else "second" if match["second"] else "bare"
+            )
+            found.append((match["before"] or match["after"], sides[side]))
+            position = match.end()
+        # In "cataract OD, mild OS drusen", the second degree is another finding's.
+        if re.match(r"[ :]*(?:\w+ )?§", outline[position : position + REACH]):
+            found = found[:-1]
+        if len(found) < 2 or not any(adjective for adjective, _ in found[1:]):
+            return []
+        return [
+            replace(
+                mention,
+                finding=grades.get(word, wording.name) if word else mention.finding,
+                sides=own,
+            )
+            for word, own in found
+        ]
+
     def _graded(self, wording: _Found, outline: str, place: int) -> str:
         """The name of its grade, if an adjective beside it gives one."""
         if not (grades := self.grades.get(wording.name)):
@@ -210,7 +259,7 @@ class Reader:
         adjectives = _any_of(grades)
         match = (
             re.search(f"({adjectives})", wording.gap)
-            or re.search(f"{_EDGE}({adjectives}){_GRADE_BEFORE}", outline[:place][-REACH:])
+            or re.search(f"{_EDGE}(?<!不)({adjectives}){_GRADE_BEFORE}", outline[:place][-REACH:])
             or re.match(_GRADE_AFTER.format(adjectives), outline[place + 1 : place + REACH])
         )
         return grades[match[1]] if match else wording.name

@@ -16,8 +16,8 @@ BOTH: Sides = frozenset(EYES)
 _WORDINGS = {
     "both": r"[双两]侧?眼|双侧|左[、及和]?右眼|右[、及和]?左眼|左眼[、及和]右眼|右眼[、及和]左眼"
     r"|\(双\)|\b(?:both eyes|each eye|either eye|(?:left and right|right and left) eyes)\b",
-    "left": r"左侧?眼|\bleft eye\b",
-    "right": r"右侧?眼|\bright eye\b",
+    "left": r"左侧?眼|\b(?:left|lt\.?|l\.?) eye\b",
+    "right": r"右侧?眼|\b(?:right|rt\.?|r\.?) eye\b",
 }
 _ABBREVIATIONS = {"both": "OU", "left": "OS", "right": "OD"}
 
@@ -27,7 +27,9 @@ def _any_side(further: Mapping[str, str], *, any_case: bool) -> str:
     groups = []
     for side, wordings in _WORDINGS.items():
         letters = _ABBREVIATIONS[side] if any_case else f"(?-i:{_ABBREVIATIONS[side]})"
-        groups.append(f"(?P<{side}>{wordings}|{further[side]}|(?<![a-z]){letters}(?![a-z]))")
+        # IS/OS is the junction of the photoreceptors' inner and outer segments.
+        alone = f"(?<![a-z])(?<!is[/-])(?<!(?-i:IS) ){letters}(?![a-z]|/RPE)"
+        groups.append(f"(?P<{side}>{wordings}|{further[side]}|{alone})")
     return f"(?:{'|'.join(groups)})"
 
 
@@ -46,8 +48,8 @@ def _one_side(word: str, character: str) -> str:
 _EITHER = r"(?:o[ds]|(?-i:[RL]E)|(?:left|right)(?: eye)?)"
 _READ = {
     "both": rf"两侧|双(?=[乳)）§])|\bbilateral(?:ly)?\b|\bb/l\b|(?-i:\bBE\b)|\bon both sides\b"
-    rf"|\b{_EITHER} ?(?:[>=<&/]|and|(?:more|worse|greater) than) ?{_EITHER}\b"
-    r"(?=[ )]*(?:[.,;:]|$| with))",
+    rf"|\b{_EITHER} ?(?:[>=<]+|[&/]|and|(?:more|worse|greater) than) ?{_EITHER}\b"
+    r"(?=[ )]*(?:[.,;:(-]|$| with))",
     "left": _one_side("left", "左"),
     "right": _one_side("right", "右"),
 }

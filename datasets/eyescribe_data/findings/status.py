@@ -45,17 +45,29 @@ _PLANNED = _words(
 )
 _PLANNED += "|建议|拟|择期|准备|必要时"
 
+_RELATIVE = (
+    r"(?:(?:[mp]aternal|great|half|older|younger) )*"
+    r"(?:(?:grand)?(?:mother|father|parent|son|daughter)|grand[mp]a|sister|brother|sibling|aunt"
+    r"|uncle|cousin|niece|nephew|mom|mum|dad|relative|family member|[mp]g[mf])s?"
+)
+_CHINESE_RELATIVE = "(?:外?祖?[父母]亲?|[姐妹哥弟]{2}|[姑姨舅叔]{1,2}|[爷奶]{2}|家人|亲属)"
+
 # Cues before a finding. Of two that begin at one place, the earlier kind wins.
 _BEFORE = {
-    "false": _words(rf"(?:no|without|w/o) (?:\w+ ){{0,2}}(?:{_CHANGE})|not only")
+    "false": _words(
+        rf"(?:no|without|w/o) (?:\w+ ){{0,2}}(?:{_CHANGE})|not only"
+        r"|if(?= (?:the|this|his|her) (?:\w+ )?§)"
+    )
     + f"|(?:未见|无|没有)(?:明显|显著)?(?:{_CHINESE_CHANGE})(?!的§)",
     "doubt": _words(
         rf"{_UNCERTAIN}|rule out|r/o|possibl[ey]|possibility|poss|probabl[ey]|likely"
         r"|suspect(?:ed)?|suspicio(?:us|n)|questionable|query|presumed|concern(?:ing)? for"
-        r"|equivocal|versus|vs|(?:may|might|could)(?! not)|(?:evaluate|assess) for|differential"
-        r"|consider\w+"
+        r"|equivocal|versus|vs|(?:may|might|could)(?! not| lead| develop| cause| progress)"
+        r"|(?:evaluate|assess) for|differential"
+        r"|consider\w+|(?:unclear|uncertain|unsure|not sure|to see) (?:if|whether)(?: there is)?"
     )
-    + r"|[不未难以需待请][能以]?(?:完全)?(?:排除|除外)|可疑|疑似|怀疑|疑为?|考虑|可能|\?(?= ?§)",
+    + r"|[不未难以需待请][能以]?(?:完全)?(?:排除|除外)|可疑|疑似|怀疑|疑为?|考虑"
+    r"|可能(?!再?(?:出现|发生|导致|引起))|\?(?= ?§)",
     "absent": _words(
         r"no|nothing|without|w/o|nor|neither|nil|neg(?:ative)? for|free of|clear of|absence of"
         r"|absent|lack of|den(?:y|ies|ied)|rul(?:ing|es|ed) out|exclud(?:es|ing)|rather than"
@@ -64,12 +76,24 @@ _BEFORE = {
         r"|detect|find|ha(?:ve|d)|suggest|indicate|represent|appreciate|to the extent)\w*"
         r"|not (?:consistent|compatible|associated|typical|suggestive|indicative)"
         r"|not(?= (?:an? )?§)|risk (?:of|for)|prevent\w*|(?:watch|monitor|screen\w*) for"
-        r"|family (?:history|hx)|fhx?|mother|father|sister|brother"
+        r"|family (?:ocular )?(?:history|hx)|fhx?|foh|not (?:qualifying as|meeting criteria for)"
+        # A relative who only brought the patient, or who speaks for them, has no finding.
+        rf"|(?<!by )(?<!per )(?<!with )(?<!with h[ei][rs] )(?<!by h[ei][rs] )(?<!per h[ei][rs] )"
+        rf"{_RELATIVE}(?! (?:reports?|says|states|notes|noticed)\b)(?: (?:who|also|was|were|both))*"
+        r"(?: (?:diagnosed |treated )?with| w/)?"
+        # What may yet happen is not there.
+        r"|(?:if|unless|should(?= an? | any )|in case(?: of)?|in the event (?:of|that))"
+        r"(?: there (?:is|are|be))?|risks?(?: \w+){0,3} (?:includ\w+|such as)|warned (?:of|about)"
+        r"|(?:discussed|reviewed|explained)(?: the)? (?:warning )?(?:signs|symptoms|precautions)"
+        r"|(?:could|can|may|might) (?:lead to|develop|cause|progress to)"
+        r"|(?:look|check)(?: out)? for"
     )
     + r"|(?<=§ )over(?= §)"
     + r"|(?:未|没有?)(?:能|再|曾)?(?:见到?|探及|探到|探测到|查见|查及|发现|看到|显示|记录到|检出"
-    r"|出现|提示|合并|伴|发生|形成)|没有|无|不伴|不考虑|不支持|不存在|不是|并非|而非|否认"
-    r"|排除|除外|警惕|预防|谨防|家族史",
+    r"|出现|提示|合并|伴|发生|形成)|没有|无|未达到?|不伴|不考虑|不支持|不存在|不是|并非|而非|否认"
+    r"|排除|除外|警惕|预防|谨防|家族史|以防|防止|避免"
+    r"|(?:如果?|若|一旦|可能)再?(?:出现|发生|发现|导致|引起)|如有|如果|若有?|一旦"
+    + f"|{_CHINESE_RELATIVE}[均也]?(?:患有?|有|因)",
     "past": _words(
         r"history|hx|h/o|pmh|poh|status post|s/p|previous|prior(?! to)|former|underwent|had"
         r"|resolved|repaired|reattached|regressed|closed|healed"
@@ -116,13 +140,14 @@ _AFTER = {
     rf"|{_VERB}(?:yes|positive|\+ve|persist\w*|recurr?ed"
     r"|(?:partial|part|most|near|large)ly \w+)"
     r"|\w{0,8}(?<![未无见])(?:复发|再发|未复位|未闭合)",
-    "doubt": rf" ?\(?\?|{_VERB}(?:{_UNCERTAIN}|suspect(?:ed)?|possible|probable|likely|considered"
+    "doubt": rf" ?\(?\?|{_VERB}(?:{_UNCERTAIN}|suspect(?:ed|s)?|possible|probable|likely|considered"
     r"|questionable|versus|vs)\b"
     r"|[ :(]*(?:待排|待查|待定|待除外|可能(?!性[小不])|可疑|[尚暂]?不能?(?:完全)?(?:排除|除外))",
     "absent": r"[ :]*\( ?- ?\)|[ :]+-(?:ve)? ?(?=$|,)"
     rf"|{_VERB}(?:(?:none|nil|no|neg|negative|absent){_ENDS}|none \w+|ruled out|excluded|unlikely"
     rf"|not {_ADVERB}(?:been )?(?:{_SEEN})|cannot be (?:{_SEEN})|precautions|warnings?|risk)\b"
-    r"|: ?no (?:evidence|signs?)\b"
+    r"|: ?no (?:evidence|signs?)\b|[ :-]*neg(?:ative)? (?:hx|history)\b| runs in\b"
+    rf"|[ :(-]+(?:in )?(?:(?:his|her|the|an?|both|two) )?{_RELATIVE}(?= ?(?:$|[,()])| and\b)"
     r"|(?:征象?|回声|声像|表现)?[ :(]*[均都皆暂]?(?:阴性|已经?排除|可以?排除|不明显|不存在"
     r"|可能性[小不]|家族史|风险"
     r"|(?:无|否|没有|未(?:见到?|探及|发现|查见|显示|检出))(?:明显|异常)*(?=$|[,()¤、]))",
@@ -131,7 +156,7 @@ _AFTER = {
     rf"|no longer (?:{_SEEN}|open))\b"
     r"|(?:\w{0,4}后)?(?:现|已经?|基本|完全|全部|均)*(?:消退|退行|吸收|消失|复位|闭合|愈合|治愈|取出)"
     r"(?!不|中|缓慢|欠)|未见?复发",
-    "past": r" (?:surgery|extraction|operation|repair|peel)\b|[ ,(]*(?:s/p|status post) "
+    "past": r" (?:surgery|sx|extraction|operation|repair|peel)\b|[ ,(]*(?:s/p|status post) "
     r"(?:repair|buckle|scleral|surgery|extraction)| in (?:19|20)\d\d| \w+ (?:year|month)s? ago"
     r"|(?:[^\W伴并]|[+§](?=[\w§]*术)){0,12}?(?:术后|术史|手术)|病?史",
 }
@@ -148,6 +173,11 @@ _SHARED = re.compile(  # The + after a repeat forbids going back, or a long list
 # As in "(-) RD, +PVD". A dash that begins a sentence is a bullet, unless more follow.
 _SIGN_BEFORE = re.compile(r"(?:(?:, ?|^)\([-+]\) ?|, ?[-+]|^\+)$")
 _PLAN = re.compile(_PLANNED)
+# Advice to the patient, round a finding whose place is the line break.
+_WARNED = re.compile(
+    r"\b(?:symptoms|signs) of [^\n]*\n[^,]*\b(?:reviewed|discussed|explained)\b"
+    r"|\b(?:call|return)\b.* if .*\b(?:may|might|could|can) (?:indicate|mean|signal|be signs?).*\n"
+)
 
 
 def status_at(outline: str, place: int, lasting: bool = False) -> Status:
@@ -161,7 +191,11 @@ def status_at(outline: str, place: int, lasting: bool = False) -> Status:
     planned = _PLAN.search(before.rpartition(",")[2] + after.partition(",")[0])
     if later in ("present", "absent"):
         return "present" if later == "present" else "absent"
-    if earlier == "absent" or (lasting and planned and later != "gone"):
+    if (
+        earlier == "absent"
+        or _WARNED.search(f"{before}\n{after}")
+        or (lasting and planned and later != "gone")
+    ):
         return "absent"
     if not planned and (later == "gone" or ("past" in (earlier, later) and not lasting)):
         return "past"

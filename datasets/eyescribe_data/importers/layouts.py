@@ -94,8 +94,8 @@ def with_image_column(
     best = [header for header, rank in ranks.items() if header and rank == max(ranks.values())]
     if best[1:]:
         raise InputError(
-            f"{table}: the columns {' and '.join(best)} could each name its images. Choose one with "
-            f"--spec, in a file that says `columns: {{image: {best[0]}}}`."
+            f"{table}: the columns {' and '.join(best)} could each name its images. Choose one "
+            f"with --spec, in a file that says `columns: {{image: {best[0]}}}`."
         )
     columns = spec.columns | {"image": Column(column=(best[0],))} if best else None
     return spec.model_copy(update={"columns": columns}) if columns else None
@@ -273,10 +273,10 @@ def with_labels(spec: Spec, parsed: ParsedFiles) -> Spec:
             grade = f"grades: {{{key}: {{column: {key}, order: [{', '.join(values)}]}}}}"
             gaps = {cell: "" for cell in own if cell and is_blank(cell)}
             mapped = f"column: {{column: {key}, values: {gaps}}}"
+            grade = grade.replace(f"column: {key}", mapped) if gaps else grade
             parsed.warnings.append(
                 f"No model learns from the column {key}. If it is a grade or a label, pass --spec "
-                f"with a file that says `{grade.replace(f'column: {key}', mapped) if gaps else grade}`"
-                ", from the lowest up."
+                f"with a file that says `{grade}`, from the lowest up."
             )
     columns = {name: Column(column=(key,)) for key, name in names.items()}
     return spec.model_copy(update={"labels": columns})

@@ -159,8 +159,12 @@ def _below_header(grid: Grid, fits: Callable[[list[str]], bool]) -> tuple[list[s
         # The upper row counts only where it has a title over several columns.
         choices = [_stacked(above, keys), keys] if _has_groups(above, keys) else [keys]
         if headers := next(filter(fits, filter(None, map(_trimmed, choices))), None):
-            if not (below := next(grid, None)):
+            try:
+                below = next(grid)
+            except StopIteration:
                 return headers, grid
+            except InputError as error:  # the header is found, so this is the table's own fault
+                return headers, _failing(error)
             parts = _keys(below[1])
             is_lower = _has_groups(keys, parts) and not all(map(bool, _under(keys, parts)))
             if is_lower and fits(both := _trimmed(_stacked(keys, parts))):
@@ -168,6 +172,11 @@ def _below_header(grid: Grid, fits: Callable[[list[str]], bool]) -> tuple[list[s
             return headers, chain([below], grid)
         above = keys
     return None
+
+
+def _failing(error: InputError) -> Grid:
+    yield from ()
+    raise error
 
 
 def _keys(values: list[Any]) -> list[str]:

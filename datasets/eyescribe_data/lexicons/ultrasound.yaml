@@ -4,13 +4,13 @@ findings:
   - en: [mild vitreous opacity, mild vitreous opacities, slight vitreous opacity]
     zh: [玻璃体轻度混浊, 玻璃体轻度浑浊, 轻度玻璃体混浊, 轻微玻璃体混浊]
     grade_of: vitreous opacity
-  - en: [vitreous opacity, vitreous opacities, vitreous floater, vitreous debris, opacities in the vitreous]
+  - en: [vitreous opacity, vitreous opacities, vitreous floater, vitreous debris, vitreous syneresis, opacities in the vitreous]
     zh: [玻璃体混浊, 玻璃体浑浊, 玻璃体*混浊, 玻璃体*浑浊, 玻混]
   - en: [asteroid hyalosis, asteroid bodies]
     zh: [玻璃体星状变性, 星状玻璃体变性]
   - en: [vitreous organisation, vitreous organization, vitreous membrane]
     zh: [玻璃体机化, 玻璃体增殖, 机化]
-  - en: [posterior vitreous detachment, vitreous detachment, vitreous separation, PVD]
+  - en: [posterior vitreous detachment, vitreous detachment, vitreous separation, Weiss ring, PVD]
     zh: [玻璃体后脱离, PVD, 玻璃体*后脱离, 玻璃体脱离]
   - en: [vitreoretinal traction, vitreomacular traction, VMT]
     zh: [玻璃体视网膜牵拉, 玻璃体黄斑牵拉, VMT]
@@ -34,7 +34,7 @@ findings:
   - en: [choroidal mass, choroidal tumour, choroidal tumor, choroidal melanoma, uveal melanoma, choroidal metastasis, choroidal haemangioma, choroidal hemangioma, choroidal osteoma]
     zh: [脉络膜占位, 脉络膜肿物, 脉络膜肿瘤, 脉络膜黑色素瘤, 脉络膜血管瘤, 脉络膜转移癌, 脉络膜骨瘤, 脉络膜*占位]
     urgent: true
-  - en: [optic disc drusen, disc drusen, optic nerve head drusen]
+  - en: [optic disc drusen, disc drusen, optic nerve head drusen, optic nerve drusen, ONH drusen]
     zh: [视盘玻璃膜疣, 视盘玻璃疣]
   - en: [retinoschisis]
     zh: [视网膜劈裂, 视网膜*劈裂]
@@ -72,7 +72,7 @@ findings:
   - en: [vitrectomy, vitrectomised, vitrectomized, PPV]
     zh: [玻璃体切割术后, 玻璃体切除术后, 玻切术后, 玻璃体切割, 玻璃体切除, 玻切, PPV]
     lasting: true
-  - en: [intraocular lens, pseudophakia, pseudophakic, IOL, PCIOL, ACIOL]
+  - en: [intraocular lens, pseudophakia, pseudophakic, IOL, PCIOL, ACIOL, CEIOL, CE/IOL, lens implant]
     zh: [人工晶状体, 人工晶体, IOL]
     lasting: true
   - en: [aphakia, aphakic]

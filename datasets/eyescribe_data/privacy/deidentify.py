@@ -336,7 +336,11 @@ def _found(patterns: Iterable[re.Pattern[str]], text: str, sure: bool) -> list[t
             is_short = word[0].isupper() and 1 < len(word[0]) < 4 and not text[start:end].isupper()
             is_eponym = EPONYM_GOES_ON.match(text, start + word.end())
             is_label = text.startswith(":", start + word.end()) or word[0] in ("OD", "OS", "OU")
-            clinical = is_short or is_eponym or is_label or words.is_never_a_name(word[0])
+            # In "Dr Ann Other", a surname is still to come.
+            is_last = number == 1 and not re.match(r" ?\w", text[start + word.end() :][:2])
+            is_due = is_last and words.is_given_name(text[start : start + word.start()].strip())
+            is_plain = words.is_never_a_name(word[0]) and not is_due
+            clinical = is_short or is_eponym or is_label or is_plain
             if clinical and not HAN.search(word[0]) and (number or not sure):
                 end = start + len(text[start : start + word.start()].rstrip(" ,"))
                 break

@@ -46,7 +46,7 @@ class Withdrawn(Document):
     def adding(
         self, patients: Iterable[Patient], pictures: Iterable[str], key: Key, is_sure: bool = True
     ) -> Self:
-        """Unless it `is_sure` whose ids a dataset has, those of no named source are put with none."""
+        """Unless it `is_sure` whose ids a dataset has, those of no named source stay so."""
         listed, shown = set(), {keyed(hashed(f"picture {one}"), key) for one in pictures}
         for patient in patients:
             if patient.source == OWN and not is_sure:

@@ -65,11 +65,11 @@ _ORDINARY = _set(
     part patient per photo photos picture plan pole poor positive present pressure probe pupil raw
     record report resized rest result return review right rim risk room sample saturday saved scale
     scan scans scar screen second seen september series service set severe she shows side sign signs
-    site size slice slit some space spot spots stable stage status study subject sunday swelling tear
-    tears team test testing than that the then there these thick thin this three thursday time tip
-    today total trace train training true tuesday two type under unit upper used val valid vein very
-    vessel vessels view vision visit volume was wednesday week were wet when which wide with within
-    without year yellow zone zoom
+    site size slice slit some space spot spots stable stage status study subject sunday swelling
+    tear tears team test testing than that the then there these thick thin this three thursday time
+    tip today total trace train training true tuesday two type under unit upper used val valid vein
+    very vessel vessels view vision visit volume was wednesday week were wet when which wide with
+    within without year yellow zone zoom
     armed china college institute medical people police university
     aloka aplio canon cirrus clarus eidon esaote heidelberg hitachi kowa logiq maestro mindray nidek
     optos optovue philips quantel resona samsung siemens spectralis topcon toshiba triton vinno

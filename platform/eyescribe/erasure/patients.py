@@ -17,7 +17,7 @@ class DatasetPatients:
     store: DatasetStore
     name: str
     beside: Collection[Patient]
-    """Those of its copies of studies, its reviews and its reader studies, which outlast versions."""
+    """Those of its copies of studies, reviews and reader studies, which outlast versions."""
 
     @cached_property
     def versions(self) -> list[Dataset]:

@@ -159,7 +159,7 @@ class _Erasure:
         return Withdrawal(latest, removed, places, signed, still_in, models, notes)
 
     def _beside(self) -> list[Patient]:
-        """The patients of what the dataset has beside its versions, by the sources that those give."""
+        """The patients of what lies beside the versions, by the sources that those give."""
         patients = [*self.fetched.patients()]
         patients += (case.whose for study in self.studies for case in study.design.cases)
         patients += (Patient.of(one) for r in self.reviews for one in r.patients().values())

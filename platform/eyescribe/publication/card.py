@@ -105,7 +105,8 @@ def _limits(metadata: BundleMetadata, scores: Evaluation | None) -> list[str]:
         "Other devices, patients and habits of reporting can lower its accuracy. Score it on your "
         "own records with `eyescribe evaluate` before you use it.",
         "The file holds no record, id, report or image. It does hold the words and keywords that "
-        f"{MIN_PATIENTS} or more patients had, and a model can repeat a sentence that it was trained on.",
+        f"{MIN_PATIENTS} or more patients had, and a model can repeat a sentence that it was "
+        "trained on.",
     ]
     if metadata.recipe.traits.writes:
         limits.append("Findings are read from reports by a lexicon, which can misread a sentence.")
