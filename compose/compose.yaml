@@ -91,7 +91,9 @@ services:
       - bash
       - -c
       - |
-        sed 's/host: 127.0.0.1/host: 0.0.0.0/' jobs/serve.yaml > /tmp/serve.yaml
+        # Its port is published to this machine alone, so nothing crosses a network.
+        sed 's/host: 127.0.0.1/host: 0.0.0.0/; s/behind_proxy: false/behind_proxy: true/' \
+            jobs/serve.yaml > /tmp/serve.yaml
         until sleep 5 && serve deploy /tmp/serve.yaml 2> /tmp/serve.log; do :; done &
         exec ray start --head --block --dashboard-host=0.0.0.0 --object-store-memory=2000000000
     environment:

@@ -1,7 +1,7 @@
 # The application of jobs/deploy.py, for `serve deploy jobs/serve.yaml` or a RayService.
 # Storage, MLflow and the token come from the cluster's environment.
 http_options:
-  host: 127.0.0.1  # any other needs EYESCRIBE_SERVE_TOKEN
+  host: 127.0.0.1  # any other needs EYESCRIBE_SERVE_TOKEN, and TLS here or in a proxy
   port: 8000
   request_timeout_s: 720
 applications:
@@ -11,3 +11,4 @@ applications:
     args:  # any key of docs/serving.md
       batch_size: 16
       max_replicas: 2
+      behind_proxy: false

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -45,18 +46,18 @@ TINY = {
     "encoder": {"image_size": 96},
     "text": {"min_count": 1, "max_length": 30, "cut": True},
     "optimizer": {"learning_rate": 0.005, "epsilon": 1e-4, "decay": 0.95},
-    "train": {"epochs": 12, "batch_size": 6},
+    "train": {"epochs": 12, "batch_size": 6, "min_patients": 1},
     "decoding": {"beam_width": 2, "batch_size": 4},
 }
 SMALLER = ["model.width=32", "model.feedforward=32", "encoder.image_size=96", "text.min_count=1"]
-SMALLER += ["text.max_length=30", "text.cut=true"]
+SMALLER += ["text.max_length=30", "text.cut=true", "train.min_patients=1"]
 SMALLER += ["train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
 """Makes a preset small, with the encoder of `TINY`, whose features are cached."""
 BEST = ["encoder={name: resnet18.a1_in1k, frozen: true, image_size: 96}", "model.patch_grid=2"]
 BEST += ["model.width=32", "model.feedforward=32", "model.layers=1", "predictor.feedforward=32"]
 BEST += ["text.min_count=1", "train.min_steps=4", "train.epochs=5", "decoding.samples=4"]
 BEST += ["optimizer.learning_rate=0.01", "optimizer.averaging=0.7", "predictor.epochs=5"]
-BEST += ["train.min_records=1", "train.batch_size=6"]
+BEST += ["train.min_records=1", "train.batch_size=6", "train.min_patients=1"]
 BEST += ["predictor.min_records=1", "predictor.batch_size=6"]
 BEST = ["best-cpu", *(f"--set={setting}" for setting in BEST)]
 """The arguments that train a small `best-cpu` on that encoder."""
@@ -291,6 +292,16 @@ class Clinician:
 
     def sign(self, study, **texts):
         return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
+
+
+def as_passed(bundle, folder):
+    """A copy that claims real patients and a passed gate, which no model of these tests has."""
+    shutil.copytree(bundle, folder)
+    metadata = json.loads((folder / "bundle.json").read_bytes())
+    metadata["dataset"]["synthetic"] = False
+    (folder / "bundle.json").write_text(json.dumps(metadata))
+    (folder / "gate.json").write_text('{"overruled": []}')
+    return str(folder)
 
 
 def self_signed(folder):

@@ -17,6 +17,7 @@ spec:
           cpus: 1
           min_replicas: 1
           max_replicas: 4
+          behind_proxy: true # kubectl's port-forward, or your Ingress, which must have TLS
   rayClusterConfig:
     rayVersion: 2.61.0
     authOptions: {mode: token, secretName: ray}

@@ -24,10 +24,10 @@ def free_settings(facts: Collection[str]) -> set[str]:
     """The settings in which an unfinished run, whose spec has these facts, may differ from now.
 
     The first release always cut reports, and its runs may go on with whole ones. Neither release
-    had `min_patients`, for which see `as_begun`.
+    had `train.min_patients`, for which see `as_begun`.
     """
     free = {"text.cut", "text.max_length"} if "text.cut" not in facts else set()
-    return free | ({"min_patients"} - {*facts})
+    return free | ({"train.min_patients"} - {*facts})
 
 
 def as_begun(dataset: Dataset, unfinished: Iterable[Mapping[str, str]]) -> Dataset:
@@ -35,7 +35,7 @@ def as_begun(dataset: Dataset, unfinished: Iterable[Mapping[str, str]]) -> Datas
 
     `unfinished` has the facts of those runs that the command would resume.
     """
-    if all("min_patients" in facts for facts in unfinished):
+    if all("train.min_patients" in facts for facts in unfinished):
         return dataset
     return replace(as_first_read(dataset), keeps_rare=True)
 

@@ -46,12 +46,13 @@ def test_cases_stay_out_of_mlflow_when_asked_even_if_the_run_is_reused(desk, tra
     )  # fmt: skip
     assert result["tables"][0]["rows"][0]["seeds"][0]["run_id"] == trained["run_id"]
     logged = desk.mlflow.download_artifacts(result["run_id"], "report.html", str(tmp_path))
-    assert b"data:image" in Path(result["path"], "report.html").read_bytes()
+    assert b"data:image" in Path(result["gallery"]).read_bytes()
+    assert b"data:image" not in Path(result["path"], "report.html").read_bytes()
     assert b"data:image" not in Path(logged).read_bytes()
 
 
 def test_the_report_needs_no_other_file(compared, page):
-    report, fetched = Path(compared[1]["path"], "report.html").as_uri(), []
+    report, fetched = Path(compared[1]["gallery"]).as_uri(), []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(report)
     expect(page.locator(".controls").first).to_contain_text("Constant report")

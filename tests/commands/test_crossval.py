@@ -49,7 +49,7 @@ def crossed(desk, cohort):
 
 @pytest.fixture(scope="module")
 def table(crossed):
-    text = Path(crossed["path"], "records.csv").read_text("utf-8-sig")
+    text = Path(crossed["gallery"]).with_name("records.csv").read_text("utf-8-sig")
     return list(csv.DictReader(text.splitlines()))
 
 
@@ -166,7 +166,7 @@ def visit(page, file):
 
 
 def test_the_report_shows_the_worst_first_and_filters_them(crossed, page):
-    cards = visit(page, Path(crossed["path"], "report.html"))
+    cards = visit(page, Path(crossed["gallery"]))
     widths = page.locator(".exhibit img").evaluate_all("all => all.map(one => one.naturalWidth)")
     assert len(widths) == 8 and min(widths) > 300
     expect(page.locator("#cohort")).to_contain_text(f"device: {HOSTILE}")

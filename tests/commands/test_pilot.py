@@ -14,13 +14,14 @@ from playwright.sync_api import expect
 
 from eyescribe import Predictor
 from eyescribe.pilot.history import History
+from eyescribe.registry.models import Registry
 from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users
 from eyescribe_data.archive.frames import frames_of
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode
 from gateway import gateway
-from harness import BEST, Clinician, Site
+from harness import BEST, Clinician, Site, as_passed
 from pacs import CREDENTIALS, Study
 
 SHARED = "the-token-that-programs-share"
@@ -36,8 +37,10 @@ def site(orthanc, fresh_site, monkeypatch):
 
 @pytest.fixture
 def piloting(site, orthanc, decided):
+    passed = as_passed(decided["model"], site.folder / "passed")
+
     @contextmanager
-    def piloting(model=decided["model"], **options):
+    def piloting(model=passed, **options):
         service = Service(models=[model], archive=orthanc.url, archive_seconds=0.3, **options)
         with gateway(site.settings, service) as url:
             yield url
@@ -105,6 +108,7 @@ def test_from_the_archive_to_a_signed_report_and_back(
     brief = "train.epochs=2", "train.batch_size=32", "predictor.batch_size=32", "text.max_length=60"
     flags = (f"--set={setting}" for setting in (*brief, "text.cut=true"))
     run = site.json("train", *BEST, "--data", "csdi", "--name", "fundus", *flags)
+    Registry(site.settings).note_gate(run["run_id"], [])  # two epochs would not pass it
     token = site.json("user", "add", signer)["token"]
 
     faults, study = [], Study(999, patient, SpecificCharacterSet="GB18030", PatientSex="U")
@@ -350,9 +354,11 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         Site.until(lambda: "Signed reports wait" in str(ann.ask("worklist").json()["warnings"]), 60)
         assert site.json("pilot", "import", "--name", "eyes", "--append")["rows"] == 3
 
-        done = site.json(
-            "dataset", "withdraw", "eyes", "--patient=MRN7700000", "--patient=MRN7700001"
-        )
+        withdraw = "dataset", "withdraw", "eyes", "--patient=MRN7700000", "--patient=mrn7700001"
+        assert "2 of them signed" in site.run(*withdraw).stderr
+        assert site.json(*withdraw, "--dry-run")["signed_reports"] == 2
+        assert len(ann.studies()) == 4
+        done = site.json(*withdraw, "--yes")
         assert done["removed"] == 2 and "1 signed report(s) have not reached" in str(
             done["warnings"]
         )

@@ -85,7 +85,7 @@ def test_every_format_has_the_figures_and_keeps_names_as_text(lab, judged):
     )
     assert line["meteor"] == ""
 
-    texts = formats.markdown(result), formats.latex(result), page(judged, lab.eyes).decode()
+    texts = formats.markdown(result), formats.latex(result), page(judged, lab.eyes, True).decode()
     escaped = (
         r"=50% \<b\>a\_b\|c",
         r"=50\% \textless{}b\textgreater{}a\_b\textbar{}c",
@@ -98,8 +98,8 @@ def test_every_format_has_the_figures_and_keeps_names_as_text(lab, judged):
         assert "collapsed" in text
 
 
-def test_the_page_for_a_tracking_store_without_samples_has_no_record(lab, judged):
-    whole, bare = page(judged, lab.eyes).decode(), page(judged, None).decode()
+def test_the_page_that_is_shared_has_no_record(lab, judged):
+    whole, bare = (page(judged, lab.eyes, cases).decode() for cases in (True, False))
     for private in ("data:image/jpeg", "synthetic-0", "提示"):
         assert private in whole
         assert private not in bare

@@ -17,7 +17,7 @@ from eyescribe_data import InputError, Record
 from harness import shade
 
 ENCODER = "encoder={name: test_resnet, pretrained: false, frozen: true, image_size: 32}"
-RECIPE = load_recipe("cmn-cpu", [ENCODER, "text.min_count=1"])
+RECIPE = load_recipe("cmn-cpu", [ENCODER, "text.min_count=1", "train.min_patients=1"])
 RECORDS = [
     Record(
         id=str(n),

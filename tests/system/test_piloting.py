@@ -10,7 +10,7 @@ import requests
 
 from eyescribe.cluster.local import free_port
 from eyescribe_data.archive.reports import report_in
-from harness import Clinician, self_signed
+from harness import Clinician, as_passed, self_signed
 from pacs import CREDENTIALS, PASSWORD, Study
 
 
@@ -21,7 +21,12 @@ def test_a_signed_report_outlasts_the_gateway_and_the_archive(
     # The cluster was started without the credentials, and its other tests have no users.
     own = CREDENTIALS | {"EYESCRIBE_STORAGE": str(tmp_path / "storage")}
     token = json.loads(site.run("user", "add", "Ann", "--json", **own).stdout)["token"]
-    flags = [trained["model"], "--archive", orthanc.url, "--set=archive_seconds=1"]
+    flags = [
+        as_passed(trained["model"], tmp_path / "passed"),
+        "--archive",
+        orthanc.url,
+        "--set=archive_seconds=1",
+    ]
     flags += ["--port", free_port(), "--tls-cert", tmp_path / "cert.pem", "--tls-key"]
     assert "its own key" in site.run("serve", *flags, tmp_path / "cert.pem", **own).stderr
     flags.append(tmp_path / "key.pem")

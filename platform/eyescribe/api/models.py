@@ -14,7 +14,7 @@ from eyescribe.comparison.formats import digest, method, warnings_of
 from eyescribe.comparison.plan import Origin, check, plan, shared_lexicon
 from eyescribe.comparison.results import Comparison
 from eyescribe.data.datasets import open_dataset
-from eyescribe.publication.destination import COMPARISON_FILES, Destination
+from eyescribe.publication.destination import COMPARISON_FILES, GALLERY, Destination
 from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
 from eyescribe.scoring.bootstrap import Difference
@@ -72,7 +72,8 @@ class ComparisonResult(Result, Comparison):
             heading = f"{table.title}, in {self.tokens}. {gap}"
             parts += [heading, TextTable(*digest(table))]
         files = f"{Path(self.path, 'report.html')}, with results.md, .csv and .tex"
-        return [*parts, f"Report: {files}. MLflow run: {self.run_id}"]
+        gallery = f"Gallery, which shows patients: {self.gallery}"
+        return [*parts, f"Report: {files}. MLflow run: {self.run_id}", gallery]
 
 
 @checked
@@ -122,7 +123,8 @@ def compare(
         )
     of_rows = dict.fromkeys(w for table in comparison.tables for w in warnings_of(table))
     fields: dict[str, Any] = vars(comparison) | {"warnings": [*comparison.warnings, *of_rows]}
-    return ComparisonResult(**fields, run_id=run_id, path=str(destination.folder.resolve()))
+    path, gallery = destination.folder.resolve(), destination.for_patients().folder / GALLERY
+    return ComparisonResult(**fields, run_id=run_id, path=str(path), gallery=str(gallery))
 
 
 def _identity(origin: Origin) -> object:

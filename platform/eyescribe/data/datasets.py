@@ -110,7 +110,7 @@ def label_scheme(dataset: Dataset, recipe: Recipe) -> LabelScheme:
 
 
 def min_patients(dataset: Dataset, recipe: Recipe) -> int:
-    return 1 if dataset.keeps_rare else recipe.min_patients
+    return 1 if dataset.keeps_rare else recipe.train.min_patients
 
 
 def covers(scheme: LabelScheme, dataset: Dataset) -> bool:
@@ -141,10 +141,13 @@ def seen_rows(dataset: Dataset, split: Split, trained_on: Dataset) -> frozenset[
     used = ("train",) if split == "val" else ("train", "val")
     known = [entry for entry in trained_on.entries if entry.split in used]
     pictures = {picture for entry in known for picture in trained_on.pictures[entry.row]}
-    # Whoever has a picture that training saw was seen, under whatever id they had there.
-    shown = {e.patient for e in dataset.entries if not pictures.isdisjoint(dataset.pictures[e.row])}
-    seen = shown | with_known_ids(dataset, known, trained_on)
-    return frozenset(e.row for e in dataset.entries if e.split == split and e.patient in seen)
+    shown = [e for e in dataset.entries if not pictures.isdisjoint(dataset.pictures[e.row])]
+    # Only a picture can show that a patient of another source is one whom training saw.
+    sources = {entry.patient.source for entry in known}
+    seen = {entry.patient for entry in shown if entry.patient.source not in sources}
+    seen |= with_known_ids(dataset, known, trained_on)
+    by_patient = (entry for entry in dataset.entries if entry.patient in seen)
+    return frozenset(entry.row for entry in (*shown, *by_patient) if entry.split == split)
 
 
 def with_known_ids(dataset: Dataset, known: Sequence[Entry], theirs: Dataset) -> set[Patient]:

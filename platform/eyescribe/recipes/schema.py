@@ -200,6 +200,8 @@ class Train(Section):
     """On a small dataset, batches and rates shrink so that an epoch has this many steps."""
     min_records: PositiveInt = 1
     """On a small dataset, an epoch makes as many passes as it takes to see this many records."""
+    min_patients: PositiveInt = MIN_PATIENTS
+    """A word or keyword that fewer training patients have is not learned, as it may be a name."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -263,8 +265,6 @@ class Recipe(Document):
     """Shown by `eyescribe recipes`."""
     without_reports: str | None = None
     """A recipe that `train` takes instead, for data that has keywords but no reports."""
-    min_patients: PositiveInt = MIN_PATIENTS
-    """A word or keyword that fewer training patients have is not learned, as it may be a name."""
     allow_unused: bool = False
     """Accept settings that have no effect on this model."""
     model: ModelConfig = ModelConfig()
@@ -350,6 +350,7 @@ class Recipe(Document):
                 precision=self.train.precision,
                 min_steps=self.train.min_steps,
                 min_records=own.min_records,
+                min_patients=self.train.min_patients,
             ),
         }
         if self.traits.decides:

@@ -104,7 +104,7 @@ def _metadata(
         if not (words := sorted(common(texts, least).intersection(counted.words))):
             raise InputError(
                 f"No token occurs {recipe.text.min_count} times, and for {least} patients, in the "
-                "training reports. Import more records, or lower text.min_count or min_patients."
+                "training reports. Import more, or lower text.min_count or train.min_patients."
             )
         if traits.decides:  # it must be able to hear all that it can be told
             told = [*(keywords.phrases if keywords else ()), *EYE_WORDS[manifest.language].values()]
@@ -158,7 +158,7 @@ def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
     if rare and not any(entry.keywords for entry in kept):
         raise InputError(
             f"No keyword of {dataset.manifest.label} has {least} training patients. Import more, "
-            "or lower min_patients with --set."
+            "or lower train.min_patients with --set."
         )
     return kept
 

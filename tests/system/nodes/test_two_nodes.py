@@ -185,7 +185,8 @@ def test_a_replica_on_each_node_serves_the_winner(hospital, night, records, endp
     site, result = hospital.head.site, night["result"]
     assert result["registered"]["aliases"] == ["candidate"]  # too few patients for the gate
     site.json("promote", "eyes-night", "--force", "--workers", 1)
-    site.json("deploy", "--host", "0.0.0.0", "--set=cpus=1", "--set=min_replicas=2")
+    settings = "--set=cpus=1", "--set=min_replicas=2", "--set=behind_proxy=true"
+    site.json("deploy", "--host", "0.0.0.0", *settings)
     record_id, _, expected = site.samples(result["winner"])[0]
     [record] = (record for record in records.records() if record.id == record_id)
     for node in (hospital.head, hospital.worker):
