@@ -9,6 +9,7 @@ import uvicorn
 
 from eyescribe.inference.predictor import Model
 from eyescribe.serving.access import Access
+from eyescribe.serving.corrections import prepare_folder
 from eyescribe.serving.drafting import draft
 from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.pilot import Pilot
@@ -29,6 +30,8 @@ async def serve(settings, options, listener, started):
         metrics.count_draft(report, 1)
         return report
 
+    if options.corrections:
+        prepare_folder(options.corrections, settings)
     releases = Releases(settings, options, load)
     await releases.start()
     pilot = Pilot(options, releases, ask) if options.archive else None

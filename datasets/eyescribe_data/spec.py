@@ -26,6 +26,7 @@ USUAL_HEADERS = {
         *("patient_id", "subject_id", "患者编号", "患者id", "病历号", "mrn", "patient_number"),
         *("patient_no", "pid", "pt_id", "medical_record_number", "medical_record_no"),
         *("hospital_number", "hospital_no", "nhs_number", "participant_id", "patient", "subject"),
+        *("subject_number", "subject_no", "participant_number"),
         *("病人id", "病人编号", "患者号", "病人号", "病案号", "住院号", "门诊号", "登记号"),
     ),
     "number": ("ultrasound_number", "ultrasound_no", "ultrasound_id", "超声号", "检查号"),
@@ -380,7 +381,7 @@ def check_unused(key: str, cells: Sequence[str], fields: Collection[str], spec: 
         if len(set(filled)) < len(filled):
             remedy = "names a patient twice. Give each patient a number in a column `patient_id`"
     elif filled and _PATIENT.search(key) and not _ABOUT_A_PATIENT.search(key):
-        remedy = "looks like a patient's id. Rename it `patient_id`"
+        remedy = f"looks like a patient's id. Pass --spec with `columns: {{patient_id: {key}}}`"
     if remedy:
         raise InputError(
             f"the column {key} would be lost, and it {remedy}, or leave it out with "

@@ -150,8 +150,14 @@ class Location:
         return min((time.time() - e.mtime.timestamp() for e in listing if e.mtime), default=0)
 
     def delete_folder(self) -> None:
-        with suppress(FileNotFoundError):
+        try:
             self.filesystem.delete_dir(self.path)
+        except FileNotFoundError:
+            return
+        except OSError:
+            # A versioned store may answer for a folder that is already gone as if it were a file.
+            if self.is_local or not self.filesystem.get_file_info(self.path).is_file:
+                raise
 
     def delete_file(self) -> None:
         with suppress(FileNotFoundError):

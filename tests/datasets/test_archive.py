@@ -173,3 +173,12 @@ def test_it_calls_the_archive_alone(orthanc, store, monkeypatch):
             assert asked == ["Bearer a-token"]
         finally:
             server.shutdown()
+
+
+def test_an_archives_issuers_keep_two_patients_with_one_id_apart(orthanc, store):
+    for n, issuer in enumerate(["Ours", "Ours", "North"]):
+        orthanc.add(Study(n, PatientID="1001", IssuerOfPatientID=issuer).image(shade(n)))
+    pull(orthanc)
+    entries = store.open("eyes").entries
+    assert sorted(entry.patient.source for entry in entries) == ["", "", "north"]
+    assert len({entry.patient_id for entry in entries}) == 2

@@ -2,6 +2,7 @@
 
 import csv
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import raw_export
 from eyescribe import import_data
 from eyescribe_data import InputError
 from eyescribe_data.archive.frames import frames_of
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode, encode
 from eyescribe_data.phantoms.cases import draw_patient
 from harness import shade
@@ -261,3 +263,103 @@ def test_a_cine_loop_gives_a_typical_frame_of_each_third(compressed):
         file.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     frames = np.array([frame.crop.convert("L") for frame in frames_of(file)], int)
     assert abs(frames - loop[[6, 16, 26]]).max() < 3
+
+
+def test_a_report_loses_relatives_and_doctors_and_a_name_in_undeclared_gbk(export):
+    first, second = Study(1), Study(2, "王小明".encode("gbk"))
+    del second.tags["SpecificCharacterSet"]
+    named = "Drusen. Discussed with Dr Brackwater (ib@clinic.example) and her son Ignatz Vexley."
+    files = first.image(shade(1)), first.report(named), second.image(shade(2))
+    garbled = second.report("王小明，玻璃体混浊。".encode("gbk").decode("latin-1"))
+    records = export(*files, garbled)
+    assert [r.report for r in records] == ["Drusen. Discussed with and her son."]
+    assert len(reasons(export.result)) == 1
+
+
+def test_coded_findings_and_a_forms_titles_are_part_of_the_report(export):
+    coded, form, item = Study(1), Study(2), Dataset()
+    item.RelationshipType, item.ValueType = "CONTAINS", "CODE"
+    item.ConceptNameCodeSequence = [code("121071", "DCM", "Finding")]
+    item.ConceptCodeSequence = [code("42059000", "SCT", "Retinal detachment")]
+    answers = {"Retinal detachment": "Present", "Macular edema": "Absent", "Cataract": "Moderate"}
+    files = [coded.image(shade(1)), coded.report(item, "The lens is clear."), form.image(shade(2))]
+    files.append(form.report(*(text_item(text, title) for title, text in answers.items())))
+    read = load_lexicon(None).reader("en")
+    assert {frozenset(read(record.report)) for record in export(*files)} == {
+        frozenset({"retinal detachment"}),
+        frozenset({"retinal detachment", "moderate cataract"}),
+    }
+
+
+def test_a_segmentation_is_no_picture_of_the_eye(export):
+    study = Study(1)
+    mask = study.image(shade(2), kind=uid.SegmentationStorage, modality="SEG")
+    [record] = export(study.image(shade(1)), mask)
+    assert len(record.images) == 1
+
+
+def test_one_id_is_not_made_one_patient_of_several_people(export):
+    def study(n, name, **tags):
+        return Study(n, name, PatientBirthDate=f"195{n}0101", **tags).image(shade(n))
+
+    files = [study(n, "Anonymous", PatientID="ANONYMOUS") for n in range(3)]
+    files += (study(n, f"Vex{n}", PatientID="1001", IssuerOfPatientID=f"H{n}") for n in (3, 4))
+    files += (study(n, name, PatientID="1002") for n, name in ((5, "Oddsworth"), (6, "Brack")))
+    assert len({record.patient_id for record in export(*files)}) == 5
+    assert ["Patient ID" in reason for reason in reasons(export.result)] == [True, True]
+    assert "3 studies have no Patient ID" in " ".join(export.result.warnings)
+
+
+@pytest.mark.parametrize("undefined_length", [False, True])
+def test_a_file_that_is_cut_anywhere_never_gives_a_part_of_its_report(export, undefined_length):
+    study, whole = Study(1), "Vitreous is clear.\nTotal retinal detachment."
+    report = study.report(*whole.splitlines())
+    report["ContentSequence"].is_undefined_length = undefined_length
+    for item in report.ContentSequence:
+        item.is_undefined_length_sequence_item = undefined_length
+    content, file = as_bytes(report), export.folder / "report.dcm"
+    export(study.image(shade(1)), Study(2).image(shade(2)))
+    first = content.index(b"\x40\x00\x30\xa7") + 12  # after the content's tag and length
+    for length in range(first, len(content), 11):
+        file.write_bytes(content[:length])
+        assert [record.report for record in export(replace=True)] == [None]
+        assert "damaged" in reasons(export.result)[0]
+    with pytest.raises(InputError, match=r"--strict.*damaged"):
+        export(strict=True)
+    file.write_bytes(content)
+    assert whole in [record.report for record in export()]
+
+
+def test_a_jpeg_that_is_cut_short_is_rejected_as_damaged(export):
+    noise = np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)
+    file = Study(1).image(noise, PhotometricInterpretation="YBR_FULL_422")
+    file.PixelData = encaps.encapsulate([encode(Image.fromarray(noise), "JPEG")])
+    file.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    for cut in (4, 300, 1500):
+        (export.folder / "photo.dcm").write_bytes(as_bytes(file)[:-cut])
+        assert len(export(Study(2).image(shade(2)))) == 1
+        assert ["damaged" in reason for reason in reasons(export.result)] == [True]
+
+
+def test_a_link_out_of_the_folder_is_rejected_with_its_remedy(export, tmp_path):
+    (other := tmp_path / "other disc").mkdir()
+    (other / "IM1").write_bytes(as_bytes(Study(1).image(shade(1))))
+    (export.folder / "linked").symlink_to(other)
+    (other / "loop").symlink_to(export.folder)
+    assert len(export(Study(2).image(shade(2)))) == 1
+    assert ["Copy what it points to" in reason for reason in reasons(export.result)] == [True]
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.write_bytes(shade(9)), Path.unlink])
+def test_a_copy_that_is_damaged_or_missing_is_fetched_again(export, tmp_path, harm):
+    first = export(Study(1).image(shade(1)))
+    [copy] = (tmp_path / "storage/datasets/eyes/fetched").rglob("*.png")
+    harm(copy)
+    assert (export(), export.result.fetched) == (first, 1)
+
+
+def test_narrower_dates_lose_no_records_unasked(export):
+    export(*(Study(n, day=date(2024, 3, n)).image(shade(n)) for n in range(1, 5)))
+    with pytest.raises(InputError, match=r"lack 2 of the 4 records.*--append"):
+        export(since=date(2024, 3, 3))
+    assert len(export(since=date(2024, 3, 3), append=True)) == 4

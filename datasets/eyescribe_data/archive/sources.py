@@ -16,6 +16,8 @@ from typing import NamedTuple, Protocol
 
 import pydicom
 from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 
 from eyescribe_data.batches import with_progress
 from eyescribe_data.dicom import is_dicom, parse_dicom, reading_dicom
@@ -201,9 +203,10 @@ class Folder:
             if status.st_size > MAX_INSTANCE_MIB << 20:
                 raise InputError(f"It is larger than {MAX_INSTANCE_MIB} MiB. Export fewer frames.")
             file.seek(4 if start.startswith(b"DICM") else 0)
-            tags = pydicom.dcmread(
-                file, force=True, stop_before_pixels=True, specific_tags=[*_LISTED_TAGS]
-            )
+            # It stops before the content, so that damage there is still known to be this study's.
+            wanted = [*map(Tag, _LISTED_TAGS)]
+            last = max(wanted)
+            tags = read_partial(file, lambda tag, *_: tag > last, force=True, specific_tags=wanted)
             kind = tags.file_meta.get("MediaStorageSOPClassUID")
             if kind == pydicom.uid.MediaStorageDirectoryStorage:
                 return None

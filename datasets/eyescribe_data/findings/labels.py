@@ -66,11 +66,11 @@ class LabelScheme(Section):
         training: Sequence[Entry],
         language: Language,
         lexicon: Lexicon | None,
-        min_patients: int = 1,
+        rare: Collection[str] = (),
     ) -> "LabelScheme":
         grades = declared_grades(training)
         if lexicon:
-            keywords = sorted(common(((e.patient, e.keywords) for e in training), min_patients))
+            keywords = sorted({k for entry in training for k in entry.keywords if k not in rare})
             added = [*_new_bands(grades, lexicon, language), *((k, None) for k in keywords)]
             lexicon = _extended(lexicon, language, added)
         return cls(language=language, lexicon=lexicon, grades=grades)

@@ -43,7 +43,7 @@ _PLAIN_FOLDER = re.compile(
     r"(?i)(?:images?|imgs?|photos?|scans?|data|raw|original|part|batch|set|dis[ck]|folder|visit"
     r"|export|series)[ _-]?\d*|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}"
 )
-_CLASS_HEADER = re.compile(r"labels?|class(?:es|_name)?|category|disease|类别|标签")
+_CLASS_HEADER = re.compile(r"labels?|class(?:es|_name)?|category(?:_of_.+)?|disease|类别|标签")
 _NO_DISEASE = re.compile(
     r"(?:^|_)(?:sex|gender|(?:fe)?male|eye|side|left|right|train\w*|test\w*|val\w*|split|fold|size"
     r"|format|device|camera|site|age|year|race|consent\w*|include\w*|exclude\w*|insulin)(?:_|$)"
@@ -268,7 +268,8 @@ def with_labels(spec: Spec, parsed: ParsedFiles) -> Spec:
         )
     for key, own in cells.items():
         values = sorted(cell for cell in own if not is_blank(cell))
-        is_open = key not in labels and not _ANY_DISEASE.search(key)
+        is_measured = not holds_text(values) and any(len(value) > 1 for value in values)
+        is_open = key not in labels and not (is_measured or _ANY_DISEASE.search(key))
         if is_open and 2 <= len(values) <= min(FEW_CLASSES, len(parsed.rows) / 2):
             grade = f"grades: {{{key}: {{column: {key}, order: [{', '.join(values)}]}}}}"
             gaps = {cell: "" for cell in own if cell and is_blank(cell)}

@@ -26,7 +26,10 @@ _H, _I = HAN.pattern, re.IGNORECASE
 _LETTER = r"[^\W\d_\u4e00-\u9fff]"
 _WORD = rf"(?:[A-Z]\.(?= ?[A-Z])|(?![a-z]){_LETTER}+(?:['-](?!s\b){_LETTER}+)*)"
 _PERSON = rf"(?P<name>{_WORD}(?:(?:,? |\^|(?<=\.))(?:(?:van|von|de|der|al|bin) )*{_WORD}){{0,3}})"
-_TITLE = r"\b(?:(?:Mrs?|Ms|Mx|Miss|Dr|Doctor|Prof|Professor)\b\.? ?|(?:MRS|MR|DR)\. |MRS )"
+_COMMON = "|".join(words.COMMON_NAMES)
+# In capitals it is mostly diabetic retinopathy, at the end of its sentence.
+_DR = rf"(?:(?<=BY |by )DR|DR(?=\. (?:[A-Z]\.? )?(?i:{_COMMON})\b))"
+_TITLE = rf"\b(?:(?:Mrs?|Ms|Mx|Miss|Dr|Doctor|Prof|Professor)\b\.? ?|MRS\.? |MR\. |{_DR}\. )"
 _RELATIVE = (
     r"(?:grand|step)?(?:daughter|son|mother|father)|wife|husband|spouse|partner|sister|brother"
     r"|niece|nephew|aunt|uncle|cousin|friend|neighbou?r|carer|caregiver|guardian|interpreter|nurse"
@@ -73,15 +76,19 @@ _CUED = [
     re.compile(rf"(?i:\b(?:patient|pt) *: *)(?:{_TITLE})?{_PERSON}"),
     re.compile(
         r"(?i:\b(?:electronically )?(?:signed|reported|reviewed|dictated|verified|read) by:? "
-        r"|\b(?:physician|doctor|consultant|sonographer|signature|attending|cc) *: *)"
+        r"|\b(?:physician|doctor|consultant|sonographer|signature|attending) *: *)"
         rf"(?:{_TITLE})?{_PERSON}(?:,? (?:MD|PhD|FRCS|FRCOphth)\b)*"
     ),
     re.compile(rf"(?:\b[Pp]atient )?{_TITLE}(?:{_TITLE})?{_PERSON}(?:'s)?"),
     re.compile(
         rf"(?i:\b(?:{_RELATIVE}|(?:seen|examined|referred|accompanied) by|(?:discussed|spoke) with)"
-        rf"[,:]? \(?)(?=[A-Z][a-z])(?P<cut>{_PERSON})"
+        # After a colon or a bracket, one word alone is mostly a relative's disease.
+        rf"(?:,? |:? \(?(?=(?:{_COMMON})\b|(?-i:[A-Z][a-z]+ [A-Z][a-z]))))"
+        rf"(?=[A-Z][a-z])(?P<cut>{_PERSON})"
     ),
-    re.compile(rf"(?<![\w'-]){_PERSON},? (?:MD|M\.D\.|PhD|FRCS|FRCOphth)(?![\w:]| ?[-+=\d])"),
+    re.compile(  # After one word alone, MD is a visual field's mean deviation.
+        rf"(?<![\w'-])(?!\w+ MD){_PERSON},? (?:MD|M\.D\.|PhD|FRCS|FRCOphth)(?![\w:]| ?[-+=\d])"
+    ),
 ]
 """Anyone's name, behind words that announce a person."""
 _OTHERS = re.compile(
@@ -93,7 +100,7 @@ _OTHERS = re.compile(
     rf":?{_CHINESE_NAME}{_H}{{1,2}}?(?:{_ENDS})"
     r"|(?i:\bmrs?\.? (?!(?:imaging|scan|angio|of|and|with|shows?)\w*\b)[a-z]+\b)"
     r"|(?i:\be-?mail *:? *)?(?<![\w.+-])[\w.+-]{1,64}@[A-Za-z\d-]+(?:\.[A-Za-z\d-]+)+"
-    r"|(?:(?i:\baddress)|[住地]址) *:[^\n.。;]*"
+    r"|(?:(?i:\baddress)|[住地]址) *:[^\n.。;•]{0,120}"
     r"|\b\d{1,4} (?:[A-Z][a-z]+ ){1,3}(?:Street|Road|Avenue|Lane|Drive|Close)\b"
 )
 
@@ -357,7 +364,8 @@ def _given_names(text: str) -> Iterator[Span]:
         given, family = match.groups()
         is_surname = family.isupper() == given.isupper() and not words.is_never_a_name(family)
         is_eponym = EPONYM_GOES_ON.match(text, match.end(1))
-        if words.is_given_name(given) and is_surname and len(family) > 1 and not is_eponym:
+        is_given = words.is_given_name(given) and not (given.isupper() and len(given) < 4)
+        if is_given and is_surname and len(family) > 1 and not is_eponym:
             yield match.start(1), match.end(2)
 
 

@@ -1,7 +1,9 @@
 """The words by which a name is told from clinical text. The lists are model-labelled."""
 
 import re
+from functools import cache
 
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.text import HAN
 
 
@@ -31,6 +33,7 @@ _SURNAMES = _set(
     mitchell moore muller müller nguyen patel roberts robinson rodriguez schmidt singh smith taylor
     thompson walker wang williams wilson wright yang zhang zhao zhou"""
 )
+COMMON_NAMES = sorted(_GIVEN_NAMES | _SURNAMES)
 _ALSO_NAMES = _set(
     """best black blue bright brown cherry clear close cone cotton dark day deep dot early fair far
     field fields fine flame floor fold free full gold golden good grade gray green grey hard high
@@ -50,26 +53,26 @@ _EPONYMS = _set(
     tyndall usher vogt vossius wagner watzke weiss"""
 )
 _ORDINARY = _set(
-    """about above abdomen absent acute after again all also and angle annual any april are area
+    """abdomen about above absent acute after again all also and angle annual any april are area
     artery attached august axial axilla axis band base batch before below between bilateral blood
     blot body border both break breast but call camera can case cell cells center centre change
     changes chart chest class clinic color colour continue control copy count crop cropped cup cyst
     data dataset date december dense depth detected device disc disk done doppler drop drops dry due
-    echo edema eye eyes exam export family february file film final find first flat flow fluid focus
-    folder follow for form fovea frame freeze frequency friday from fundus gain gas gel general
-    gland globe grid had has have hazy haze head health healthy heart her his history hole hospital
-    image images imaging img inner into intact its january july june kidney label labels laser last
-    layer left lens lid line liver lobe loss lower lung macula map margin mask mass media mild mode
-    monday month mature near neck negative nerve next nevus node none normal not note notes november
-    now october oedema off oil old one only onset open optic original other out outer over pallor
-    part patient per photo photos picture plan pole poor positive present pressure probe pupil raw
-    record report resized rest result return review right rim risk room sample saturday saved scale
-    scan scans scar screen second seen september series service set severe she shows side sign signs
-    site size slice slit some space spot spots stable stage status study subject sunday swelling
-    tear tears team test testing than that the then there these thick thin this three thursday time
-    tip today total trace train training true tuesday two type under unit upper used val valid vein
-    very vessel vessels view vision visit volume was wednesday week were wet when which wide with
-    within without year yellow zone zoom
+    echo edema english exam export eye eyes family february file film final find first flat flow
+    fluid focus folder follow for form fovea frame freeze frequency friday from fundus gain gas gel
+    general gland globe grid had has have haze hazy head health healthy heart her his history hole
+    hospital image images imaging img inner intact into its january july june kidney label labels
+    laser last layer left lens lid line liver lobe loss lower lung macula map margin mask mass
+    mature media mild mode monday month near neck negative nerve nevus next no node none normal not
+    note notes november now october oedema off oil old one only onset open optic original other out
+    outer over pallor part patient per photo photos picture plan pole poor positive present pressure
+    probe provider pupil raw record report resized rest result return review right rim risk room
+    sample saturday saved scale scan scans scar screen second seen self september series service set
+    severe she shows side sign signs site size slice slit some space spot spots stable stage status
+    study subject sunday swelling team tear tears test testing than that the then there these thick
+    thin this three thursday time tip today total trace train training true tuesday two type under
+    unit upper used val valid vein very vessel vessels view vision visit volume was wednesday week
+    were wet when which wide with within without year yellow zone zoom
     armed china college institute medical people police university
     aloka aplio canon cirrus clarus eidon esaote heidelberg hitachi kowa logiq maestro mindray nidek
     optos optovue philips quantel resona samsung siemens spectralis topcon toshiba triton vinno
@@ -122,9 +125,15 @@ def is_eponym(word: str) -> bool:
     return word.lower() in _EPONYMS
 
 
+@cache
+def _known_words() -> frozenset[str]:
+    wordings = " ".join(wording for f in load_lexicon(None).findings for wording in f.en)
+    return _ORDINARY | (_set(wordings.lower()) - _EPONYMS - _ALSO_NAMES - {"ma", "ga"})
+
+
 def is_never_a_name(word: str) -> bool:
     word = word.lower()
-    known = word in _ORDINARY or word.removesuffix("s") in _ORDINARY
+    known = not _known_words().isdisjoint((word, word.removesuffix("s")))
     return not is_common_name(word) and (known or bool(_CLINICAL_FORM.fullmatch(word)))
 
 

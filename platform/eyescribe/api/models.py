@@ -64,6 +64,8 @@ class ComparisonResult(Result, Comparison):
     run_id: str
     path: str
     """The folder of report.html, results.md, results.csv and results.tex."""
+    gallery: str
+    """The page that also shows patients, in a folder beside that one."""
 
     def parts(self) -> list[Part]:
         parts: list[Part] = [method(self)]

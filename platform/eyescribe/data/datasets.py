@@ -11,7 +11,7 @@ from eyescribe.recipes.schema import MAX_FOLDS, Recipe
 from eyescribe_data import DatasetStore, phantoms
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.labels import LabelScheme, rare_keywords
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.phantoms.reports import DICTIONARY
 from eyescribe_data.privacy.patients import Patient
@@ -105,12 +105,17 @@ def label_scheme(dataset: Dataset, recipe: Recipe) -> LabelScheme:
     lexicon = (
         load_lexicon(recipe.findings.lexicon, dataset.lexicons) if recipe.traits.writes else None
     )
-    least = min_patients(dataset, recipe)
-    return LabelScheme.of(training, dataset.manifest.language, lexicon, least)
+    return LabelScheme.of(training, dataset.manifest.language, lexicon, unlearned(dataset, recipe))
 
 
 def min_patients(dataset: Dataset, recipe: Recipe) -> int:
     return 1 if dataset.keeps_rare else recipe.train.min_patients
+
+
+def unlearned(dataset: Dataset, recipe: Recipe) -> set[str]:
+    """The keywords that too few patients have. All splits count, as a rare disease is no name."""
+    entries = dataset.as_stored().entries
+    return rare_keywords(entries, dataset.manifest.language, min_patients(dataset, recipe))
 
 
 def covers(scheme: LabelScheme, dataset: Dataset) -> bool:

@@ -201,7 +201,7 @@ class Train(Section):
     min_records: PositiveInt = 1
     """On a small dataset, an epoch makes as many passes as it takes to see this many records."""
     min_patients: PositiveInt = MIN_PATIENTS
-    """A word or keyword that fewer training patients have is not learned, as it may be a name."""
+    """A word or keyword that fewer patients have is not learned, as it may be a name."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation score."""
     seed: int = Field(default=0, ge=0, lt=2**32)

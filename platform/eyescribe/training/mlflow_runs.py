@@ -14,7 +14,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
-from eyescribe.data.datasets import left_out
+from eyescribe.data.datasets import left_out, unlearned
 from eyescribe.inference.bundle import write_bundle
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
@@ -238,6 +238,14 @@ class TrainingRun(Run):
     def warnings(self) -> list[str]:
         plan, objective = self.plan, self.plan.objective
         warnings = left_out(self.experiment.dataset, "val")
+        dataset = self.experiment.dataset
+        if plan.metadata.keywords and (rare := unlearned(dataset, plan.recipe)):
+            records = sum(not rare.isdisjoint(e.keywords) for e in dataset.as_stored().entries)
+            warnings.append(
+                f"{len(rare)} keyword(s) of {records} record(s) were not learned, so the model "
+                f"never states them. Fewer than {plan.recipe.train.min_patients} patients have "
+                "each, and it may be a name. --set train.min_patients=1 learns them."
+            )
         if cut := sum(example.is_cut for example in plan.training):
             warnings.append(
                 f"text.cut took the end off {cut} of {len(plan.training)} training reports."

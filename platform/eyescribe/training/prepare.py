@@ -11,7 +11,14 @@ import torch
 from eyescribe.cluster.connect import connect, is_connected
 from eyescribe.cluster.placement import Placement, place
 from eyescribe.cluster.pool import on_actors
-from eyescribe.data.datasets import covers, label_scheme, min_patients, scored, with_whole_reports
+from eyescribe.data.datasets import (
+    covers,
+    label_scheme,
+    min_patients,
+    scored,
+    unlearned,
+    with_whole_reports,
+)
 from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
 from eyescribe.data.features import (
     SEGMENT_IMAGES,
@@ -33,7 +40,6 @@ from eyescribe.training.plan import Example, TrainingPlan, WarmStart
 from eyescribe_data.batches import batched, in_this_process, usable_cpus
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings.labels import rare_keywords
 from eyescribe_data.privacy.sharing import common
 from eyescribe_data.record import Entry
 from eyescribe_data.shards import RowReader
@@ -146,7 +152,7 @@ def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
     # What a lexicon or a spec names comes from no patient.
     if dataset.lexicon or (dataset.scheme and dataset.scheme.lexicon):
         return entries
-    rare = rare_keywords(entries, dataset.manifest.language, least)
+    rare = unlearned(dataset, recipe)
     rare -= (
         {name for s in dataset.scheme.declared for name in s.levels} if dataset.scheme else set()
     )
@@ -157,7 +163,7 @@ def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
     ]
     if rare and not any(entry.keywords for entry in kept):
         raise InputError(
-            f"No keyword of {dataset.manifest.label} has {least} training patients. Import more, "
+            f"No keyword of {dataset.manifest.label} has {least} patients. Import more, "
             "or lower train.min_patients with --set."
         )
     return kept

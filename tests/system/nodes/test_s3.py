@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from threading import Barrier, Thread
 
+import boto3
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -226,6 +227,28 @@ def test_two_machines_withdraw_at_once_and_neither_patient_stays(s3, tmp_path, m
         list(pool.map(withdraw, machines, ["eyes"] * 2, [["a"], ["b"]]))
     versions = machines[0].datasets.every_version("eyes")
     assert {record.patient_id for version in versions for record in version.records()} == {"c"}
+
+
+def test_a_versioned_bucket_keeps_no_old_version_of_a_withdrawn_patient(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("EYESCRIBE_PSEUDONYM_KEY", "a key of this test alone")
+    client, bucket = boto3.client("s3"), {"Bucket": "versioned"}
+    client.create_bucket(**bucket)
+    client.put_bucket_versioning(**bucket, VersioningConfiguration={"Status": "Enabled"})
+    settings = Settings(
+        tmp_path, Location.of("s3://versioned/a"), f"sqlite:///{tmp_path}/mlflow.db"
+    )
+    records = [replace(r, patient_id=f"p73{n}", report=f"Mark{n}") for n, r in enumerate(RECORDS)]
+    settings.datasets.add("eyes", records, language="en")
+
+    def marks():
+        versions = client.list_object_versions(**bucket)["Versions"]
+        named = ({"Key": one["Key"], "VersionId": one["VersionId"]} for one in versions)
+        stored = b"".join(client.get_object(**bucket, **one)["Body"].read() for one in named)
+        return [f"Mark{n}".encode() in stored for n in range(3)]
+
+    assert marks() == [True, True, True]
+    withdraw(settings, "eyes", ["p730"])
+    assert marks() == [False, True, True]
 
 
 def test_a_lease_holds_against_another_machine(s3, tmp_path):
