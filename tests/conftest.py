@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -191,14 +192,14 @@ def remembering(desk, eyes):
     return desk.champion("remembering", "r2gen-cpu", "--data", "eyes", *settings)
 
 
-@pytest.fixture
-def specimen(checkout, monkeypatch):
-    """A machine with all that format 1 stored, in the folder that its files name."""
+@contextmanager
+def _specimen(archive, monkeypatch):
+    """A machine with all that a release stored, in the folder that its files name."""
     folder = Path("/tmp/eyescribe-specimen")
     with FileLock(f"{folder}.lock"):
         shutil.rmtree(folder, ignore_errors=True)
-        with tarfile.open(checkout / "tests/specimens/format-1.tar.xz") as archive:
-            archive.extractall(folder, filter="data")
+        with tarfile.open(Path(__file__).parent / "specimens" / archive) as files:
+            files.extractall(folder, filter="data")
         site = Site(folder)
         monkeypatch.setenv("EYESCRIBE_HOME", str(site.home))  # where its key is made
         # Or MLflow in this process would keep the last test's deleted database open.
@@ -206,3 +207,15 @@ def specimen(checkout, monkeypatch):
         site.expected = json.loads((folder / "expected.json").read_text())
         yield site
         shutil.rmtree(folder)
+
+
+@pytest.fixture
+def specimen(monkeypatch):
+    with _specimen("format-1.tar.xz", monkeypatch) as site:
+        yield site
+
+
+@pytest.fixture
+def pilot_specimen(monkeypatch):
+    with _specimen("pilot-release.tar.xz", monkeypatch) as site:
+        yield site

@@ -294,6 +294,22 @@ class Clinician:
         return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
 
 
+def assert_same(now, then, where, revised=()):
+    """A later release may add keys, and another processor may round differently."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            if key in revised:
+                assert key in now
+                continue
+            assert_same(now[key], value, f"{where} > {key}", revised)
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for ours, theirs in zip(now, then, strict=True):
+            assert_same(ours, theirs, where, revised)
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
 def as_passed(bundle, folder):
     """A copy that claims real patients and a passed gate, which no model of these tests has."""
     shutil.copytree(bundle, folder)

@@ -155,9 +155,11 @@ class Location:
         except FileNotFoundError:
             return
         except OSError:
-            # A versioned store may answer for a folder that is already gone as if it were a file.
-            if self.is_local or not self.filesystem.get_file_info(self.path).is_file:
+            if self.is_local:
                 raise
+            # With versioning, SeaweedFS answers for a folder as for a file, which pyarrow refuses.
+            for name in self.files():
+                (self / name).delete_file()
 
     def delete_file(self) -> None:
         with suppress(FileNotFoundError):

@@ -37,8 +37,8 @@ _DROPPED = {"alphanumeric": re.compile(r"[\W_]+"), "letters": re.compile(r"[\W\d
 # NFKC leaves these alone.
 _LOOKALIKES = str.maketrans("−–—‐’", "----'", "\u200b\ufeff")
 _BLANKS = {"", "-", "/", "na", "n/a", "#n/a", "null", "none", "\\n", "未测"}
-_YES = {"1", "1.0", "yes", "y", "true", "present", "positive", "x", "是", "有", "阳性"}
-_NO = {"0", "0.0", "no", "n", "false", "absent", "negative", "否", "无", "阴性"}
+_YES = {"yes", "y", "true", "present", "positive", "x", "是", "有", "阳性"}
+_NO = {"no", "n", "false", "absent", "negative", "否", "无", "阴性"}
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)?(?:[.,]\d+)?(?<=\d)(?:[eE][-+]?\d+)?")
 _FULL_WIDTH = dict(zip(",;:?!()", "，；：？！（）", strict=True))
 
@@ -64,6 +64,8 @@ def as_number(cell: str) -> float | None:
 
 def yes_or_no(value: str | float) -> bool | None:
     text = normalise(str(value)).strip().lower()
+    if (number := as_number(text)) in (0, 1):
+        return bool(number)
     return True if text in _YES else False if text in _NO else None
 
 

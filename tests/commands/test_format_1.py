@@ -10,26 +10,12 @@ import pytest
 import safetensors.torch
 import torch
 
+from harness import assert_same
+
 # CHANGELOG.md says why these differ: exact methods for few patients, and new warnings.
 REVISED = {"intervals", "interval", "f1_interval", "keyword_intervals", "p", "warnings"}
 # Format 1 accepted keys without effect, which the specimen's recipes have, and cut long reports.
 UNUSED, CUT = "--set=allow_unused=true", "--set=text.cut=true"
-
-
-def assert_same(now, then, where):
-    """A later release may add keys, and another processor may round differently."""
-    if isinstance(then, dict):
-        for key, value in then.items():
-            if key in REVISED:
-                assert key in now
-                continue
-            assert_same(now[key], value, f"{where} > {key}")
-    elif isinstance(then, list):
-        assert len(now) == len(then), where
-        for ours, theirs in zip(now, then, strict=True):
-            assert_same(ours, theirs, where)
-    else:
-        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
 
 
 def test_datasets_models_and_studies_give_the_same_answers(specimen):
@@ -47,7 +33,7 @@ def test_datasets_models_and_studies_give_the_same_answers(specimen):
                 then["keyword_rows"][row] = {
                     "mean_auroc_all": then["keyword_rows"][row]["mean_auroc_all"]
                 }
-        assert_same(now, then, line)
+        assert_same(now, then, line, REVISED)
 
 
 def test_a_dataset_keeps_its_fingerprint_and_its_withdrawal(specimen):

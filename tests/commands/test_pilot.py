@@ -6,7 +6,9 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
+from pathlib import Path
 
 import pypdfium2
 import pytest
@@ -21,7 +23,7 @@ from eyescribe_data.archive.frames import frames_of
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode
 from gateway import gateway
-from harness import BEST, Clinician, Site, as_passed
+from harness import BEST, Clinician, Site, as_passed, shade
 from pacs import CREDENTIALS, Study
 
 SHARED = "the-token-that-programs-share"
@@ -339,10 +341,15 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
     history = History(site.settings)
     names = [history.key.pseudonym("study", study.uid) for study in studies]
 
+    def stranger(record):
+        number, images = record.id[10:15], [shade(int(record.id[10:15]))]
+        return replace(record, patient_id=f"MRN77{number}", source="north", images=images)
+
     def is_stored(name):
         files = [path for path in (site.home / "storage").rglob("*") if path.is_file()]
         return any(name in str(path) or name.encode() in path.read_bytes() for path in files)
 
+    site.add("theirs", stranger)
     with piloting() as url:
         ann = Clinician(url, tokens[0])
         opened = sorted(map(ann.open, ann.studies(4)), key=lambda study: study["accession"])
@@ -354,6 +361,8 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         Site.until(lambda: "Signed reports wait" in str(ann.ask("worklist").json()["warnings"]), 60)
         assert site.json("pilot", "import", "--name", "eyes", "--append")["rows"] == 3
 
+        other = site.json("dataset", "withdraw", "theirs", "--patient=MRN7700002")
+        assert (other["removed"] > 0, other["signed_reports"]) == (True, 0)
         withdraw = "dataset", "withdraw", "eyes", "--patient=MRN7700000", "--patient=mrn7700001"
         assert "2 of them signed" in site.run(*withdraw).stderr
         assert site.json(*withdraw, "--dry-run")["signed_reports"] == 2
@@ -377,11 +386,15 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
 
 def test_a_pilot_that_cannot_work_safely_is_refused_before_it_starts(site, orthanc, decided):
     pilot = decided["model"], "--archive", orthanc.url
+    Path(ungated := as_passed(decided["model"], site.folder / "ungated"), "gate.json").unlink()
     for flags, reason in [
         ([*pilot, "--host", "0.0.0.0"], "--tls-cert and --tls-key, or --set behind_proxy=true"),
         ([*pilot, "--tls-cert", "cert.pem"], "needs both --tls-cert and --tls-key"),
         ([*pilot, "--since", "31/12/2024"], "with the year first"),
         ([*pilot[:2], orthanc.address], "often ends in /dicom-web"),
+        (pilot, "learned from synthetic data"),
+        ([ungated, *pilot[1:]], "has not passed the gate"),
+        ([pilot[0], "--host", "0.0.0.0"], "unencrypted"),
         (pilot[1:], "Name the model that drafts"),
         ([pilot[0], "--shadow"], "need an archive"),
     ]:

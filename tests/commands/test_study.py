@@ -101,3 +101,8 @@ def test_only_the_next_item_can_be_seen_or_rated_and_only_once(desk, fused):
             200,
         ]
     assert [(r.condition, r.score) for r in study.ratings()] == [(first.condition, 4)]
+
+
+def test_beyond_this_machine_a_study_needs_tls_or_a_proxy_that_has_it(fresh_site):
+    done = fresh_site.run("study", "serve", "any", "--host", "0.0.0.0", COLUMNS="200")
+    assert (done.returncode, "--behind-proxy" in done.stderr) == (2, True), done.stderr

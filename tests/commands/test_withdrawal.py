@@ -116,3 +116,14 @@ def test_a_pseudonym_can_be_withdrawn_without_the_key_that_made_it(fresh_site):
     patient = (dataset := fresh_site.add("eyes")).entries[0].patient_id
     DatasetNotes(key="of a lost key").write(dataset.home)
     assert fresh_site.json("dataset", "withdraw", "eyes", "--patient", patient)["removed"] > 0
+
+
+def test_a_deleted_version_leaves_nothing_that_a_withdrawal_cannot_reach(fresh_site):
+    site = fresh_site
+    site.add("eyes", marked)
+    site.json("train", site.recipe("tiny"), "--data=eyes", "--set=train.epochs=1", "--name=m")
+    site.json("study", "create", "s", "m@1", "--data=eyes", "--split=val")
+    site.json("dataset", "delete", "eyes@1", "--yes")
+    assert traces(site.home) == {"study.json"}
+    site.json("dataset", "withdraw", "eyes", "--patient", f"00{PATIENT}")
+    assert traces(site.home) == set()

@@ -82,7 +82,7 @@ def test_each_splits_table_has_its_own_folder_and_numbers(keep, store):
     splits = {"Training": "train", "Validation": "val", "Testing": "test"}
     folder = keep(f"{name}/{n}.png" for name in ("Training", "Validation", "Test") for n in (1, 2))
     for name in splits:
-        (folder / f"Set_{name}_Labels.csv").write_text("ID,Disease_Risk,DR\n1,1,1\n2,0,0")
+        (folder / f"Set_{name}_Labels.csv").write_text("ID,Disease_Risk,DR\n1,1,1E+00\n2,0,0.00")
     import_data([folder / f"Set_{name}_Labels.csv" for name in splits], "eyes")
     stored = [(r.split, r.keywords, r.images) for r in store.open("eyes").records()]
     order = [split for split in splits.values() for _ in range(2)]

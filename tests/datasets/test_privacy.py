@@ -31,6 +31,12 @@ def test_a_number_is_one_patient_however_a_spreadsheet_writes_it(number, zeros):
     assert Patient.of(str(number)) not in others
 
 
+@pytest.mark.parametrize("cell", ["ANONYMOUS", "#REF!", "#N/A", "unknown"])
+def test_what_stands_for_a_missing_id_makes_no_one_patient_of_many(run, cell):
+    imported = run(f"patient_id,image\n{cell},a.png\n{cell},scans/b.png")
+    assert len({entry.patient for entry in imported.dataset.entries}) == 2
+
+
 def test_spellings_never_straddle_splits(run, folder):
     rows = ["patient_id,image"]
     for n in range(40):

@@ -131,3 +131,18 @@ def test_records_without_a_value_are_scored_but_not_tested(evaluate):
     result = evaluate("cmn-cpu", DETACHED, by="surgeon_saw")
     assert (list(result.groups), result.groups["not given"].records) == (["0", "1", "not given"], 5)
     assert {test.group for test in result.group_tests if test.difference} == {"0", "1"}
+
+
+def test_another_sites_ids_never_match_ours_but_its_pictures_do(evaluate, lab, theirs):
+    trained = lab.records[0]
+
+    def like_ours(record):
+        own = replace(record, patient_id=record.patient_id.removeprefix("there-"), source="north")
+        return replace(own, images=trained.images) if record is theirs[-1] else own
+
+    ours = {record.patient_id for record in lab.records[:16]}
+    same = sum(record.patient_id.removeprefix("there-") in ours for record in theirs)
+    own_ids = evaluate("cmn-cpu", "玻璃体", lambda r: replace(like_ours(r), source=None))
+    assert (own_ids.left_out, same > 5) == (same + 1, True)
+    shown = sum(record.patient_id == theirs[-1].patient_id for record in theirs)
+    assert evaluate("r2gen-cpu", "玻璃体", like_ours).left_out == shown

@@ -14,6 +14,7 @@ from eyescribe.registry import gate
 from eyescribe.registry.models import Registry
 from eyescribe.registry.promotion import ChampionHistory, find_candidate, promote, roll_back
 from eyescribe.registry.references import find_model
+from eyescribe.serving.preflight import require_gate
 from eyescribe.tracking.layout import Outcome
 from eyescribe_data import InputError
 from eyescribe_data.findings.labels import LabelScheme
@@ -233,3 +234,20 @@ def test_a_champion_that_was_chosen_by_findings_is_defended_by_them(shelf, urgen
         InputError, match=r"worse than the champion: validation finding F1 0\.0000 against 1"
     ):
         promoted(shelf, "finder", "urgent")
+
+
+def test_a_champion_of_mlflows_page_may_not_draft_for_signing_until_it_is_promoted(shelf):
+    for recipe in (HALF, PERFECT):
+        shelf.register("paged", *recipe)
+    shelf.client.set_registered_model_alias("paged", "champion", "2")
+
+    def check():
+        folder = find_model("paged@champion", shelf.registry.settings).fetch(
+            shelf.registry.settings
+        )
+        require_gate(read_metadata(folder), "paged@champion")
+
+    with pytest.raises(InputError, match="has not passed the gate"):
+        check()
+    promoted(shelf, "paged@2")
+    check()

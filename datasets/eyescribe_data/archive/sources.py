@@ -204,7 +204,7 @@ class Folder:
                 raise InputError(f"It is larger than {MAX_INSTANCE_MIB} MiB. Export fewer frames.")
             file.seek(4 if start.startswith(b"DICM") else 0)
             # It stops before the content, so that damage there is still known to be this study's.
-            wanted = [*map(Tag, _LISTED_TAGS)]
+            wanted: list[int] = [*map(Tag, _LISTED_TAGS)]
             last = max(wanted)
             tags = read_partial(file, lambda tag, *_: tag > last, force=True, specific_tags=wanted)
             kind = tags.file_meta.get("MediaStorageSOPClassUID")

@@ -27,6 +27,7 @@ MAX_DIGITS, MAX_SOURCE_CHARACTERS = 20, 100
 
 _PLACEHOLDER = re.compile(
     r"anon(?:ymous|ymi[sz]ed)?|unknown|unk|no[ _-]?id|nil|de-?identified|redacted|removed"
+    r"|#[a-z/0]+[!?]"  # a spreadsheet's error, such as #REF!
     r"|x{3,}|[?*#._-]+|匿名|未知|不详|无",
     re.IGNORECASE,
 )

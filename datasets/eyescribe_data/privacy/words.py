@@ -2,8 +2,9 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
-from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.documents import read_yaml
 from eyescribe_data.text import HAN
 
 
@@ -127,7 +128,10 @@ def is_eponym(word: str) -> bool:
 
 @cache
 def _known_words() -> frozenset[str]:
-    wordings = " ".join(wording for f in load_lexicon(None).findings for wording in f.en)
+    """With those of the built-in lexicons, so that no finding is ever cut out as a name."""
+    files = (Path(__file__).parent.parent / "lexicons").glob("*.yaml")
+    findings = (finding for file in files for finding in read_yaml(file)["findings"])
+    wordings = " ".join(wording for finding in findings for wording in finding.get("en", ()))
     return _ORDINARY | (_set(wordings.lower()) - _EPONYMS - _ALSO_NAMES - {"ma", "ga"})
 
 

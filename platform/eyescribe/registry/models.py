@@ -126,11 +126,12 @@ class Registry:
     def source_of(self, reference: str) -> ModelSource:
         version = self.version(reference)
         source = self.source_of_run(version.run_id or "")
-        if not source.modified and (overruled := self._unnoted_objections(version)):
+        if not source.modified and (overruled := self._unnoted_objections(version)) is not None:
             try:
                 self.note_gate(version.run_id or "", overruled)
             except (MlflowException, OSError):  # this account may only read
-                log.warning(str(Caveat("forced", (" ".join(overruled),))))
+                if overruled:
+                    log.warning(str(Caveat("forced", (" ".join(overruled),))))
             source = self.source_of_run(version.run_id or "")
         return replace(source, name=version.name, version=str(version.version))
 
@@ -141,17 +142,22 @@ class Registry:
             if key.startswith(MOVE_TAG)
         }
 
-    def _unnoted_objections(self, version: ModelVersion) -> list[str]:
-        """For a champion whose bundle has no note, such as one that was made in MLflow's page."""
+    def _unnoted_objections(self, version: ModelVersion) -> list[str] | None:
+        """For a champion whose bundle has no note, such as one that was made in MLflow's page.
+
+        Empty if it passed the gate, and None if there is nothing to note.
+        """
         number = str(version.version)
         if self.aliases_of(version.name).get(CHAMPION) != number:
-            return []
+            return None
         for _, move in sorted(self.moves(version.name).items(), reverse=True):
             if (move.action, move.version) == ("promote", number):
                 return move.objections
         has_code_tag = bool({MODEL_CODE_TAG, RECEIVED_TAG} & {*version.tags})
         earlier = migrations.objections_to_champion(number, version.description or "", has_code_tag)
-        return ["It was not promoted by `eyescribe promote`."] if earlier is None else earlier
+        return (
+            ["It was not promoted by `eyescribe promote`."] if earlier is None else earlier or None
+        )
 
     def note_gate(self, run_id: str, overruled: list[str]) -> None:
         """In the bundle itself, so that it says so however it is opened, and wherever it goes."""
