@@ -89,6 +89,19 @@ def test_each_splits_table_has_its_own_folder_and_numbers(keep, store):
     assert stored == [(s, ["dr"] * (n % 2 == 0), [shade(n)]) for n, s in enumerate(order)]
 
 
+def test_tables_may_lie_apart_from_their_images_and_none_is_ignored_silently(keep, store):
+    folder = keep(f"Images/{name} Set/{n}.png" for name in ("Training", "Testing") for n in (1, 2))
+    keep(["Masks/1.png"])
+    (tables := folder / "Labels/All").mkdir(parents=True)
+    (tables / "Training Labels.csv").write_text("Image name,DR\n1,1\n2,0")
+    alone = import_data(folder, "alone")
+    assert (alone.records, "Labels.csv was not read" in " ".join(alone.warnings)) == (4, True)
+    (tables / "Testing Labels.csv").write_text("Image name,DR\n1,0\n2,1")
+    import_data(folder, "eyes")
+    ill = {(r.split, *r.images) for r in store.open("eyes").records() if r.keywords}
+    assert ill == {("train", shade(0)), ("test", shade(3))}
+
+
 @pytest.mark.parametrize("kind", ["xlsx", "csv"])
 def test_a_header_may_have_two_rows(keep, store, kind):
     eyes = [(n, eye) for n in (1, 2, 3) for eye in ("OD", "OS")]

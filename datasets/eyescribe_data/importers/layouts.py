@@ -43,6 +43,7 @@ _PLAIN_FOLDER = re.compile(
     r"(?i)(?:images?|imgs?|photos?|scans?|data|raw|original|part|batch|set|dis[ck]|folder|visit"
     r"|export|series)[ _-]?\d*|(?:19|20)\d\d(?:[-_.]?\d\d){0,2}"
 )
+_HEALTHY = re.compile(r"(?i)normal|healthy|controls?|正常")
 _CLASS_HEADER = re.compile(r"labels?|class(?:es|_name)?|category(?:_of_.+)?|disease|类别|标签")
 _NO_DISEASE = re.compile(
     r"(?:^|_)(?:sex|gender|(?:fe)?male|eye|side|left|right|train\w*|test\w*|val\w*|split|fold|size"
@@ -228,7 +229,8 @@ def _meaning(names: set[str], images: int) -> str | None:
         return "keywords" if names == {*map(str, range(len(names)))} and len(names) < 7 else None
     is_few = len(names) <= MANY_CLASSES or 3 * len(names) <= images
     are_ids = mostly(lambda name: re.search(r"\d{3}", name) and len(name.split()) < 2)
-    return "keywords" if is_few and mostly(is_plain) and not are_ids else None
+    are_words = mostly(is_plain) or any(map(_HEALTHY.fullmatch, names))
+    return "keywords" if is_few and are_words and not are_ids else None
 
 
 def with_labels(spec: Spec, parsed: ParsedFiles) -> Spec:

@@ -1,5 +1,6 @@
 """The files that a user names, read into rows of text by field."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eyescribe_data.errors import InputError
-from eyescribe_data.fields import (
-    parse_eye,
-)
+from eyescribe_data.fields import parse_eye
 from eyescribe_data.importers.annotations import list_items
 from eyescribe_data.importers.flow_table import sideless
 from eyescribe_data.importers.image_folder import images_in, split_in
@@ -42,6 +41,8 @@ ANNOTATION_FILE = "annotation.json"
 _SUFFIXES = JSON_SUFFIXES + TEXT_SUFFIXES + WORKBOOK_SUFFIXES
 
 _NO_TABLE = re.compile(r"(?i)\.|~\$|read[ _-]?me|licen[sc]e|citation|notice|cc-by")
+_MASKS = re.compile(r"(?i)(?:^|/)(?:masks?|segmentations?|ground[ _-]?truths?)/")
+_HIDDEN = re.compile(r"(?:^|/)(?:\.[^/]|__MACOSX)")
 
 
 class Row(NamedTuple):
@@ -91,10 +92,17 @@ def table_files(folder: Path) -> list[Path]:
     return [file for file in files if not _NO_TABLE.match(file.name)]
 
 
+def inner_tables(folder: Path) -> list[Path]:
+    """At any depth. A text file there is mostly a note, or one image's boxes."""
+    inner = (Path(parent) for parent, _, _ in os.walk(folder))
+    shown = (own for own in inner if not _HIDDEN.search(own.relative_to(folder).as_posix()))
+    return sorted(t for own in shown for t in table_files(own) if t.suffix.lower() != ".txt")
+
+
 def _tables_by_split(folder: Path) -> list[Path]:
-    inner = sorted(f for f in folder.iterdir() if f.is_dir() and not f.name.startswith("."))
-    tables = [table for own in inner for table in table_files(own)]
-    return tables if len({split_of_file(table, tables) for table in tables} - {None}) > 1 else []
+    tables = inner_tables(folder)
+    splits = [split_of_file(table, tables) for table in tables]
+    return tables if len({*splits} - {None}) == len(tables) > 1 else []
 
 
 def split_of_file(path: Path, others: Sequence[Path] = ()) -> Split | None:
@@ -105,12 +113,23 @@ def split_of_file(path: Path, others: Sequence[Path] = ()) -> Split | None:
 
 def _read(path: Path, spec: Spec, encoding: str) -> Table:
     if path.is_dir():
-        return Table(["image"], [Line(name, {"image": name}) for name in images_in(path)])
+        names = (name for name in images_in(path) if not _MASKS.search(name))
+        return Table(["image"], [Line(name, {"image": name}) for name in names])
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot import {path}. Name a JSON, .jsonl, CSV, TSV or Excel file.")
     if path.suffix.lower() in JSON_SUFFIXES:
         return read_json(path, encoding)
     return read_table(path, spec.locate, encoding, sheet=spec.sheet)
+
+
+def _passed_over(folder: Path, images: int) -> Iterator[str]:
+    if masks := len(images_in(folder)) - images:
+        yield f"{masks} image(s) in folders of masks were passed over."
+    if tables := inner_tables(folder):
+        yield (
+            f"{tables[0].relative_to(folder)} was not read. If it describes these images, import "
+            f"it instead, with --images {folder}."
+        )
 
 
 def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
@@ -120,6 +139,7 @@ def read_rows(files: Sequence[Path], spec: Spec, encoding: str) -> ParsedFiles:
         table = _read(path, spec, encoding)
         if not table.lines:
             raise InputError(f"{path} has no records. Check that it is the right file.")
+        parsed.warnings += _passed_over(path, len(table.lines)) if path.is_dir() else ()
         try:
             columns, others = _columns(table, spec)
         except InputError as error:

@@ -11,7 +11,7 @@ from eyescribe_data.batches import Runner, in_this_process
 from eyescribe_data.errors import InputError
 from eyescribe_data.importers import layouts
 from eyescribe_data.importers.flow_table import FlowTable
-from eyescribe_data.importers.image_folder import ImageFolder
+from eyescribe_data.importers.image_folder import ImageFolder, images_in
 from eyescribe_data.importers.records import RecordBuilder, paper_name
 from eyescribe_data.importers.rows import ParsedFiles, Row, read_rows, source_files
 from eyescribe_data.imports import Candidate, Import, Imported
@@ -40,8 +40,12 @@ def import_files(
         raise InputError(f"--rejects would overwrite {target.rejects_file}. Name another file.")
     opened = cache(ImageFolder)
 
+    @cache
     def folder_of(file: Path) -> ImageFolder:
-        return opened((file if file.is_dir() else file.parent) / spec.images)
+        own = (file if file.is_dir() else file.parent) / spec.images
+        # Below a folder that was named, the tables may lie in one place and the images in another.
+        above = [source for source in sources if source in file.parent.parents]
+        return opened(above[0] if above and not images_in(own) else own)
 
     try:
         parsed = read_rows(files, spec, encoding)

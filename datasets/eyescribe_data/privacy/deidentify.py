@@ -25,7 +25,8 @@ NAME_REMAINS = "Part of a name remains in its report. Take that word out, or use
 _H, _I = HAN.pattern, re.IGNORECASE
 _LETTER = r"[^\W\d_\u4e00-\u9fff]"
 _WORD = rf"(?:[A-Z]\.(?= ?[A-Z])|(?![a-z]){_LETTER}+(?:['-](?!s\b){_LETTER}+)*)"
-_PERSON = rf"(?P<name>{_WORD}(?:(?:,? |\^|(?<=\.))(?:(?:van|von|de|der|al|bin) )*{_WORD}){{0,3}})"
+_PARTICLES = r"(?:(?:van|von|de|der|al|bin) )*"
+_PERSON = rf"(?P<name>{_PARTICLES}{_WORD}(?:(?:,? |\^|(?<=\.)){_PARTICLES}{_WORD}){{0,3}})"
 _COMMON = "|".join(words.COMMON_NAMES)
 # In capitals it is mostly diabetic retinopathy, at the end of its sentence.
 _DR = rf"(?:(?<=BY |by )DR|DR(?=\. (?:[A-Z]\.? )?(?i:{_COMMON})\b))"
@@ -68,7 +69,8 @@ _LABELLED = [
     re.compile(rf"(?:患者|病人|患儿) *:? *(?P<name>{_CHINESE_NAME}{_H}{{1,2}}?)(?:{_ENDS})"),
     re.compile(
         r"(?:(?i:\b(?:patient|pt)(?:'s)? name|(?:\b(?:full|first|last) |(?<![a-z] )\b|\bsur)name)"
-        rf"|姓 *名) *: *(?:{_TITLE})?(?:{_PERSON}|(?P<lower>[a-z]+(?: [a-z]+)?))"
+        r"|姓 *名)(?: *[:=-] *|(?<=t name) (?=[A-Z]))"
+        rf"(?:{_TITLE})?(?:{_PERSON}|(?P<lower>[a-z]+(?: [a-z]+)?))"
     ),
 ]
 """The patient's own name, behind its label."""
@@ -76,7 +78,7 @@ _CUED = [
     re.compile(rf"(?i:\b(?:patient|pt) *: *)(?:{_TITLE})?{_PERSON}"),
     re.compile(
         r"(?i:\b(?:electronically )?(?:signed|reported|reviewed|dictated|verified|read) by:? "
-        r"|\b(?:physician|doctor|consultant|sonographer|signature|attending) *: *)"
+        r"|\b(?:physician|doctor|consultant|sonographer|signature|signed|attending) *: *)"
         rf"(?:{_TITLE})?{_PERSON}(?:,? (?:MD|PhD|FRCS|FRCOphth)\b)*"
     ),
     re.compile(rf"(?:\b[Pp]atient )?{_TITLE}(?:{_TITLE})?{_PERSON}(?:'s)?"),
@@ -86,6 +88,7 @@ _CUED = [
         rf"(?:,? |:? \(?(?=(?:{_COMMON})\b|(?-i:[A-Z][a-z]+ [A-Z][a-z]))))"
         rf"(?=[A-Z][a-z])(?P<cut>{_PERSON})"
     ),
+    re.compile(rf"(?i:\b(?:with|by) (?:his|her) (?:{_RELATIVE}) )\((?P<cut>{_PERSON})(?=\))"),
     re.compile(  # After one word alone, MD is a visual field's mean deviation.
         rf"(?<![\w'-])(?!\w+ MD){_PERSON},? (?:MD|M\.D\.|PhD|FRCS|FRCOphth)(?![\w:]| ?[-+=\d])"
     ),
@@ -98,10 +101,11 @@ _OTHERS = re.compile(
     rf"|{CHINESE_SURNAME}某某?"
     rf"|(?:(?<=女儿|儿子|妻子|丈夫|母亲|父亲|家属|爱人|姐姐|妹妹|哥哥|弟弟|医生|医师)|(?<=其[女子妻夫母父]))"
     rf":?{_CHINESE_NAME}{_H}{{1,2}}?(?:{_ENDS})"
-    r"|(?i:\bmrs?\.? (?!(?:imaging|scan|angio|of|and|with|shows?)\w*\b)[a-z]+\b)"
+    r"|\b[Mm]rs?\.? (?!(?:imaging|scan|angio|of|and|with|shows?)\w*\b)[a-z]+\b"
     r"|(?i:\be-?mail *:? *)?(?<![\w.+-])[\w.+-]{1,64}@[A-Za-z\d-]+(?:\.[A-Za-z\d-]+)+"
     r"|(?:(?i:\baddress)|[住地]址) *:[^\n.。;•]{0,120}"
     r"|\b\d{1,4} (?:[A-Z][a-z]+ ){1,3}(?:Street|Road|Avenue|Lane|Drive|Close)\b"
+    r"|\b[A-Z]{1,2}\d[\dA-Z]? \d[ABD-HJLNP-UW-Z]{2}\b(?<!DD)"  # a British postcode
 )
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]{0,4}(?:y|er|ch|il|e|t))?\.?"
@@ -111,14 +115,14 @@ _BORN = (
     r"(?:\b(?:d\.?o\.?b\b\.?|date of birth|birth ?date|born(?: on| in)?)|出生(?:日期|年月)?|生于)"
 )
 _DATE = re.compile(
-    rf"(?:(?:{_BORN}|\b(?:report |exam )?date(?= *:)|(?:检查|报告)?(?:日期|时间)(?= *:)) *:? *)?"
+    rf"(?:(?:{_BORN}|\b(?:report |exam )?date(?= *:)|(?:检查|报告)?(?:日期|时间)(?= *:))[ :-]*)?"
     rf"(?<![\d./])(?:{_YEAR} *[-/.年] *{_MONTH_NUMBER} *[-/.月] *{_DAY}日?"
     rf"|\b{_DAY}(?:st|nd|rd|th)?[ -]?(?:of )?{_MONTH},?[ -]?{_YEAR}|\b{_DAY}-{_MONTH}-\d\d"
     rf"|\b{_MONTH} {_DAY}(?:st|nd|rd|th)?,? {_YEAR}"
     rf"|(?:{_DAY}(?P<a>[-/.]){_MONTH_NUMBER}(?P=a)|{_MONTH_NUMBER}(?P<b>[-/.]){_DAY}(?P=b)){_YEAR}"
     rf"|(?P<short>(?:{_DAY}/{_MONTH_NUMBER}|{_MONTH_NUMBER}/{_DAY})/\d\d))"
     rf"(?![\d/]|\.\d|{_UNIT})(?: \d\d?:\d\d(?::\d\d)?)?"
-    rf"|{_BORN} *:? *(?:\d\d?[-/. ]\d\d?[-/. ]\d\d|{_YEAR}(?:年\d\d?月|年|\d{{4}})?)(?!\d)",
+    rf"|{_BORN}[ :-]*(?:\d\d?[-/. ]\d\d?[-/. ]\d\d|{_YEAR}(?:年\d\d?月|年|\d{{4}})?)(?!\d)",
     _I,
 )
 _READINGS = re.compile(
@@ -128,7 +132,7 @@ _READINGS = re.compile(
 )
 """Before three numbers such as 12/11/14, these make measurements of them."""
 _LONG_NUMBER = re.compile(
-    r"(?<![\d.a-z/:_])(?:[a-z]{0,4}\d{5,}x?|(?:\+\d{1,3}[ -]?)?(?:\(\d{2,5}\) ?|\d{3,5}[-.])"
+    r"(?<![\d.a-z/:_])(?<!count )(?<!platelets )(?:[a-z]{0,4}\d{5,}x?|(?:\+\d{1,3}[ -]?)?(?:\(\d{2,5}\) ?|\d{3,5}[-.])"
     r"\d{2,4}[- .]\d{4}|(?:\+\d{1,3}(?: \d{1,4})?|0\d{2,4}|1\d\d(?= \d{4})|\d{3}(?= \d{3} ))"
     r" \d{3,4} ?\d{3,4}|0\d{2,3}-\d{7,8})"
     rf"(?![\d/]|\.\d|{_UNIT})",
@@ -220,7 +224,9 @@ class Identity:
         """Takes out all that surely identifies someone. `shows_in` tells whether more may."""
         marked = plain = _folded(text)
         for sure, patterns in ((True, _LABELLED), (False, _CUED)):
-            marked = _marked(marked, [span for span, _ in _found(patterns, marked, sure)])
+            found = _found(patterns, marked, sure)
+            marked = _marked(marked, (span for span, _ in found))
+            marked = _without_repeats(marked, (plain[slice(*name)] for _, name in found))
         for pattern in _NUMBER.values():
             marked = _without(pattern, marked)
         for number in self.numbers:
@@ -340,7 +346,7 @@ def _found(patterns: Iterable[re.Pattern[str]], text: str, sure: bool) -> list[t
     for match in (match for pattern in patterns for match in pattern.finditer(text)):
         start, end = match.span("name" if match["name"] else "lower")
         for number, word in enumerate(re.finditer(r"[^\s,^]+", text[start:end])):
-            is_short = word[0].isupper() and 1 < len(word[0]) < 4 and not text[start:end].isupper()
+            is_short = re.fullmatch("[A-Z]{2,3}", word[0]) and not text[start:end].isupper()
             is_eponym = EPONYM_GOES_ON.match(text, start + word.end())
             is_label = text.startswith(":", start + word.end()) or word[0] in ("OD", "OS", "OU")
             # In "Dr Ann Other", a surname is still to come.
@@ -356,6 +362,17 @@ def _found(patterns: Iterable[re.Pattern[str]], text: str, sure: bool) -> list[t
             first = start if "cut" in match.re.groupindex else match.start()
             found.append(((first, match.end() if whole else end), (start, end)))
     return found
+
+
+def _without_repeats(text: str, names: Iterable[str]) -> str:
+    """Someone who was announced once may be named again without a title."""
+    parts = {word for name in names for word in re.findall(f"{_LETTER}{{4,}}", name)}
+    odd = {word.lower() for word in parts if not words.is_ordinary(word)}
+
+    def is_repeat(match: re.Match[str]) -> bool:
+        return match[0].lower() in odd and not EPONYM_GOES_ON.match(text, match.end())
+
+    return _without(re.compile(rf"\b[A-Z]{_LETTER}+"), text, is_repeat) if odd else text
 
 
 def _given_names(text: str) -> Iterator[Span]:
