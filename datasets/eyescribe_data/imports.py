@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import call
 from pathlib import Path
 from typing import NamedTuple
@@ -128,6 +128,7 @@ class _Ending:
         self.rejects = {n: one for n, one in enumerate(found) if isinstance(one, Reject)}
         self.dropped: list[Reject] = []
         self.cleaned: list[str] = []
+        self._without_people = lru_cache(maxsize=4096)(Identity.cleaned)  # keywords recur
         self.renamed: dict[str, str] = {}
         self.leakage = Leakage()
 
@@ -175,7 +176,7 @@ class _Ending:
     def _deidentified(self, candidate: Candidate) -> Record:
         record = candidate.record
         identity = candidate.identity | Identity.in_text(record.report or "")
-        keywords = (" ".join(identity.cleaned(word).split()) for word in record.keywords)
+        keywords = (" ".join(self._without_people(identity, k).split()) for k in record.keywords)
         clean = replace(
             record,
             report=identity.cleaned(record.report or "") or None,

@@ -6,12 +6,13 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from eyescribe import import_data
-from eyescribe_data import InputError
+from eyescribe_data import InputError, phantoms
 from eyescribe_data.archive.dicomweb import archive_url
-from eyescribe_data.images import encode
+from eyescribe_data.images import decode, encode
+from eyescribe_data.privacy.burned_in import lines_in
 from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.privacy.patients import Patient
 from harness import shade
@@ -131,17 +132,23 @@ def test_no_name_or_number_is_stored_by_way_of_an_id_a_file_or_a_column(run, fol
     assert not re.search("Oddsworth|Quillfeather|王小明|Vexley|48120", stored(store))
 
 
-def test_every_photograph_is_searched_for_a_printed_name(run, folder, public_data):
+@pytest.mark.parametrize("banner", ["Quillfeather, Zebedee", "DOE^JANE", "王小明 男 61岁"])
+def test_every_photograph_is_searched_for_a_printed_name(run, folder, public_data, font, banner):
     photograph = min((public_data / "odir/preprocessed_images").iterdir())
-    for name, text in (("named", "Quillfeather, Zebedee"), ("marked", "OD  45 deg"), ("bare", "")):
+    for name, text in (("named", banner), ("marked", "OD  45 deg"), ("bare", "")):
         image = Image.open(photograph)
-        ImageDraw.Draw(image).text((8, 8), text, "white", font_size=16)
+        ImageDraw.Draw(image).text((8, 8), text, "white", ImageFont.truetype(font, 16))
         (folder / f"{name}.png").write_bytes(encode(image))
     table = "image\nnamed.png\nmarked.png\nbare.png"
     imported = run(table, skip_bad_rows=True)
     assert [entry.id for entry in imported.dataset.entries] == ["marked.png", "bare.png"]
     assert "text in the picture" in imported.rejects[0].reason
     assert run(table, skip_name_check=True).dataset.manifest.records == 3
+
+
+def test_speckle_is_seldom_taken_for_print():
+    scans = (decode(record.images[0]) for record in phantoms.generate(60, "en"))
+    assert sum(bool(lines_in(scan)) for scan in scans) <= 3
 
 
 def test_an_archive_beyond_this_machine_needs_tls_or_a_proxy_that_has_it(monkeypatch):

@@ -18,7 +18,7 @@ import yaml
 from ray.serve.schema import ServeDeploySchema
 
 from eyescribe import Predictor
-from harness import Clinician
+from harness import Clinician, as_passed
 from pacs import CREDENTIALS, Study
 
 BIN = Path(sys.executable).parent
@@ -314,8 +314,8 @@ def test_a_pilot_on_s3_drafts_and_sends_with_the_pods_variables(
     config, port = yaml.safe_load(service["serveConfigV2"]), namespace.reserve_port()
     config["http_options"] |= {"host": "127.0.0.1", "port": port}
     [application] = config["applications"]
-    application["args"] |= {"models": [trained["model"]], "archive": orthanc.url}
-    application["args"] |= {"archive_seconds": 1}
+    model = as_passed(trained["model"], site.folder / "piloted")
+    application["args"] |= {"models": [model], "archive": orthanc.url, "archive_seconds": 1}
     variables = namespace.variables(namespace.ray_containers()[2])
     variables = {k: namespace.localised(v) for k, v in variables.items() if "MLFLOW" not in k}
     application["runtime_env"] = {"env_vars": variables | CREDENTIALS}

@@ -63,7 +63,7 @@ def import_files(
         row.fields.get("patient_id") for row in rows
     ):
         warnings.append(BY_NUMBER)
-    builder = RecordBuilder(parsed, spec, flow, not target.skip_name_check)
+    builder = RecordBuilder(parsed, spec, flow, not (target.skip_name_check or spec.synthetic))
     candidates = _with_own_ids(rows, [*map(builder.build, rows, located)])
     if flow and any(isinstance(one, Candidate) for one in candidates):
         flow.check_use(spec.flow_for_both_eyes)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from rapidfuzz import fuzz, process
 
@@ -28,9 +29,11 @@ SKIP = "Crop printed names away. If you have looked at each image, pass --skip-n
 PRINTED = "There is text in the picture, which may name the patient."
 _EYE_MARK = re.compile("O[DS]")
 _PERSONAL = re.compile(
-    r"(?i:\b(?:name|patient|dob|born|mrn|pid|id)\b *[:#]|姓名|患者)|[A-Za-z]\^[A-Za-z]"
+    r"(?i:\b(?:name|patient|dob|born|mrn|pid|id)\b *[:#]|姓名|患者)|[男女] ?\d|\d ?岁"
+    r"|[A-Za-z]\^[A-Za-z]"
     r"|(?<![\d.])\d{6,}(?![\d.:])|\b19\d\d[-/.年]\d\d?|\d\d?[-/.]19\d\d\b"
 )
+_LONG_NAMES = tuple(name for name in words.COMMON_NAMES if len(name) > 3)
 _TWO_WORDS = re.compile(r"(?=\b([A-Z][A-Za-z]{2,}),? ([A-Z][A-Za-z]{2,})\b)")
 
 
@@ -65,9 +68,11 @@ def check_text(lines: Sequence[str], identity: Identity) -> None:
 
 def _may_be_a_name(word: str) -> bool:
     if HAN.match(word):
-        return words.is_chinese_name(word)
+        return words.is_chinese_name(word.rstrip("男女"))
     if words.is_common_name(word):
         return len(word) > 3
+    if word.lower().startswith(_LONG_NAMES) or word.lower().endswith(_LONG_NAMES):
+        return _is_unknown(word)  # OCR reads the ^ between a DICOM name's parts as a letter
     # A short label that OCR has garbled is unknown too, and labels are in capitals.
     return len(word) > (8 if word.isupper() else 6) and _is_unknown(word)
 
@@ -116,6 +121,15 @@ def _bands(edges: np.ndarray) -> list[Box]:
         height, width = rows.stop - rows.start, columns.stop - columns.start - gap
         if LOWEST <= height <= width / 1.7:
             crossed = starts[rows.start + 1 : rows.stop + 1, columns].sum(axis=1)
-            if np.median(crossed) >= max(STROKES, width / height):
+            is_dense = np.median(crossed) >= max(STROKES, width / height)
+            if is_dense and _has_stems(edges[rows.start : rows.stop + 2, columns]):
                 boxes.append((columns.start, rows.start, columns.stop, rows.stop + 2))
     return boxes
+
+
+def _has_stems(band: np.ndarray) -> bool:
+    """Letters have edges that run down much of their line, and speckle has not."""
+    height, width = band.shape
+    runs = sliding_window_view(band, max(4, int(0.4 * height)), axis=0)
+    tall = runs.all(axis=-1).any(axis=0)  # by column
+    return bool((tall[1:] & ~tall[:-1]).sum() >= max(4, 1.2 * width / height))

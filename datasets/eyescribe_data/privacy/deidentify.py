@@ -132,7 +132,8 @@ _READINGS = re.compile(
 )
 """Before three numbers such as 12/11/14, these make measurements of them."""
 _LONG_NUMBER = re.compile(
-    r"(?<![\d.a-z/:_])(?<!count )(?<!platelets )(?:[a-z]{0,4}\d{5,}x?|(?:\+\d{1,3}[ -]?)?(?:\(\d{2,5}\) ?|\d{3,5}[-.])"
+    r"(?<![\d.a-z/:_])(?<!count )(?<!platelets )"
+    r"(?:[a-z]{0,4}\d{5,}x?|(?:\+\d{1,3}[ -]?)?(?:\(\d{2,5}\) ?|\d{3,5}[-.])"
     r"\d{2,4}[- .]\d{4}|(?:\+\d{1,3}(?: \d{1,4})?|0\d{2,4}|1\d\d(?= \d{4})|\d{3}(?= \d{3} ))"
     r" \d{3,4} ?\d{3,4}|0\d{2,3}-\d{7,8})"
     rf"(?![\d/]|\.\d|{_UNIT})",
