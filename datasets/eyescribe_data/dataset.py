@@ -116,7 +116,7 @@ class Dataset:
         )
 
     def roster(self, patients: Iterable[Patient]) -> Roster:
-        """With this site's keys, which match an id to its pseudonym."""
+        """A roster of these patients, with the keys that match an id to its pseudonym."""
         return Roster(patients, self.keys.present() if self.keys else ())
 
     def all_as(self, split: Split) -> "Dataset":

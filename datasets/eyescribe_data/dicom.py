@@ -56,7 +56,7 @@ def parse_dicom(content: bytes, name: str = "It") -> "Dataset":
 
 
 class _Counted(io.BytesIO):
-    """pydicom takes a file that is cut short for a whole one, but its reads show the difference."""
+    """A file that counts its short reads, since pydicom takes a cut file for a whole one."""
 
     short_reads = 0
     """A whole file has one, which finds nothing more at its end."""

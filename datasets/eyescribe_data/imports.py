@@ -115,7 +115,7 @@ class Import:
         hints: Sequence[str] = (),
         tolerated: int = 0,
     ) -> Imported:
-        """`hints` go with a refusal. So many rejects are `tolerated`, whatever their share."""
+        """Stores it. `hints` go with a refusal, which `tolerated` rejects never cause."""
         return _Ending(self, list(found), hints, tolerated).stored(run)
 
 
@@ -160,7 +160,7 @@ class _Ending:
         return ((n, one) for n, one in enumerate(self.found) if isinstance(one, Candidate))
 
     def _admitted(self) -> dict[int, tuple[Candidate, Record]]:
-        """What can be settled without reading an image is settled here."""
+        """The candidates that pass every check that needs no image, each with its clean record."""
         admitted = {}
         for number, candidate in self._candidates:
             try:
@@ -193,7 +193,7 @@ class _Ending:
         )
 
     def _cell(self, cell: Cell, identity: Identity) -> Cell | None:
-        """A column that was asked for stays as it is, and so does the day of a visit."""
+        """The cell without people in it. A kept column stays as it is, as does a visit's day."""
         text = cell["text"]
         if not text or cell["name"] in self.spec.kept_columns or not re.search(r"[^\W\d]{2}", text):
             return cell
@@ -282,7 +282,7 @@ class _Ending:
         return InputError(message + " --rejects FILE lists all." * (len(rejects) > QUOTED_REJECTS))
 
     def _list(self, rejects: Sequence[Reject], dataset: Dataset) -> Location:
-        """Only the user's own list may hold a name."""
+        """Writes the list of rejects. Only the user's own file may hold a name."""
         if file := self.target.rejects_file:
             write_rejects(Location.of(file), rejects)
             return Location.of(file)
@@ -335,7 +335,7 @@ class _Ending:
 
 
 def batches_of(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
-    """A batch is held in memory, so one of large files has fewer."""
+    """The candidates in batches that fit in memory, so that one of large files has fewer."""
     batches: list[list[Candidate]] = []
     images = weight = 0
     for one in candidates:

@@ -79,7 +79,7 @@ def _engine() -> Any:
 
 
 def read_line(image: Image.Image) -> TextLine:
-    """Of a picture that is one line already, which is far quicker than searching it."""
+    """The text of a picture that is one line already. That is far quicker than a search."""
     found = _engine()(image, use_det=False)
     text, confidence = (found.txts[0], found.scores[0]) if found.txts else ("", 0)
     return TextLine(text, image.width / image.height, confidence)

@@ -67,7 +67,7 @@ def rejected_patients(dataset: Dataset) -> list[Patient]:
 
 
 def erase_rejects(dataset: Dataset, traces: Traces) -> None:
-    """A row that has no patient is theirs if its reason quotes one of their ids."""
+    """Erases these patients' rows from a version's rejects, and any that quote their ids."""
 
     def is_theirs(row: dict[str, str]) -> bool:
         if patients := _patients(row, dataset):

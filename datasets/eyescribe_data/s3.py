@@ -186,7 +186,7 @@ def _client(attempts: int) -> Any:
 
 
 def erase_old_versions(bucket: str, folder: str, probe: str) -> None:
-    """A versioned bucket keeps what is replaced or deleted, so this deletes that below `folder`.
+    """Deletes the replaced and deleted files that a versioned bucket keeps below `folder`.
 
     `probe` is a file that was just written. It tells whether versions are kept, to keys that may
     not list them.

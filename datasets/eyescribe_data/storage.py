@@ -166,7 +166,7 @@ class Location:
             self.filesystem.delete_file(self.path)
 
     def erase_old_versions(self, probe: "Location") -> None:
-        """Below this folder, where a bucket keeps them. `probe` is a file that was just written."""
+        """Deletes old versions below this folder on S3. `probe` is a file that was just written."""
         if not self.is_local:
             erase_old_versions(self.bucket, self.key, probe.key)
 

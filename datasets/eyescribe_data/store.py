@@ -137,7 +137,7 @@ class DatasetStore:
         return None
 
     def _homes(self) -> list[str]:
-        """With datasets whose versions are all deleted. A list of another key tells nothing."""
+        """The datasets' names, also of deleted ones, but for those whose list has another key."""
         keys = {"", *(key.fingerprint for key in self.keys.present())}
         names = filter(_NAME.fullmatch, self._root.names())
         return [name for name in names if self.withdrawn(name).key in keys]

@@ -56,7 +56,7 @@ class NextVersion:
 
     @cached_property
     def key(self) -> Key:
-        """That of its pseudonyms. It is noted before any is stored, so a withdrawal finds them."""
+        """The key of its pseudonyms. It is noted before any is stored, for withdrawals."""
         notes = DatasetNotes.read(self.home)
         key = notes.key_among(self.store.keys, self.name)
         if not notes.key:
@@ -64,7 +64,7 @@ class NextVersion:
         return key
 
     def note_crops(self) -> Key:
-        """For a door that crops ultrasound frames to the globe. Returns the key."""
+        """Notes that ultrasound frames are cropped to the globe in it, and returns its key."""
         key = self.key
         DatasetNotes.read(self.home).model_copy(update={"from_tables": False}).write(self.home)
         return key
@@ -113,7 +113,7 @@ class NextVersion:
         return self._ids[patient]
 
     def _pseudonym(self, patient: Patient) -> str:
-        """Any that some dataset has for them already, since models know them by it."""
+        """Their pseudonym. One that a dataset has already is kept, as models know them by it."""
         known = (one for one in patient.pseudonyms(self.key) if one in self._pseudonyms)
         pseudonym = next(known, patient.pseudonym(self.key))
         # Whoever groups the records by `patient_id` alone must not join two sources' patients.
@@ -143,7 +143,7 @@ class NextVersion:
         draw: tuple[int, Shares] | None,
         intake: Callable[[], Intake],
     ) -> Dataset:
-        """`renamed` has the new id of each record whose own held a name."""
+        """Stores the version. `renamed` has the new id of each record whose own held a name."""
         source: str | None = OWN
         if self.joined:
             earlier = self.joined.manifest
@@ -206,7 +206,7 @@ class NextVersion:
     def _check_kept(
         self, latest: Dataset, pictures: dict[str, list[str]], texts: dict[str, int]
     ) -> None:
-        """A record is kept if one of its pictures is, or its id with its text. Ids may recur."""
+        """Refuses to lose half of the records. One is kept with a picture, or its id and text."""
         shown = {picture for own in pictures.values() for picture in own}
         with suppress(DamagedShard):  # it has nothing left to lose, and this import may repair it
             changed = (e for e in latest.each_entry() if texts.get(e.id) != _text_digest(e))

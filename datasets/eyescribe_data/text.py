@@ -53,7 +53,7 @@ def is_blank(text: str) -> bool:
 
 
 def as_number(cell: str) -> float | None:
-    """None unless it is one beyond doubt. A code with a leading zero, such as 007, is not."""
+    """A cell's number, if it is one beyond doubt. A code such as 007 is not."""
     text = normalise(cell)
     if len(text) > 40 or not _NUMBER.fullmatch(text):
         return None

@@ -16,7 +16,7 @@ from eyescribe_data.storage import Location
 
 
 def former_features(storage: Location, dataset: str) -> Location:
-    """The first release kept features for each version. They are unread, but patients'."""
+    """Where the first release kept each version's features, which a withdrawal must erase."""
     return storage / "features" / dataset
 
 
@@ -31,7 +31,7 @@ def free_settings(facts: Collection[str]) -> set[str]:
 
 
 def as_begun(dataset: Dataset, unfinished: Iterable[Mapping[str, str]]) -> Dataset:
-    """As an unfinished run of an earlier release saw it: with its lexicons, and every rare word.
+    """The dataset as an earlier release's unfinished run saw it: old lexicons, and rare words.
 
     `unfinished` has the facts of those runs that the command would resume.
     """
@@ -41,19 +41,19 @@ def as_begun(dataset: Dataset, unfinished: Iterable[Mapping[str, str]]) -> Datas
 
 
 def as_first_read(dataset: Dataset) -> Dataset:
-    """With the pilot release's lexicons."""
+    """The dataset, read with the pilot release's lexicons."""
     return replace(dataset, lexicons=migrations.PILOT_RELEASE_LEXICONS)
 
 
 def objections_to_champion(number: str, description: str, has_code_tag: bool) -> list[str] | None:
-    """The first release made a first version the champion at once, and noted if it was poor."""
+    """The objections to a champion that the first release made at once. None if it is no such."""
     if lost := re.search(r"The model does not beat .*?\d\.(?!\d)", description):
         return [lost[0]]
     return [] if number == "1" and not has_code_tag else None
 
 
 def study_design(content: bytes) -> bytes:
-    """The first release had one link for all raters, which opens nothing now."""
+    """A reader study's design without the first release's link, which all raters shared."""
     with suppress(ValueError, TypeError):  # parsing it says that it is damaged
         return json.dumps(
             {k: v for k, v in dict(json.loads(content)).items() if k != "link"}
@@ -62,12 +62,12 @@ def study_design(content: bytes) -> bytes:
 
 
 def pilot_event(content: bytes, key: Key) -> bytes:
-    """Decrypted. One of the pilot release is plain, until `encrypt_events` has come to it."""
+    """An event's JSON. One of the pilot release is plain until `encrypt_events` comes to it."""
     return content if content.startswith(b"{") else key.decrypted(content)
 
 
 def encrypt_events(events: Location, format_version: int, key: Key) -> bool:
-    """The pilot release stored drafts and signed texts as plain JSON. Returns whether it ran."""
+    """Encrypts the events that the pilot release stored as plain JSON. Returns whether it ran."""
     if format_version > 1:
         return False
     for file in (events / name for name in events.files() if name.endswith(".json")):

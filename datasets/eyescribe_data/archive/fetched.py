@@ -80,7 +80,7 @@ def study_id(key: Key, study_uid: str) -> str:
 
 
 def patient_of(key: Key, number: str, study_uid: str, source: str) -> Patient:
-    """A study without a patient's number counts as a patient of its own."""
+    """A study's patient. A study without a patient id counts as a patient of its own."""
     return Patient.of(study_id(key, study_uid) if is_placeholder(number) else number, source)
 
 
@@ -98,7 +98,7 @@ class Fetched:
         (self._folder / name / _STUDY).write(study.sealed().model_dump_json().encode())
 
     def usable(self, name: str) -> dict[str, Reading]:
-        """Those of a study's readings that need not be made again."""
+        """A study's stored readings that are intact and final, and so need not be made again."""
         study = self.study(name)
         if not (migrations.is_read_as_today(study.format_version) and study == study.sealed()):
             return {}
@@ -120,7 +120,7 @@ class Fetched:
         (self._folder / name).delete_folder()
 
     def of(self, traces: Traces) -> tuple[list[str], list[str]]:
-        """Their studies, and what killed imports left, since nothing says whose that is."""
+        """These patients' studies by name, and those that killed imports left with no owner."""
         theirs, unknown = [], []
         for name, study in self._every():
             pictures = {p for reading in study.readings.values() for p in reading.pictures}

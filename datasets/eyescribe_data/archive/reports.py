@@ -142,7 +142,7 @@ def _value(item: Dataset) -> str:
 
 
 def _qualifiers(finding: Dataset) -> Iterator[str]:
-    """Such as its severity, or that it is absent. Its side is read apart."""
+    """An item's modifiers, such as its severity or that it is absent. Its side is read apart."""
     for item in finding.get("ContentSequence") or ():
         is_own = item.get("RelationshipType") in ("HAS CONCEPT MOD", "HAS PROPERTIES")
         codes = (code.get("CodeValue") for code in item.get("ConceptNameCodeSequence") or ())

@@ -41,7 +41,7 @@ class Scale(NamedTuple):
 def rare_keywords(
     entries: Sequence[Entry], language: Language, least: int = MIN_PATIENTS
 ) -> set[str]:
-    """Those that must not leave the site. A finding of the built-in lexicons names nobody."""
+    """The keywords of too few patients to leave the site. Built-in findings name nobody."""
     shared = common(((entry.patient, entry.keywords) for entry in entries), least)
     name_of = load_lexicon(None).reader(language).name_of
     return {k for entry in entries for k in entry.keywords if k not in shared and not name_of(k)}

@@ -223,7 +223,7 @@ class Reader:
         place: int,
         sides: Mapping[int, Sides],
     ) -> list[Mention]:
-        """A finding that has a degree for each eye: "moderate OD, advanced OS"."""
+        """One mention for each eye, where each has its degree: "moderate OD, advanced OS"."""
         grades = self.grades.get(wording.name, {})
         degree = f"{_any_of(grades)}|{SEVERITY.pattern}"
         item = re.compile(

@@ -17,7 +17,7 @@ MAX_PATH_CHARACTERS, MAX_PATH_PARTS = 1000, 32
 
 
 def images_in(folder: Path) -> list[str]:
-    """Their paths from it, at any depth. A link to a folder elsewhere is listed as itself."""
+    """The paths of a folder's images, at any depth. A link out of it is listed as itself."""
     found, root = list[str](), folder.resolve()
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
@@ -29,13 +29,13 @@ def images_in(folder: Path) -> list[str]:
 
 
 def split_in(name: str) -> Split | None:
-    """The one that a file's or a folder's name has among its words."""
+    """The split that a file's or a folder's name has among its words."""
     splits = {split_named(word) for word in re.split(r"[\W_\d]+", name)} - {None}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_of_path(path: str) -> Split | None:
-    """That of the innermost of its folders that names one."""
+    """The split that the innermost such folder of a path names."""
     return next(filter(None, map(split_in, reversed(path.split("/")[:-1]))), None)
 
 

@@ -79,7 +79,7 @@ def with_image_column(
     folder_of: Callable[[Path], ImageFolder],
     error: InputError,
 ) -> Spec | None:
-    """For a table that has no usual header for its images: the column whose cells name some."""
+    """The spec with the column whose cells name images, for a table that has no such header."""
     if "image" in spec.columns or "needs an `image` column" not in str(error):
         return None
     ranks: dict[str, tuple[bool, int]] = {}
@@ -213,13 +213,13 @@ def _says_something(folder: str) -> bool:
 
 
 def _meaning(names: set[str], images: int) -> str | None:
-    """Of the folders at one level: the field that they are, if that is clear."""
+    """The field that the folders at one level stand for, if that is clear."""
 
     def mostly(is_such: Callable[[str], object]) -> bool:
         return 2 * sum(bool(is_such(name)) for name in names) > len(names)
 
     def is_plain(name: str) -> bool:
-        """A word with a capital that nobody knows may be a surname."""
+        """Whether it has a word that is no surname. An unknown one with a capital may be."""
         words = re.findall(r"[^\W\d_]+", name)
         return any(is_ordinary(w) or not (w.istitle() or (w.isupper() and w[5:])) for w in words)
 
@@ -234,7 +234,7 @@ def _meaning(names: set[str], images: int) -> str | None:
 
 
 def with_labels(spec: Spec, parsed: ParsedFiles) -> Spec:
-    """In a table with no report, keywords or grades, a column of 1 and 0 is a disease's label."""
+    """The spec with a label for each column of 1 and 0, if the table has no labels or text."""
     if says_what_is_seen(parsed.fields) or "labels" in spec.model_fields_set:
         return spec
     keys = sorted(field.removeprefix(OWN) for field in parsed.fields if field.startswith(OWN))

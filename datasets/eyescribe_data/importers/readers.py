@@ -210,7 +210,7 @@ def _has_groups(upper: list[str], lower: list[str]) -> bool:
 
 
 def _stacked(upper: list[str], lower: list[str]) -> list[str]:
-    """A part is named with its title where its own header does not say enough."""
+    """One header of two rows. A part takes its title where its own name does not say enough."""
     headers = []
     for own, title, key in zip_longest(upper, _titles(upper, len(lower)), lower, fillvalue=""):
         both = f"{title}_{key}"

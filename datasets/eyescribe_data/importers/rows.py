@@ -87,13 +87,13 @@ def source_files(sources: Sequence[Path]) -> list[Path]:
 
 
 def table_files(folder: Path) -> list[Path]:
-    """Without hidden ones, notes for the reader, and the lock files of open workbooks."""
+    """A folder's tables, without hidden files, notes for the reader and workbooks' lock files."""
     files = sorted(file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES)
     return [file for file in files if not _NO_TABLE.match(file.name)]
 
 
 def inner_tables(folder: Path) -> list[Path]:
-    """At any depth. A text file there is mostly a note, or one image's boxes."""
+    """A folder's tables at any depth, without text files, which are mostly notes or boxes."""
     inner = (Path(parent) for parent, _, _ in os.walk(folder))
     shown = (own for own in inner if not _HIDDEN.search(own.relative_to(folder).as_posix()))
     return sorted(t for own in shown for t in table_files(own) if t.suffix.lower() != ".txt")
@@ -106,7 +106,7 @@ def _tables_by_split(folder: Path) -> list[Path]:
 
 
 def split_of_file(path: Path, others: Sequence[Path] = ()) -> Split | None:
-    """By its name, or else by its folder's, unless the others are in that folder too."""
+    """The split that a table's name gives, or else its folder's, if it has one to itself."""
     is_apart = any(other.parent != path.parent for other in others)
     return split_in(path.stem) or (split_in(path.parent.name) if is_apart else None)
 
@@ -213,7 +213,7 @@ def _columns(table: Table, spec: Spec) -> tuple[Columns, dict[str, str]]:
 
 
 def _personal_columns(table: Table, columns: Columns) -> dict[str, str]:
-    """Those that are ignored or kept on request tell who a row's patient is, as the others do."""
+    """The kind of each personal column, also of those that are ignored or kept on request."""
     used = {k for (name, _), c in columns.items() if not name.startswith(OWN) for k in c.column}
     kinds = {
         key: reason_to_leave_out(key, [line.cells.get(key, "") for line in table.lines[:1000]])

@@ -63,6 +63,7 @@ def import_files(
         row.fields.get("patient_id") for row in rows
     ):
         warnings.append(BY_NUMBER)
+    # A synthetic image shows nobody, so it is not searched for a name.
     builder = RecordBuilder(parsed, spec, flow, not (target.skip_name_check or spec.synthetic))
     candidates = _with_own_ids(rows, [*map(builder.build, rows, located)])
     if flow and any(isinstance(one, Candidate) for one in candidates):
@@ -73,7 +74,7 @@ def import_files(
 
 
 def _with_own_ids(rows: Sequence[Row], found: list[Candidate | Reject]) -> list[Candidate | Reject]:
-    """Where each split's table numbers its records from 1, an id begins with its split."""
+    """The candidates with their split before their id, if each split's table counts from 1."""
     files = defaultdict(set)
     for row, one in zip(rows, found, strict=True):
         if isinstance(one, Candidate):

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def upgraded(dataset: Dataset) -> Dataset:
-    """The first release wrote no checksums. Its shards are checked whole once, and get them."""
+    """The dataset with checksums, which the first release lacked. It is checked whole once."""
     shards, count = dataset.shards, dataset.shard_count
     with suppress(DamagedShard):  # reading it says so
         if dataset.manifest.format_version == 1 and not shards.has_checksums(count - 1):
@@ -68,26 +68,26 @@ def withdrawn_list(
 
 
 def was_drawn_with(dataset: Dataset, draw: tuple[int, Shares]) -> bool:
-    """Both earlier releases noted no draw, and hashed each id as it was stored."""
+    """Whether this draw gave its splits. Earlier releases noted none, and hashed ids as stored."""
     if dataset.manifest.draw:
         return dataset.manifest.draw == draw
     return all(e.split == split_of(e.patient_id or e.id, *draw) for e in dataset.each_entry())
 
 
 def bare_images(record: Record) -> list[bytes]:
-    """The first release stored images with their tags."""
+    """A record's images without the tags that the first release stored with them."""
     return [*map(without_tags, record.images)]
 
 
 def had_another_key(latest: Dataset, pseudonyms: Mapping[str, str]) -> bool:
-    """The first release noted no key. It was another if its crops now get other pseudonyms."""
+    """Whether its crops now get other pseudonyms. The first release did not note its key."""
     earlier = {picture: e.id for e in latest.entries for picture in latest.pictures[e.row]}
     same = [earlier[p].startswith(name) for p, name in pseudonyms.items() if p in earlier]
     return bool(same) and not any(same)
 
 
 def former_review(name: str) -> Path:
-    """The first release left a build's review in the current folder."""
+    """Where the first release left a build's review, which was in the current folder."""
     return Path(f"{name}-review")
 
 
@@ -99,11 +99,11 @@ def move_review(old: Path, folder: Path) -> None:
 
 
 def erase_shared_pictures(review: Path) -> None:
-    """The first release kept every examination's pictures and readings together."""
+    """Erases the folders in which the first release kept all examinations' pictures together."""
     for shared in ("pictures", "ocr"):
         shutil.rmtree(review / shared, ignore_errors=True)
 
 
 def is_read_as_today(format_version: int) -> bool:
-    """The pilot release fetched studies without today's checks, so they are fetched again."""
+    """Whether a fetched study had today's checks. One of the pilot release is fetched again."""
     return format_version > 1

@@ -58,7 +58,7 @@ def text_in(image: Image.Image) -> list[str]:
 
 
 def check_text(lines: Sequence[str], identity: Identity) -> None:
-    """Devices print sides, scales and settings too, and those may stay."""
+    """Refuses printed lines that may name someone. Sides, scales and settings may stay."""
     for line in lines:
         named = identity.shows_in(line.title()) or bool(_PERSONAL.search(line))
         named |= any(all(map(_is_unknown, pair)) for pair in _TWO_WORDS.findall(line))
@@ -78,7 +78,7 @@ def _may_be_a_name(word: str) -> bool:
 
 
 def _is_unknown(word: str) -> bool:
-    """OCR garbles small print, and runs a label's words together."""
+    """Whether it is unlike any ordinary word, even one that OCR has garbled or run together."""
     word = word.lower()
     if words.is_never_a_name(word) or any(known in word for known in words.ON_SCREEN):
         return False
@@ -128,7 +128,7 @@ def _bands(edges: np.ndarray) -> list[Box]:
 
 
 def _has_stems(band: np.ndarray) -> bool:
-    """Letters have edges that run down much of their line, and speckle has not."""
+    """Whether edges run down much of a band, as those of letters do and those of speckle do not."""
     height, width = band.shape
     runs = sliding_window_view(band, max(4, int(0.4 * height)), axis=0)
     tall = runs.all(axis=-1).any(axis=0)  # by column

@@ -84,7 +84,7 @@ def is_prose(cells: Sequence[str]) -> bool:
 
 
 def identity_in(cells: Mapping[str, str], kinds: Mapping[str, str]) -> Identity:
-    """`kinds` has what `reason_to_leave_out` says of some of the row's columns."""
+    """The people whom a row names. `kinds` is what `reason_to_leave_out` says of its columns."""
     own, others, numbers = list[str](), list[str](), list[str]()
     for key, kind in kinds.items():
         if is_blank(cell := cells.get(key, "")) or kind == "free text":

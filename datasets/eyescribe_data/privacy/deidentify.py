@@ -174,7 +174,7 @@ class Identity:
     def of(
         cls, patient: Iterable[str] = (), others: Iterable[str] = (), numbers: Iterable[str] = ()
     ) -> "Identity":
-        """Each name is written as people write it, or as DICOM does."""
+        """The identity with these names, each written as people write it or as DICOM does."""
         own = [parts for name in patient for parts in _parts(name)]
         every = [*own, *(parts for name in others for parts in _parts(name))]
         return cls(
@@ -200,7 +200,7 @@ class Identity:
 
     @classmethod
     def in_text(cls, text: str) -> "Identity":
-        """By the labels of a form, such as "Name:" and "MRN"."""
+        """The identity that a text gives behind a form's labels, such as "Name:" and "MRN"."""
         text = _folded(text)
         names = [text[slice(*name)] for _, name in _found(_LABELLED, text, sure=True)]
         numbers = {kind: pattern.findall(text) for kind, pattern in _NUMBER.items()}
@@ -298,7 +298,7 @@ class Identity:
 
 
 def _holds_a_name(phrase: str) -> bool:
-    """A common name, or two words together that are not ordinary, short or hexadecimal."""
+    """Whether it has a common name, or two words together that are not ordinary, short or hex."""
     parts = re.findall(f"{_LETTER}+", phrase)
     odd = [len(w) > (4 if w.isupper() else 3) and not words.is_ordinary(w) for w in parts]
     odd = [is_odd and bool(word.strip("abcdef")) for is_odd, word in zip(odd, parts, strict=True)]
@@ -306,14 +306,14 @@ def _holds_a_name(phrase: str) -> bool:
 
 
 def _folded(text: str) -> str:
-    """NFKC, but with one character for each, so that a place in it is a place in `text`."""
+    """The text in NFKC, but character for character, so that places in both are the same."""
     if not text.isascii():
         text = "".join(n if len(n := normalise(char)) == 1 else char for char in text)
     return text.replace(GAP, " ")
 
 
 def _decodings(names: Iterable[str]) -> Iterator[str]:
-    """A file that declares no character set is read as Latin-1, whatever its device wrote."""
+    """Each name also as GBK and UTF-8, since a file with no character set is read as Latin-1."""
     for name in names:
         yield name
         for encoding in () if name.isascii() else ("gb18030", "utf-8"):
@@ -366,7 +366,7 @@ def _found(patterns: Iterable[re.Pattern[str]], text: str, sure: bool) -> list[t
 
 
 def _without_repeats(text: str, names: Iterable[str]) -> str:
-    """Someone who was announced once may be named again without a title."""
+    """Marks the later uses of these names, which may come without their title."""
     parts = {word for name in names for word in re.findall(f"{_LETTER}{{4,}}", name)}
     odd = {word.lower() for word in parts if not words.is_ordinary(word)}
 
@@ -377,7 +377,7 @@ def _without_repeats(text: str, names: Iterable[str]) -> str:
 
 
 def _given_names(text: str) -> Iterator[Span]:
-    """A common given name with a surname needs no word to announce it."""
+    """The places of common given names with their surnames, which need no word to announce them."""
     for match in _CAPITALISED.finditer(text):
         given, family = match.groups()
         is_surname = family.isupper() == given.isupper() and not words.is_never_a_name(family)
@@ -388,7 +388,7 @@ def _given_names(text: str) -> Iterator[Span]:
 
 
 def _chinese_sides(match: re.Match[str]) -> int:
-    """2 if two characters are parts of other words, as 高明 is in 升高明显. 1 if one is."""
+    """How many of a name's two ends are parts of other words. 高明 has both in 升高明显."""
     (start, end), text = match.span("name"), match.string
     if NO_SURNAME.fullmatch(match["name"]):
         return 2
@@ -407,7 +407,7 @@ def _is_surely_a_name(match: re.Match[str]) -> bool:
 
 
 def _is_clinical(match: re.Match[str]) -> bool:
-    """Of a word that is also a part of the patient's name."""
+    """Whether a word that is also a part of the patient's name is used here as a clinical one."""
     word, text = match[0], match.string
     if EPONYM_GOES_ON.match(text, match.end()):
         return True

@@ -13,7 +13,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def require_tls(host: str | None, is_encrypted: bool, proxy_flag: str) -> None:
-    """For a server that is about to listen on `host`."""
+    """Refuses to listen on a `host` beyond this machine without encryption."""
     if not (is_encrypted or is_loopback(host)):
         raise InputError(
             f"On {host}, patients' images and text would cross the network unencrypted. Pass "

@@ -90,11 +90,11 @@ class Patient:
         return list(dict.fromkeys(forms))
 
     def pseudonym(self, key: Key) -> str:
-        """The same for every spelling and every source."""
+        """Their pseudonym, which is the same for every spelling and every source."""
         return self.id.lower() if self.is_pseudonym else key.pseudonym("patient", self.id)
 
     def pseudonyms(self, key: Key) -> list[str]:
-        """That of each spelling, beginning with the id as it was written."""
+        """The pseudonym of each spelling, beginning with the id as it was written."""
         if self.is_pseudonym:
             return [self.id.lower()]
         return [key.pseudonym("patient", spelling) for spelling in self.spellings()]

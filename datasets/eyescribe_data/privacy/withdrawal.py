@@ -46,7 +46,7 @@ class Withdrawn(Document):
     def adding(
         self, patients: Iterable[Patient], pictures: Iterable[str], key: Key, is_sure: bool = True
     ) -> Self:
-        """Unless it `is_sure` whose ids a dataset has, those of no named source stay so."""
+        """The list with these added. Unless it `is_sure` of their source, an id holds in any."""
         listed, shown = set(), {keyed(hashed(f"picture {one}"), key) for one in pictures}
         for patient in patients:
             if patient.source == OWN and not is_sure:
@@ -58,7 +58,7 @@ class Withdrawn(Document):
         return self.model_copy(update=changes | {"key": key.fingerprint})
 
     def has(self, patient: Patient, key: Key) -> bool:
-        """Under any spelling of their id, and under its pseudonym."""
+        """Whether a patient is listed, under any spelling of their id or under its pseudonym."""
         hidden = patient.pseudonyms(key) if patient.is_known else [patient.id]
         if any(_mark(key, patient, one) in self.patients for one in hidden):
             return True
@@ -67,7 +67,7 @@ class Withdrawn(Document):
         return any(keyed(hashed(one), key) in self.digests for one in patient.spellings() + hidden)
 
     def shows(self, pictures: Iterable[str], key: Key) -> bool:
-        """Pictures are listed too, in case they come again under another id."""
+        """Whether one of these pictures is listed, since it may come again under another id."""
         return any(keyed(hashed(f"picture {picture}"), key) in self.digests for picture in pictures)
 
 
@@ -94,7 +94,7 @@ class Traces:
     """Those of their pictures that are no other patient's too."""
 
     def are_named_in(self, text: str, reference: str) -> bool:
-        """In a text about that version, by a record's id or by their own."""
+        """Whether a text about that version has one of their ids, or of their records' ids."""
         named = {*self.records.get(reference, ()), *(p.written for p in self.patients)}
         names = "|".join(map(re.escape, named))
         return bool(names and re.search(rf"(?<![^\W_])(?:{names})(?![^\W_])", text))

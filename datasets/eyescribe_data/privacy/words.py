@@ -128,7 +128,7 @@ def is_eponym(word: str) -> bool:
 
 @cache
 def _known_words() -> frozenset[str]:
-    """With those of the built-in lexicons, so that no finding is ever cut out as a name."""
+    """The ordinary words and the lexicons' words, so that no finding is cut out as a name."""
     files = (Path(__file__).parent.parent / "lexicons").glob("*.yaml")
     findings = (finding for file in files for finding in read_yaml(file)["findings"])
     wordings = " ".join(wording for finding in findings for wording in finding.get("en", ()))
@@ -147,6 +147,6 @@ def is_ordinary(word: str) -> bool:
 
 
 def is_chinese_name(run: str) -> bool:
-    """Of Chinese characters that stand alone, as in a file's name."""
+    """Whether Chinese characters that stand alone, as in a file's name, look like a name."""
     fits = re.fullmatch(f"{CHINESE_SURNAME}{HAN.pattern}{{1,2}}", run)
     return bool(fits and not NO_SURNAME.match(run))

@@ -45,7 +45,7 @@ class Example(NamedTuple):
 
 
 def page(judged: Judged, dataset: Dataset, cases: bool) -> bytes:
-    """Without its cases, it holds no image, report, record id or rare label."""
+    """The comparison as HTML. Without `cases`, it has no image, report, record id or rare label."""
     comparison, rare = judged.comparison, set() if cases else rare_labels(dataset)
     sections = [
         {

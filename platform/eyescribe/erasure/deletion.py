@@ -77,7 +77,7 @@ def delete(settings: Settings, dataset: Dataset, run_ids: Collection[str]) -> No
 
 
 def erase_old_versions(settings: Settings, name: str, probe: Location) -> None:
-    """Those that a versioned bucket keeps, wherever it may have held this dataset's patients."""
+    """Deletes the old versions that a bucket keeps, wherever this dataset's patients may be."""
     for folder in (f"datasets/{name}", f"artifacts/{name}", "features", "runs", "studies"):
         (settings.storage / folder).erase_old_versions(probe)
     if experiment := not settings.storage.is_local and open_client(settings).get_experiment_by_name(

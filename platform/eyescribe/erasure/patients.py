@@ -21,7 +21,7 @@ class DatasetPatients:
 
     @cached_property
     def versions(self) -> list[Dataset]:
-        """With the rows that are hidden, and not yet erased."""
+        """The dataset's versions, with the rows that are hidden and not yet erased."""
         return [replace(v, withdrawn=frozenset()) for v in self.store.every_version(self.name)]
 
     @cached_property
@@ -72,7 +72,7 @@ class DatasetPatients:
         return self.store.withdrawn(self.name)
 
     def traces(self, named: Sequence[Patient]) -> tuple[Traces, dict[str, frozenset[int]]]:
-        """Of these, and of all who are listed but not yet erased. Also their rows, by folder."""
+        """The traces of these patients and of any listed before, and their rows by folder."""
         listed, key = (
             self._listed,
             self._listed and self._listed.key_among(self.store.keys, self.name),

@@ -23,7 +23,7 @@ Step = tuple[str, Callable[[], object]]
 def sample_steps(
     client: MlflowClient, name: str, stored: Collection[str], traces: Traces | None = None
 ) -> Iterator[Step]:
-    """Those of withdrawn patients, and all of a version that is not among the `stored` ones.
+    """The steps that erase MLflow's samples of withdrawn patients, and of versions not `stored`.
 
     Without its version, nothing could tell whose a sample is. Runs in MLflow's bin count too.
     """
@@ -47,7 +47,7 @@ def sample_steps(
 
 
 def _page_without(text: str, traces: Traces | None, reference: str) -> str:
-    """Only a page with cases shows records. `traces` is None if all of them are to go."""
+    """A logged page, or a notice if its cases show these patients. With no `traces`, all count."""
     shown = " ".join(line for line in text.splitlines() if "<li>" in line or "<th>Record<" in line)
     if '<div class="case">' in text and (
         not traces or traces.are_named_in(html.unescape(shown), reference)

@@ -170,7 +170,7 @@ class StudyHistory:
 
     @property
     def patients(self) -> set[Patient]:
-        """Several, if the archive has moved it to another."""
+        """The patients of its drafts. There are several if the archive has moved it to another."""
         return {*map(self.history.patient, self.every(Draft))}
 
     @property
@@ -253,7 +253,7 @@ class History:
         return parse_json(kind, migrations.pilot_event(file.read(), self.key), str(file))
 
     def patient(self, draft: Draft) -> Patient:
-        """By the id in its tags, which any spelling and any pseudonym of it will match."""
+        """A draft's patient, by the id in its tags, which any spelling or pseudonym will match."""
         tags = self.header(draft).tags
         return patient_of(self.key, tags["PatientID"], tags["StudyInstanceUID"], draft.source)
 
@@ -293,7 +293,7 @@ class History:
         return withdrawn_list(self.folder, self.keys)
 
     def withdraw(self, patients: Iterable[Patient], pictures: Iterable[str] = ()) -> None:
-        """Lists them. `erase_withdrawn` follows."""
+        """Lists patients and pictures as withdrawn. `erase_withdrawn` then erases their studies."""
         self.withdrawn().adding(patients, pictures, self.key).write(self.folder)
 
     def erase_withdrawn(self) -> tuple[int, int]:

@@ -32,7 +32,7 @@ def rare_labels(dataset: Dataset) -> set[str]:
 
 
 def shareable_scores(result: Scores, rare: set[str]) -> Scores:
-    """Without single records, rare labels and small subgroups."""
+    """The scores without single records, rare labels and small subgroups."""
     names = "|".join(map(re.escape, sorted((r for r in rare if r[2:]), key=len, reverse=True)))
     pattern = re.compile(rf"(?<!\w)(?:{names or '(?!)'})(?!\w)")
     groups = {name: own for name, own in result.groups.items() if own.patients >= MIN_PATIENTS}
@@ -48,7 +48,7 @@ def shareable_scores(result: Scores, rare: set[str]) -> Scores:
 
 
 def shareable_model(metadata: BundleMetadata, trained_on: Dataset | None) -> BundleMetadata:
-    """With its rare words and keywords renamed. Training leaves those out unless it is told not to.
+    """The model's metadata with its rare words and keywords renamed.
 
     A withdrawal can make a word rare later, so the training data decides wherever it is stored.
     """

@@ -65,7 +65,7 @@ class StudyReport:
     folds: Sequence[Sequence[Entry]] = ()
 
     def write(self, destination: Destination, gallery: bool) -> None:
-        """The folder can be shared. What shows single patients goes into another, beside it."""
+        """Writes the folder that can be shared, and beside it one that shows single patients."""
         result = self.result
         result.path = str(destination.folder.resolve())
         if not font_families(self._is_chinese):

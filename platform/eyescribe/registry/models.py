@@ -143,7 +143,7 @@ class Registry:
         }
 
     def _unnoted_objections(self, version: ModelVersion) -> list[str] | None:
-        """For a champion whose bundle has no note, such as one that was made in MLflow's page.
+        """The gate's objections to a champion whose bundle has no note, as one of MLflow's page.
 
         Empty if it passed the gate, and None if there is nothing to note.
         """

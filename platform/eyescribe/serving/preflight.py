@@ -78,7 +78,7 @@ def _with_pilot(service: Service, settings: Settings) -> Service:
 
 
 def require_gate(metadata: BundleMetadata, reference: str) -> None:
-    """Only a model of real patients that passed the gate writes drafts that may be signed."""
+    """Refuses to draft for signing with a model that is synthetic, or has not passed the gate."""
     if metadata.dataset.synthetic or not metadata.passed_gate:
         why = (
             "learned from synthetic data"

@@ -207,7 +207,7 @@ def claim(
 
 
 def as_resumed(dataset: Dataset, recipe: Recipe, settings: Settings) -> Dataset:
-    """As it was seen by the unfinished run or sweep, if any, that this recipe would go on with."""
+    """The dataset as the unfinished run or sweep that this recipe would resume saw it."""
     subject, seed = f" of {recipe.name} on {dataset.manifest.name}", str(recipe.train.seed)
     specs = filter(None, (workspace.spec() for workspace in Workspace.every(settings)))
     own = (spec.facts for spec in specs if spec.subject.endswith(subject))
