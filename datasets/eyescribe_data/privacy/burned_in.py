@@ -131,5 +131,5 @@ def _has_stems(band: np.ndarray) -> bool:
     """Whether edges run down much of a band, as those of letters do and those of speckle do not."""
     height, width = band.shape
     runs = sliding_window_view(band, max(4, int(0.4 * height)), axis=0)
-    tall = runs.all(axis=-1).any(axis=0)  # by column
+    tall = np.asarray(runs.all(axis=-1).any(axis=0))  # by column
     return bool((tall[1:] & ~tall[:-1]).sum() >= max(4, 1.2 * width / height))
