@@ -200,6 +200,14 @@ def test_flow_that_names_no_eye_goes_to_both_only_when_asked(with_flow, run):
     assert imported.warnings[2:] == ["1 blood-flow row(s) match no record, first flow.csv, row 3."]
 
 
+@pytest.mark.parametrize("header", ["patient_id", "ultrasound_number"])
+@pytest.mark.parametrize(("ours", "theirs"), [("0101", "101.0"), ("mrn9", "MRN9")])
+def test_a_flow_table_may_spell_an_id_in_another_way(run, folder, header, ours, theirs):
+    (folder / "flow.csv").write_text(f"{header},oa_psv\n{theirs},30\n")
+    imported = run(f"{header},image\n{ours},a.png\n", spec="flow: flow.csv")
+    assert imported.dataset.entries[0].flow["oa_psv"] == 30
+
+
 def test_a_flow_table_that_matches_nothing_is_refused(with_flow):
     with pytest.raises(InputError, match=r"No row of flow\.csv matches a record"):
         with_flow("number,oa_psv\n0999,31\n")

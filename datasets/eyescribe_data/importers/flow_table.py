@@ -15,6 +15,7 @@ from eyescribe_data.fields import (
     usable_flow,
 )
 from eyescribe_data.importers.readers import Line, read_table
+from eyescribe_data.privacy.patients import normal_id
 from eyescribe_data.record import EYES, FLOW_FIELDS, Eye, Flow
 from eyescribe_data.spec import check_distinct, header_key, named, usual_columns
 
@@ -44,16 +45,17 @@ class FlowTable:
                 key = parse_id(line.cells.get(self._columns[self._key, None], ""))
             except InputError as error:
                 raise InputError(f"{line.place}: {error}") from None
+            key = normal_id(key) if self._key == "patient_id" else key
             self._entries[key] += self._read_line(line)
         self._entries.pop("", None)
 
-    def restore_zeros(self, known: Iterable[str]) -> None:
-        """A spreadsheet turns 0012 into 12. Match the two, where the records have just one such."""
+    def match_spellings(self, known: Iterable[str]) -> None:
+        """Matches 12 or 12.0 to the records' 0012, where they have just one such number."""
         spellings = defaultdict(set)
-        for key in filter(None, known):
-            spellings[key.lstrip("0")].add(key)
+        for key in filter(None, known if self._key != "patient_id" else ()):
+            spellings[normal_id(key).lstrip("0")].add(key)
         for key in list(self._entries):
-            if len(alike := spellings[key.lstrip("0")]) == 1 and key not in alike:
+            if len(alike := spellings[normal_id(key).lstrip("0")]) == 1 and key not in alike:
                 self._entries[next(iter(alike))] += self._entries.pop(key)
 
     def _read_header(self, headers: Sequence[str]) -> None:
@@ -109,7 +111,7 @@ class FlowTable:
     ) -> tuple[Flow | None, list[str]]:
         """The record's usable values, and why each of the others is left out."""
         keys = [record_id, str(PaperName(number, eye, "")) if number and eye else "", number]
-        for key in [patient] if self._key == "patient_id" else keys:
+        for key in [normal_id(patient)] if self._key == "patient_id" else keys:
             entries = self._entries.get(key, [])
             if eye is None and len({entry.eye for entry in entries}) > 1:
                 return None, [f"{self.name} has flow for each eye. Give the record one, in `eye`."]

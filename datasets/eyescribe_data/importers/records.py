@@ -61,7 +61,7 @@ class RecordBuilder:
         self.source = spec.stated_source
         self.annotate = Annotator(spec, parsed.fields, [row.fields for row in parsed.rows])
         if flow:
-            flow.restore_zeros(key for row in parsed.rows for key in self._keys(row))
+            flow.match_spellings(key for row in parsed.rows for key in self._keys(row))
 
     def _keys(self, row: Row) -> list[str]:
         """What a flow table may call it."""
