@@ -162,6 +162,7 @@ def test_from_the_archive_to_a_signed_report_and_back(
     for text in (printed(pdf), fhir["conclusion"], report.ContentSequence[-1].TextValue):
         for part in (notice, signer, "fundus"):
             assert part.replace(" ", "") in text.replace(" ", "")
+    assert re.search("(?<!Dicom)Studyof|检查日期", printed(pdf))
     for text in signed.values():
         assert re.sub(r"\s", "", text) in printed(pdf) and text in fhir["conclusion"]
 

@@ -37,7 +37,7 @@ _READERS_FONT = "STSong-Light"
 _WORDS = {
     "title": ("Ophthalmic imaging report", "眼科影像报告"),
     "patient": ("Patient: {}, ID {}, born {}", "患者：{}，编号 {}，出生日期 {}"),
-    "study": ("DicomStudy of {}, accession number {}", "检查日期 {}，检查号 {}"),
+    "study": ("Study of {}, accession number {}", "检查日期 {}，检查号 {}"),
     "amendment": (
         "Amendment {}. It replaces the earlier reports.",
         "第 {} 次修订，取代此前的报告。",
