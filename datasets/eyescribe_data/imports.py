@@ -130,7 +130,6 @@ class _Ending:
         self.cleaned: list[str] = []
         self._without_people = lru_cache(maxsize=4096)(Identity.cleaned)  # keywords recur
         self.renamed: dict[str, str] = {}
-        self.leakage = Leakage()
 
     def stored(self, run: Runner) -> Imported:
         spec, admitted = self.spec, self._admitted()
@@ -301,11 +300,11 @@ class _Ending:
         return dataset.rejects_file
 
     def _result(self, dataset: Dataset) -> Imported:
-        counts: Counter[str] = Counter()
+        counts, leakage = Counter[str](), Leakage()
         for entry in dataset.each_entry():
-            self.leakage.add(entry, dataset.pictures[entry.row])
+            leakage.add(entry, dataset.pictures[entry.row])
             counts.update(unreported=int(not entry.report), graded=len(entry.grades))
-        warnings = self.leakage.warnings(dataset.manifest.split_by_record) + self.version.warnings
+        warnings = leakage.warnings(dataset.manifest.split_by_record) + self.version.warnings
         if counts["unreported"]:
             warnings.append(
                 f"{counts['unreported']} record(s) have no report, so no generator trains on them."

@@ -37,6 +37,8 @@ _DERIVED_KINDS = re.compile(
 _LISTED_TAGS = ["StudyInstanceUID", "SOPInstanceUID", "SOPClassUID", "Modality", "InstanceNumber"]
 _LISTED_TAGS += ["SeriesInstanceUID"]
 _LISTED_TAGS += ["SeriesNumber", "PatientID", "IssuerOfPatientID", "AccessionNumber", "StudyDate"]
+_TAGS: list[int] = [*map(Tag, _LISTED_TAGS)]
+_LAST = max(_TAGS)
 
 
 class DicomStudy(NamedTuple):
@@ -204,9 +206,7 @@ class Folder:
                 raise InputError(f"It is larger than {MAX_INSTANCE_MIB} MiB. Export fewer frames.")
             file.seek(4 if start.startswith(b"DICM") else 0)
             # It stops before the content, so that damage there is still known to be this study's.
-            wanted: list[int] = [*map(Tag, _LISTED_TAGS)]
-            last = max(wanted)
-            tags = read_partial(file, lambda tag, *_: tag > last, force=True, specific_tags=wanted)
+            tags = read_partial(file, lambda tag, *_: tag > _LAST, force=True, specific_tags=_TAGS)
             kind = tags.file_meta.get("MediaStorageSOPClassUID")
             if kind == pydicom.uid.MediaStorageDirectoryStorage:
                 return None

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -16,11 +17,17 @@ from eyescribe_data.record import Split
 MAX_PATH_CHARACTERS, MAX_PATH_PARTS = 1000, 32
 
 
+def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` without the hidden folders, and those that macOS adds to an archive."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        yield parent, folders, names
+
+
 def images_in(folder: Path) -> list[str]:
     """The paths of a folder's images, at any depth. A link out of it is listed as itself."""
     found, root = list[str](), folder.resolve()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+    for parent, folders, names in walk(folder):
         paths = [Path(parent, n) for n in names if n[0] != "." and n.lower().endswith(SUFFIXES)]
         links = (path for name in folders if (path := Path(parent, name)).is_symlink())
         paths += (link for link in links if not link.resolve().is_relative_to(root))

@@ -141,12 +141,13 @@ def read_paths(parsed: ParsedFiles, located: Sequence[Located], spec: Spec) -> N
             taken.setdefault(origin, []).append(field.replace("_", " "))
 
     taken: dict[str, list[str]] = {}
-    if len({*map(split_of_path, paths)} - {None}) > 1:
-        give("split", [*map(split_of_path, paths)], "folders")
+    splits = [*map(split_of_path, paths)]
+    if len({*splits} - {None}) > 1:
+        give("split", splits, "folders")
     folders = [path.split("/")[:-1] for path in paths]
     sides = [next(filter(None, map(side_named, map(header_key, own))), None) for own in folders]
     give("eye", sides, "folders")
-    if all(row.file.is_dir() for row in parsed.rows):
+    if all(map(Path.is_dir, {row.file for row in parsed.rows})):
         for field, values in _levels(folders, parsed).items():
             give(field, values, "folders")
     if not spec.eye_from_name:

@@ -1,6 +1,5 @@
 """The files that a user names, read into rows of text by field."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.fields import parse_eye
 from eyescribe_data.importers.annotations import list_items
 from eyescribe_data.importers.flow_table import sideless
-from eyescribe_data.importers.image_folder import images_in, split_in
+from eyescribe_data.importers.image_folder import images_in, split_in, walk
 from eyescribe_data.importers.readers import (
     JSON_SUFFIXES,
     TEXT_SUFFIXES,
@@ -42,7 +41,6 @@ _SUFFIXES = JSON_SUFFIXES + TEXT_SUFFIXES + WORKBOOK_SUFFIXES
 
 _NO_TABLE = re.compile(r"(?i)\.|~\$|read[ _-]?me|licen[sc]e|citation|notice|cc-by")
 _MASKS = re.compile(r"(?i)(?:^|/)(?:masks?|segmentations?|ground[ _-]?truths?)/")
-_HIDDEN = re.compile(r"(?:^|/)(?:\.[^/]|__MACOSX)")
 
 
 class Row(NamedTuple):
@@ -94,9 +92,8 @@ def table_files(folder: Path) -> list[Path]:
 
 def inner_tables(folder: Path) -> list[Path]:
     """A folder's tables at any depth, without text files, which are mostly notes or boxes."""
-    inner = (Path(parent) for parent, _, _ in os.walk(folder))
-    shown = (own for own in inner if not _HIDDEN.search(own.relative_to(folder).as_posix()))
-    return sorted(t for own in shown for t in table_files(own) if t.suffix.lower() != ".txt")
+    tables = (table for parent, _, _ in walk(folder) for table in table_files(Path(parent)))
+    return sorted(table for table in tables if table.suffix.lower() != ".txt")
 
 
 def _tables_by_split(folder: Path) -> list[Path]:

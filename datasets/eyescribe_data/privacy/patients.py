@@ -48,7 +48,7 @@ def normal_id(text: str) -> str:
 
 
 def source_named(name: str) -> str:
-    source = " ".join(normalise(name).casefold().split())
+    source = _folded(name)
     if not (0 < len(source) <= MAX_SOURCE_CHARACTERS and source.isprintable()):
         raise InputError(
             f"A source needs a name of up to {MAX_SOURCE_CHARACTERS} characters, such as that of "
@@ -161,7 +161,7 @@ class Issuers(Document):
         Otherwise the first issuer that this storage meets is its own hospital, or the commonest
         of several, and any other is a source by its own name.
         """
-        known, counts = cls.read(storage), Counter(map(_issuer, filter(None, issuers)))
+        known, counts = cls.read(storage), Counter(map(_folded, filter(None, issuers)))
         sources = dict(known.sources)
         if stated == OWN:
             sources |= dict.fromkeys(counts, OWN)
@@ -176,8 +176,8 @@ class Issuers(Document):
         return settled
 
     def source_of(self, issuer: str) -> str:
-        return self.sources.get(_issuer(issuer), _issuer(issuer)) if issuer else OWN
+        return self.sources.get(_folded(issuer), _folded(issuer)) if issuer else OWN
 
 
-def _issuer(name: str) -> str:
+def _folded(name: str) -> str:
     return " ".join(normalise(name).casefold().split())

@@ -26,9 +26,12 @@ class DatasetPatients:
 
     @cached_property
     def _held(self) -> Roster:
-        stored = (entry.patient for version in self.versions for entry in version.entries)
+        stored = [entry.patient for version in self.versions for entry in version.entries]
         rejected = (patient for version in self.versions for patient in rejected_patients(version))
-        return self.roster([*stored, *rejected, *self.beside])
+        # What lies beside may name no source, and then has that of the records with its id.
+        by_id = {patient.written: patient for patient in stored}
+        beside = (by_id.get(p.written, p) if p.source == OWN else p for p in self.beside)
+        return self.roster([*stored, *rejected, *beside])
 
     def roster(self, patients: Collection[Patient]) -> Roster:
         return Roster(patients, self.store.keys.present())

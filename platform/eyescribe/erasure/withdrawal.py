@@ -5,7 +5,7 @@ the rest is found, so a command that is killed can be repeated.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from eyescribe_data.archive.fetched import Fetched
 from eyescribe_data.building.review import Review, is_review
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.privacy.keys import Keyring
-from eyescribe_data.privacy.patients import OWN, OWN_NAME, Patient, source_named
+from eyescribe_data.privacy.patients import OWN_NAME, Patient, source_named
 from eyescribe_data.privacy.withdrawal import Traces, Withdrawn
 from eyescribe_data.rejects import erase_rejects
 from eyescribe_data.store import DatasetNotes
@@ -119,9 +119,10 @@ class _Erasure:
         held = DatasetPatients(store, name, self._beside())
         elsewhere = corrections.patients_in(self.correction_folders)
         elsewhere |= {patient for study in self.piloted for patient in study.patients}
-        named = [held.named(one, source, held.roster(elsewhere)) for one in given]
+        others = held.roster(elsewhere)
+        named = [held.named(one, source, others) for one in given]
         for one, own in zip(given, named, strict=True):
-            if not (any(map(held.has, own)) or own[0] in held.roster(elsewhere)):
+            if not (any(map(held.has, own)) or own[0] in others):
                 self.notes.append(
                     f"Nothing that is stored has a patient {one}, though a deleted version may "
                     "have had. Check the id."
@@ -159,18 +160,11 @@ class _Erasure:
         return Withdrawal(latest, removed, places, signed, still_in, models, notes)
 
     def _beside(self) -> list[Patient]:
-        """The patients of what lies beside the versions, by the sources that those give."""
+        """The patients of what lies beside the versions."""
         patients = [*self.fetched.patients()]
         patients += (case.whose for study in self.studies for case in study.design.cases)
         patients += (Patient.of(one) for r in self.reviews for one in r.patients().values())
-        stored = {e.patient.written: e.patient for v in self._versions() for e in v.each_entry()}
-        return [
-            stored.get(patient.written, patient) if patient.source == OWN else patient
-            for patient in patients
-        ]
-
-    def _versions(self) -> list[Dataset]:
-        return [replace(v, withdrawn=frozenset()) for v in self.store.every_version(self.name)]
+        return patients
 
     def _in_pilot(self, traces: Traces, is_sure: bool) -> tuple[list[StudyHistory], str]:
         """Their studies there, and what the user must confirm before those are erased."""

@@ -102,7 +102,7 @@ class StudyReport:
         outcomes = self.judged.outcomes
         return render(
             Path(__file__).with_name("study_report.html"),
-            result=shareable_scores(self.result, self._rare),
+            result=self.shared,
             model=outcomes.metadata.recipe.name,
             trained_on=outcomes.metadata.dataset.reference,
             resamples=RESAMPLES,
