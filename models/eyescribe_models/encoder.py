@@ -3,6 +3,8 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +16,19 @@ from eyescribe_models.pretrained import Normalisation, load_pretrained
 from eyescribe_models.weights import dump_weights
 
 
+@cache
+def cpu_has_bfloat16() -> bool:
+    """Whether this CPU has instructions for bfloat16, and oneDNN may use them.
+
+    Without them it is emulated, which is slower than float32.
+    """
+    has = torch.cpu.get_capabilities()
+    native = has.get("avx512_bf16") or has.get("amx_bf16")
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 class ImageEncoder(nn.Module):
-    """Its normalisation is part of its state, so preprocessing travels with the weights."""
+    """A timm backbone. Its normalisation is part of its state, and so travels with the weights."""
 
     mean: Tensor
     std: Tensor
@@ -30,6 +43,7 @@ class ImageEncoder(nn.Module):
         stages: Sequence[int] = (),
         grid: int | None = None,
         trim: bool = False,
+        bfloat16: bool = False,
         normalisation: Normalisation | None = None,
     ) -> None:
         """`pretrained` weights come from the file `weights`, or else from timm's hub.
@@ -37,15 +51,16 @@ class ImageEncoder(nn.Module):
         The outputs of `stages`, by default the last alone, are averaged down to `grid` patches a
         side, by default the coarsest one's, and joined along the channels. `trim` notes that
         its pixels come without black margins. A `normalisation` overrules that of the weights.
+        With `bfloat16`, it computes in that on a CPU that has it.
         """
         import timm  # seconds to import, and training on cached features never needs it
 
         super().__init__()
-        self.stages, self.grid = list(stages), grid
+        self.stages, self.grid, self.bfloat16 = list(stages), grid, bfloat16
         self.description = f"{name} at {image_size}"
         if stages or grid:
             self.description += f", stages {self.stages}, grid {grid}"
-        self.description += ", trimmed" * trim
+        self.description += ", trimmed" * trim + ", bfloat16" * bfloat16
         options: dict[str, Any] = {"pretrained": pretrained and not weights, "num_classes": 0}
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
@@ -72,7 +87,11 @@ class ImageEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 (image, height, width, RGB) -> (image, patch, channel)."""
         # The permuted view is channels-last, which convolutions run faster on.
-        maps = self._maps((pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std)
+        images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        halved = self.bfloat16 and images.is_cpu and cpu_has_bfloat16()
+        with torch.autocast("cpu", torch.bfloat16) if halved else nullcontext():
+            maps = self._maps(images)
+        maps = [features.float() for features in maps] if halved else maps
         coarsest = min(features.shape[-1] for features in maps)
         side = min(self.grid or coarsest, coarsest)
         pooled = [m if m.shape[-1] == side else F.adaptive_avg_pool2d(m, side) for m in maps]
@@ -106,5 +125,5 @@ class ImageEncoder(nn.Module):
         return self
 
     def fingerprint(self) -> str:
-        """Equal for two encoders only if they give the same features."""
+        """A hash that two encoders share only if their features are the same, up to rounding."""
         return hashlib.sha256(self.description.encode() + dump_weights(self)).hexdigest()[:16]

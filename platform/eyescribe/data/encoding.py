@@ -37,6 +37,7 @@ def new_encoder(settings: Encoder, pretrained: bool = False) -> ImageEncoder:
         stages=settings.stages,
         grid=settings.grid,
         trim=settings.trim,
+        bfloat16=settings.bfloat16 and settings.frozen,
         normalisation=settings.mean and settings.std and Normalisation(settings.mean, settings.std),
     )
 

@@ -59,6 +59,7 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
         f"{model} has no keywords": section == "keywords" and not recipe.has_keywords,
         "the encoder is frozen": recipe.encoder.frozen
         and key in ("optimizer.encoder_learning_rate", "encoder.tuned_blocks"),
+        "the encoder is fine-tuned": key == "encoder.bfloat16" and not recipe.encoder.frozen,
         "decoding.samples takes the beam's place": key == "decoding.beam_width" and samples > 0,
         "decoding.samples is 0": key == "decoding.recall_weight" and not samples,
         "split.random is false": not recipe.split.random

@@ -46,6 +46,8 @@ class Encoder(Section):
     """The deviations that go with `mean`."""
     frozen: bool = False
     """Compute features once and cache them, instead of fine-tuning."""
+    bfloat16: bool = False
+    """Compute a frozen encoder's features in bfloat16, on a CPU that has it."""
     tuned_blocks: PositiveInt | None = None
     """Fine-tune only this many last blocks (of a ViT) or stages. By default all of it."""
     trim: bool = False

@@ -2,7 +2,7 @@ description: The one to start with. It decides the findings, and then writes the
 extends: cmn-consensus-cpu
 without_reports: findings-head-cpu
 model: {name: findings-first, patch_grid: 4, flow: true}
-encoder: {stages: [2, 5, 8, 11], grid: null, trim: true}
+encoder: {stages: [2, 5, 8, 11], grid: null, trim: true, bfloat16: true}
 predictor:
   {feedforward: 192, dropout: 0.3, learning_rate: 1.5e-3, epochs: 6, batch_size: 32, min_records: 256}
 train: {epochs: 8, min_steps: 32, min_records: 512}
