@@ -8,8 +8,7 @@ import io
 import json
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,6 +84,9 @@ class Document(Section):
 
 
 D = TypeVar("D", bound=Document)
+Place = Sequence[str | int]
+"""The keys and list indices that lead to a value in a document."""
+Fault = tuple[Place, str]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -112,9 +114,14 @@ def parse_yaml(text: str, origin: str) -> Any:
             if depth > MAX_YAML_DEPTH or len(waiting) > MAX_YAML_VALUES:
                 raise too_much
             if isinstance(node, yaml.MappingNode):
-                for key, uses in Counter(str(key.value) for key, _ in node.value).items():
-                    if uses > 1:
-                        raise InputError(f"{origin} has the key {shortened(key)} twice. Keep one.")
+                keys = set()
+                for key, _ in node.value:
+                    if (name := str(key.value)) in keys:
+                        raise InputError(
+                            f"{origin} has the key {shortened(name)} twice, again on line "
+                            f"{key.start_mark.line + 1}. Keep one."
+                        )
+                    keys.add(name)
                 waiting += ((part, depth + 1) for pair in node.value for part in pair)
             elif isinstance(node, yaml.SequenceNode):
                 waiting += ((item, depth + 1) for item in node.value)
@@ -130,8 +137,44 @@ def parse_json(kind: type[D], content: bytes, origin: str) -> D:
         raise InputError(f"{origin} is damaged. Restore it from a copy.") from None
 
 
-def parse(kind: type[D], content: dict[str, Any], origin: str) -> D:
-    """Validate `content`, or explain its first fault."""
+def parse_file(kind: type[D], path: Path, faults: Callable[[D], Iterable[Fault]]) -> D:
+    """A YAML file that is edited by hand, so that an error names its line.
+
+    `faults` finds what is wrong with a document beyond its types.
+    """
+    content = read_yaml(path)
+
+    def origin(place: Place) -> str:
+        node: Any = yaml.compose(read_text(path), _YAML)
+        mark = node.start_mark
+        for step in place:
+            if isinstance(node, yaml.MappingNode):
+                parts = {key.value: (key, value) for key, value in node.value}
+            else:
+                items = node.value if isinstance(node, yaml.SequenceNode) else ()
+                parts = {number: (item, item) for number, item in enumerate(items)}
+            if step in parts:
+                mark, node = parts[step][0].start_mark, parts[step][1]
+        return f"{path}, line {mark.line + 1}"
+
+    _check_version(kind, content, origin(["format_version"]))
+    try:
+        document = kind.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = next((step for step in reversed(fault["loc"]) if isinstance(step, str)), "")
+        reason = f"{key}: {fault['msg'].removeprefix('Value error, ')}."
+        if fault["type"] == "extra_forbidden":
+            schema = kind.model_json_schema()
+            keys = {k for part in (schema, *schema["$defs"].values()) for k in part["properties"]}
+            reason = f"unknown key {shortened(key)} here. {nearest(key, keys - {key})}"
+        raise InputError(f"{origin(fault['loc'])}: {reason}") from None
+    for place, reason in faults(document):
+        raise InputError(f"{origin(place)}: {reason}{'.' * (reason[-1] != '?')}")
+    return document
+
+
+def _check_version(kind: type[Document], content: dict[str, Any], origin: str) -> None:
     newest = kind.model_fields["format_version"].default
     version = content.get("format_version", newest)
     if isinstance(version, int) and version > newest:
@@ -139,6 +182,11 @@ def parse(kind: type[D], content: dict[str, Any], origin: str) -> D:
             f"{origin} has format version {version}, and this EyeScribe reads up to {newest}. "
             "Upgrade EyeScribe."
         )
+
+
+def parse(kind: type[D], content: dict[str, Any], origin: str) -> D:
+    """Validate `content`, or explain its first fault."""
+    _check_version(kind, content, origin)
     try:
         return kind.model_validate(content)
     except ValidationError as error:

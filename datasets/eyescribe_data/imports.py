@@ -19,6 +19,7 @@ from eyescribe_data.dataset import Dataset, Intake
 from eyescribe_data.documents import check_destination
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import disagreements
+from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.ocr import INSTALL_OCR
 from eyescribe_data.privacy.burned_in import PRINTED, SKIP, check_text
 from eyescribe_data.privacy.deidentify import Identity
@@ -175,6 +176,8 @@ class _Ending:
     def _deidentified(self, candidate: Candidate) -> Record:
         record = candidate.record
         identity = candidate.identity | Identity.in_text(record.report or "")
+        # A signed draft comes back with its notes, which no model should learn.
+        record = replace(record, report=record.report and without_notes(record.report))
         keywords = (" ".join(self._without_people(identity, k).split()) for k in record.keywords)
         clean = replace(
             record,

@@ -23,6 +23,8 @@ class ModelConfig:
     """Dropout everywhere but on the patches and the flow."""
     feature_dropout: float = 0.5
     """Dropout on the projected patches of BASE and its variants."""
+    patch_dropout: float = 0
+    """Share of a record's patches that a findings head does not see in a training step."""
     patch_positions: bool = True
     """Add sinusoidal positions to those patches."""
     patch_grid: int | None = None
@@ -53,7 +55,7 @@ class ModelConfig:
             raise ValueError("patch_grid must be at least 1")
         if self.encoder_layers is not None and self.encoder_layers < 0:
             raise ValueError("encoder_layers cannot be negative")
-        for chance in ("dropout", "feature_dropout", "flow_dropout"):
+        for chance in ("dropout", "feature_dropout", "patch_dropout", "flow_dropout"):
             if not 0 <= getattr(self, chance) < 1:
                 raise ValueError(f"{chance} must be at least 0 and below 1")
         if self.width % self.heads or self.width % 2:

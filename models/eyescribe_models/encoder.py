@@ -56,7 +56,7 @@ class ImageEncoder(nn.Module):
         import timm  # seconds to import, and training on cached features never needs it
 
         super().__init__()
-        self.stages, self.grid, self.bfloat16 = list(stages), grid, bfloat16
+        self.stages, self.grid, self.halves = list(stages), grid, bfloat16
         self.description = f"{name} at {image_size}"
         if stages or grid:
             self.description += f", stages {self.stages}, grid {grid}"
@@ -88,7 +88,7 @@ class ImageEncoder(nn.Module):
         """uint8 (image, height, width, RGB) -> (image, patch, channel)."""
         # The permuted view is channels-last, which convolutions run faster on.
         images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
-        halved = self.bfloat16 and images.is_cpu and cpu_has_bfloat16()
+        halved = self.halves and images.is_cpu and cpu_has_bfloat16()
         with torch.autocast("cpu", torch.bfloat16) if halved else nullcontext():
             maps = self._maps(images)
         maps = [features.float() for features in maps] if halved else maps

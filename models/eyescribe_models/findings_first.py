@@ -48,12 +48,14 @@ class FindingsHead(Labeller):
 
     standardise: Standardise
     owners: Tensor
+    weights: Tensor
+    """What each class counts for in the loss."""
 
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__()
         width = config.feedforward
         self.standardise = Standardise(channels)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout, self.patch_dropout = nn.Dropout(config.dropout), config.patch_dropout
         self.hidden = nn.Linear(channels, width)
         self.own = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
         self.context = nn.Linear(width, width)
@@ -68,6 +70,7 @@ class FindingsHead(Labeller):
             self.classify_flow = nn.Linear(width, classes, bias=False)
         self.classify_calibrated, self.classify_threshold = Fitted(classes, 1), Fitted(classes, 0.5)
         self.register_buffer("owners", torch.arange(classes), persistent=False)
+        self.register_buffer("weights", torch.ones(classes), persistent=False)
 
     def tie(self, owners: Sequence[int]) -> None:
         """For the spotter, class n takes the score of class `owners[n]`, with a bias of its own.
@@ -90,14 +93,22 @@ class FindingsHead(Labeller):
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
         logits = torch.stack(self._judge(source))
         true, known = (part.expand_as(logits) for part in indicators(targets, logits[0]))
-        return F.binary_cross_entropy_with_logits(logits, true, known, reduction="sum") / 2
+        weights = known * self.weights
+        return F.binary_cross_entropy_with_logits(logits, true, weights, reduction="sum") / 2
 
     def _patches(self, source: Source) -> Rows:
-        patches = self.standardise(source.patches)
+        rows = Rows(source.patches, source.present)
+        if self.training and self.patch_dropout:
+            # Real patches sort before padding, so no record is left without any.
+            count = math.ceil(rows.values.shape[1] * (1 - self.patch_dropout))
+            kept = (torch.rand_like(rows.values[..., 0]) + rows.mask).topk(count).indices
+            records = torch.arange(len(kept), device=kept.device)[:, None]
+            rows = Rows(rows.values[records, kept], rows.mask[records, kept])
+        patches = self.standardise(rows.values)
         if self.training:
             # A channel is dropped from all of a record's patches, or its neighbours would fill in.
             patches = patches * self.dropout(torch.ones_like(patches[:, :1]))
-        return Rows(F.gelu(self.hidden(patches)), source.present)
+        return rows.holding(F.gelu(self.hidden(patches)))
 
     def _judge(self, source: Source) -> tuple[Tensor, Tensor]:
         """The spotter's logits and the weigher's, each (record, class)."""

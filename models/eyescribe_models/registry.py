@@ -18,6 +18,7 @@ class _Entry(NamedTuple):
     """Those of the config's `keywords` and `flow` that it has."""
     writes: bool = True
     decides: bool = False
+    composes: bool = False
 
 
 _BOTH, _FLOW = ("keywords", "flow"), ("flow",)
@@ -32,6 +33,9 @@ _MODELS = {
     ),
     "findings-head": _Entry(
         "findings_first:FindingsHead", switches=_FLOW, writes=False, decides=True
+    ),
+    "statements": _Entry(
+        "findings_first:FindingsHead", switches=_FLOW, decides=True, composes=True
     ),
     "keyword-predictor": _Entry("keyword_predictors:KeywordPredictor", writes=False),
     "keyword-spotter": _Entry("keyword_predictors:KeywordSpotter", writes=False),
@@ -57,6 +61,8 @@ class Traits(NamedTuple):
     reads_flow: bool
     decides: bool
     """It decides findings, with calibrated probabilities, before it writes anything."""
+    decodes: bool
+    """It writes word by word. A model that writes otherwise puts statements together."""
 
 
 def list_models() -> list[str]:
@@ -70,7 +76,8 @@ def traits_of(config: ModelConfig) -> Traits:
         if getattr(config, switch) and not always and switch not in entry.switches:
             able = ", ".join(name for name, other in _MODELS.items() if switch in other.switches)
             raise ValueError(f"{config.name} has no {switch} switch. These do: {able}")
-    return Traits(entry.writes, entry.keywords or config.keywords, config.flow, entry.decides)
+    keywords, decodes = entry.keywords or config.keywords, entry.writes and not entry.composes
+    return Traits(entry.writes, keywords, config.flow, entry.decides, decodes)
 
 
 def module_of(config: ModelConfig) -> str:

@@ -8,17 +8,19 @@ if TYPE_CHECKING:
     from eyescribe.api.importing import import_data
     from eyescribe.api.models import Predictor, compare, promote
     from eyescribe.api.scoring import crossval, evaluate
+    from eyescribe.api.templates import dataset_template
     from eyescribe.api.training import train, tune
     from eyescribe_data import InputError
 
 __all__ = [
-    "InputError", "Predictor", "compare", "crossval", "evaluate", "export", "import_data",
-    "promote", "register", "train", "tune",
+    "InputError", "Predictor", "compare", "crossval", "dataset_template", "evaluate", "export",
+    "import_data", "promote", "register", "train", "tune",
 ]  # fmt: skip
 
 _MODULES = {
     "InputError": "eyescribe_data",
     "import_data": "eyescribe.api.importing",
+    "dataset_template": "eyescribe.api.templates",
     **dict.fromkeys(("train", "tune"), "eyescribe.api.training"),
     **dict.fromkeys(("Predictor", "compare", "promote"), "eyescribe.api.models"),
     **dict.fromkeys(("crossval", "evaluate"), "eyescribe.api.scoring"),

@@ -40,6 +40,12 @@ def as_begun(dataset: Dataset, unfinished: Iterable[Mapping[str, str]]) -> Datas
     return replace(as_first_read(dataset), keeps_rare=True)
 
 
+def presets_as_begun(unfinished: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """The presets to read instead, so that a run goes on which began when these had a decoder."""
+    had_decoder = any(facts["model.name"] == "findings-first" for facts in unfinished)
+    return {"best-cpu": "findings-first-cpu", "best-gpu": "findings-first"} if had_decoder else {}
+
+
 def as_first_read(dataset: Dataset) -> Dataset:
     """The dataset, read with the pilot release's lexicons."""
     return replace(dataset, lexicons=migrations.PILOT_RELEASE_LEXICONS)

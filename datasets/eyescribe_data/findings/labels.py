@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from eyescribe_data.documents import Section
 from eyescribe_data.findings.lexicon import Finding, Lexicon, load_lexicon
-from eyescribe_data.findings.reader import Reader, Statements
+from eyescribe_data.findings.reader import Reader, StatedFindings
 from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry
 from eyescribe_data.text import HAN, Language
@@ -128,7 +128,7 @@ class LabelScheme(Section):
         grades = (g for g in entry.grades if (g["name"], g["bands"]) == (scale.name, scale.bands))
         return next((scale.bands.index(grade["band"]) for grade in grades), None)
 
-    def truth(self, entry: Entry) -> Statements:
+    def truth(self, entry: Entry) -> StatedFindings:
         """What a draft of this record should state. The entry may be `labelled` already."""
         stated = self.read(entry.report) if self.lexicon else {}
         for name in filter(None, map(self.finding_of, entry.keywords)):
@@ -150,8 +150,10 @@ class LabelScheme(Section):
             labels -= set([name for name in names if name in labels][:-1])
         return entry._replace(keywords=sorted(labels))
 
-    def statable(self, keywords: Iterable[str]) -> list[str]:
-        """The findings that a text can state for these, which may be any of their wordings."""
+    def statable(self, keywords: Iterable[str], known: Collection[str] = ()) -> list[str]:
+        """The findings that these words stand for: by the lexicon, or else those in `known`."""
+        if not self.lexicon:
+            return sorted({*keywords} & {*known})
         return sorted(self.read("; ".join(self.finding_of(word) or word for word in keywords)))
 
     def grades_with(self, stated: Collection[str], grades: dict[str, str]) -> dict[str, str]:
@@ -186,7 +188,7 @@ def _by_adjective(names: Iterable[str]) -> list[Scale]:
     ]
 
 
-def of_eye(stated: Statements, entry: Entry) -> list[str]:
+def of_eye(stated: StatedFindings, entry: Entry) -> list[str]:
     """Without what a report of both eyes says only of the other."""
     return [
         name for name, sides in stated.items() if not (entry.eye and sides) or entry.eye in sides

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.findings.sides import MENTIONED_SIDE, Sides, sides_of
 from eyescribe_data.findings.status import FINDING, REACH, SIDE, Status, status_at
 from eyescribe_data.text import HAN, normalise, unsegmented
 
-Statements = dict[str, Sides]
+StatedFindings = dict[str, Sides]
 """The findings that one report states, by name."""
 
 GAP = "*"
@@ -108,9 +109,9 @@ class Reader:
             if GAP in wording
         ]
 
-    def __call__(self, report: str) -> Statements:
+    def __call__(self, report: str) -> StatedFindings:
         """What a report states. A grade stands for its finding, which is then not listed too."""
-        stated: Statements = {}
+        stated: StatedFindings = {}
         for mention in self.mentions(report):
             if mention.is_stated:
                 stated[mention.finding] = stated.get(mention.finding, frozenset()) | mention.sides
@@ -122,7 +123,7 @@ class Reader:
 
     def mentions(self, report: str) -> list[Mention]:
         """In their order. The longest wording wins."""
-        text = _DOCTOR.sub("doctor", _DOTTED.sub(r"O\1", plain(report)))
+        text = _DOCTOR.sub("doctor", _DOTTED.sub(r"O\1", plain(without_notes(report))))
         text, mentions = _NO_FINDING.sub("it", text), list[Mention]()
         heading: Sides = frozenset()
         for sentence in _SENTENCE_END.split(text.replace(FINDING, " ").replace(SIDE, " ")):

@@ -48,6 +48,7 @@ class Predictor:
         eye: str | None = None,
         keywords: str | Sequence[str] = (),
         flow: Mapping[str, float | None] | None = None,
+        statements: Mapping[str, str | None] | None = None,
         anyway: bool = False,
     ) -> "Prediction":
         """For one record. Each image is a path, a file's bytes, a Pillow image or an array.
@@ -55,8 +56,9 @@ class Predictor:
         `eye` is left or right. Without `keywords`, a model that reads keywords or findings predicts
         them. `flow` has any of `oa_psv` … `pca_ri`. Without `anyway`, an image that is unlike the
         training images gets no report, and more images than a training record had are refused.
+        `statements` has your own statement for a topic, or None to leave that topic out.
         """
-        return self._model.predict(images, keywords, flow, anyway, eye)
+        return self._model.predict(images, keywords, flow, anyway, eye, statements)
 
 
 @dataclass(frozen=True, repr=False)

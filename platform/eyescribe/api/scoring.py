@@ -12,6 +12,7 @@ from eyescribe.api.calls import checked, listed, open_settings
 from eyescribe.api.training import recipe_for
 from eyescribe.cluster.connect import connect, has_cluster
 from eyescribe.data.datasets import folds_of, label_scheme, open_dataset
+from eyescribe.data.templates import users_template
 from eyescribe.evaluation.columns import Grouping
 from eyescribe.evaluation.results import CrossValidation, Evaluation, Fold
 from eyescribe.evaluation.truth import (
@@ -33,6 +34,7 @@ from eyescribe.training.resume import Unfinished, as_resumed
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import Split
+from eyescribe_data.statements.template import Template
 
 if TYPE_CHECKING:
     from eyescribe.evaluation.evaluate import Judged
@@ -61,7 +63,8 @@ class Question:
         dataset = for_model(dataset, metadata)
         if split == "all":
             dataset, split = dataset.all_as("test"), "test"
-        options = _options(dataset, split, metadata.labels, lexicon, meteor, sources)
+        own = metadata.template if metadata.recipe.findings.template else None
+        options = _options(dataset, split, metadata.labels, lexicon, meteor, sources, own)
         if not (truth := label_truth(dataset, split, metadata, options.lexicon, sources, matches)):
             check_language(dataset, metadata)
         to_score(dataset, metadata, split, truth)
@@ -147,7 +150,7 @@ def crossval(
     The same call resumes it, or uses its finished folds again. `fresh` trains them anew.
     """
     settings = open_settings()
-    loaded, stated, named = recipe_for(recipe, overrides, settings, data)
+    loaded, stated, named = recipe_for(recipe, overrides, settings, data, fresh)
     dataset = open_dataset(settings.datasets, data)
     parts = folds_of(dataset if fresh else as_resumed(dataset, loaded, settings), loaded, folds)
     check_effect(stated, [named, parts[0][0]])
@@ -157,7 +160,8 @@ def crossval(
         check_source(dataset, source)
     # One meaning of "true" for all folds, so that a finding counts where a fold never met it.
     scheme = label_scheme(dataset.all_as("train"), loaded) if loaded.has_scheme else None
-    options = _options(dataset, "test", scheme, lexicon, meteor, sources)
+    template = users_template(dataset, loaded, scheme) if scheme else None
+    options = _options(dataset.all_as("train"), "test", scheme, lexicon, meteor, sources, template)
     asked = identity_of(parts[0][0]), dataset.manifest.fingerprint
     destination = Destination.of(Path(out) if out else None, asked, STUDY_FILES, "crossval")
 
@@ -204,9 +208,11 @@ def _options(
     lexicon: str | Path | None,
     meteor: bool,
     sources: Sequence[str],
+    template: Template | None,
 ) -> ScoringOptions:
     """A truth that is read from the reports uses the scheme's lexicon, unless another is named."""
-    options = ScoringOptions.of(dataset, split, str(lexicon) if lexicon else None, meteor, scheme)
+    named = str(lexicon) if lexicon else None
+    options = ScoringOptions.of(dataset, split, named, meteor, scheme, template)
     if REPORT in sources and scheme and scheme.lexicon and not lexicon:
         return replace(options, lexicon=scheme.lexicon)
     return options

@@ -5,21 +5,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from eyescribe import migrations
 from eyescribe.api.calls import checked, open_settings
 from eyescribe.cluster.connect import connect
 from eyescribe.data.datasets import DEFAULT_DATASET, for_training, open_dataset, scored
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.recipes.effect import check_effect, stated_keys
-from eyescribe.recipes.loading import SWEEPS, Overrides, check_continues, flatten, load_recipe
+from eyescribe.recipes.loading import SWEEPS, Overrides, check_continues, flatten, load_recipe, vary
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Sweep, load_sweep
 from eyescribe.registry.references import default_name, find_bundle
 from eyescribe.scoring.display import Part, Result, TextTable
-from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, OBJECTIVES, rule_name
+from eyescribe.scoring.objective import (
+    BLEU4,
+    FINDING_F1,
+    MICRO_F1,
+    OBJECTIVES,
+    STATEMENT_F1,
+    rule_name,
+)
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Figures
-from eyescribe.training.resume import Unfinished, as_resumed
+from eyescribe.training.resume import Unfinished, as_resumed, unfinished_facts
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.store import check_name
 
@@ -57,15 +65,18 @@ class TrainedModel(Result):
     constant_val_bleu4: float | None
     constant_val_micro_f1: float | None
     constant_val_finding_f1: float | None
+    constant_val_statement_f1: float | None
     threshold: float | None
     inherited_share: float | None
     word_vector_share: float | None
+    topics: dict[str, bool]
+    """Of each topic of its template, whether validation showed that it can judge it."""
     registered: Registered | None
     warnings: list[str]
 
     def parts(self) -> list[Part]:
         objective, how = OBJECTIVES[self.objective], ""
-        if self.threshold is not None and "unmended" not in self.val:
+        if self.threshold is not None and not self.val.keys() & {"unmended", "statement_f1"}:
             how = (
                 " with predicted keywords" * (objective is not MICRO_F1) + f" at τ {self.threshold}"
             )
@@ -81,6 +92,8 @@ class TrainedModel(Result):
                 f"{self.val['finding_macro_f1']:.3f}. BLEU-4: {self.val['bleu4']:.3f} "
                 f"({BLEU4.constant}: {self.constant_val_bleu4:.3f})"
             )
+        if topics := self.topics:
+            lines.append(f"It can judge {sum(topics.values())} of its {len(topics)} topics.")
         aided = {"expert": self.val_expert_keywords, "derived": self.val_derived_keywords}
         lines += [f"With {k} keywords: {objective.of(own):.3f}" for k, own in aided.items() if own]
         lines.append(f"Bundle: {self.model}")
@@ -109,7 +122,7 @@ class SweepResult(TrainedModel):
         columns = {"outcome": "Outcome", "epochs": "Epochs"}
         columns |= {} if self.threshold is None else {"threshold": "τ"}
         columns[f"val_{self.objective}"] = f"Val {OBJECTIVES[self.objective].label}"
-        columns |= {"val_bleu4": "Val BLEU-4"} if self.objective == FINDING_F1.key else {}
+        columns |= {"val_bleu4": "Val BLEU-4"} if OBJECTIVES[self.objective].then == "bleu4" else {}
         keys = [key.rpartition(".")[2] for key in self.trials[0]["params"]]
         rows = [[t["name"], *t["params"].values(), *map(t.get, columns)] for t in self.trials]
         [winner] = (trial["name"] for trial in self.trials if trial["run_id"] == self.winner)
@@ -133,7 +146,7 @@ def train(
     unfinished run instead of resuming it.
     """
     settings = open_settings()
-    loaded, stated, named = recipe_for(recipe, overrides, settings, data)
+    loaded, stated, named = recipe_for(recipe, overrides, settings, data, fresh)
     dataset = open_for_training(settings, data, loaded, name, fresh)
     earlier = None if init is None else find_bundle(str(init), settings)
     continued = read_metadata(earlier).recipe if earlier else None
@@ -170,15 +183,20 @@ def tune(
 
 
 def recipe_for(
-    recipe: str | Path, overrides: Overrides | None, settings: Settings, data: str
+    recipe: str | Path, overrides: Overrides | None, settings: Settings, data: str, fresh: bool
 ) -> tuple[Recipe, set[str], Recipe]:
     """The recipe that suits the data, the keys that the user stated, and the recipe as named."""
     loaded = named = load_recipe(str(recipe), overrides or ())
-    if named.without_reports and not any(
-        entry.report for entry in open_dataset(settings.datasets, data).entries
-    ):
+    dataset = open_dataset(settings.datasets, data)
+    begun = [] if fresh or not named.composes else unfinished_facts(named, dataset, settings)
+    if moved := migrations.presets_as_begun(begun):
+        log.info("The unfinished run goes on with its decoder. --fresh gives it up.")
+        loaded = load_recipe(str(recipe), overrides or (), moved)
+        return loaded, set(), loaded
+    if named.without_reports and not any(entry.report for entry in dataset.entries):
         log.info(f"{data} has no reports, so {named.without_reports} is trained.")
         loaded = load_recipe(named.without_reports, overrides or ())
+        loaded = vary(loaded, {"findings.template": named.findings.template})
     return loaded, stated_keys(named, str(recipe)), named
 
 
@@ -238,6 +256,7 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         aliases = sorted(alias for alias, of in registry.aliases_of(name).items() if of == version)
         registered = Registered(name=name, version=version, aliases=aliases)
     origin = plan.metadata.keywords.origin if plan.metadata.keywords else None
+    topics = plan.metadata.template.topics if plan.metadata.template else ()
     return TrainedModel(
         run_id=run.id,
         model=str(registry.bundle_of(run.id)),
@@ -251,6 +270,8 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         constant_val_bleu4=plan.constant_bleu4,
         constant_val_finding_f1=plan.constant if plan.objective is FINDING_F1 else None,
         constant_val_micro_f1=plan.constant if plan.objective is MICRO_F1 else None,
+        constant_val_statement_f1=plan.constant if plan.objective is STATEMENT_F1 else None,
+        topics={t.name: t.visible and validation.skill.get(t.name, False) for t in topics},
         threshold=validation.threshold,
         inherited_share=plan.coverage.get("inherited_share"),
         word_vector_share=plan.coverage.get("word_vector_share"),

@@ -311,6 +311,20 @@ def _tables(found: "Statistics") -> list[Any]:
 
 
 @app.command()
+def template(
+    reference: Reference,
+    out: Annotated[Path | None, typer.Option(help="Write it to this new .yaml file.")] = None,
+    lexicon: Annotated[
+        str | None, typer.Option(help="A lexicon that marks the urgent statements.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the topics and statements that a dataset's reports are made of."""
+    with command(as_json) as output:
+        output.show_result(eyescribe.dataset_template(reference, out=out, lexicon=lexicon))
+
+
+@app.command()
 def example(
     folder: Annotated[Path, typer.Argument(help="Where to write them.")],
     records: Annotated[int, typer.Option(min=1, max=100_000)] = 300,

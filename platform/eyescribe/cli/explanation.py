@@ -135,10 +135,15 @@ def _explain_record(
         output.show(asdict(prediction) | {"evidence": []}, NO_DRAFT)
         return
     found = attention.evidence(model, query, draft, regions(images, recipe.encoder.trim))
-    words = attention.explain(model, query, draft) if model.writer or not found else None
+    has_words = model.writer or not (found or prediction.statements)
+    words = attention.explain(model, query, draft) if has_words else None
     # A map is shown for each finding that is stated or to be checked, or else for the likeliest.
     notable = {*prediction.keywords, *(one.finding for one in prediction.findings if one.check)}
-    shown = [one for one in found if one.finding in notable] or found[:1]
+    shown = [one for one in found if one.finding in notable and not one.topic]
+    if not prediction.findings:
+        stated = {(one.topic, one.text) for one in prediction.statements if one.stated}
+        shown += [one for one in found if (one.topic, one.finding) in stated]
+    shown = shown or found[:1]
 
     parts: list[Part] = [prediction.text]
     if shown:

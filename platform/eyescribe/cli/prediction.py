@@ -44,6 +44,12 @@ def predict(
     eye: EyeName = "",
     keywords: Keywords = "",
     flow: FlowValues = "",
+    statement: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOPIC=TEXT", help="Your statement for a topic; no TEXT leaves it out."
+        ),
+    ] = None,
     data: Annotated[str | None, typer.Option(help="Write for a whole dataset instead.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A .csv or .parquet file, with a row an image or record.")
@@ -64,8 +70,10 @@ def predict(
         many = bool(out or data or any(map(Path.is_dir, images or ())))
         if bool(images) == bool(data) or (data and not out):
             raise InputError("Give one record's images, a folder, or else --data and --out.")
-        if many and (keywords or flow):
-            raise InputError("--keywords and --flow are for one record. Leave them out.")
+        if many and (keywords or flow or statement):
+            raise InputError(
+                "--keywords, --flow and --statement are for one record. Leave them out."
+            )
         if out:
             check_destination(out)
         if data:
@@ -73,7 +81,8 @@ def predict(
         elif many:
             _show_table(*_of_files(model, images or [], anyway, side), out, output)
         else:
-            _predict_record(model, images or [], keywords, flow, anyway, side, output)
+            chosen = {one.partition("=")[0]: one.partition("=")[2] for one in statement or ()}
+            _predict_record(model, images or [], keywords, flow, anyway, side, chosen, output)
 
 
 def _predict_record(
@@ -83,6 +92,7 @@ def _predict_record(
     flow: str,
     anyway: bool,
     eye: "Eye | None",
+    chosen: dict[str, str],
     output: Output,
 ) -> None:
     from eyescribe.inference.bundle import read_metadata
@@ -100,7 +110,7 @@ def _predict_record(
     from eyescribe.inference import predictor
 
     loaded = predictor.Model(folder)
-    [draft] = loaded.draft([loaded.query(contents, phrases, readings, anyway, eye)])
+    [draft] = loaded.draft([loaded.query(contents, phrases, readings, anyway, eye, chosen)])
     output.show(asdict(draft.prediction), *_readable(draft.prediction))
 
 
@@ -108,6 +118,8 @@ def _readable(prediction: "Prediction") -> list[Part]:
     if prediction.abstained:
         return [NO_DRAFT]
     parts: list[Part] = [prediction.report] if prediction.report is not None else []
+    if prediction.statements:
+        parts.append(_statement_table(prediction))
     if findings := prediction.findings:
         shown = [f for n, f in enumerate(findings) if n < SHOWN or f.stated or f.check]
         rows = [
@@ -120,10 +132,24 @@ def _readable(prediction: "Prediction") -> list[Part]:
             if others
             else "It knows no other finding."
         )
-    elif source := prediction.keyword_source:
+    elif (source := prediction.keyword_source) and not prediction.statements:
         parts.append(f"{source.title()} keywords: {', '.join(prediction.keywords) or 'none'}")
     parts += [f"Grade of {name}: {band}" for name, band in prediction.grades.items()]
     return parts + [f"To fill in: {' '.join(prediction.blanks)}"] * bool(prediction.blanks)
+
+
+def _statement_table(prediction: "Prediction") -> TextTable:
+    """The draft's statements, and the usual wording for each of its open topics."""
+    rows = [
+        [
+            one.text,
+            f"{one.probability:.0%}" if one.basis == "image" else "",
+            "yes" if one.stated else "left to you",
+        ]
+        for one in prediction.statements
+        if one.stated or one.offered
+    ]
+    return TextTable(["Statement", "Probability", "Stated"], rows)
 
 
 def _of_dataset(

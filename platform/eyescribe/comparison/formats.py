@@ -19,6 +19,7 @@ from eyescribe_data.documents import to_csv
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
 FINDINGS = ("finding_f1", "finding_f1_any_side", "finding_macro_f1")
+STATEMENTS = ("statement_precision", "statement_recall", "statement_f1")
 
 
 def method(comparison: Comparison) -> str:
@@ -55,6 +56,7 @@ def grids(table: Table, tokens: str) -> list[Grid]:
         if "finding_f1" in table.rows[0].scores
         else []
     )
+    header += [SCORE_NAMES[key] for key in STATEMENTS if key in table.rows[0].scores]
     header += ["Invented", "Distinct", "BLEU-4, shuffled", "BLEU-4 gap", "p"]
     caption = (
         f"Findings and checks. The gap is the row minus {table.subject}, and p is Holm-adjusted "
@@ -65,9 +67,8 @@ def grids(table: Table, tokens: str) -> list[Grid]:
 
 def digest(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and rows that fit a terminal."""
-    keys = [
-        key for key in ("bleu4", "meteor", "cider", "finding_f1") if key in table.rows[0].scores
-    ]
+    shown = "bleu4", "meteor", "cider", "finding_f1", "statement_f1"
+    keys = [key for key in shown if key in table.rows[0].scores]
     rows = []
     for row in table.rows:
         bleu4, *others = (_cell(row.scores[key]) for key in keys)
@@ -93,6 +94,7 @@ def _checks(row: Line) -> list[Text]:
     gap = row.behind.get("bleu4", Difference(None, None, None)).reversed()
     return [
         *([*findings, _count(misses)] if findings else []),
+        *(_cell(row.scores[key]) for key in STATEMENTS if key in row.scores),
         _count(invented),
         _count(row.distinct),
         Text(number(row.shuffled_bleu4)),

@@ -37,7 +37,7 @@ from eyescribe.training.run import train_once
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.text import strictest
 
-LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1")
+LOGGED = ("bleu4", "meteor", "rouge_l", "cider", "finding_f1", "statement_f1")
 NAME_CHARACTERS = 200
 
 log = logging.getLogger(__name__)

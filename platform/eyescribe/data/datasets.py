@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eyescribe.data.folds import with_fold
+from eyescribe.data.templates import users_template
 from eyescribe.recipes.loading import vary
 from eyescribe.recipes.schema import MAX_FOLDS, Recipe
 from eyescribe_data import DatasetStore, phantoms
@@ -50,7 +51,8 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     if not is_split_by_record(dataset):
         dataset = replace(dataset, seen=seen_rows(dataset, "val", dataset))
     if traits.decides:
-        dataset = replace(dataset, scheme=label_scheme(dataset, recipe))
+        dataset = replace(dataset, scheme=(scheme := label_scheme(dataset, recipe)))
+        users_template(dataset, recipe, scheme)
     elif recipe.has_keywords:
         named = recipe.keywords.lexicon
         if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
@@ -180,7 +182,7 @@ def left_out(dataset: Dataset, split: Split) -> list[str]:
 
 def with_whole_reports(recipe: Recipe, dataset: Dataset) -> Recipe:
     """Raises text.max_length to fit the longest training report and its end."""
-    if recipe.text.cut or not recipe.traits.writes:
+    if recipe.text.cut or not recipe.traits.decodes:
         return recipe
     split = replace(dataset.manifest.tokenizer, keep=recipe.text.keep).split
     lengths = {entry.id: len(split(entry.report)) + 1 for entry in dataset.reported("train")}

@@ -146,13 +146,13 @@ class Reader:
             "id": [e.id for e in entries],
             "split": [str(e.split) for e in entries],
         }
-        if self.model.writer:
+        if self.model.metadata.drafts:
             columns |= {
                 "report": list(reading.reports.drafts),
                 "reference": [e.report for e in entries],
             }
-        if self.model.labeller and not (self.model.writer and self.dataset.scheme):
-            origin = self.model.labeller.known.origin
+        if (known := self.model.metadata.keywords) and has_keyword_columns(self.model.metadata):
+            origin = known.origin
             predicted = (answer.prediction.keywords for answer in reading.answers)
             columns["predicted_keywords"] = [", ".join(keywords) for keywords in predicted]
             columns[f"{origin}_keywords"] = [", ".join(entry.keywords) for entry in entries]
@@ -162,17 +162,24 @@ class Reader:
         return columns | shared_columns(self.model.metadata, drafts)
 
 
+def has_keyword_columns(metadata: BundleMetadata) -> bool:
+    """Whether a table has its keywords. Beside a model's own reports, findings take their place."""
+    return bool(metadata.keywords) and not (metadata.findings and metadata.recipe.traits.writes)
+
+
 def shared_columns(metadata: BundleMetadata, drafts: Sequence[Prediction]) -> dict[str, list[Any]]:
     """The findings, grades and warnings of any table of drafts."""
     columns: dict[str, list[Any]] = {}
-    if metadata.recipe.traits.decides and metadata.keywords and metadata.labels:
+    if metadata.findings and metadata.labels:
         columns["findings"] = [", ".join(draft.keywords) for draft in drafts]
         columns["to_check"] = [", ".join(f.finding for f in d.findings if f.check) for d in drafts]
         for name in metadata.labels.grades:
             columns[f"grade: {name}"] = [draft.grades.get(name) for draft in drafts]
         chances = [{f.finding: f.probability for f in draft.findings} for draft in drafts]
-        for name in metadata.keywords.phrases:
+        for name in metadata.findings:
             columns[f"{PROBABILITY}{name}"] = [own.get(name) for own in chances]
+    if metadata.template:
+        columns["assessed"] = ["; ".join(draft.assessed) for draft in drafts]
     return columns | {
         "abstained": [draft.abstained for draft in drafts],
         "warnings": [" ".join(draft.warnings) for draft in drafts],

@@ -14,9 +14,10 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.bootstrap import Difference, Estimates
 from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.keywords import best_constant_keywords, score_keywords
-from eyescribe.scoring.objective import BLEU4, FINDING_F1, Objective
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, STATEMENT_F1, Objective
 from eyescribe.scoring.overlap import Pair, Tokenize, score
 from eyescribe.scoring.scorer import Reports
+from eyescribe.scoring.statements import TrueStatements
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.blanks import with_blanks
@@ -69,7 +70,7 @@ def from_templates(
 ) -> Reports | None:
     """What a model that decides findings would give, if it filled templates and wrote nothing."""
     scheme, language = metadata.labels, metadata.language
-    if not (scheme and metadata.recipe.traits.decides and metadata.keywords):
+    if not (scheme and metadata.findings):
         return None
     reports, split = [e.report for e in dataset.reported("train")], cache(metadata.tokenizer.split)
     templates = Templates(
@@ -85,6 +86,9 @@ def constant_score(dataset: Dataset, metadata: BundleMetadata) -> float:
     objective, entries = metadata.objective, scored(dataset, metadata.recipe, "val")
     if objective is BLEU4:
         return constant_bleu4(dataset, metadata.tokenizer.split)
+    if objective is STATEMENT_F1 and metadata.template:
+        constant = [best_constant(dataset, metadata.tokenizer.split)] * len(entries)
+        return objective.of(TrueStatements(metadata.template, entries).scores(constant))
     if objective is FINDING_F1 and (labels := metadata.labels):
         blind = constant_findings(dataset, labels, entries)
         return objective.of(TrueFindings.of(entries, labels, labels.language).scores(blind))
@@ -153,6 +157,7 @@ def against_controls(
     """`blind` is the constant findings. Without them, findings were not scored."""
     if objective is FINDING_F1:
         objective, constant = (objective, blind) if blind else (BLEU4, constant)
+    objective = objective if objective.key in model else BLEU4
     gain, from_images = (model[objective.key].minus(c[objective.key]) for c in (constant, shuffled))
     warnings = []
     if not gain.clearly_positive:

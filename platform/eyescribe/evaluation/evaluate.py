@@ -134,6 +134,8 @@ class Judged:
         if outcomes.has_text:
             texts, scorer = outcomes.reports["model"].texts, self.scorer
             pairs = tokenised(texts, scorer.truth.references, scorer.tokens.split)
+            if scorer.statements:
+                headline["statement_f1"] = scorer.statements.tally(outcomes.reports["model"].drafts)
             headline["bleu4"] = overlap(pairs).bleu
         for name, bands, levels in self.levels():
             headline[f"{name} kappa"] = grade_tally(len(bands), levels, f"{name} ")
@@ -175,6 +177,14 @@ class Judged:
             for record, match in zip(outcomes.records, self.matches, strict=False)
             for miss in Miss.of(record.entry.id, match, self.urgent)
         ]
+        if outcomes.has_text and (statements := self.scorer.statements):
+            # What the lexicon knows to be urgent is listed already.
+            read, drafts = self.scorer.clinical.true.read, outcomes.reports["model"].drafts
+            result.urgent_misses += [
+                Miss(record, text, "not stated")
+                for record, text in statements.urgent_misses(drafts)
+                if self.urgent.isdisjoint(read(text))
+            ]
         result.grades = {
             name: GradeScores.of(bands, levels, self.bootstrap)
             for name, bands, levels in self.levels()
@@ -210,6 +220,10 @@ class Judged:
             control = rows[name].estimates
             result.differences[name] = {k: e.minus(control[k]) for k, e in model.estimates.items()}
         result.invented = model.clinical.invented
+        if statements := scorer.statements:
+            result.topics = statements.by_topic(model.reports)
+            if self.matches:
+                result.disagreements = statements.disagreements(model.reports, self.matches)
 
         result.tokens = scorer.tokens.description
         if self.decoded:
@@ -217,7 +231,9 @@ class Judged:
             result.warnings.append(
                 "Decoded references are cut and have <unk>, which inflates scores."
             )
-        if metadata.recipe.traits.decides:
+        if metadata.recipe.composes:
+            result.tokens += ", with the usual wording in each blank"
+        elif metadata.recipe.traits.decides:
             result.tokens += ", before the blanks are made"
         constant, shuffled = (rows[name].estimates for name in ("constant", "shuffled_images"))
         blind = rows["constant_findings"].estimates if "constant_findings" in rows else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from eyescribe.evaluation.batch import shared_columns
+from eyescribe.evaluation.batch import has_keyword_columns, shared_columns
 from eyescribe.inference.prediction import Prediction
 from eyescribe.inference.predictor import Model, Query
 from eyescribe_data.batches import batched, with_progress
@@ -52,7 +52,7 @@ def draft_each(
             drafts |= zip(pixels, (draft.prediction for draft in model.draft(queries)), strict=True)
     rows = [drafts[file] for file in files]
     columns: dict[str, list[Any]] = {"image": [*map(str, files)]}
-    columns |= {"report": [row.report or "" for row in rows]} if model.writer else {}
-    if model.labeller and not (model.writer and recipe.traits.decides):
+    columns |= {"report": [row.report or "" for row in rows]} if model.metadata.drafts else {}
+    if has_keyword_columns(model.metadata):
         columns["predicted_keywords"] = [", ".join(row.keywords) for row in rows]
     return columns | shared_columns(model.metadata, rows)

@@ -194,10 +194,9 @@ def _labels(
     known: KnownKeywords,
 ) -> dict[str, list[Labels]]:
     metadata, entries = answers.metadata, answers.model.entries
-    traits = metadata.recipe.traits
 
     def of(reading: Reading) -> list[Labels]:
-        if truth and traits.writes and not (traits.decides and metadata.keywords):
+        if truth and metadata.recipe.traits.writes and not metadata.findings:
             read = TrueFindings.of([], options.lexicon, metadata.language).read
             return [Labels(truth.stated(read(draft))) for draft in reading.reports.drafts]
         phrases = metadata.keywords.phrases if metadata.keywords else []

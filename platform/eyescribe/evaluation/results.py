@@ -1,7 +1,7 @@
 """What `evaluate` returns, and the tables in which it is shown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from itertools import chain
 from pathlib import Path
 from statistics import fmean, stdev
@@ -24,6 +24,7 @@ from eyescribe.scoring.grades import GradeScores
 from eyescribe.scoring.keywords import KeywordScores
 from eyescribe.scoring.objective import rule_name
 from eyescribe.scoring.scorer import Row
+from eyescribe.scoring.statements import Disagreement, TopicScores
 from eyescribe_data.record import Split
 
 Intervals = dict[str, dict[str, Interval | None]]
@@ -94,6 +95,9 @@ class Evaluation(Result):
     findings: list[FindingScores] = field(default_factory=list)
     urgent_misses: list[Miss] = field(default_factory=list)
     invented: list[Invention] = field(default_factory=list)
+    topics: list[TopicScores] = field(default_factory=list)
+    disagreements: list[Disagreement] = field(default_factory=list)
+    """The records on which the statements and the lexicon's findings give different verdicts."""
     keyword_rows: dict[str, KeywordScores] = field(default_factory=dict)
     keyword_intervals: Intervals = field(default_factory=dict)
     grades: dict[str, GradeScores] = field(default_factory=dict)
@@ -134,6 +138,7 @@ class Evaluation(Result):
                 ]
             parts += [self.gaps()]
             parts += finding_tables(self.findings, self.urgent_misses, self.invented)
+            parts += statement_tables(self.topics, self.disagreements)
         if self.keyword_rows:
             scores = score_table(self.keyword_rows, self.keyword_intervals)
             own = "The findings head's decisions" if self.decides_findings else ""
@@ -173,7 +178,7 @@ class Evaluation(Result):
         return TextTable(header, lines)
 
     def gaps(self) -> TextTable:
-        keys = [key for key in ("finding_f1", "bleu4") if key in self.rows["model"]]
+        keys = [key for key in ("finding_f1", "statement_f1", "bleu4") if key in self.rows["model"]]
         lines = []
         for name, gaps in self.differences.items():
             cells = (
@@ -343,9 +348,37 @@ def finding_tables(
         ]
         parts.append(TextTable(header, lines))
     # Where no finding was read, "0 missed" would be a false comfort.
-    listed: dict[str, Sequence[Any]] = {"Urgent findings missed": misses} if findings else {}
-    for title, items in (listed | {"Invented claims": invented}).items():
+    listed: dict[str, Sequence[Any]] = (
+        {"Urgent findings missed": misses} if findings or misses else {}
+    )
+    for title, items in (listed | {"Invented ages, sexes and histories": invented}).items():
         more = f". --json lists those after the first {LISTED}." if items[LISTED:] else ""
         parts.append(f"{title}: {len(items)}{more}")
         parts += ["  {}: {} ({})".format(*asdict(item).values()) for item in items[:LISTED]]
+    return parts
+
+
+def topic_table(topics: Sequence[TopicScores]) -> TextTable:
+    header = ["Topic", "True", "Stated", "Right", "Contradicted"]
+    return TextTable(header, (astuple(topic) for topic in topics))
+
+
+def statement_tables(
+    topics: Sequence[TopicScores], disagreements: Sequence[Disagreement]
+) -> list[Part]:
+    if not topics:
+        return []
+    more = f" --json has the {len(topics) - LISTED} rarer topics." if topics[LISTED:] else ""
+    parts: list[Part] = [
+        f"Statements that the true report contradicts: {sum(t.contradicted for t in topics)}.{more}",
+        topic_table(topics[:LISTED]),
+    ]
+    titles = {
+        "statements": "The lexicon finds the draft right, but a statement is contradicted",
+        "lexicon": "No statement is contradicted, but the lexicon finds the draft wrong",
+    }
+    for measure, title in titles.items():
+        if own := [one for one in disagreements if one.wrong_by == measure]:
+            parts.append(f"{title}: {len(own)} record(s)")
+            parts += [f"  {d.id}: draft {d.draft or '–'}; true {d.true or '–'}" for d in own[:5]]
     return parts

@@ -18,6 +18,8 @@ from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.inputs import BOS, Source
 
 DIGITS = 5
+LEAST_SHOWN = 0.01
+"""A less likely statement gets no map, since a template may have hundreds."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class RecordInputs:
     def of(cls, model: Model, query: Query, keywords: Sequence[str]) -> "RecordInputs":
         """`keywords` are those that its report was written from."""
         if not (writer := model.writer):
-            raise InputError("A keyword predictor attends to nothing. Name a model that writes.")
+            raise InputError("This model has no decoder, and so attends to nothing.")
         source = writer.source([query.features], [writer.cues(keywords, query.flow, query.eye)])
         return cls(writer, source, sorted(keywords), len(query.features))
 
@@ -101,11 +103,25 @@ def explain(model: Model, query: Query, inference: Inference) -> Explanation:
 def evidence(
     model: Model, query: Query, inference: Inference, regions: Sequence[Region]
 ) -> list[Evidence]:
-    """For every finding or keyword that the model knows. Empty if it judges no patches."""
+    """The maps of every finding or keyword, and then of each statement that may hold.
+
+    Empty if the model judges no patches.
+    """
     labeller, decision = model.labeller, inference.decision
     if not (labeller and decision) or (scores := labeller.evidence(query.features)) is None:
         return []
-    return evidence_of(labeller.known.phrases, decision.probabilities, scores, regions)
+    phrases = labeller.known.phrases
+    shown = {
+        len(phrases) + n: one
+        for n, one in enumerate(inference.prediction.statements)
+        if one.basis == "image" and (one.stated or one.probability >= LEAST_SHOWN)
+    }
+    texts, topics = [one.text for one in shown.values()], [one.topic for one in shown.values()]
+    chances = np.array([one.probability for one in shown.values()])
+    return [
+        *evidence_of(phrases, decision.probabilities, scores[: len(phrases)], regions),
+        *evidence_of(texts, chances, scores[[*shown]], regions, topics),
+    ]
 
 
 def _by_phrase(weights: Tensor, inputs: RecordInputs) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Evidence:
     peak: Peak
     map: list[list[list[float]]]
     """(image, row, column), over each original image: the odds there, as a share of the peak's."""
+    topic: str | None = None
+    """If set, `finding` is the text of a statement of this topic."""
 
 
 def evidence_of(
@@ -35,10 +38,11 @@ def evidence_of(
     probabilities: np.ndarray,
     scores: np.ndarray,
     regions: Sequence[Region],
+    topics: Sequence[str] = (),
 ) -> list[Evidence]:
     """The likeliest first. `scores` is (finding, image, row, column), over each image's region."""
     side, every = scores.shape[-1], []
-    for finding, probability, own in zip(findings, probabilities, scores, strict=True):
+    for finding, probability, own, topic in zip_longest(findings, probabilities, scores, topics):
         image, row, column = map(int, np.unravel_index(own.argmax(), own.shape))
         left, top, right, bottom = regions[image]
         x = left + (right - left) * (column + 0.5) / side
@@ -46,7 +50,7 @@ def evidence_of(
         odds = np.exp(own.astype(float) - own.max()).round(DIGITS)
         maps = [_over_image(*each).tolist() for each in zip(odds, regions, strict=True)]
         peak = Peak(image, round(x, 4), round(y, 4))
-        every.append(Evidence(finding, round(float(probability), 4), peak, maps))
+        every.append(Evidence(finding, round(float(probability), 4), peak, maps, topic))
     return sorted(every, key=lambda evidence: -evidence.probability)
 
 

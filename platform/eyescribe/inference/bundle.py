@@ -14,12 +14,20 @@ from eyescribe.data.folds import split_digest
 from eyescribe.migrations import as_first_read
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.keywords import KnownKeywords
-from eyescribe.scoring.objective import BLEU4, FINDING_F1, HEAD_F1, MICRO_F1, Objective
+from eyescribe.scoring.objective import (
+    BLEU4,
+    FINDING_F1,
+    HEAD_F1,
+    MICRO_F1,
+    STATEMENT_F1,
+    Objective,
+)
 from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
+from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Language, Tokenizer
 
@@ -139,10 +147,16 @@ class BundleMetadata(Document):
     keywords: KnownKeywords | None = None
     labels: LabelScheme | None = None
     """How its training read findings, if it did."""
+    template: Template | None = None
+    """The statements that it puts its drafts together from."""
+    examples: dict[int, str] = Field(default_factory=dict)
+    """For statements with blanks, how most training reports fill those. Only scoring uses it."""
+    skill: dict[str, bool] = Field(default_factory=dict)
+    """By topic, whether validation showed that it can judge it. One in doubt is missing."""
     by_findings: bool = False
     """Its epoch was chosen by findings."""
     by_loss: bool = False
-    """It is a findings head whose epoch was chosen by validation log loss."""
+    """Its epoch was chosen by validation log loss."""
     flow: FlowStatistics | None = None
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
@@ -175,7 +189,8 @@ class BundleMetadata(Document):
     @property
     def objective(self) -> Objective:
         if self.recipe.traits.writes:
-            return FINDING_F1 if self.by_findings else BLEU4
+            by_statements = self.template and self.recipe.findings.choose_by != "bleu4"
+            return FINDING_F1 if self.by_findings else STATEMENT_F1 if by_statements else BLEU4
         return (
             HEAD_F1
             if self.labels and self.labels.lexicon and self.recipe.traits.decides
@@ -187,10 +202,24 @@ class BundleMetadata(Document):
         return "log_loss" if self.by_loss else self.objective.key
 
     @property
+    def drafts(self) -> bool:
+        """It gives drafts, as a findings head also does if it has a template."""
+        return self.recipe.traits.writes or bool(self.template)
+
+    @property
+    def findings(self) -> list[str]:
+        """The findings that it decides. The papers' models decide none, and may have keywords."""
+        return self.keywords.phrases if self.keywords and self.recipe.traits.decides else []
+
+    @property
     def files(self) -> list[str]:
         """The names of the bundle's weight files."""
-        generator = [GENERATOR] if self.recipe.traits.writes else []
-        return [ENCODER, *generator, *([KEYWORD_PREDICTOR] if self.keywords else [])]
+        generator = [GENERATOR] if self.recipe.traits.decodes else []
+        return [
+            ENCODER,
+            *generator,
+            *([KEYWORD_PREDICTOR] if self.keywords or self.template else []),
+        ]
 
     def with_threshold(self, threshold: float | None) -> "BundleMetadata":
         keywords = self.keywords and self.keywords.model_copy(update={"threshold": threshold})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.inference.prediction import FindingProbability
-from eyescribe.scoring.keywords import select
+from eyescribe.inference.prediction import Decision, FindingProbability
+from eyescribe.scoring.keywords import KnownKeywords, select
 from eyescribe_data.findings.labels import Scale
 from eyescribe_data.record import Entry, Flow
+from eyescribe_data.statements.labels import LabelledStatements
+from eyescribe_data.statements.reading import StatementReader
 from eyescribe_models import build_model
 from eyescribe_models.findings_first import FindingsHead
 from eyescribe_models.inputs import Cues, Source
@@ -22,24 +24,16 @@ from eyescribe_models.keyword_predictors import Labeller
 NEAR = 2
 """A finding is to be checked if its odds are within this factor of those of its threshold."""
 DIGITS = 4
-
-
-@dataclass(frozen=True)
-class Decision:
-    keywords: list[str]
-    probabilities: np.ndarray
-    """One for every phrase that the model knows."""
-    findings: Sequence[FindingProbability] = ()
-    grades: tuple[tuple[str, str], ...] = ()
-    """The name and the band of each declared grade."""
+STATEMENT_WEIGHT = 0.25
+"""In the loss, beside a finding's 1. There are many more statements, and findings come first."""
+_NO_KEYWORDS = KnownKeywords.of([], None)
 
 
 class KeywordLabeller:
     """A keyword predictor with its phrases: it finds keywords in features."""
 
     def __init__(self, metadata: BundleMetadata, outputs: int | None = None) -> None:
-        assert metadata.keywords
-        self.metadata, self.known = metadata, metadata.keywords
+        self.metadata, self.known = metadata, metadata.keywords or _NO_KEYWORDS
         config, classes = metadata.recipe.for_keywords().model, outputs or len(self.known.phrases)
         model = build_model(config, channels=metadata.channels, classes=classes)
         assert isinstance(model, Labeller)
@@ -73,14 +67,17 @@ class KeywordLabeller:
 
     @torch.inference_mode()
     def evidence(self, features: Tensor) -> np.ndarray | None:
-        """Each patch's score, (phrase, image, row, column). None if the model judges no patches."""
+        """Each patch's score, (phrase, image, row, column). None if the model judges no patches.
+
+        The statements of a template follow the phrases.
+        """
         if (scores := self.model.evidence(self._source([features], [None]))) is None:
             return None
         side = math.isqrt(features.shape[1])
         maps = scores[0].T.float().cpu().numpy().reshape(-1, len(features), side, side)
-        return maps[self._outputs_of_phrases()]
+        return maps[self._outputs_with_evidence()]
 
-    def _outputs_of_phrases(self) -> list[int]:
+    def _outputs_with_evidence(self) -> list[int]:
         return list(range(len(self.known.phrases)))
 
 
@@ -96,21 +93,26 @@ class FindingsLabeller(KeywordLabeller):
 
     model: FindingsHead
 
-    def __init__(self, metadata: BundleMetadata) -> None:
-        assert metadata.keywords and metadata.labels
-        self.scheme, phrases = metadata.labels, metadata.keywords.phrases
-        scales = self.scheme.scales(phrases)
+    def __init__(self, metadata: BundleMetadata, further: Sequence[str] = ()) -> None:
+        """`further` names any outputs that follow those of the findings."""
+        assert metadata.labels
+        self.scheme, phrases = metadata.labels, metadata.findings
+        scales = self.scheme.scales(phrases) if phrases else []
         graded = {name for scale in scales for name in scale.levels}
         self.plain = [phrase for phrase in phrases if phrase not in graded]
         owners, self.cuts = list(range(len(self.plain))), []
         for scale in scales:
             self.cuts.append(_Cuts(scale, range(len(owners), len(owners) + len(scale.levels) - 1)))
             owners += [len(owners)] * (len(scale.levels) - 1)
+        self.outputs = len(owners)
+        """How many the findings have."""
+        owners += range(len(owners), len(owners) + len(further))
         super().__init__(metadata, len(owners))
         self.model.tie(owners)
         self.names = [
             *self.plain,
             *(f"{s.name} {n}" for s, own in self.cuts for n in range(len(own))),
+            *further,
         ]
 
     def target(self, entry: Entry) -> list[int]:
@@ -120,7 +122,7 @@ class FindingsLabeller(KeywordLabeller):
             target += [~n for n in outputs] if level is None else outputs[:level]
         if self.scheme.lexicon and not entry.report:  # nothing says that it lacks the others
             graded = {n for scale, outputs in self.cuts if scale.bands for n in outputs}
-            target += [~n for n in range(len(self.names)) if n not in graded and n not in target]
+            target += [~n for n in range(self.outputs) if n not in graded and n not in target]
         return target
 
     def adopt(self, slopes: np.ndarray, offsets: np.ndarray) -> None:
@@ -131,7 +133,7 @@ class FindingsLabeller(KeywordLabeller):
     def set_thresholds(self, of_phrases: np.ndarray) -> None:
         """The grades of a scale share the mean of theirs."""
         outputs, own = np.array(self._outputs_of_phrases()), self.model.classify_threshold.weight
-        own.fill_(of_phrases.max())
+        own.fill_(of_phrases.max(initial=0))
         for output in set(outputs.tolist()):
             own[output] = of_phrases[outputs == output].mean()
 
@@ -153,7 +155,7 @@ class FindingsLabeller(KeywordLabeller):
         for cuts in self.cuts:
             level = _level(cuts, chances, thresholds)
             stated |= {name: level == n for n, name in enumerate(cuts.scale.levels) if name}
-        return np.stack([stated[name] for name in self.known.phrases], axis=1)
+        return _columns([stated[name] for name in self.known.phrases], len(chances)) > 0
 
     def of_phrases(self, chances: np.ndarray) -> np.ndarray:
         """(record, output) -> (record, phrase)."""
@@ -161,7 +163,7 @@ class FindingsLabeller(KeywordLabeller):
         for cuts in self.cuts:
             levels = zip(cuts.scale.levels, _shares(cuts, chances).T, strict=True)
             own |= {name: share for name, share in levels if name}
-        return np.stack([own[name] for name in self.known.phrases], axis=1)
+        return _columns([own[name] for name in self.known.phrases], len(chances))
 
     def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
         chances, phrases = self.calibrated(logits[None]), self.known.phrases
@@ -193,6 +195,77 @@ class FindingsLabeller(KeywordLabeller):
         outputs |= {name: own[0] for scale, own in self.cuts for name in scale.levels}
         return [outputs[name] for name in self.known.phrases]
 
+    def _outputs_with_evidence(self) -> list[int]:
+        return self._outputs_of_phrases()
+
+
+class StatementLabeller(FindingsLabeller):
+    """A findings head that also gives each statement of its template a probability.
+
+    A statement that follows from labels has theirs. Any other has an output, which reports teach.
+    """
+
+    def __init__(self, metadata: BundleMetadata) -> None:
+        assert metadata.template and metadata.labels
+        self.template = template = metadata.template
+        self.linked = LabelledStatements(template, metadata.labels, metadata.findings)
+        self.learned = [
+            n
+            for n, own in enumerate(self.linked.triggers)
+            if own is None and metadata.recipe.composes
+        ]
+        names = [
+            f"{template.topics[template.topic_of[n]].name}: {template.statements[n].text}"
+            for n in self.learned
+        ]
+        super().__init__(metadata, names)
+        self.model.weights[self.outputs :] = STATEMENT_WEIGHT
+        self.read = StatementReader(template)
+
+    def target(self, entry: Entry) -> list[int]:
+        outputs = list(enumerate(self.learned, self.outputs))
+        if not entry.report:
+            return super().target(entry) + [~output for output, _ in outputs]
+        held = self.read(entry.report, entry.eye)
+        return super().target(entry) + [output for output, n in outputs if n in held]
+
+    def of_statements(self, chances: np.ndarray) -> np.ndarray:
+        """(record, output) -> (record, statement), of which a topic's add up to at most 1."""
+        own = np.zeros((len(chances), len(self.template.statements)))
+        own[:, self.learned] = chances[:, self.outputs :]
+        phrases = dict(zip(self.known.phrases, self.of_phrases(chances).T, strict=True))
+        for n, triggers in enumerate(self.linked.triggers):
+            own[:, n] += sum(phrases[name] for name in sorted(triggers or ()))
+        for n, causes in enumerate(self.template.causes if not self.learned else ()):
+            own[:, n] += own[:, sorted(causes)].sum(axis=1)
+        for members in self.template.members:
+            own[:, members] /= np.maximum(own[:, members].sum(axis=1, keepdims=True), 1)
+        return own
+
+    def set_statement_thresholds(self, of_statements: np.ndarray) -> None:
+        own = torch.tensor(of_statements[self.learned])
+        self.model.classify_threshold.weight[self.outputs :] = own
+
+    def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
+        thresholds = np.ones(len(self.template.statements))
+        thresholds[self.learned] = (
+            self.thresholds[self.outputs :] if threshold is None else threshold
+        )
+        [chances] = self.of_statements(self.calibrated(logits[None]))
+        decision = super().decide(logits, threshold)
+        return replace(decision, statements=chances, statement_thresholds=thresholds)
+
+    def _outputs_with_evidence(self) -> list[int]:
+        phrases = dict(zip(self.known.phrases, self._outputs_of_phrases(), strict=True))
+        own = {n: phrases[min(labels)] for n, labels in enumerate(self.linked.triggers) if labels}
+        own |= {n: output for output, n in enumerate(self.learned, self.outputs)}
+        return [*phrases.values(), *(own.get(n, 0) for n in range(len(self.template.statements)))]
+
+
+def _columns(columns: list[np.ndarray], records: int) -> np.ndarray:
+    """(record, column), also if there is no column."""
+    return np.array(columns, float).reshape(len(columns), records).T
+
 
 def _shares(cuts: _Cuts, chances: np.ndarray) -> np.ndarray:
     """(record, level): the probability of each."""
@@ -218,6 +291,6 @@ def _odds(chances: np.ndarray) -> np.ndarray:
 
 
 def new_labeller(metadata: BundleMetadata) -> KeywordLabeller:
-    return (
-        FindingsLabeller(metadata) if metadata.recipe.traits.decides else KeywordLabeller(metadata)
-    )
+    if metadata.template:
+        return StatementLabeller(metadata)
+    return (FindingsLabeller if metadata.recipe.traits.decides else KeywordLabeller)(metadata)

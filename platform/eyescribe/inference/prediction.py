@@ -1,7 +1,10 @@
 """A model's answer for one record, as data. The service's gateway reads this without torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,36 @@ class FindingProbability:
     """It is near its threshold, so a clinician should look for it."""
     scale: str | None = None
     """Findings of one scale are grades, of which at most one is stated."""
+
+
+@dataclass(frozen=True)
+class StatementProbability:
+    topic: str
+    text: str
+    probability: float
+    """That the true report has it, calibrated on the validation records."""
+    stated: bool
+    """The draft says it. At most one statement of a topic is stated."""
+    basis: Literal["image", "routine"]
+    """`routine` is usual wording that the model cannot judge, and so never states by itself."""
+    offered: bool
+    """The draft has a blank for its topic, and this is the usual wording for that blank."""
+    urgent: bool
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a labeller makes of one record, before anything is written."""
+
+    keywords: list[str]
+    probabilities: np.ndarray
+    """One for every phrase that the model knows."""
+    findings: Sequence[FindingProbability] = ()
+    grades: tuple[tuple[str, str], ...] = ()
+    """The name and the band of each declared grade."""
+    statements: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The probability of each statement of its template."""
+    statement_thresholds: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -32,6 +65,10 @@ class Prediction:
     """The band of each grade that its dataset declared."""
     blanks: list[str] = field(default_factory=list)
     """What the report leaves for the clinician to fill in, in order."""
+    statements: list[StatementProbability] = field(default_factory=list)
+    """Every statement of its template, in the draft's order. A decoder has none."""
+    assessed: list[str] = field(default_factory=list)
+    """The topics that it judged from the images."""
 
     @property
     def text(self) -> str:

@@ -24,8 +24,9 @@ from eyescribe.inference.bundle import (
     BundleMetadata,
     read_metadata,
 )
-from eyescribe.inference.labellers import Decision, KeywordLabeller, new_labeller
-from eyescribe.inference.prediction import Prediction
+from eyescribe.inference.labellers import KeywordLabeller, new_labeller
+from eyescribe.inference.prediction import Decision, Prediction
+from eyescribe.inference.statements import Chosen, Composition, StatementWriter, choices_of
 from eyescribe.inference.warnings import (
     WITHHELD,
     Caveat,
@@ -173,6 +174,7 @@ class Query(NamedTuple):
     anyway: bool = False
     """Answer even if an image is unlike the training images."""
     eye: Eye | None = None
+    statements: Chosen | None = None
 
 
 @dataclass
@@ -182,6 +184,7 @@ class Inference:
     """The model's own, even if the report was written from other keywords."""
     written: Written | None = None
     caveats: list[Caveat] = field(default_factory=list)
+    composition: Composition | None = None
 
 
 class Heads:
@@ -194,10 +197,14 @@ class Heads:
         self, metadata: BundleMetadata, writer: Writer | None, labeller: KeywordLabeller | None
     ) -> None:
         self.metadata, self.writer, self.labeller = metadata, writer, labeller
+        self.composer = StatementWriter(metadata) if metadata.template else None
 
     def infer(self, queries: Sequence[Query]) -> list[Inference]:
         """Queries that share one features tensor are about one record, and share their work."""
         inferences = self._with_keywords(queries)
+        if self.composer:
+            pairs = zip(queries, inferences, strict=True)
+            return [self.composed(query, own.decision) for query, own in pairs if own.decision]
         if not (writer := self.writer):
             return inferences
         # Most thresholds pick the same keywords for a record, and those are written from once.
@@ -215,6 +222,27 @@ class Heads:
                     prediction = replace(inference.prediction, report=written.draft, blanks=blanks)
                     inference.written, inference.prediction = written, prediction
         return inferences
+
+    def composed(self, query: Query, decision: Decision) -> Inference:
+        """The draft of a model that has a template. It needs none of the query's features."""
+        assert self.composer
+        template, eye, scheme = self.composer.template, query.eye, self.composer.scheme
+        choices = choices_of(query.statements, template, eye)
+        composition, findings = self.composer.compose(decision, query.flow, query.keywords, choices)
+        draft, grades = composition.draft(template, eye), dict(decision.grades)
+        is_amended = query.keywords is not None or bool(choices)
+        prediction = Prediction(
+            report=draft,
+            keywords=findings,
+            keyword_source="expert" if is_amended else "predicted",
+            findings=[replace(one, stated=one.finding in findings) for one in decision.findings],
+            grades=scheme.grades_with(findings, grades) if is_amended and grades else grades,
+            blanks=BLANK.findall(draft),
+            statements=composition.statements(template, eye),
+            assessed=list(composition.assessed),
+        )
+        written = Written([], self.composer.text(composition.selection, eye), draft)
+        return Inference(prediction, decision, written, composition=composition)
 
     def _with_keywords(self, queries: Sequence[Query]) -> list[Inference]:
         if not (labeller := self.labeller):
@@ -251,8 +279,9 @@ class Model(Heads):
     def __init__(self, folder: Path, device: str | None = None) -> None:
         metadata = read_metadata(folder)
         self.encoder = new_encoder(metadata.recipe.encoder)
-        writer = Writer(metadata) if metadata.recipe.traits.writes else None
-        super().__init__(metadata, writer, new_labeller(metadata) if metadata.keywords else None)
+        writer = Writer(metadata) if metadata.recipe.traits.decodes else None
+        labeller = new_labeller(metadata) if KEYWORD_PREDICTOR in metadata.files else None
+        super().__init__(metadata, writer, labeller)
         for name, module in self._modules().items():
             try:
                 load_weights(module, (folder / name).read_bytes())
@@ -286,11 +315,16 @@ class Model(Heads):
         flow: Flow | None,
         anyway: bool = False,
         eye: Eye | None = None,
+        statements: Chosen | None = None,
     ) -> Query:
         """About one record. With no keywords, they are predicted."""
         if not anyway:
             check_image_count(self.metadata, len(images))
-        return Query(self.features([images])[0], flow, keywords or None, anyway=anyway, eye=eye)
+        choices_of(statements, self.metadata.template, eye)
+        [features] = self.features([images])
+        return Query(
+            features, flow, keywords or None, anyway=anyway, eye=eye, statements=statements
+        )
 
     def draft(self, queries: Sequence[Query]) -> list[Inference]:
         metadata, drafts = self.metadata, []
@@ -328,6 +362,7 @@ class Model(Heads):
         flow: Mapping[str, float | None] | None = None,
         anyway: bool = False,
         eye: str | None = None,
+        statements: Chosen | None = None,
     ) -> Prediction:
         """For one record, given as a Python user has it."""
         phrases = parse_keywords(keywords if isinstance(keywords, str) else ",".join(keywords))
@@ -337,5 +372,6 @@ class Model(Heads):
         pixels = isinstance(images, np.ndarray) and images.dtype.kind not in "OU"
         several = isinstance(images, Iterable) and not (pixels or isinstance(images, str | bytes))
         every: Any = images if several else [images]
-        query = self.query([*map(as_file, every)], phrases, readings, anyway, parse_eye(eye or ""))
+        files, side = [*map(as_file, every)], parse_eye(eye or "")
+        query = self.query(files, phrases, readings, anyway, side, statements)
         return self.draft([query])[0].prediction

@@ -9,6 +9,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.fields import flow_faults
 from eyescribe_data.findings.blanks import guesses
 from eyescribe_data.findings.lexicon import NO_FINDING
+from eyescribe_data.findings.notes import UNCHECKED, scope_note
 from eyescribe_data.record import Eye, Flow
 
 Code = Literal[
@@ -29,6 +30,8 @@ Code = Literal[
     "no_attention",
     "no_findings",
     "guessed",
+    "unchecked",
+    "unassessed_flow",
 ]
 _TEXTS: dict[Code, str] = {
     "synthetic_data": "This model was trained on synthetic data. Do not use it on patients.",
@@ -51,6 +54,8 @@ _TEXTS: dict[Code, str] = {
     "no_findings": "This model decides no findings, since its lexicon read too few in its "
     "training reports. Train it with --set findings.lexicon=FILE.",
     "guessed": "This model guesses what images do not show. Check the draft's {}.",
+    "unchecked": UNCHECKED["en"],
+    "unassessed_flow": "No blood flow was given, so the draft says nothing of it.",
 }
 
 
@@ -77,7 +82,8 @@ def of_model(metadata: BundleMetadata) -> list[Caveat]:
         "synthetic_data": metadata.dataset.synthetic,
         "derived_keywords": metadata.keywords and metadata.keywords.lexicon,
         "random_split": metadata.recipe.split.random or metadata.split_by_record,
-        "no_findings": metadata.recipe.traits.decides and not metadata.keywords,
+        "no_findings": metadata.recipe.traits.decides
+        and not (metadata.keywords or metadata.template),
         "no_better_than_constant": not (metadata.beats_constant or metadata.overruled),
     }
     forced = _listing("forced", [" ".join(metadata.overruled)] if metadata.overruled else [])
@@ -108,10 +114,23 @@ def of_images(
 
 
 def of_text(metadata: BundleMetadata, report: str | None, eye: Eye | None) -> list[Caveat]:
-    """The papers' models write as they were published, and so leave no blanks."""
-    if not report or metadata.recipe.traits.decides:
+    """A decoder's words are not decided. The papers' models also leave no blanks."""
+    if not report or metadata.template:
         return []
-    return _listing("guessed", guesses(report, eye))
+    guessed = [] if metadata.recipe.traits.decides else guesses(report, eye)
+    return [Caveat("unchecked"), *_listing("guessed", guessed)]
+
+
+def unchecked_note(metadata: BundleMetadata) -> str:
+    """What a page adds to a decoder's draft, so that it is copied and signed with it."""
+    language, findings = metadata.language, metadata.findings
+    if not (findings and metadata.labels):
+        return UNCHECKED[language]
+    scales = {
+        name: scale.name for scale in metadata.labels.scales(findings) for name in scale.levels
+    }
+    assessed = [*dict.fromkeys(scales.get(name, name) for name in findings)]
+    return UNCHECKED[language] + " " * (language == "en") + scope_note(assessed, language)
 
 
 def of_fields(metadata: BundleMetadata, keywords: Sequence[str], flow: Flow | None) -> list[Caveat]:
@@ -119,11 +138,12 @@ def of_fields(metadata: BundleMetadata, keywords: Sequence[str], flow: Flow | No
 
 
 def _of_keywords(metadata: BundleMetadata, keywords: Sequence[str]) -> list[Caveat]:
+    if (scheme := metadata.labels) and metadata.drafts and (metadata.findings or metadata.template):
+        named = (keyword for keyword in keywords if keyword != NO_FINDING[metadata.language])
+        unknown = [k for k in named if not scheme.statable([k], metadata.findings)]
+        return _listing("unknown_keywords", unknown)
     if not (metadata.keywords and metadata.recipe.traits.reads_keywords):
         return [Caveat("unused_keywords")] if keywords else []
-    if metadata.recipe.traits.decides and (scheme := metadata.labels):
-        named = (keyword for keyword in keywords if keyword != NO_FINDING[metadata.language])
-        return _listing("unknown_keywords", [k for k in named if not scheme.statable([k])])
     # A phrase from training is unknown too, if a word of it was too rare for the vocabulary.
     words, phrases, split = (
         set(metadata.vocabulary),
@@ -138,7 +158,7 @@ def _of_flow(metadata: BundleMetadata, flow: Flow | None) -> list[Caveat]:
     if not metadata.flow:
         return [Caveat("unused_flow")] if flow else []
     if not flow:
-        return [Caveat("no_flow")]
+        return [Caveat("unassessed_flow" if metadata.template else "no_flow")]
     missing = [name for name in metadata.flow.mean if flow[name] is None]
     impossible = [artery.upper() for artery in flow_faults(flow)]
     return _listing("missing_flow", missing) + _listing("impossible_flow", impossible)

@@ -9,6 +9,7 @@ pilot/history/<study>/reference-1.json  the archive's own report
 pilot/history/<study>/opened-<user>.json    the one kind that is rewritten
 pilot/files/<study>/<name>              frames, and the DICOM files of signed reports
 pilot/lexicons/<digest>.json            what each model reads findings with
+pilot/templates/<digest>.json           and the statements that it drafts with
 
 Only one writer can create a file, on a disk and on S3, so services need no lock. Every event and
 file is encrypted with the site's key.
@@ -27,6 +28,7 @@ from typing import ClassVar, TypeVar
 from pydantic import Field
 
 from eyescribe import migrations
+from eyescribe.inference.statements import Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.settings import Settings
 from eyescribe_data.archive.fetched import patient_of
@@ -37,6 +39,7 @@ from eyescribe_data.privacy.keys import Key, Keyring
 from eyescribe_data.privacy.patients import OWN, Patient
 from eyescribe_data.privacy.withdrawal import Withdrawn
 from eyescribe_data.record import Eye
+from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
 from eyescribe_data.text import Language
 
@@ -77,6 +80,10 @@ class EyeDraft(Section):
     """None if it was withheld."""
     urgent: list[str]
     caveats: list[Caveat]
+    note: str | None = None
+    """What is signed with a decoder's draft: that its wording was not checked."""
+    composition: Composition | None = None
+    """The statements that another model's draft is made of."""
 
 
 class Event(Document):
@@ -98,6 +105,7 @@ class Draft(Event):
     version: str | None
     language: Language
     lexicon: str
+    template: str | None = None
     shadow: bool
     in_training: bool
     """The model has learned from this patient."""
@@ -137,6 +145,7 @@ class Opened(Event):
 
 
 E = TypeVar("E", bound=Event)
+D = TypeVar("D", bound=Document)
 
 
 @dataclass(frozen=True)
@@ -202,7 +211,7 @@ class History:
         self.folder, self.keys = settings.storage / "pilot", keys or Keyring(settings.home)
         self.events, self.files = self.folder / "history", self.folder / "files"
         self._events: dict[tuple[str, str, int], Event] = {}
-        self._lexicons: dict[str, Lexicon] = {}
+        self._documents: dict[str, Document] = {}
 
     def exists(self) -> bool:
         return (self.folder / "pilot.json").exists()
@@ -276,18 +285,30 @@ class History:
         return [self._event(Opened, file) for file in files]
 
     def add_lexicon(self, lexicon: Lexicon) -> str:
-        """A report may be signed long after its model was replaced."""
-        content = lexicon.model_dump_json().encode()
-        if (name := hashlib.sha256(content).hexdigest()[:16]) not in self._lexicons:
-            (self.folder / "lexicons" / f"{name}.json").create(content)
-            self._lexicons[name] = lexicon
-        return name
+        return self._add("lexicons", lexicon)
 
     def lexicon(self, name: str) -> Lexicon:
-        if name not in self._lexicons:
-            file = self.folder / "lexicons" / f"{name}.json"
-            self._lexicons[name] = parse_json(Lexicon, file.read(), str(file))
-        return self._lexicons[name]
+        return self._document("lexicons", Lexicon, name)
+
+    def add_template(self, template: Template) -> str:
+        return self._add("templates", template)
+
+    def template(self, name: str) -> Template:
+        return self._document("templates", Template, name)
+
+    def _add(self, folder: str, document: Document) -> str:
+        """Keeps a part of a model, since a report may be signed long after it was replaced."""
+        content = document.model_dump_json().encode()
+        if (name := hashlib.sha256(content).hexdigest()[:16]) not in self._documents:
+            (self.folder / folder / f"{name}.json").create(content)
+            self._documents[name] = document
+        return name
+
+    def _document(self, folder: str, kind: type[D], name: str) -> D:
+        if not isinstance(document := self._documents.get(name), kind):
+            file = self.folder / folder / f"{name}.json"
+            document = self._documents[name] = parse_json(kind, file.read(), str(file))
+        return document
 
     def withdrawn(self) -> Withdrawn:
         return withdrawn_list(self.folder, self.keys)

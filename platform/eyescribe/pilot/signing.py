@@ -18,6 +18,7 @@ from eyescribe_data.dicom import parse_dicom
 from eyescribe_data.errors import UNPRINTABLE, InputError
 from eyescribe_data.fields import parse_report
 from eyescribe_data.findings.blanks import refuse_blanks
+from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.record import Eye
 
 _typesetting = threading.Lock()
@@ -82,9 +83,9 @@ def _checked(texts: Mapping[Eye, str], draft: Draft) -> dict[Eye, str]:
     if not draft.eyes or any(text and eye not in draft.eyes for eye, text in given.items()):
         raise InputError("This study has no image of that eye.", "no_such_eye")
     for eye in draft.eyes:
-        if not (text := parse_report(given.get(eye, ""))):
+        refuse_blanks(text := parse_report(given.get(eye, "")) or "")
+        if not without_notes(text):
             raise InputError(f"The {eye} eye's report is empty. Write one.", "empty_eye")
-        refuse_blanks(text)
         if control := UNPRINTABLE.search(text):
             code = f"U+{ord(control[0]):04X}"
             raise InputError(

@@ -12,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from eyescribe.pilot.history import Draft, History, Reference, Signed, StudyHistory
 from eyescribe.scoring.display import Part, Result, TextTable, number
 from eyescribe.scoring.findings import Match
+from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.record import Eye
 
 NOTICE = "The drafts came from a research model."
@@ -118,7 +119,7 @@ def _week(monday: str, outcomes: Sequence[_Outcome], history: History) -> Week:
         read, urgent = lexicon.reader(draft.language), lexicon.urgent(draft.language)
         for eye, own in draft.eyes.items():
             if own.report is not None and eye in texts:
-                pair = (" ".join(text.split()) for text in (own.report, texts[eye]))
+                pair = (" ".join(without_notes(text).split()) for text in (own.report, texts[eye]))
                 distances.append(Levenshtein.normalized_distance(*pair))
                 match = Match.of(read(own.report), read(texts[eye]), eye)
                 added, removed = added + len(match.missed), removed + len(match.added)

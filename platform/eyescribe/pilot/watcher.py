@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydicom import Dataset
 
 from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.statements import Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot.history import (
     Draft,
@@ -47,12 +48,21 @@ HEADER_TAGS += ["ReferringPhysicianName", "StudyDescription", "InstitutionName"]
 log = logging.getLogger("ray.serve")
 
 
+class Written(NamedTuple):
+    """A model's answer for one eye."""
+
+    report: str | None
+    caveats: list[Caveat]
+    note: str | None = None
+    composition: Composition | None = None
+
+
 class Drafter(NamedTuple):
     """The version of the model that is served now."""
 
     source: ModelSource
     metadata: BundleMetadata
-    write: Callable[[list[bytes], Eye], tuple[str | None, list[Caveat]]]
+    write: Callable[[list[bytes], Eye], Written]
 
 
 class _Images(NamedTuple):
@@ -171,7 +181,11 @@ class Watcher:
         read, urgent = lexicon.reader(metadata.language), lexicon.urgent(metadata.language)
         eyes = {}
         for eye, frames in sorted(images.frames.items(), reverse=True):  # the right eye first
-            report, caveats = self._write(drafter, [*frames.values()], eye)
+            written = self._write(drafter, [*frames.values()], eye)
+            pressing = urgent.intersection(read(written.report or ""))
+            if written.composition and metadata.template:
+                held = (metadata.template.statements[n] for n in written.composition.selection.held)
+                pressing |= {s.text for s in held if s.urgent and pressing.isdisjoint(read(s.text))}
             for picture, frame in frames.items():
                 self.history.write_file(known.id, picture, encode(frame.whole))
             eyes[eye] = EyeDraft(
@@ -179,9 +193,8 @@ class Watcher:
                     StoredFrame(picture=picture, box=frame.box, may_have_print=frame.may_have_print)
                     for picture, frame in frames.items()
                 ],
-                report=report,
-                urgent=sorted(urgent.intersection(read(report or ""))),
-                caveats=caveats,
+                urgent=sorted(pressing),
+                **written._asdict(),
             )
         return Draft(
             patient=patient.pseudonym(key),
@@ -192,15 +205,14 @@ class Watcher:
             version=drafter.source.version,
             language=metadata.language,
             lexicon=self.history.add_lexicon(lexicon),
+            template=self.history.add_template(metadata.template) if metadata.template else None,
             shadow=self.shadow,
             in_training=patient in learned or not shown.isdisjoint(pictures),
             eyes=eyes,
             held=images.held,
         )
 
-    def _write(
-        self, drafter: Drafter, frames: list[Frame], eye: Eye
-    ) -> tuple[str | None, list[Caveat]]:
+    def _write(self, drafter: Drafter, frames: list[Frame], eye: Eye) -> Written:
         """A model reads ultrasound frames as it learned them: cropped, or as a table had them.
 
         A table's may have been cropped beforehand, so what is withheld is tried the other way.
@@ -213,10 +225,9 @@ class Watcher:
         elif self.datasets.versions(name) and (notes.from_tables or not notes.key):
             views.reverse()
         for images in views:
-            report, caveats = drafter.write([*map(encode, images)], eye)
-            if report is not None:
+            if (written := drafter.write([*map(encode, images)], eye)).report is not None:
                 break
-        return report, caveats
+        return written
 
     def _images(self, study: DicomStudy, instances: list[Instance]) -> _Images | None:
         tags, listed, held = dict[str, str](), [], []

@@ -22,7 +22,7 @@ def model_card(
 ) -> str:
     """In Markdown. `data` is its training data, if that is still stored."""
     recipe, trained_on = metadata.recipe, metadata.dataset
-    output = "drafts of reports" if recipe.traits.writes else "keywords"
+    output = "drafts of reports" if metadata.drafts else "keywords"
     flow = ", and blood-flow readings" if metadata.flow else ""
     size = recipe.encoder.image_size
     blocks = [
@@ -34,6 +34,7 @@ def model_card(
         *_data(metadata, data),
         "## Findings that it knows",
         *_findings(metadata),
+        *_topics(metadata),
         "## Scores",
         *(
             _scores(scores, on_own_data)
@@ -69,7 +70,7 @@ def _data(metadata: BundleMetadata, data: Dataset | None) -> list[str]:
 
 def _findings(metadata: BundleMetadata) -> list[str]:
     if not (known := metadata.keywords):
-        return ["It decides no findings. It only writes text."]
+        return [] if metadata.template else ["It decides no findings. It only writes text."]
     rows = sorted(zip(known.phrases, known.counts, strict=True), key=lambda row: -row[1])
     grades = metadata.labels.grades if metadata.labels else {}
     return [
@@ -79,6 +80,19 @@ def _findings(metadata: BundleMetadata) -> list[str]:
             as_markdown(f"It grades {name} as {', '.join(bands)}.")
             for name, bands in grades.items()
         ),
+    ]
+
+
+def _topics(metadata: BundleMetadata) -> list[str]:
+    if not metadata.template:
+        return []
+    topics = metadata.template.topics
+    judged = [topic.name for topic in topics if topic.visible and metadata.skill.get(topic.name)]
+    return [
+        as_markdown(
+            f"Its template has {len(topics)} topics. Validation showed that it can judge these from "
+            f"the images: {'; '.join(judged) or 'none'}."
+        )
     ]
 
 

@@ -10,10 +10,13 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.predictor import EYE_WORDS
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.blanks import BLANK
 from eyescribe_data.findings.labels import rare_keywords
 from eyescribe_data.findings.lexicon import Finding
 from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry, shown
+from eyescribe_data.statements.paraphrases import words_of
+from eyescribe_data.statements.template import name_key
 
 HIDDEN = "…"
 Scores = TypeVar("Scores", bound=Evaluation)
@@ -41,6 +44,7 @@ def shareable_scores(result: Scores, rare: set[str]) -> Scores:
         findings=[scores for scores in result.findings if scores.finding not in rare],
         urgent_misses=[],
         invented=[],
+        disagreements=[],
         warnings=[pattern.sub(HIDDEN, warning) for warning in result.warnings],
         groups={name: shareable_scores(own, rare) for name, own in groups.items()},
         group_tests=[test for test in result.group_tests if test.group in groups],
@@ -62,13 +66,34 @@ def shareable_model(metadata: BundleMetadata, trained_on: Dataset | None) -> Bun
             )
         return metadata
     entries = trained_on.as_stored().entries
-    metadata = _without_rare_keywords(metadata, entries)
+    metadata = _without_rare_keywords(_without_rare_wordings(metadata, entries), entries)
     split, known = metadata.tokenizer.split, metadata.keywords
     words = common((e.patient, split(" ".join([e.report, *e.keywords]))) for e in entries)
     told = [*(known.phrases if known else ()), *EYE_WORDS[metadata.language].values()]
     words |= {word for phrase in told for word in split(phrase)}
     vocabulary = [word if word in words else HIDDEN for word in metadata.vocabulary]
     return metadata.model_copy(update={"vocabulary": vocabulary, "min_patients": MIN_PATIENTS})
+
+
+def _without_rare_wordings(metadata: BundleMetadata, entries: Sequence[Entry]) -> BundleMetadata:
+    """Renames each text of its template that has a word of only a few patients' reports."""
+    if not metadata.template:
+        return metadata
+    held = [(entry.patient, words_of(entry.report)) for entry in entries]
+    rare = set[str]().union(*(words for _, words in held)) - common(held)
+    # A label's own statement is renamed with the label.
+    labels = {name_key(name) for name in metadata.findings}
+    names: dict[str, str] = {}
+
+    def name(text: str) -> str:
+        if rare.isdisjoint(words_of(BLANK.sub(" ", text))) or name_key(text) in labels:
+            return text
+        return names.setdefault(text, f"rare wording {len(names) + 1}")
+
+    template = metadata.template.renamed(name)
+    examples = {n: text for n, text in metadata.examples.items() if rare.isdisjoint(words_of(text))}
+    skill = {name(topic): own for topic, own in metadata.skill.items()}
+    return metadata.model_copy(update={"template": template, "examples": examples, "skill": skill})
 
 
 def _without_rare_keywords(metadata: BundleMetadata, entries: Sequence[Entry]) -> BundleMetadata:
@@ -92,4 +117,7 @@ def _without_rare_keywords(metadata: BundleMetadata, entries: Sequence[Entry]) -
         )
         lexicon = scheme.lexicon.model_copy(update={"findings": findings})
         scheme = type(scheme)(language=language, lexicon=lexicon, grades=scheme.grades)
-    return metadata.model_copy(update={"keywords": known, "labels": scheme})
+    template = metadata.template and metadata.template.renamed(lambda text: names.get(text, text))
+    skill = {names.get(topic, topic): own for topic, own in metadata.skill.items()}
+    own = {"keywords": known, "labels": scheme, "template": template, "skill": skill}
+    return metadata.model_copy(update=own)

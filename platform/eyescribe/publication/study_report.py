@@ -157,7 +157,11 @@ class StudyReport:
         intervals = result.intervals or result.keyword_intervals
         if not rows:
             return
-        keys = [key for key in ("finding_f1", "bleu4", "micro_f1") if key in rows["model"]]
+        keys = [
+            key
+            for key in ("finding_f1", "statement_f1", "bleu4", "micro_f1")
+            if key in rows["model"]
+        ]
         panels = {
             score_name(key): [(row[key], intervals[name][key]) for name, row in rows.items()]
             for key in keys

@@ -124,7 +124,8 @@ def new_secret() -> str:
 
 def in_one_style(report: str, tokenizer: Tokenizer) -> str:
     """As the model would print it: capitals and spacing would give the source away."""
-    return tokenizer.join(tokenizer.split(report))
+    text = tokenizer.join(tokenizer.split(report))
+    return re.sub(r"\[ ([^][]*) \]", r"[\1]", text)
 
 
 class Rating(Document):

@@ -45,12 +45,19 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
     model, traits, samples = recipe.model.name, recipe.traits, recipe.decoding.samples
     if section == "model" and name not in ("name", "keywords", "flow"):
         return None if name in _keys_read(recipe.model) else f"{model} does not use it"
+    if key == "findings.template":
+        return f"{model} writes with a decoder" if traits.decodes or not traits.decides else None
     if key in ("encoder.weights", "encoder.pretrained", "encoder.mean", "encoder.std") and earlier:
         same = getattr(recipe.encoder, name) == getattr(earlier.encoder, name)
         return None if same else "--init brings its own encoder"
     reasons = {
         f"{model} writes no reports": not traits.writes
         and (section == "text" or (section == "decoding" and name != "batch_size")),
+        f"{model} has no decoder, as findings-first-cpu has": recipe.composes
+        and (section == "text" or (section == "decoding" and name != "batch_size")),
+        "the head is the whole model, so set its keys in `model`, `optimizer` and `train`": (
+            recipe.composes and section == "predictor"
+        ),
         f"{model} reads no keywords": not traits.reads_keywords
         and (section == "predictor" or key in ("keywords.drop", "keywords.swap")),
         f"{model} has its own head, which chooses its own thresholds": traits.decides

@@ -13,18 +13,21 @@ RECIPES = Path(__file__).parent / "presets"
 SWEEPS = Path(__file__).parent / "sweeps"
 
 # These change no weight's meaning. Layers that the two switches add start afresh.
-_FREE = {"dropout", "feature_dropout", "flow_dropout", "top_k", "keywords", "flow", "patch_grid"}
+_FREE = {"dropout", "feature_dropout", "patch_dropout", "flow_dropout"}
+_FREE |= {"top_k", "keywords", "flow", "patch_grid"}
 
 Overrides = Mapping[str, Any] | Sequence[str]
 """Values by dotted key, or the KEY=VALUE texts of `--set`."""
+Moved = Mapping[str, str]
+"""For some presets, another to read in their place."""
 
 
 def preset_names(folder: Path) -> list[str]:
     return sorted(file.stem for file in folder.glob("*.yaml"))
 
 
-def load_recipe(reference: str, overrides: Overrides = ()) -> Recipe:
-    content = override(read_content(reference, RECIPES), parse_overrides(overrides))
+def load_recipe(reference: str, overrides: Overrides = (), moved: Moved | None = None) -> Recipe:
+    content = override(read_content(reference, RECIPES, moved), parse_overrides(overrides))
     return parse(Recipe, content, f"Recipe {reference}")
 
 
@@ -32,13 +35,15 @@ def vary(recipe: Recipe, values: Mapping[str, Any]) -> Recipe:
     return parse(Recipe, override(recipe.model_dump(), values), f"Recipe {recipe.name}")
 
 
-def read_content(reference: str, presets: Path) -> dict[str, Any]:
+def read_content(reference: str, presets: Path, moved: Moved | None = None) -> dict[str, Any]:
     """A file's keys, on top of the preset that it `extends`."""
     is_file = reference.lower().endswith((".yaml", ".yml"))
     path = Path(reference) if is_file else _preset(reference, presets)
-    content = read_yaml(path)
+    content = read_yaml(
+        path if is_file else presets / f"{(moved or {}).get(reference, reference)}.yaml"
+    )
     if "extends" in content:
-        base = read_content(_preset(str(content.pop("extends")), RECIPES).stem, RECIPES)
+        base = read_content(_preset(str(content.pop("extends")), RECIPES).stem, RECIPES, moved)
         del base["name"]
         for key, value in content.items():
             both_sections = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -120,11 +125,11 @@ def check_continues(recipe: Recipe, earlier: Recipe) -> None:
     new, old = flatten(recipe), flatten(earlier)
     shaping = ("name", "image_size", "stages", "grid", "trim")
     fixed = {f"encoder.{key}": old[f"encoder.{key}"] for key in shaping}
-    if recipe.traits.writes and earlier.traits.writes:
+    if recipe.traits.decodes and earlier.traits.decodes:
         keys = (f"model.{name}" for name in vars(recipe.model) if name not in _FREE)
         fixed |= {key: old[key] for key in keys}
     if recipe.has_keywords and earlier.has_keywords:
-        section = "predictor" if recipe.traits.writes else "model"
+        section = "predictor" if recipe.traits.decodes else "model"
         theirs = earlier.for_keywords().model
         if recipe.traits.decides != earlier.traits.decides:
             raise InputError(

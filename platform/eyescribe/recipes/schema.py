@@ -140,6 +140,8 @@ class Keywords(Section):
 class Findings(Section):
     lexicon: str | None = None
     """Reads the reports' findings: `fundus`, `ultrasound` or a .yaml file. By default both."""
+    template: str | None = None
+    """A .yaml file of the statements to draft with. By default they are found in the reports."""
     choose_by: Literal["findings", "bleu4"] | None = None
     """How epochs and trials are chosen. By default findings, but BLEU-4 for the papers' models."""
 
@@ -316,6 +318,11 @@ class Recipe(Document):
         return self.traits.writes and (self.traits.decides or asked)
 
     @property
+    def composes(self) -> bool:
+        """It learns the statements of reports, and puts its drafts together from those."""
+        return self.traits.writes and not self.traits.decodes
+
+    @property
     def has_scheme(self) -> bool:
         """Its bundle keeps how its records were labelled."""
         return self.reads_findings or self.traits.decides
@@ -327,11 +334,11 @@ class Recipe(Document):
     @property
     def has_keywords(self) -> bool:
         """Its bundle holds a keyword predictor or a findings head, if its data has labels."""
-        return self.traits.reads_keywords or not self.traits.writes
+        return self.traits.reads_keywords or not self.traits.decodes
 
     def for_keywords(self) -> "Recipe":
         """The recipe of that predictor."""
-        if not self.traits.writes:
+        if not self.traits.decodes:
             return self
         own, name = self.predictor, self.predictor.name
         sections: dict[str, object] = {

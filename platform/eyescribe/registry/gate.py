@@ -15,8 +15,10 @@ from eyescribe.scoring.bootstrap import Bootstrap, Difference, Tally
 from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.findings import tallies as finding_tallies
 from eyescribe.scoring.keywords import best_constant_keywords, indicators, keyword_tally
-from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1
+from eyescribe.scoring.objective import BLEU4, FINDING_F1, MICRO_F1, STATEMENT_F1
 from eyescribe.scoring.overlap import overlap, tokenised
+from eyescribe.scoring.scorer import ScoringOptions
+from eyescribe.scoring.statements import TrueStatements
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
@@ -127,6 +129,8 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
         blind = true.match(constant_findings(dataset, scheme, entries))
         every = matches | {"constant": blind}
         objective, tallies = FINDING_F1, {role: finding_tallies(m)[0] for role, m in every.items()}
+    elif any(model.objective is STATEMENT_F1 for model in models.values()):
+        objective, tallies = STATEMENT_F1, _statement_tallies(readings, dataset, entries)
     else:
         objective, tallies = BLEU4, _report_tallies(models, readings, dataset, entries)
     gate.dataset, gate.records = dataset.manifest.reference, len(entries)
@@ -193,6 +197,17 @@ def _report_tallies(
     reports["constant"] = (best_constant(dataset, split),) * len(entries)
     references = [[entry.report] for entry in entries]
     return {role: overlap(tokenised(own, references, split)).bleu for role, own in reports.items()}
+
+
+def _statement_tallies(
+    readings: dict[str, Reading], dataset: Dataset, entries: Sequence[Entry]
+) -> dict[str, Tally]:
+    template = ScoringOptions.of(dataset, "val").template
+    assert template
+    drafts = {role: reading.reports.drafts for role, reading in readings.items()}
+    drafts["constant"] = (best_constant(dataset, dataset.manifest.tokenizer.split),) * len(entries)
+    true = TrueStatements(template, entries)
+    return {role: true.tally(own) for role, own in drafts.items()}
 
 
 def _keyword_tallies(

@@ -21,7 +21,7 @@ from eyescribe.scoring.bootstrap import (
 from eyescribe_data.findings.blanks import heading, unsupported_claims
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.findings.reader import Statements
+from eyescribe_data.findings.reader import StatedFindings
 from eyescribe_data.findings.wording import impression
 from eyescribe_data.record import EYES, Entry, Eye
 from eyescribe_data.text import Language
@@ -41,7 +41,7 @@ class Match(NamedTuple):
     added: set[str]
 
     @classmethod
-    def of(cls, stated: Statements, true: Statements, eye: Eye | None = None) -> "Match":
+    def of(cls, stated: StatedFindings, true: StatedFindings, eye: Eye | None = None) -> "Match":
         """Of a record of one `eye`, a draft need not repeat what is true of the other."""
         match = cls(set(), set(), set(), set(), stated.keys() - true.keys())
         for name, sides in true.items():
@@ -126,10 +126,10 @@ class TrueFindings:
         self,
         lexicon: Lexicon,
         language: Language,
-        true: Sequence[Statements],
+        true: Sequence[StatedFindings],
         eyes: Sequence[Eye | None] = (),
     ) -> None:
-        self.read: Callable[[str], Statements] = cache(lexicon.reader(language))
+        self.read: Callable[[str], StatedFindings] = cache(lexicon.reader(language))
         self.language, self.urgent = language, lexicon.urgent(language)
         self.true, self.eyes = true, eyes or [None] * len(true)
 

@@ -32,7 +32,8 @@ MICRO_F1 = Objective("micro_f1", "micro-F1", "set of keywords")
 HEAD_F1 = MICRO_F1._replace(then="macro_f1", weight=1)
 """Of a findings head that a decoder will write from."""
 FINDING_F1 = Objective("finding_f1", "finding F1", "set of findings", then="bleu4")
-OBJECTIVES = {objective.key: objective for objective in (BLEU4, MICRO_F1, FINDING_F1)}
+STATEMENT_F1 = Objective("statement_f1", "statement F1", "report", then="bleu4")
+OBJECTIVES = {own.key: own for own in (BLEU4, MICRO_F1, FINDING_F1, STATEMENT_F1)}
 
 
 def rule_name(key: str) -> str:

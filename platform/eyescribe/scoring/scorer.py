@@ -11,11 +11,14 @@ from eyescribe.scoring.bootstrap import Bootstrap, Estimates, Interval, few_pati
 from eyescribe.scoring.findings import Clinical, ClinicalScorer, TrueFindings
 from eyescribe.scoring.meteor import MeteorUnavailable, align, meteor_tally
 from eyescribe.scoring.overlap import Pair, Tokenize, characters, distinct, overlap, tokenised
+from eyescribe.scoring.statements import TrueStatements
 from eyescribe_data.batches import with_progress
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Entry, Split
+from eyescribe_data.statements.discovery import find_template
+from eyescribe_data.statements.template import Template
 from eyescribe_data.text import Keep, Tokenizer
 
 Key = TypeVar("Key", bound=Hashable)
@@ -104,7 +107,9 @@ class Scorer:
         meteor: bool = True,
         punctuated: bool = True,
         aligned: dict[Pair, list[float]] | None = None,
+        statements: TrueStatements | None = None,
     ) -> None:
+        self.statements = statements if punctuated else None
         self.aligned = {} if aligned is None else aligned
         self.truth, self.meteor = truth, meteor
         self.tokens, self.character_tokens = tokens, character_tokens
@@ -119,7 +124,7 @@ class Scorer:
             )
         if not punctuated:
             self.warnings.append(
-                "Findings are not scored, because a model writes no punctuation, without which "
+                "Findings and statements are not scored, because a model writes no punctuation, without which "
                 "nothing shows where a denial ends. Train it with --set text.keep=all."
             )
         elif not self.clinical.applies:
@@ -165,6 +170,7 @@ class Scorer:
             )
             by_character |= meteor
         estimates = estimate(*tallies) | meteor | clinical.overall
+        estimates |= estimate(self.statements.tally(reports.drafts)) if self.statements else {}
         return Scored(
             reports.drafts, pairs, tallies.rouge_l.counts[:, 0], estimates, by_character, clinical
         )
@@ -178,6 +184,8 @@ class ScoringOptions:
     meteor: bool = True
     aligned: dict[Pair, list[float]] = field(default_factory=dict)
     """METEOR's alignments so far, so that subgroups and folds need no other start of Java."""
+    template: Template | None = None
+    """What statements are read by. `of` finds one, so that all models are read alike."""
 
     @classmethod
     def of(
@@ -187,16 +195,21 @@ class ScoringOptions:
         lexicon: str | None = None,
         meteor: bool = True,
         scheme: LabelScheme | None = None,
+        template: Template | None = None,
     ) -> "ScoringOptions":
-        """A model's own `scheme` is used unless a lexicon is named.
+        """A model's own `scheme` is used unless a lexicon is named. `template` is a user's.
 
         A lexicon that cannot be used is refused now, and not after the predictions.
         """
-        if scheme and scheme.lexicon and not lexicon:
-            return cls(split, scheme, meteor)
-        loaded = load_lexicon(lexicon)
-        loaded.reader(dataset.manifest.language)
-        return cls(split, loaded, meteor)
+        language = dataset.manifest.language
+        own = scheme if scheme and scheme.lexicon and not lexicon else None
+        loaded = (own and own.lexicon) or load_lexicon(lexicon)
+        loaded.reader(language)
+        if not (template and template.language == language):
+            reported = [entry for entry in dataset.entries if entry.report]
+            training = sorted((e for e in reported if e.split == "train"), key=lambda e: e.id)
+            template = find_template(training or reported, language, loaded)
+        return cls(split, own or loaded, meteor, template=template)
 
     def scorer(
         self, dataset: Dataset, keep: Keep, entries: Sequence[Entry], references: Sequence[str] = ()
@@ -213,8 +226,9 @@ class ScoringOptions:
         language, words = tokenizer.language, Tokens.words(tokenizer)
         characters = Tokens.characters_of(tokenizer) if language == "zh" else None
         findings = TrueFindings.of(entries, self.lexicon, language)
+        statements = TrueStatements(self.template, entries) if self.template else None
         scorer = Scorer(
-            truth, findings, words, characters, self.meteor, keep == "all", self.aligned
+            truth, findings, words, characters, self.meteor, keep == "all", self.aligned, statements
         )
         if unknown := sum(not entry.patient_id for entry in entries):
             scorer.warnings.append(

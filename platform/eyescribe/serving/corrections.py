@@ -23,6 +23,7 @@ from eyescribe_data.documents import Document, parse_json, read_yaml, writing
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import check_flow
 from eyescribe_data.findings.blanks import refuse_blanks
+from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.images import decoded, encode, picture_of
 from eyescribe_data.privacy.burned_in import check_picture
 from eyescribe_data.privacy.deidentify import Identity
@@ -81,7 +82,7 @@ def save(
     folder: str, served: Served, correction: Correction, most_pixels: int, settings: Settings
 ) -> str:
     """Returns the record's id. What an import would reject is refused now."""
-    if served.metadata.recipe.traits.writes and not correction.report:
+    if served.metadata.drafts and not without_notes(correction.report or ""):
         raise InputError("The report is empty, so there is nothing to save.", "empty_report")
     refuse_blanks(correction.report or "")
     check_flow(correction.flow or {})

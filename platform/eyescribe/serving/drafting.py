@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from eyescribe.explanation.attention import evidence, explain
 from eyescribe.inference.predictor import Inference, Model, Query
-from eyescribe.inference.warnings import Caveat
+from eyescribe.inference.warnings import Caveat, unchecked_note
 from eyescribe.serving.messages import DraftRequest, ModelInfo, PredictedKeyword, Report
 from eyescribe_data.errors import InputError
 
@@ -14,7 +14,7 @@ DIGITS = 4
 def draft(model: Model, requests: Sequence[DraftRequest]) -> list[Report]:
     features = model.encode([request.pixels for request in requests])
     queries = [
-        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway, r.eye)
+        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway, r.eye, r.statements)
         for r, own in zip(requests, features, strict=True)
     ]
     return [
@@ -49,8 +49,12 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         findings=prediction.findings,
         grades=prediction.grades,
         blanks=prediction.blanks,
+        statements=prediction.statements,
+        assessed=prediction.assessed,
+        note=unchecked_note(metadata) if Caveat("unchecked") in due else None,
         evidence=evidence(model, query, inference, request.regions) if request.regions else [],
         explanation=explanation,
+        composition=inference.composition,
         abstained=prediction.abstained,
         warnings=[*map(str, due)],
         caveats=due,

@@ -2,20 +2,32 @@
 
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from fastapi import Form
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.inference.prediction import FindingProbability
+from eyescribe.inference.prediction import FindingProbability, StatementProbability
+from eyescribe.inference.statements import Chosen, Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.source import ModelSource
 from eyescribe_data.images import Region
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.text import Language
+
+Statements = Annotated[
+    str,
+    Form(
+        max_length=100_000,
+        description='Your own statement for some topics, as JSON such as {"disc": "The disc is '
+        'pale"}. An empty text leaves its topic out.',
+    ),
+]
 
 
 @dataclass(frozen=True, repr=False)  # so that no log line can show one
@@ -33,6 +45,7 @@ class DraftRequest:
     eye: Eye | None = None
     regions: Sequence[Region] = ()
     """The part of each image that `pixels` show. It is given only when evidence is asked for."""
+    statements: Chosen | None = None
 
 
 class Reply(BaseModel):
@@ -77,9 +90,9 @@ class ModelDetails(ModelInfo):
     def of(source: ModelSource, metadata: BundleMetadata) -> "ModelDetails":
         return ModelDetails(
             **ModelInfo.of(source, metadata).model_dump(),
-            writes_reports=metadata.recipe.traits.writes,
+            writes_reports=metadata.drafts,
             reads_flow=bool(metadata.flow),
-            decides_findings=metadata.recipe.traits.decides and bool(metadata.keywords),
+            decides_findings=bool(metadata.findings or metadata.template),
             known_keywords=metadata.keywords.phrases if metadata.keywords else [],
             threshold=metadata.keywords.threshold if metadata.keywords else None,
         )
@@ -113,7 +126,7 @@ class Keywords(Reply):
     grades: dict[str, str]
     """The band of each grade that its dataset declared."""
     evidence: list[Evidence]
-    """With `evidence`, where each finding was found."""
+    """With `evidence`, where each finding and each likely statement was found."""
     abstained: bool
     """An image is unlike the training images, so the answer is withheld. `anyway` overrules it."""
     warnings: list[str]
@@ -126,9 +139,17 @@ class Report(Keywords):
     """Null from a keyword predictor, and if the model abstained."""
     blanks: list[str]
     """What the report leaves for the clinician to fill in, in order."""
+    statements: list[StatementProbability]
+    """Every statement of its template, in the draft's order. A decoder has none."""
+    assessed: list[str]
+    """The topics that it judged from the images."""
+    note: str | None
+    """For a decoder's draft, what must be copied with it: that its wording was not checked."""
     keyword_source: Literal["expert", "predicted"] | None
     explanation: Explanation | None
     """With `explain`."""
+    composition: SkipJsonSchema[Composition | None] = Field(default=None, exclude=True)
+    """What a pilot stores, so that it can offer the statements without the model."""
 
 
 Ask = Callable[[DraftRequest], Coroutine[Any, Any, Report]]

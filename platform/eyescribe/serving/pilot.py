@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
 
-from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot.history import History
 from eyescribe.pilot.signing import send_waiting
-from eyescribe.pilot.watcher import Drafter, Watcher
+from eyescribe.pilot.watcher import Drafter, Watcher, Written
 from eyescribe.serving.messages import Ask, DraftRequest
 from eyescribe.serving.options import Service
 from eyescribe.serving.preflight import require_gate
@@ -99,17 +98,17 @@ class Pilot:
 
     def _drafter(self) -> Drafter:
         served = self.releases.serving(self.service.models[0])
-        if not (served and served.metadata.recipe.traits.writes):
+        if not (served and served.metadata.drafts):
             raise InputError(f"{self.service.models[0]} is not served, or writes no reports.")
 
         if not self.service.shadow:  # the champion may have changed since the service began
             require_gate(served.metadata, self.service.models[0])
 
-        def write(images: list[bytes], eye: Eye) -> tuple[str | None, list[Caveat]]:
+        def write(images: list[bytes], eye: Eye) -> Written:
             request = DraftRequest(
                 served.source, served.metadata.recipe.encoder.pixels(images), eye=eye
             )
             answer = asyncio.run_coroutine_threadsafe(self.ask(request), self._loop).result()
-            return answer.report, answer.caveats
+            return Written(answer.report, answer.caveats, answer.note, answer.composition)
 
         return Drafter(*served, write)

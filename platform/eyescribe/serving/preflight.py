@@ -63,7 +63,7 @@ def _with_pilot(service: Service, settings: Settings) -> Service:
             service = service.model_copy(update={"models": (f"{champions[0]}@{CHAMPION}",)})
     check_archive(service)
     first = find_model(service.models[0], settings).fetch(settings)
-    if not (metadata := read_metadata(first)).recipe.traits.writes:
+    if not (metadata := read_metadata(first)).drafts:
         raise InputError(f"{service.models[0]} writes no reports. Name first a model that does.")
     try:
         Archive(str(service.archive), attempts=1).check()

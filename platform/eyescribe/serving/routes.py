@@ -17,6 +17,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from eyescribe.inference.statements import choices_of, parse_chosen
 from eyescribe.inference.warnings import check_image_count
 from eyescribe.serving import corrections
 from eyescribe.serving.access import Access, Admission, Refused, refusal, unavailable
@@ -29,6 +30,7 @@ from eyescribe.serving.messages import (
     Refusal,
     Report,
     Saved,
+    Statements,
 )
 from eyescribe.serving.metrics import Metrics
 from eyescribe.serving.options import Service
@@ -205,12 +207,20 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
             bool, Form(description="Take empty keywords as none, and do not predict any.")
         ] = False,
         anyway: Anyway = False,
+        statements: Statements = "",
     ) -> Report:
         """A draft. Without keywords, a model that reads them predicts them."""
         phrases = parse_keywords(keywords) or ([] if no_keywords else None)
-        fields = {"keywords": phrases, "flow": parse_flow(flow), "eye": parse_eye(eye)}
+        fields: dict[str, Any] = {
+            "keywords": phrases,
+            "flow": parse_flow(flow),
+            "eye": (side := parse_eye(eye)),
+        }
+        served, chosen = find(name), parse_chosen(statements)
+        choices_of(chosen, served.metadata.template, side)  # refused here, and not in a batch
+        fields["statements"] = chosen
         return await draft(
-            find(name), image, anyway, evidence, threshold=threshold, explain=explain, **fields
+            served, image, anyway, evidence, threshold=threshold, explain=explain, **fields
         )
 
     @routes.post("/models/{name}/keywords")

@@ -11,15 +11,18 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from eyescribe.inference.prediction import StatementProbability
+from eyescribe.inference.statements import Chosen, choices_of, parse_chosen
 from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot import signing
 from eyescribe.pilot.history import Draft, Reference, Signed, StudyHistory, now
 from eyescribe.pilot.reports import person_name, shown_day
 from eyescribe.pilot.summary import NOTICE, Summary, summarise
 from eyescribe.serving.access import Refused, unavailable
-from eyescribe.serving.messages import Reply
+from eyescribe.serving.messages import Reply, Statements
 from eyescribe.serving.pilot import Pilot
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.notes import UNCHECKED
 from eyescribe_data.record import Eye
 
 RECENTLY = timedelta(minutes=30)
@@ -60,6 +63,8 @@ class ShownEye(Reply):
     eye: Eye
     images: list[str]
     draft: str | None
+    """The text to begin from. A decoder's says that its wording was not checked."""
+    statements: list[StatementProbability]
     urgent: list[str]
     warnings: list[str]
     caveats: list[Caveat]
@@ -142,19 +147,34 @@ def _rank(study: Listed) -> tuple[int, float]:
     return 0 if study.urgent else 1 if study.withheld else 2, study.changed.timestamp()
 
 
+def _shown(study: StudyHistory, eye: Eye, chosen: Chosen | None = None) -> ShownEye:
+    """One eye's draft, with a clinician's choices of statements."""
+    draft, statements = study.draft, []
+    own, template = (
+        draft.eyes[eye],
+        study.history.template(draft.template) if draft.template else None,
+    )
+    text, choices = own.report, choices_of(chosen, template, eye)
+    if template and own.composition:
+        composition = own.composition.amended(template, choices) if choices else own.composition
+        statements = composition.statements(template, eye)
+        text = composition.draft(template, eye) if choices else text
+    elif text:
+        text += f"\n{own.note or UNCHECKED[draft.language]}"
+    return ShownEye(
+        eye=eye,
+        images=[frame.picture for frame in own.frames],
+        draft=text,
+        statements=statements,
+        urgent=own.urgent,
+        warnings=[*map(str, own.caveats)],
+        caveats=own.caveats,
+    )
+
+
 def _opened(study: StudyHistory, user: str) -> OpenedStudy:
     draft, recent = study.draft, now() - RECENTLY
-    drafts = [
-        ShownEye(
-            eye=eye,
-            images=[frame.picture for frame in own.frames],
-            draft=own.report,
-            urgent=own.urgent,
-            warnings=[*map(str, own.caveats)],
-            caveats=own.caveats,
-        )
-        for eye, own in draft.eyes.items()
-    ]
+    drafts = [_shown(study, eye) for eye in draft.eyes]
     signatures = [
         Signature(signer=one.signer, time=one.time, texts=one.texts, sent=n not in study.unsent)
         for n, one in enumerate(study.every(Signed), 1)
@@ -211,6 +231,14 @@ def build_worklist(pilot: Pilot) -> APIRouter:
             if picture not in (frame.picture for own in eyes for frame in own.frames):
                 raise FileNotFoundError
             return Response(history.read_file(name, picture), media_type="image/png")
+
+    @routes.post("/worklist/{name}/drafts/{eye}")
+    def redraft(name: str, eye: Eye, _: User, statements: Statements = "") -> ShownEye:
+        """An eye's draft with other statements. It stores nothing."""
+        with _storage():
+            if eye not in (study := find(name)).draft.eyes:
+                raise FileNotFoundError
+            return _shown(study, eye, parse_chosen(statements))
 
     @routes.post("/worklist/{name}/signatures", status_code=201)
     async def sign_study(

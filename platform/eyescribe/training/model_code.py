@@ -9,8 +9,10 @@ import hashlib
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import iter_modules
 
 from eyescribe.recipes.schema import Recipe
+from eyescribe_data import statements
 from eyescribe_models.registry import module_of
 
 SHARED = ["eyescribe_data.text", "eyescribe.data.encoding", "eyescribe.inference.predictor"]
@@ -20,6 +22,10 @@ OF_FINDINGS = ["eyescribe.scoring.calibration", "eyescribe.scoring.findings"]
 OF_FINDINGS += [
     f"eyescribe_data.findings.{name}" for name in ("reader", "status", "sides", "labels", "wording")
 ]
+OF_STATEMENTS = ["eyescribe.inference.statements", "eyescribe.scoring.skill"]
+OF_STATEMENTS += [
+    f"eyescribe_data.statements.{module.name}" for module in iter_modules(statements.__path__)
+]
 LISTS = {"eyescribe_models", "eyescribe_models.config", "eyescribe_models.registry"}
 """These only name settings and models."""
 
@@ -27,12 +33,15 @@ LISTS = {"eyescribe_models", "eyescribe_models.config", "eyescribe_models.regist
 def model_code(recipe: Recipe) -> str:
     models = [recipe.model, recipe.for_keywords().model] if recipe.has_keywords else [recipe.model]
     modules = [*SHARED, *OF_FINDINGS * recipe.reads_findings, *map(module_of, models)]
+    modules += OF_STATEMENTS * recipe.composes
     digest = hashlib.sha256()
     for module in modules:  # the list grows by the model modules that each one imports
         code, imported = _read(module)
         digest.update(code.encode())
         modules += [name for name in imported if name not in modules and name not in LISTS]
-    for name in filter(None, (recipe.encoder.weights, recipe.text.vectors)):
+    for name in filter(
+        None, (recipe.encoder.weights, recipe.text.vectors, recipe.findings.template)
+    ):
         for file in sorted(Path(name).glob("*.*")) or [Path(name)]:  # it may be a model's folder
             digest.update(_file_digest(file, file.is_file() and file.stat().st_mtime_ns))
     return digest.hexdigest()[:16]

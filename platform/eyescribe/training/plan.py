@@ -119,7 +119,8 @@ class TrainingPlan:
         fixed[ENCODER] = self.encoder_weights if self.recipe.encoder.frozen else None
         weights = {name: fixed.get(name) or best.folder / name for name in metadata.files}
         beats = self.objective.of(best.validation.scores) > self.constant
-        return metadata.model_copy(update={"images": images, "beats_constant": beats}), weights
+        own = {"images": images, "beats_constant": beats, "skill": best.validation.skill}
+        return metadata.model_copy(update=own), weights
 
     def with_recipe(self, recipe: Recipe) -> "TrainingPlan":
         return replace(self, metadata=self.metadata.model_copy(update={"recipe": recipe}))
@@ -133,6 +134,8 @@ class Validation:
     by_threshold: dict[float, Figures] = field(default_factory=dict)
     with_own_keywords: Figures | None = None
     """With each record's expert or derived keywords. Nothing is chosen by these."""
+    skill: dict[str, bool] = field(default_factory=dict)
+    """By topic, whether the model can judge it. See `scoring.skill`."""
 
 
 @dataclass(frozen=True)

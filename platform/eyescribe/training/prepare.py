@@ -19,7 +19,7 @@ from eyescribe.data.datasets import (
     unlearned,
     with_whole_reports,
 )
-from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder
+from eyescribe.data.encoding import SegmentEncoder, grid_of, initial_encoder, new_encoder
 from eyescribe.data.features import (
     SEGMENT_IMAGES,
     CachedFeatures,
@@ -29,6 +29,7 @@ from eyescribe.data.features import (
     Wanted,
 )
 from eyescribe.data.folds import split_digest
+from eyescribe.data.templates import template_for, usual_fillings
 from eyescribe.evaluation.controls import constant_bleu4, constant_score
 from eyescribe.inference.bundle import BundleMetadata, FlowStatistics, TrainingData
 from eyescribe.inference.labellers import new_labeller
@@ -40,9 +41,12 @@ from eyescribe.training.plan import Example, TrainingPlan, WarmStart
 from eyescribe_data.batches import batched, in_this_process, usable_cpus
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.privacy.sharing import common
 from eyescribe_data.record import Entry
 from eyescribe_data.shards import RowReader
+from eyescribe_data.statements.labels import with_labels
+from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
 from eyescribe_data.text import read_word_vectors
 from eyescribe_models.encoder import ImageEncoder
@@ -71,18 +75,24 @@ def prepare(
     if recipe.text.max_length != asked:
         log.info(f"text.max_length is raised to {recipe.text.max_length}, to fit every report")
     earlier = Model(init, "cpu") if init else None
-    encoder = earlier.encoder if earlier else initial_encoder(recipe.encoder)
+    encoder = new_encoder(recipe.encoder).eval() if earlier else initial_encoder(recipe.encoder)
+    if earlier:
+        encoder.load_state_dict(earlier.encoder.state_dict())
     grid = grid_of(encoder, recipe.encoder.image_size)
     metadata = _metadata(recipe, dataset, grid.channels, earlier)
-    if recipe.traits.writes:
+    if recipe.traits.decodes:
         log.info(f"Epochs are chosen by validation {metadata.objective.label}")
+    if template := metadata.template:
+        log.info(
+            f"Its template has {len(template.statements)} statements in {len(template.topics)} topics"
+        )
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
     inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
     blank = TrainingPlan(metadata, inputs, weights, placement)
+    if not recipe.traits.decodes:
+        return _keyword_plan(blank, dataset, earlier)
     keyword_plan = _keyword_plan(blank, dataset, earlier) if metadata.keywords else None
-    if keyword_plan and not recipe.traits.writes:
-        return keyword_plan
     return _report_plan(
         replace(blank, word_vectors=word_vectors, first=keyword_plan), dataset, earlier
     )
@@ -99,7 +109,8 @@ def _metadata(
         labelled = [entry.keywords for entry in _with_common_keywords(dataset, recipe)]
         keywords = KnownKeywords.of(labelled, dataset.lexicon)
     training = scored(dataset, recipe, "train")
-    if traits.writes:
+    template = _template(dataset, recipe, labels, keywords) if labels else None
+    if traits.decodes:
         split = replace(manifest.tokenizer, keep=recipe.text.keep).split
         texts = [
             (entry.patient, split(text))
@@ -131,6 +142,8 @@ def _metadata(
         vocabulary=words,
         keywords=keywords,
         labels=labels,
+        template=template,
+        examples=usual_fillings(template, training, least) if template else {},
         by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
         most_images=max(
@@ -141,6 +154,25 @@ def _metadata(
         split_by_record=manifest.split_by_record and not dataset.assigned,
         fold=split_digest(dataset),
     )
+
+
+def _template(
+    dataset: Dataset, recipe: Recipe, scheme: LabelScheme, known: KnownKeywords | None
+) -> Template | None:
+    """The recipe's template, with a statement for each label that it has none for."""
+    if not (template := template_for(dataset, recipe, scheme)):
+        return None
+    if known:
+        template = with_labels(
+            template, scheme, dict(zip(known.phrases, known.counts, strict=True))
+        )
+    if not template.topics:
+        raise InputError(
+            f"No clause of {dataset.manifest.label} is in the training reports of "
+            f"{recipe.train.min_patients} patients, so there is nothing to draft with. Import more, "
+            "or write a template and name it with --set findings.template=FILE."
+        )
+    return template
 
 
 def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
@@ -186,8 +218,13 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
     recipe = plan.recipe.for_keywords()
     reads_reports = dataset.scheme and dataset.scheme.lexicon
     validation = dataset.reported("val") if reads_reports else dataset.labelled("val")
-    own: dict[str, object] = {"recipe": recipe, "vocabulary": [], "by_findings": False}
-    own |= {"by_loss": len(validation) < FEW_RECORDS} if recipe.traits.decides else {"flow": None}
+    own: dict[str, object] = {"recipe": recipe, "vocabulary": []}
+    if recipe.composes:
+        own["by_loss"] = recipe.findings.choose_by is None
+    elif recipe.traits.decides:
+        own |= {"by_findings": False, "by_loss": len(validation) < FEW_RECORDS}
+    else:
+        own |= {"by_findings": False, "flow": None}
     metadata = plan.metadata.model_copy(update=own)
     labeller = new_labeller(metadata)
 
@@ -209,6 +246,9 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
         ],
         validation=validation,
         constant=constant_score(dataset, metadata),
+        constant_bleu4=constant_bleu4(dataset, metadata.tokenizer.split)
+        if recipe.composes
+        else None,
         earlier_weights=earlier_weights,
     )
 

@@ -208,10 +208,15 @@ def claim(
 
 def as_resumed(dataset: Dataset, recipe: Recipe, settings: Settings) -> Dataset:
     """The dataset as the unfinished run or sweep that this recipe would resume saw it."""
+    return migrations.as_begun(dataset, unfinished_facts(recipe, dataset, settings))
+
+
+def unfinished_facts(recipe: Recipe, dataset: Dataset, settings: Settings) -> list[dict[str, str]]:
+    """The facts of each unfinished run or sweep of this recipe's name and seed, on this dataset."""
     subject, seed = f" of {recipe.name} on {dataset.manifest.name}", str(recipe.train.seed)
     specs = filter(None, (workspace.spec() for workspace in Workspace.every(settings)))
     own = (spec.facts for spec in specs if spec.subject.endswith(subject))
-    return migrations.as_begun(dataset, (facts for facts in own if facts["train.seed"] == seed))
+    return [facts for facts in own if facts["train.seed"] == seed]
 
 
 def _spec(plan: TrainingPlan, search: Search | None, kind: str) -> RunSpec:
@@ -246,6 +251,8 @@ def _digest(plan: TrainingPlan, spec: RunSpec) -> str:
     digest = hashlib.sha256(f"{spec.model_dump_json()}{metadata}{plan.encoder_weights}".encode())
     if hashed.labels:
         digest.update(hashed.labels.model_dump_json().encode())
+    if hashed.template:
+        digest.update(hashed.template.model_dump_json().encode())
     for vector in plan.word_vectors.values():
         digest.update(vector.tobytes())
     for stage in (plan, plan.first):
@@ -266,7 +273,7 @@ def _refuse_if_interrupted(workspace: Workspace, spec: RunSpec, experiment: "Exp
         f"{key} was {value} and is {spec.facts[key]}"
         for key, value in _changes(spec, theirs).items()
     ]
-    other_files = "its --init model, encoder weights, word vectors or lexicon differ"
+    other_files = "its --init model, encoder weights, word vectors, lexicon or template differ"
     raise InputError(
         f"The unfinished {spec.subject} ({run.info.run_id}) cannot be resumed like this: "
         f"{'; '.join(changes[:LISTED_CHANGES]) or other_files}. Run it as it was, give it up "

@@ -1,6 +1,7 @@
-"""What the one loop trains: a report generator, a keyword predictor or a findings head."""
+"""What the one loop trains: a report generator, a keyword predictor, or a findings head."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from eyescribe.inference.bundle import GENERATOR, KEYWORD_PREDICTOR
-from eyescribe.inference.labellers import FindingsLabeller, new_labeller
+from eyescribe.inference.labellers import FindingsLabeller, StatementLabeller, new_labeller
 from eyescribe.inference.predictor import Heads, Query, Writer, Written
 from eyescribe.recipes.schema import Keywords
 from eyescribe.scoring.calibration import calibrate, choose_thresholds
@@ -22,6 +23,8 @@ from eyescribe.scoring.keywords import (
     select,
 )
 from eyescribe.scoring.overlap import score
+from eyescribe.scoring.skill import skill_by_topic
+from eyescribe.scoring.statements import TrueStatements
 from eyescribe.training.plan import TrainingPlan, Validation
 from eyescribe_data.batches import batched
 from eyescribe_data.record import Entry
@@ -62,8 +65,9 @@ class Task(Protocol):
 
 def new_task(plan: TrainingPlan, device: torch.device) -> Task:
     traits = plan.recipe.traits
-    labelling = FindingsTask if traits.decides else KeywordTask
-    task = ReportTask(plan, device) if traits.writes else labelling(plan)
+    labelling: type[KeywordTask] = FindingsTask if traits.decides else KeywordTask
+    labelling = StatementTask if plan.metadata.template else labelling
+    task = ReportTask(plan, device) if traits.decodes else labelling(plan)
     if plan.word_vectors:
         set_word_vectors(task.model, {n: torch.tensor(v) for n, v in plan.word_vectors.items()})
     if plan.earlier_weights:
@@ -123,24 +127,84 @@ class KeywordTask:
 class FindingsTask(KeywordTask):
     labeller: FindingsLabeller
 
+    def __init__(self, plan: TrainingPlan) -> None:
+        super().__init__(plan)
+        self.truth = self._indicators([*map(self.labeller.target, plan.validation)])
+
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        """Calibrates the head on validation, its findings apart from its statements."""
+        (true, known), cut = self.truth, [self.labeller.outputs]
+        parts = (
+            np.split(own, cut, axis=-1)
+            for own in (logits, np.where(known, true, np.nan), self.shares)
+        )
+        fitted = [calibrate(*part) for part in zip(*parts, strict=True)]
+        self.labeller.adopt(*map(np.concatenate, zip(*fitted, strict=True)))
+        return self.labeller.calibrated(logits)
+
+    def log_loss(self, chances: np.ndarray) -> float:
+        (true, known), weights = self.truth, self.labeller.model.weights.cpu().numpy()
+        surprise = -np.log(np.where(true, chances, 1 - chances).clip(1e-9)) * known * weights
+        return float(surprise.sum() / len(true))
+
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
         """It also calibrates the head and sets its thresholds, which are saved with its weights."""
-        labeller, logits = self.labeller, np.stack(answers)
-        true, known = self._indicators([*map(labeller.target, self.plan.validation)])
-        slopes, offsets = calibrate(logits, np.where(known, true, np.nan), self.shares)
-        labeller.adopt(slopes, offsets)
-        probabilities = labeller.of_phrases(chances := labeller.calibrated(logits))
+        labeller, chances = self.labeller, self.calibrated(np.stack(answers))
+        probabilities = labeller.of_phrases(chances)
         # A report that never states a rare finding is of little use, whatever its micro-F1.
         labeller.set_thresholds(
             choose_thresholds(probabilities, macro=bool(labeller.scheme.lexicon))
         )
         chosen = labeller.chosen(chances, labeller.thresholds)
-        even = {t: labeller.chosen(chances, np.full_like(slopes, t)) for t in PLOTTED_THRESHOLDS}
+        even = {
+            t: labeller.chosen(chances, np.full(chances.shape[1], t)) for t in PLOTTED_THRESHOLDS
+        }
         curve = score_keywords(probabilities, self.true, labeller.known, even)
         [scores] = score_keywords(probabilities, self.true, labeller.known, {0: chosen}).values()
-        surprise = -np.log(np.where(true, chances, 1 - chances).clip(1e-9)) * known
-        figures = {**scores, "log_loss": float(surprise.sum() / len(true))}
+        figures = {**scores, "log_loss": self.log_loss(chances)}
         return self._judged(figures, float(labeller.thresholds.max()), curve, chosen)
+
+
+class StatementTask(FindingsTask):
+    """A findings head with a template. If it learns from reports, its drafts are scored."""
+
+    labeller: StatementLabeller
+
+    def __init__(self, plan: TrainingPlan) -> None:
+        super().__init__(plan)
+        metadata, entries, labeller = plan.metadata, plan.validation, self.labeller
+        self.true_statements = TrueStatements(labeller.template, entries)
+        self.true_findings = None
+        if plan.recipe.composes and metadata.findings:
+            self.true_findings = TrueFindings.of(entries, labeller.scheme, metadata.language)
+
+    def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
+        """It also finds out which topics the model can judge."""
+        labeller, logits = self.labeller, np.stack(answers)
+        of_findings = super().judge(answers) if self.plan.metadata.findings else None
+        chances = labeller.calibrated(logits) if of_findings else self.calibrated(logits)
+        probabilities, (true, known) = labeller.of_statements(chances), self.truth
+        labeller.set_statement_thresholds(choose_thresholds(probabilities, macro=True))
+        held = np.where(
+            labeller.of_statements(1 - known) > 0, np.nan, labeller.of_statements(true) > 0
+        )
+        skill = skill_by_topic(labeller.template, probabilities, held)
+        if of_findings and not self.plan.recipe.composes:
+            return replace(of_findings[0], skill=skill), of_findings[1]
+
+        entries, heads = (
+            self.plan.validation,
+            Heads(self.plan.metadata.model_copy(update={"skill": skill}), None, labeller),
+        )
+        queries = (Query(torch.empty(0), entry.flow, eye=entry.eye) for entry in entries)
+        inferences = [*map(heads.composed, queries, map(labeller.decide, logits))]
+        texts, drafts = zip(*(one.written[1:] for one in inferences if one.written), strict=True)
+        reports = [entry.report for entry in entries]
+        scores = score(texts, [[report] for report in reports], self.plan.metadata.tokenizer.split)
+        scores |= self.true_findings.scores(drafts) if self.true_findings else {}
+        scores |= self.true_statements.scores(drafts) | {"log_loss": self.log_loss(chances)}
+        threshold = of_findings[0].threshold if of_findings else None
+        return Validation(scores, threshold, skill=skill), {"true": reports, "generated": [*drafts]}
 
 
 class ReportTask:

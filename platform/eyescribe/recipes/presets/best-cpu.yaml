@@ -1,8 +1,19 @@
-description: The one to start with. It decides the findings, and then writes them.
-extends: cmn-consensus-cpu
+description: The one to start with. It decides each statement of a draft from the images.
 without_reports: findings-head-cpu
-model: {name: findings-first, patch_grid: 4, flow: true}
-encoder: {stages: [2, 5, 8, 11], grid: null, trim: true, bfloat16: true}
-predictor:
-  {feedforward: 192, dropout: 0.3, learning_rate: 1.5e-3, epochs: 6, batch_size: 32, min_records: 256}
-train: {epochs: 8, min_steps: 32, min_records: 512}
+model: {name: statements, feedforward: 192, dropout: 0.3, patch_dropout: 0.5, flow: true}
+encoder:
+  name: vit_small_patch14_dinov2.lvd142m
+  stages: [2, 5, 8, 11]
+  frozen: true
+  trim: true
+  bfloat16: true
+optimizer:
+  learning_rate: 1.5e-3
+  betas: [0.9, 0.98]
+  amsgrad: false
+  weight_decay: 0
+  clip_value: null
+  decay: 0.93
+  decay_epochs: 1
+  averaging: 0.99
+train: {epochs: 10, batch_size: 32, min_steps: 32, min_records: 256}

@@ -1,5 +1,5 @@
 description: The findings head of best-gpu alone.
-extends: best-gpu
+extends: findings-first
 without_reports: null
 model: {name: findings-head, feedforward: 512, dropout: 0.3}
 train: {epochs: 10, batch_size: 32}

@@ -1,0 +1,265 @@
+"""Choosing a draft's statements so that they agree: for a model, and then for a clinician."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from eyescribe_data.statements.template import Template
+
+PRESENT = 0.35
+"""A draft has a topic if the report is this likely to have it."""
+ACCOUNTS_FOR = 0.8
+"""Causes in this share of a statement's reports are its description, and come and go with it."""
+
+Choices = Mapping[int, int | None]
+"""By topic, the statement that a clinician has chosen, or None to leave the topic out."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The statements of one draft."""
+
+    stated: frozenset[int] = frozenset()
+    offered: frozenset[int] = frozenset()
+    """The usual wording of each topic that is left to the clinician."""
+    findings: tuple[str, ...] = ()
+    """Decided findings that no statement could state. The draft names them at its end."""
+
+    @property
+    def held(self) -> frozenset[int]:
+        return self.stated | self.offered
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What a model makes of each statement for one record."""
+
+    probabilities: Sequence[float]
+    thresholds: Sequence[float]
+    judged: Collection[int]
+    """The statements that it can judge. It only offers the others."""
+    barred: Collection[int] = ()
+    """Those that would state a finding which it has decided against."""
+
+
+class Composer:
+    """Selects a template's statements, so that no draft contradicts itself."""
+
+    def __init__(self, template: Template) -> None:
+        self.template, self.statements = template, template.statements
+        self._effects = [
+            [
+                n
+                for n, causes in enumerate(template.causes)
+                if own in causes and not self._advises(n)
+            ]
+            for own in range(len(self.statements))
+        ]
+
+    def decide(self, judgement: Judgement, required: Iterable[Sequence[int]] = ()) -> Selection:
+        """Findings come first, so that no reassuring statement keeps one out.
+
+        `required` has, for each decided finding, the statements of which one should state it.
+        """
+        chances, selection, topics = judgement.probabilities, Selection(), self.template.topics
+        for candidates in required:
+            if selection.held.isdisjoint(candidates):
+                ranked = sorted(candidates, key=lambda n: -chances[n])
+                selection = self._with_first(selection, ranked, judgement, anchoring=True)
+
+        def excess(statement: int) -> float:
+            return chances[statement] / max(judgement.thresholds[statement], 1e-9)
+
+        free = [n for n, topic in enumerate(topics) if not (topic.about or topic.advice)]
+        waiting = [n for n, topic in enumerate(topics) if topic.about and not topic.advice]
+        while free:
+            members = [n for topic in free for n in self.template.members[topic]]
+            for n in sorted(members, key=lambda n: -excess(n)):
+                if excess(n) > 1 and not self.statements[n].is_normal:
+                    selection = self._with_first(selection, [n], judgement)
+            for topic in sorted(free, key=lambda topic: -self._chance(topic, chances)):
+                selection = self._with_likeliest(selection, topic, judgement)
+            free = [topic for topic in waiting if self.template.anchors[topic] & selection.held]
+            waiting = [topic for topic in waiting if topic not in free]
+        usual = [n for n, t in enumerate(topics) if t.advice and self._is_due(n, chances)]
+        offered = {self._usual(self.template.members[topic])[0] for topic in usual}
+        return self._advised(replace(selection, offered=selection.offered | offered))
+
+    def amend(self, selection: Selection, choices: Choices) -> Selection:
+        """The selection with a clinician's choices, and with what follows from those."""
+        topic_of = self.template.topic_of
+        for topic, choice in choices.items():
+            if choice in selection.stated:
+                continue
+            new = self._closure(choice, selection.held, None, True) if choice is not None else set()
+            gone = {
+                *self.template.members[topic],
+                *(r for n in new for r in self.template.rivals[n]),
+            }
+            selection = self.without(selection, gone - new, new)
+            selection = self._described(selection, new)
+        settled = {topic_of[n] for n in selection.stated if self._advises(n)} & choices.keys()
+        return self._advised(selection, settled | {t for t, n in choices.items() if n is None})
+
+    def without(
+        self, selection: Selection, gone: Collection[int], added: Collection[int] = ()
+    ) -> Selection:
+        """It also loses whatever implies, describes or only follows from what has gone."""
+        before, held = selection.held, (selection.held - {*gone}) | {*added}
+        while True:
+            lost = before - held
+
+            def falls(n: int, lost: frozenset[int] = lost, held: frozenset[int] = held) -> bool:
+                anchors, causes = (
+                    self.template.anchors[self.template.topic_of[n]],
+                    self._accounting(n),
+                )
+                return bool(
+                    (anchors and anchors.isdisjoint(held))
+                    or (causes & lost and causes.isdisjoint(held))
+                    or lost.intersection(self._effects[n])
+                )
+
+            if not (fallen := {n for n in held - {*added} if falls(n)}):
+                offered = (selection.offered & held) - {*added}
+                return replace(selection, stated=held - offered, offered=offered)
+            held -= fallen
+
+    def _with_likeliest(self, selection: Selection, topic: int, judgement: Judgement) -> Selection:
+        chances, members = judgement.probabilities, self.template.members[topic]
+        fitting = [n for n in members if self._fits(n, selection, judgement)]
+        anchors = self.template.anchors[topic]
+        given = min(1, sum(chances[n] for n in anchors)) if anchors else 1
+        # A topic that no training report has is there because the user wants it.
+        is_wanted = not any(self.statements[n].records or n in judgement.judged for n in members)
+        if sum(chances[n] for n in fitting) < PRESENT * given and not is_wanted:
+            return selection
+        if any(n in judgement.judged for n in fitting):
+            return self._with_first(
+                selection, sorted(fitting, key=lambda n: -chances[n]), judgement
+            )
+        return self._with_first(selection, self._usual(fitting), judgement)
+
+    def _with_first(
+        self,
+        selection: Selection,
+        ranked: Iterable[int],
+        judgement: Judgement,
+        anchoring: bool = False,
+    ) -> Selection:
+        """Adds the first of these that agrees with the selection. It is offered if not judged."""
+        for statement in ranked:
+            if new := self._fits(statement, selection, judgement, anchoring):
+                if statement not in judgement.judged:
+                    return replace(selection, offered=selection.offered | {statement})
+                effects = {n for own in new for n in self._effects[own]}
+                sure = {
+                    n
+                    for n in new
+                    if n in judgement.judged or (n in effects and self._is_visible(n))
+                }
+                stated = selection.stated | sure
+                return replace(selection, stated=stated, offered=(selection.offered | new) - stated)
+        return selection
+
+    def _fits(
+        self, statement: int, selection: Selection, judgement: Judgement, anchoring: bool = False
+    ) -> set[int]:
+        """The statement and what comes with it, or nothing if any of that cannot be added."""
+        held = selection.held
+        if statement in held:
+            return set()
+        new = self._closure(statement, held, judgement, anchoring)
+        clashes = any(self.template.rivals[n] & (held | new) or n in judgement.barred for n in new)
+        return set() if clashes else new
+
+    def _closure(
+        self, statement: int, held: frozenset[int], judgement: Judgement | None, anchoring: bool
+    ) -> set[int]:
+        """The statement, what follows from it, its description and, if asked, its finding."""
+
+        def best(candidates: Collection[int]) -> list[int]:
+            if not judgement:
+                return self._usual(candidates)[:1]
+            able = (
+                n
+                for n in candidates
+                if n not in judgement.barred and self.template.rivals[n].isdisjoint(held)
+            )
+            return sorted(able, key=lambda n: -judgement.probabilities[n])[:1]
+
+        new, waiting = set[int](), [statement]
+        while waiting:
+            if (n := waiting.pop()) in new:
+                continue
+            new.add(n)
+            anchors, causes = self.template.anchors[self.template.topic_of[n]], self._accounting(n)
+            if anchors and anchors.isdisjoint(held | new):
+                if not (anchoring and (anchor := best(anchors - self.template.rivals[n]))):
+                    return new if judgement is None else set()
+                waiting += anchor
+            waiting += best(causes) if causes.isdisjoint(held | new) else []
+            waiting += [
+                effect for effect in self._effects[n] if effect not in held or not judgement
+            ]
+        return new
+
+    def _described(self, selection: Selection, new: Collection[int]) -> Selection:
+        """A finding that a clinician adds gets what always describes it. The rest is left open."""
+        for topic, anchors in enumerate(self.template.anchors):
+            members = self.template.members[topic]
+            if (findings := anchors.intersection(new)) and selection.held.isdisjoint(members):
+                free = [n for n in members if self.template.rivals[n].isdisjoint(selection.held)]
+                counts = [self.statements[n].records for n in free]
+                records = sum(self.statements[n].records for n in findings)
+                if (
+                    len(free) == 1
+                    and counts[0] >= ACCOUNTS_FOR * records
+                    and self._is_visible(free[0])
+                ):
+                    selection = replace(selection, stated=selection.stated | {*free})
+                elif free and sum(counts) >= records / 2:
+                    selection = replace(
+                        selection, offered=selection.offered | {self._usual(free)[0]}
+                    )
+        return selection
+
+    def _advised(self, selection: Selection, settled: Collection[int] = ()) -> Selection:
+        """Advice is stated if just one follows from the findings, and from every urgent one."""
+        stated, offered = {*selection.stated}, {*selection.offered}
+        urgent = {n for n in stated if self.statements[n].urgent}
+        for topic, members in enumerate(self.template.members):
+            if not self.template.topics[topic].advice or topic in settled:
+                continue
+            had = selection.held.intersection(members)
+            following = [n for n in members if self.template.causes[n] & selection.stated]
+            if pressing := [n for n in following if self.template.causes[n] & urgent]:
+                following = pressing
+            stated, offered = stated - had, offered - had
+            if len(following) == 1 and (pressing or not urgent):
+                stated.add(following[0])
+            elif following or had:
+                offered.add(self._usual(following or members)[0])
+        return replace(selection, stated=frozenset(stated), offered=frozenset(offered))
+
+    def _accounting(self, statement: int) -> frozenset[int]:
+        causes = self.template.causes[statement]
+        share = sum(self.statements[n].records for n in causes)
+        is_enough = share >= ACCOUNTS_FOR * self.statements[statement].records
+        return causes if is_enough and not self._advises(statement) else frozenset()
+
+    def _usual(self, statements: Iterable[int]) -> list[int]:
+        return sorted(statements, key=lambda n: (-self.statements[n].records, n))
+
+    def _chance(self, topic: int, chances: Sequence[float]) -> float:
+        return sum(chances[n] for n in self.template.members[topic])
+
+    def _is_due(self, topic: int, chances: Sequence[float]) -> bool:
+        members = self.template.members[topic]
+        is_users = not any(self.statements[n].records for n in members)
+        return is_users or self._chance(topic, chances) >= PRESENT
+
+    def _advises(self, statement: int) -> bool:
+        return self.template.topics[self.template.topic_of[statement]].advice
+
+    def _is_visible(self, statement: int) -> bool:
+        return self.template.topics[self.template.topic_of[statement]].visible

@@ -1,0 +1,53 @@
+"""The template that a recipe learns on a dataset: the user's, or that found in its reports."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from eyescribe.recipes.schema import Recipe
+from eyescribe_data.dataset import Dataset
+from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.record import Entry
+from eyescribe_data.statements.discovery import find_template
+from eyescribe_data.statements.reading import StatementReader
+from eyescribe_data.statements.template import Template, load_template
+
+
+def users_template(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Template | None:
+    """That of `findings.template`. Its `when` may name any keyword, grade or lexicon's finding."""
+    if not recipe.findings.template:
+        return None
+    labels = {keyword for entry in dataset.as_stored().entries for keyword in entry.keywords}
+    labels |= {name for s in scheme.scales(labels) for name in (s.name, *s.levels) if name}
+    labels |= {*scheme.read.findings, *scheme.read.findings.values()} if scheme.lexicon else set()
+    return load_template(Path(recipe.findings.template), dataset.manifest.language, labels)
+
+
+def template_for(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Template | None:
+    """None for a model with a decoder, and for a findings head that was given none."""
+    if (own := users_template(dataset, recipe, scheme)) or not recipe.composes:
+        return own
+    lexicon, least = scheme.lexicon or load_lexicon(None), recipe.train.min_patients
+    return find_template(dataset.reported("train"), scheme.language, lexicon, least)
+
+
+def usual_fillings(template: Template, entries: Sequence[Entry], least: int) -> dict[int, str]:
+    """For each statement that has blanks, how most reports fill them, if enough patients' do."""
+    reader, counts, patients = (
+        StatementReader(template),
+        Counter[tuple[int, str]](),
+        defaultdict(set),
+    )
+    for entry in entries:
+        for clause, number in reader.clauses(entry.report, entry.eye):
+            is_filled = number is not None and clause.written != clause.text
+            if (
+                number is not None
+                and is_filled
+                and clause.text in template.statements[number].written[:1]
+            ):
+                counts[number, clause.written] += 1
+                patients[number, clause.written].add(entry.patient)
+    shared = [pair for pair, _ in counts.most_common() if len(patients[pair]) >= least]
+    return dict(reversed(shared))

@@ -1,0 +1,213 @@
+"""From a model's probabilities to a draft that is made of statements. It needs no torch."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.prediction import Decision, StatementProbability
+from eyescribe_data.errors import InputError, nearest, shortened
+from eyescribe_data.findings.blanks import with_eye
+from eyescribe_data.record import Eye, Flow
+from eyescribe_data.statements.composition import Choices, Composer, Judgement, Selection
+from eyescribe_data.statements.labels import LabelledStatements
+from eyescribe_data.statements.layout import draft_of, written_out
+from eyescribe_data.statements.meaning import meaning_of
+from eyescribe_data.statements.template import Template, name_key
+
+DIGITS = 4
+_ARTERIES = {
+    "cra": ("retinal", "cra", "视网膜"),
+    "oa": ("ophthalmic", "眼动脉"),
+    "pca": ("ciliary", "pca", "睫状"),
+}
+
+Chosen = Mapping[str, str | None]
+"""A clinician's choices: by a topic's name the text of a statement, or nothing to leave it out."""
+
+
+@dataclass(frozen=True)
+class Composition:
+    """All that one record's draft is made from, besides the template. A pilot stores it."""
+
+    probabilities: tuple[float, ...]
+    judged: frozenset[int]
+    assessed: tuple[str, ...]
+    selection: Selection
+
+    def amended(self, template: Template, choices: Choices) -> "Composition":
+        return replace(self, selection=Composer(template).amend(self.selection, choices))
+
+    def draft(self, template: Template, eye: Eye | None) -> str:
+        return draft_of(template, self.selection, eye, self.assessed)
+
+    def statements(self, template: Template, eye: Eye | None) -> list[StatementProbability]:
+        return [
+            StatementProbability(
+                topic=template.topics[template.topic_of[n]].name,
+                text=with_eye(statement.text, eye),
+                probability=self.probabilities[n],
+                stated=n in self.selection.stated,
+                basis="image" if n in self.judged else "routine",
+                offered=n in self.selection.offered,
+                urgent=statement.urgent,
+            )
+            for n, statement in enumerate(template.statements)
+        ]
+
+
+class Composed(NamedTuple):
+    composition: Composition
+    findings: list[str]
+    """The labels that its draft states."""
+
+
+class StatementWriter:
+    """Puts a model's drafts together from the statements of its template."""
+
+    def __init__(self, metadata: BundleMetadata) -> None:
+        assert metadata.template and metadata.labels
+        self.metadata, self.template, self.scheme = metadata, metadata.template, metadata.labels
+        self.phrases = metadata.findings
+        self.linked = LabelledStatements(self.template, self.scheme, self.phrases)
+        self.composer = Composer(self.template)
+
+    def compose(
+        self,
+        decision: Decision,
+        flow: Flow | None,
+        findings: Sequence[str] | None = None,
+        choices: Choices | None = None,
+    ) -> Composed:
+        """The model's own draft, amended by a clinician's `findings` and `choices`, if any."""
+        chances = dict(zip(self.phrases, decision.probabilities.tolist(), strict=True))
+        # A finding goes before a label that says that all is well.
+        decided = sorted(decision.keywords, key=lambda k: (meaning_of(k).is_normal, -chances[k]))
+        judged, unmeasured = self._judged(flow), self._unmeasured(flow)
+        barred = self.linked.barred(decided) | unmeasured
+        probabilities = decision.statements.tolist()
+        judgement = Judgement(probabilities, decision.statement_thresholds.tolist(), judged, barred)
+        required = (group for label in decided for group in self.linked.required(label))
+        selection = self.composer.decide(judgement, required)
+        left = [label for label in decided if self._stands_alone(label, selection, judged)]
+        selection = replace(selection, findings=tuple(left))
+        # What follows from a judged statement, as advice does, rests on the images too.
+        judged |= selection.stated
+        names = {self.template.topic_of[n] for n in selection.stated}
+        assessed = tuple(
+            topic.name
+            for n, (topic, members) in enumerate(
+                zip(self.template.topics, self.template.members, strict=True)
+            )
+            if not topic.advice
+            and (n in names or (self.metadata.skill.get(topic.name) and judged.issuperset(members)))
+            and (not topic.about or self.template.anchors[n] & selection.held)
+        )
+        if findings is not None:
+            decided = self.scheme.statable(findings, self.phrases)
+            selection = self._with_findings(selection, decided, probabilities)
+        selection = self.composer.amend(selection, choices) if choices else selection
+        rounded = tuple(round(chance, DIGITS) for chance in probabilities)
+        stated = self.linked.labels_of(selection.stated, decided).union(selection.findings)
+        return Composed(
+            Composition(rounded, frozenset(judged), assessed, selection), sorted(stated)
+        )
+
+    def text(self, selection: Selection, eye: Eye | None) -> str:
+        """What overlap is scored on: each blank holds what the department most often writes."""
+        texts = {
+            n: with_eye(self.metadata.examples.get(n, self.template.statements[n].text), eye)
+            for n in selection.held
+        }
+        opening = with_eye(self.template.opening, eye or "right")
+        return written_out(self.template, texts, opening, selection.findings)
+
+    def _judged(self, flow: Flow | None) -> set[int]:
+        """The statements of visible topics at which the model showed skill on validation.
+
+        A label's statement counts too, unless validation had enough cases to show no skill.
+        """
+        judged = set()
+        for n, statement in enumerate(self.template.statements):
+            topic = self.template.topics[self.template.topic_of[n]]
+            labels = self.linked.triggers[n] or self.linked.worded[n] & self.linked.known
+            skill = self.metadata.skill.get(topic.name, bool(labels) and not statement.is_normal)
+            if (
+                skill
+                and topic.visible
+                and not topic.advice
+                and self.linked.triggers[n] != frozenset()
+            ):
+                judged.add(n)
+        return judged - self._unmeasured(flow)
+
+    def _unmeasured(self, flow: Flow | None) -> set[int]:
+        """The statements on blood flow whose artery has no reading, for a model that reads flow."""
+        measured = {
+            name.partition("_")[0] for name, value in (flow or {}).items() if value is not None
+        }
+        unmeasured = set()
+        for n, statement in enumerate(self.template.statements):
+            if self.metadata.flow and self.template.topics[self.template.topic_of[n]].flow:
+                text = statement.text.lower()
+                named = {k for k, words in _ARTERIES.items() if any(w in text for w in words)}
+                unmeasured |= {n} if not measured or named - measured else set()
+        return unmeasured
+
+    def _stands_alone(self, label: str, selection: Selection, judged: Collection[int]) -> bool:
+        """Whether a decided finding was kept out by another's statement, and must be named."""
+        own = self.linked.stating(label)
+        topics = (self.template.topics[self.template.topic_of[n]] for n in own if n in judged)
+        is_free = any(not topic.about for topic in topics) and not meaning_of(label).is_normal
+        return is_free and selection.held.isdisjoint(own)
+
+    def _with_findings(
+        self, selection: Selection, wanted: Sequence[str], chances: Sequence[float]
+    ) -> Selection:
+        """The selection, changed as little as it takes to state just these findings."""
+        barred = self.linked.barred(wanted)
+        selection = self.composer.without(replace(selection, findings=()), barred)
+        for label in wanted:
+            for group in self.linked.required(label):
+                able = [n for n in group if n not in barred]
+                if able and selection.stated.isdisjoint(able):
+                    best = max(able, key=chances.__getitem__)
+                    selection = self.composer.amend(selection, {self.template.topic_of[best]: best})
+        selection = self.composer.amend(self.composer.without(selection, barred), {})
+        stated = self.linked.labels_of(selection.stated, wanted)
+        return replace(selection, findings=tuple(name for name in wanted if name not in stated))
+
+
+def choices_of(chosen: Chosen | None, template: Template | None, eye: Eye | None) -> Choices:
+    """A clinician's choices by their numbers in the template. Refuses any that it lacks."""
+    if not chosen:
+        return {}
+    if not template:
+        raise InputError("This model has no statements to choose from. Leave them out.")
+    topics, choices = (
+        {name_key(t.name): n for n, t in enumerate(template.topics)},
+        dict[int, int | None](),
+    )
+    for name, text in chosen.items():
+        if (topic := topics.get(name_key(name))) is None:
+            hint = nearest(name, [topic.name for topic in template.topics])
+            raise InputError(f"The model has no topic {shortened(name)}. {hint}")
+        texts = {n: template.statements[n].text for n in template.members[topic]}
+        numbers = {name_key(form): n for n, t in texts.items() for form in (with_eye(t, eye), t)}
+        if text and name_key(text) not in numbers:
+            hint = nearest(text, texts.values())
+            raise InputError(f"The topic {name} has no statement {shortened(text)}. {hint}")
+        choices[topic] = numbers[name_key(text)] if text else None
+    return choices
+
+
+def parse_chosen(text: str) -> Chosen:
+    """A form's field of choices, which is JSON such as {"disc": "The disc is pale"}."""
+    try:
+        chosen = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        chosen = None
+    if not (isinstance(chosen, dict) and all(isinstance(v, str | None) for v in chosen.values())):
+        raise InputError('statements must be JSON such as {"TOPIC": "STATEMENT"}.')
+    return chosen
