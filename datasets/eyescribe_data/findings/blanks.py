@@ -30,7 +30,7 @@ _SEXES = [
     re.compile(r"\b(?:female|woman|girl|lady|she|her)\b|女性?", re.IGNORECASE),
 ]
 # With a few words of what the history is of, so that another history does not support it.
-HISTORY = re.compile(
+_HISTORY = re.compile(
     r"\b(?:history of|status post|s/p|h/o|underwent|previous(?:ly)?|known|complain\w* of|smoker"
     r"|(?:referred|treated) (?:for|with|by)|diagnosed (?:with|in)|presents? with (?=.*\bfor\b)"
     r"|on (?:insulin|treatment|medication|drops)|(?:is an?|type [12]) diabet\w+"
@@ -116,7 +116,7 @@ def masked(text: str, language: Language) -> str:
 def is_history(clause: str, read: Reader) -> bool:
     """Whether a clause tells of the patient's past. A lexicon may name that as a finding."""
     past = any(mention.status == "past" for mention in read.mentions(clause))
-    return past or bool(HISTORY.search(clause) and not any(map(HISTORY.search, read(clause))))
+    return past or bool(_HISTORY.search(clause) and not any(map(_HISTORY.search, read(clause))))
 
 
 def with_blanks(text: str, eye: Eye | None, language: Language, read: Reader) -> str:
@@ -134,7 +134,7 @@ def with_blanks(text: str, eye: Eye | None, language: Language, read: Reader) ->
         return re.sub(pattern, replacement, text, flags=re.IGNORECASE)
 
     text = blanked(text, _CLAUSE.pattern, "history", lambda clause: is_history(clause, read))
-    text = blanked(text, rf"(?<!\[)(?:{HISTORY.pattern})(?!\])", "history")
+    text = blanked(text, rf"(?<!\[)(?:{_HISTORY.pattern})(?!\])", "history")
     for kind, pattern in _UNSEEN.items():
         text = blanked(text, pattern, kind)
     return for_eye(text, eye, language, read) if eye else _without_sides(text, language, read)
@@ -168,7 +168,7 @@ def guesses(text: str, eye: Eye | None) -> list[str]:
     """The kinds of thing in a text that its model cannot have seen."""
     sided = any(not side["both"] for side in MENTIONED_SIDE.finditer(text))
     kinds = {"eye": names_each_eye(text) if eye else sided}
-    patterns = _UNSEEN | {"history": HISTORY.pattern}
+    patterns = _UNSEEN | {"history": _HISTORY.pattern}
     kinds |= {kind: bool(re.search(p, text, re.IGNORECASE)) for kind, p in patterns.items()}
     return [kind for kind, found in kinds.items() if found]
 
@@ -193,7 +193,7 @@ def _claims(generated: str, true: str) -> Iterator[Claim]:
     for pattern in _SEXES:
         if (match := pattern.search(generated)) and not pattern.search(true):
             yield Claim("sex", match[0])
-    yield from (Claim("history", text) for text in HISTORY.findall(generated) if text not in true)
+    yield from (Claim("history", text) for text in _HISTORY.findall(generated) if text not in true)
 
 
 def _years(age: re.Match[str]) -> str:

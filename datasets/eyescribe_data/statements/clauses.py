@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from eyescribe_data.findings.blanks import BLANK, HISTORY, guesses, masked
+from eyescribe_data.findings.blanks import BLANK, guesses, masked
 from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.findings.sides import MENTIONED_SIDE, Sides, sides_of
 from eyescribe_data.record import Eye
@@ -48,7 +48,7 @@ _DEPENDENT = re.compile(
     r"|suggesting|indicating|suggestive|indicative|consistent|due)\b"
 )
 _PLACED = re.compile(r"\[(?:side|侧别)\]|[双两]侧")
-_PERSON = re.compile(r"\[(?:age|sex|年龄|性别)\]")
+_SEEN_AT = re.compile(r"\[(?:position|位置)\]|(?:\[侧别\]|双侧).*(?:见|探及)")
 _JOINT = re.compile(r"\b(?:and|n?or)\b")
 _LEADING = re.compile(
     r"(?i)^(?:(?:and|however|also|additionally|while|overall$)\b|然而|此外|且)\s*"
@@ -64,6 +64,11 @@ class Clause(NamedTuple):
     """The heading that it stands under, with a line break if that had a line of its own."""
     starts: Start
     kind: Kind
+
+    @property
+    def is_lesion(self) -> bool:
+        """It tells of something seen in one place, so there may be another beside it."""
+        return not self.meaning.is_normal and bool(_SEEN_AT.search(self.text))
 
     @property
     def may_lead(self) -> bool:
@@ -86,8 +91,6 @@ def section_key(heading: str) -> str:
 
 def kind_of(heading: str, clause: str = "") -> Kind:
     """Whether a clause describes, concludes, advises or recalls, by its heading or its words."""
-    if HISTORY.search(clause) or _PERSON.search(clause):
-        return "history"
     cued = (kind for kind, cue in _CUES.items() if re.match(cue, clause, re.IGNORECASE))
     headed = _kind_of_heading(heading) or "finding"
     return next(cued, headed) if headed in ("finding", "impression") else headed
@@ -203,8 +206,8 @@ def _split(sentence: str) -> list[str]:
     # What stands before a colon is a clause of its own if it tells of the patient.
     if pieces and (label := _LABEL.match(pieces[0])) and _is_of_the_patient(label[1]):
         pieces[:1] = filter(None, [label[1][:-1], pieces[0][label.end() :]])
-    if HAN.search(sentence):
-        return pieces
+    if HAN.search(sentence):  # 扫查 only says what was examined, and the next clause what was seen
+        return "\n".join(pieces).replace("扫查\n", "扫查，").splitlines()
     clauses: list[str] = []
     listing = False
     for number, piece in enumerate(pieces):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from eyescribe_data.statements.template import Template
 
-PRESENT = 0.35
-"""A draft has a topic if the report is this likely to have it."""
+PRESENT, USUAL = 0.25, 0.3
+"""A draft has a topic if the report is this likely to: if it is judged, and if it is left open."""
+SHARE = 0.3
+"""A finding is stated only in places that have this share of its probability."""
 ACCOUNTS_FOR = 0.8
 """Causes in this share of a statement's reports are its description, and come and go with it."""
 
@@ -34,7 +36,8 @@ class Judgement:
     """What a model makes of each statement for one record."""
 
     probabilities: Sequence[float]
-    thresholds: Sequence[float]
+    found: Sequence[Sequence[int]]
+    """The template's findings that are above their thresholds, each as its wordings."""
     judged: Collection[int]
     """The statements that it can judge. It only offers the others."""
     barred: Collection[int] = ()
@@ -66,16 +69,16 @@ class Composer:
                 ranked = sorted(candidates, key=lambda n: -chances[n])
                 selection = self._with_first(selection, ranked, judgement, anchoring=True)
 
-        def excess(statement: int) -> float:
-            return chances[statement] / max(judgement.thresholds[statement], 1e-9)
-
         free = [n for n, topic in enumerate(topics) if not (topic.about or topic.advice)]
         waiting = [n for n, topic in enumerate(topics) if topic.about and not topic.advice]
         while free:
-            members = [n for topic in free for n in self.template.members[topic]]
-            for n in sorted(members, key=lambda n: -excess(n)):
-                if excess(n) > 1 and not self.statements[n].is_normal:
-                    selection = self._with_first(selection, [n], judgement)
+            for finding in (own for own in judgement.found if selection.held.isdisjoint(own)):
+                sure = (n for n in finding if n in judgement.judged or self.statements[n].urgent)
+                own = [n for n in sure if self.template.topic_of[n] in free]
+                if sum(chances[n] for n in own) >= SHARE * sum(chances[n] for n in finding):
+                    selection = self._with_first(
+                        selection, sorted(own, key=lambda n: -chances[n]), judgement
+                    )
             for topic in sorted(free, key=lambda topic: -self._chance(topic, chances)):
                 selection = self._with_likeliest(selection, topic, judgement)
             free = [topic for topic in waiting if self.template.anchors[topic] & selection.held]
@@ -131,13 +134,20 @@ class Composer:
         given = min(1, sum(chances[n] for n in anchors)) if anchors else 1
         # A topic that no training report has is there because the user wants it.
         is_wanted = not any(self.statements[n].records or n in judgement.judged for n in members)
-        if sum(chances[n] for n in fitting) < PRESENT * given and not is_wanted:
+        is_judged = any(n in judgement.judged for n in fitting)
+        if (
+            sum(chances[n] for n in fitting) < (PRESENT if is_judged else USUAL) * given
+            and not is_wanted
+        ):
             return selection
-        if any(n in judgement.judged for n in fitting):
-            return self._with_first(
-                selection, sorted(fitting, key=lambda n: -chances[n]), judgement
-            )
-        return self._with_first(selection, self._usual(fitting), judgement)
+        if not is_judged:
+            return self._with_first(selection, self._usual(fitting), judgement)
+        # A finding's many wordings share its probability, and together may outweigh an all-clear.
+        sides = [
+            [n for n in fitting if self.statements[n].is_normal == own] for own in (False, True)
+        ]
+        likelier = max(sides, key=lambda side: sum(chances[n] for n in side))
+        return self._with_first(selection, sorted(likelier, key=lambda n: -chances[n]), judgement)
 
     def _with_first(
         self,
@@ -256,7 +266,7 @@ class Composer:
     def _is_due(self, topic: int, chances: Sequence[float]) -> bool:
         members = self.template.members[topic]
         is_users = not any(self.statements[n].records for n in members)
-        return is_users or self._chance(topic, chances) >= PRESENT
+        return is_users or self._chance(topic, chances) >= USUAL
 
     def _advises(self, statement: int) -> bool:
         return self.template.topics[self.template.topic_of[statement]].advice

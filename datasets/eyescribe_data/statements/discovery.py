@@ -4,14 +4,18 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import fmean, mode
 
-from eyescribe_data.findings.blanks import BLANK, blank, is_history, with_blanks
+from eyescribe_data.findings.blanks import BLANK, blank, guesses, is_history, with_blanks
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.findings.notes import without_notes
+from eyescribe_data.findings.reader import Reader
 from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry
 from eyescribe_data.statements.clauses import (
+    Clause,
+    Kind,
     clauses_of,
     is_dependent,
     is_sentence,
@@ -55,8 +59,9 @@ def find_template(
     reported = [entry for entry in entries if entry.report]
     if len(reported) > MAX_REPORTS:
         reported = random.Random(0).sample(reported, MAX_REPORTS)
-    uses = list(_uses(reported, language, least))
-    statements = join_paraphrases(uses, least, lexicon.reader(language))
+    read = lexicon.reader(language)
+    uses = list(_uses(reported, language, least, read))
+    statements = join_paraphrases(uses, least, read)
     statements = [one for one in statements if len(one.reports) >= RAREST * len(reported)]
     statements = with_synonyms_joined(statements[:MAX_FOUND])
     topics = find_topics(statements, len(reported), least)
@@ -74,7 +79,7 @@ def find_template(
     )
 
 
-def _uses(entries: Sequence[Entry], language: Language, least: int) -> Iterator[Use]:
+def _uses(entries: Sequence[Entry], language: Language, least: int, read: Reader) -> Iterator[Use]:
     labels = [(entry.patient, labels_in(entry.report)) for entry in entries]
     counts = Counter(label for _, own in labels for label in own)
     headings = {label for label in common(labels, least) if counts[label] >= len(entries) / 2}
@@ -82,8 +87,17 @@ def _uses(entries: Sequence[Entry], language: Language, least: int) -> Iterator[
         follows = None
         for place, clause in enumerate(clauses_of(entry.report, language, headings, entry.eye)):
             follows = place if clause.may_lead else follows
+            if clause.kind != "advice":
+                clause = clause._replace(kind=_kind(clause, read))
             if len(clause.text) <= MAX_CHARACTERS:
                 yield Use(report, place, entry.patient, clause, follows)
+
+
+@lru_cache(maxsize=2**16)
+def _kind(clause: Clause, read: Reader) -> Kind:
+    """What tells of the patient or their past is history, unless a lexicon names it a finding."""
+    is_told = is_history(clause.written, read) or {"age", "sex"} & {*guesses(clause.written, None)}
+    return "history" if is_told else clause.kind
 
 
 class _Author:
@@ -138,8 +152,8 @@ class _Author:
         return mode(use.clause.heading for one in same for use in one.uses)
 
     def _is_history(self, topic: Rivals) -> bool:
-        clause = max(topic.statements, key=lambda one: len(one.reports)).typical
-        return clause.kind == "history" or is_history(clause.written, self.read)
+        clause = topic.commonest
+        return clause.kind == "history"
 
     def _text(self, statement: Paraphrases, topic: Rivals) -> str:
         clause = statement.typical

@@ -119,8 +119,10 @@ class Links:
         likeness = self.subjects.likeness(one, other)
         denies = first.meaning.is_normal and not second.meaning.is_normal
         are_opposed = likeness >= SAME_SUBJECT and first.meaning.marks != second.meaning.marks
-        if self.topic_of[one].about and self.topic_of[other].about:
-            # Descriptions of two findings are about two things.
+        if (self.topic_of[one].about and self.topic_of[other].about) or (
+            first.is_lesion and second.is_lesion
+        ):
+            # Two lesions, and their descriptions, are about two things.
             return False
         if are_opposed or (denies and first.kind == "impression"):
             return one.reports.isdisjoint(other.reports) or self._never(one, other)

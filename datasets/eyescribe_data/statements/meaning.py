@@ -5,7 +5,7 @@ say the same. Its *terms* are the other words, or in Chinese their characters, a
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -26,7 +26,10 @@ _SUFFIX = re.compile(r"(?<=\w{3})(?:(?:ing|ed)(?:ly)?|ly|ies|(?<![su])s|(?<=\w{5
 _ENDING = re.compile(r"(?<=\w{3})(?:[aey]|(?<=(\w))\1)$")
 _OPPOSED = re.compile(r"(?:un|non|hypo|hyper|iso|dys)\w{4}")
 """Such a word is the opposite of another, so it is a mark."""
-_LOCATOR = re.compile(r"(?:\[位置\]|距\w{1,4}\[大小\])[\w\[\]-]{0,20}?(?=可?见|可?探及|$)")
+_LOCATOR = re.compile(
+    r"(?:\[位置\]|距\w{1,4}\[大小\])(?:(?![未无不没])[\w\[\]-]){0,20}?"
+    r"(?:(?=可?见|可?探及|未|无|不)|[处旁区]$)"
+)
 """The words that only say where a finding lies, which a draft leaves to its blanks."""
 _INSIDE_A_NAME = re.compile(r"[-内中上及和、]?| (?:(?:of|in|and)(?: the)? )?")
 _TOKEN = r"\([-+±]+\)|[a-z]+(?:['/][a-z]+)?|\d+\+?|[<>≤≥?+]"
@@ -36,12 +39,35 @@ _NUMERAL = re.compile(r"\d|[(<>≤≥+]|(?:i{1,3}|iv|[二三四五两]|two|three
 class Meaning(NamedTuple):
     marks: tuple[str, ...]
     terms: frozenset[str]
-    last: str
-    """A Chinese clause's last term, which names what was seen. It is empty in English."""
+    ending: str
+    """A Chinese clause's last terms, which name what was seen. It is empty in English."""
     is_normal: bool
     """It denies a finding, or calls a part healthy."""
     has_subject: bool
     """If not, as in "the margin is sharp", it describes what came before it."""
+
+    @property
+    def last(self) -> str:
+        return self.ending[-1:]
+
+    @property
+    def qualities(self) -> frozenset[str]:
+        """Its marks that say what kind of thing was seen, and not how much of it."""
+        return frozenset(m for m in self.marks if m in _lists()["values"] or _OPPOSED.match(m))
+
+    @property
+    def finding(self) -> Hashable:
+        """What statements share if they state one finding, whatever its place and degree."""
+        kinds = frozenset(
+            mark for mark in self.marks if mark.startswith("not ") or mark == "doubts"
+        )
+        kinds |= self.qualities
+        return kinds, (self.last if kinds else self.ending) or self.terms
+
+    @property
+    def is_measurement(self) -> bool:
+        """It claims nothing, since all that it says is in a blank."""
+        return not (self.has_subject or self.marks)
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.marks)
@@ -85,9 +111,9 @@ def meaning_of(clause: str) -> Meaning:
     is_measurement = len(terms) <= 3 and not blanks.isdisjoint(_either("size"))
     marks += ["one side"] * (not is_measurement and not blanks.isdisjoint(_either("side")))
     has_subject = not (is_measurement or {*terms} <= _attributes())
-    last = terms[-1] if terms and HAN.match(terms[-1]) else ""
+    ending = "".join(terms[-3:]) if terms and HAN.match(terms[-1]) else ""
     is_normal = (healthy or "no" in marks) and not diseased
-    return Meaning(tuple(sorted(set(marks))), frozenset(terms), last, is_normal, has_subject)
+    return Meaning(tuple(sorted(set(marks))), frozenset(terms), ending, is_normal, has_subject)
 
 
 def _either(kind: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from eyescribe_data.statements.clauses import Clause, is_sentence, section_key
 from eyescribe_data.statements.meaning import Meaning
 from eyescribe_data.text import HAN
 
-CONTAINED = 0.65
+CONTAINED = 0.7
 """Two common wordings join only if one has all the other's terms, and they share this much."""
 CANDIDATES = 300
 """Of wordings with the same marks, only this many of the commonest may lead a statement."""

@@ -15,6 +15,8 @@ from eyescribe_data.statements.clauses import Start
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.text import Language
 
+RARE, USUAL = 0.005, 0.6
+"""A finding is in between these shares of as many reports as have the commonest topic."""
 MAX_STATEMENTS, MAX_CHARACTERS, MAX_NAME = 1000, 500, 100
 
 _LISTS = ("about", "when", "not_with", "written")
@@ -150,6 +152,25 @@ class Template(Document):
                 rivals[n].add(other)
                 rivals[other].add(n)
         return rivals
+
+    @cached_property
+    def findings(self) -> list[list[int]]:
+        """The abnormal statements, in groups that word one finding in several ways or places."""
+        groups = defaultdict(list)
+        for n, (statement, topic) in enumerate(zip(self.statements, self.topic_of, strict=True)):
+            meaning, own = meaning_of(statement.text), self.topics[topic]
+            if own.visible and not (statement.is_normal or meaning.is_measurement or own.advice):
+                groups[own.section, meaning.finding].append(n)
+        return [own for own in groups.values() if self._is_finding(own)]
+
+    def _is_finding(self, wordings: list[int]) -> bool:
+        records = sum(self.statements[n].records for n in wordings)
+        most = max(sum(own.records for own in topic.statements) for topic in self.topics)
+        return records <= USUAL * most and records >= RARE * most
+
+    def full_name(self, statement: int) -> str:
+        """A statement's text with its topic, since several topics may have that text."""
+        return f"{self.topics[self.topic_of[statement]].name} = {self.statements[statement].text}"
 
     def labels_in_when(self, statement: int) -> list[str]:
         """The names in a statement's `when` that are no statements, and so must be labels."""

@@ -8,9 +8,10 @@ from functools import cached_property
 from itertools import accumulate, combinations
 from statistics import fmean
 
+from eyescribe_data.statements.clauses import Clause
 from eyescribe_data.statements.paraphrases import Paraphrases, Use
 
-SAME_SUBJECT, RELATED = 0.8, 0.35
+SAME_SUBJECT, SAME_LESION, RELATED = 0.8, 0.7, 0.35
 """Likenesses of terms. Statements that are only related must also be seen to exclude each other."""
 OVERLAP = 0.2
 """Rivals are together in at most this share of the rarer one's reports, or of what chance gives."""
@@ -41,6 +42,10 @@ class Rivals:
     def places(self) -> dict[int, int]:
         """By report, the place of its first clause there."""
         return {use.report: use.place for use in sorted(self.uses, key=lambda use: -use.place)}
+
+    @property
+    def commonest(self) -> Clause:
+        return max(self.statements, key=lambda statement: len(statement.reports)).typical
 
     @property
     def section(self) -> str:
@@ -144,13 +149,17 @@ def _merged(
             continue
         ours, theirs = occasions[first], occasions[second]
         together, by_chance = len(ours & theirs), len(ours) * len(theirs) / reports
-        share = likeness(first, second)
-        if one.typical.kind == "impression":  # two diagnoses are two topics, however they are named
-            are_rivals = share >= SAME_SUBJECT
+        share, (a, b) = likeness(first, second), (first.commonest, second.commonest)
+        apart = together <= OVERLAP * min(len(ours), len(theirs))
+        if a.is_lesion and b.is_lesion:  # one kind of lesion is one topic, however many there are
+            kinds = {(own.meaning.qualities, own.meaning.last) for own in (a, b)}
+            are_rivals = len(kinds) == 1 and share >= SAME_LESION
+        elif a.kind == "impression" or a.is_lesion or b.is_lesion:
+            are_rivals = apart and share >= SAME_SUBJECT
         else:
             excluded = by_chance >= ENOUGH_TO_TELL and together <= OVERLAP * by_chance
-            are_rivals = share >= SAME_SUBJECT or (share >= RELATED and excluded)
-        if are_rivals and together <= OVERLAP * min(len(ours), len(theirs)):
+            are_rivals = apart and (share >= SAME_SUBJECT or (share >= RELATED and excluded))
+        if are_rivals:
             joined = Rivals(first.statements + second.statements)
             topic_of |= dict.fromkeys(joined.statements, joined)
             occasions[joined] = ours | theirs

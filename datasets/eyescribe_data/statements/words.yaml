@@ -40,6 +40,8 @@ degrees:
   early: [early, 早期]
   partial: [partial, incomplete, 部分, 不完全]
   total: [total, complete, 完全]
+  focal: [focal, localized, localised, 局限性, 局限, 局部, 局灶性]
+  diffuse: [diffuse, 弥漫性, 弥漫]
   only: [only, 仅]
   few: [few, scanty, 少许, 少量]
   many: [many, multiple, several, numerous, abundant, 多个, 多发, 多处, 较多, 大量, 丰富, 较丰富]
@@ -51,7 +53,7 @@ healthy:
   clear: [clear, sharp, distinct, well defined, defined, 清晰, 清楚, 清, 锐利]
   discernible: [discernible, discern, distinguishable, recognizable, recognisable, identifiable,
     identify, 辨认, 辨, 分辨]
-  located: [locate, locatable, localize, localization, localise, localisation, 定位]
+  located: [locate, locatable, localization, localisation, 定位]
   regular: [regular, 规整, 规则]
   even: [even, uniform, homogeneous, 均匀]
   smooth: [smooth, 光滑, 光整]

@@ -214,25 +214,32 @@ class StatementLabeller(FindingsLabeller):
             for n, own in enumerate(self.linked.triggers)
             if own is None and metadata.recipe.composes
         ]
-        names = [
-            f"{template.topics[template.topic_of[n]].name}: {template.statements[n].text}"
-            for n in self.learned
-        ]
-        super().__init__(metadata, names)
-        self.model.weights[self.outputs :] = STATEMENT_WEIGHT
+        self.findings = [own for own in template.findings if {*own} <= {*self.learned}]
+        names = [*map(template.full_name, self.learned)]
+        super().__init__(
+            metadata, names + [f"any {template.full_name(own[0])}" for own in self.findings]
+        )
+        self.own = slice(self.outputs, self.outputs + len(names))
+        self.pooled = slice(self.own.stop, len(self.names))
+        """The outputs of the statements, and of the findings that several of them may word."""
+        self.model.weights[self.own] = STATEMENT_WEIGHT
+        self.model.weights[self.pooled] = STATEMENT_WEIGHT if metadata.findings else 1
         self.read = StatementReader(template)
 
     def target(self, entry: Entry) -> list[int]:
-        outputs = list(enumerate(self.learned, self.outputs))
         if not entry.report:
-            return super().target(entry) + [~output for output, _ in outputs]
-        held = self.read(entry.report, entry.eye)
-        return super().target(entry) + [output for output, n in outputs if n in held]
+            return super().target(entry) + [~n for n in range(self.outputs, len(self.names))]
+        held = {*self.read(entry.report, entry.eye)}
+        written = {number for _, number in self.read.clauses(entry.report, entry.eye)}
+        true = [n in held for n in self.learned] + [
+            not written.isdisjoint(own) for own in self.findings
+        ]
+        return super().target(entry) + (self.outputs + np.flatnonzero(true)).tolist()
 
     def of_statements(self, chances: np.ndarray) -> np.ndarray:
         """(record, output) -> (record, statement), of which a topic's add up to at most 1."""
         own = np.zeros((len(chances), len(self.template.statements)))
-        own[:, self.learned] = chances[:, self.outputs :]
+        own[:, self.learned] = chances[:, self.own]
         phrases = dict(zip(self.known.phrases, self.of_phrases(chances).T, strict=True))
         for n, triggers in enumerate(self.linked.triggers):
             own[:, n] += sum(phrases[name] for name in sorted(triggers or ()))
@@ -242,18 +249,16 @@ class StatementLabeller(FindingsLabeller):
             own[:, members] /= np.maximum(own[:, members].sum(axis=1, keepdims=True), 1)
         return own
 
-    def set_statement_thresholds(self, of_statements: np.ndarray) -> None:
-        own = torch.tensor(of_statements[self.learned])
-        self.model.classify_threshold.weight[self.outputs :] = own
+    def set_pooled_thresholds(self, thresholds: np.ndarray) -> None:
+        self.model.classify_threshold.weight[self.pooled] = torch.tensor(thresholds)
 
     def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
-        thresholds = np.ones(len(self.template.statements))
-        thresholds[self.learned] = (
-            self.thresholds[self.outputs :] if threshold is None else threshold
-        )
-        [chances] = self.of_statements(self.calibrated(logits[None]))
+        chances = self.calibrated(logits[None])
+        least = self.thresholds[self.pooled] if threshold is None else max(threshold, 1e-9)
+        excess = chances[0, self.pooled] / least
+        found = [self.findings[n] for n in np.argsort(-excess, kind="stable") if excess[n] > 1]
         decision = super().decide(logits, threshold)
-        return replace(decision, statements=chances, statement_thresholds=thresholds)
+        return replace(decision, statements=self.of_statements(chances)[0], found=found)
 
     def _outputs_with_evidence(self) -> list[int]:
         phrases = dict(zip(self.known.phrases, self._outputs_of_phrases(), strict=True))

@@ -46,7 +46,8 @@ class Decision:
     """The name and the band of each declared grade."""
     statements: np.ndarray = field(default_factory=lambda: np.empty(0))
     """The probability of each statement of its template."""
-    statement_thresholds: np.ndarray = field(default_factory=lambda: np.empty(0))
+    found: Sequence[Sequence[int]] = ()
+    """The template's findings that are above their thresholds, the furthest first."""
 
 
 @dataclass(frozen=True)

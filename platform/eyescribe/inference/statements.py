@@ -87,7 +87,7 @@ class StatementWriter:
         judged, unmeasured = self._judged(flow), self._unmeasured(flow)
         barred = self.linked.barred(decided) | unmeasured
         probabilities = decision.statements.tolist()
-        judgement = Judgement(probabilities, decision.statement_thresholds.tolist(), judged, barred)
+        judgement = Judgement(probabilities, decision.found, judged, barred)
         required = (group for label in decided for group in self.linked.required(label))
         selection = self.composer.decide(judgement, required)
         left = [label for label in decided if self._stands_alone(label, selection, judged)]
@@ -132,7 +132,9 @@ class StatementWriter:
         for n, statement in enumerate(self.template.statements):
             topic = self.template.topics[self.template.topic_of[n]]
             labels = self.linked.triggers[n] or self.linked.worded[n] & self.linked.known
-            skill = self.metadata.skill.get(topic.name, bool(labels) and not statement.is_normal)
+            own = bool(labels or self.metadata.skill.get(self.template.full_name(n)))
+            skill = self.metadata.skill.get(topic.name, own and not statement.is_normal)
+            skill |= meaning_of(statement.text).is_measurement
             if (
                 skill
                 and topic.visible

@@ -47,7 +47,7 @@ class Encoder(Section):
     frozen: bool = False
     """Compute features once and cache them, instead of fine-tuning."""
     bfloat16: bool = False
-    """Compute a frozen encoder's features in bfloat16, on a CPU that has it."""
+    """On a CPU that has bfloat16, compute frozen features and train on them in that."""
     tuned_blocks: PositiveInt | None = None
     """Fine-tune only this many last blocks (of a ViT) or stages. By default all of it."""
     trim: bool = False

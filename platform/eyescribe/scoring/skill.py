@@ -37,6 +37,13 @@ def skill_by_topic(template: Template, chances: np.ndarray, true: np.ndarray) ->
             skill[topic.name] = True
         elif auroc < USELESS_AUROC and cases >= ENOUGH_CASES:
             skill[topic.name] = False
+    for finding in template.findings:
+        rows = ~np.isnan(true[:, finding]).any(axis=1)
+        positive = holds[rows][:, finding].any(axis=1, keepdims=True)
+        pooled = chances[rows][:, finding].sum(axis=1, keepdims=True)
+        auroc, z, _ = _ranking(pooled, positive, ~positive)
+        if auroc >= LEAST_AUROC and z >= LEAST_Z:
+            skill |= {template.full_name(n): True for n in finding}
     return skill
 
 

@@ -52,11 +52,10 @@ class TrueStatements:
         self.true = self._of([entry.report for entry in entries])
 
     def _claims(self, text: str, eye: Eye | None) -> Claims:
-        # A bare measurement claims nothing, since its value is a blank.
         read = [
             (clause.meaning, number)
             for clause, number in self.reader.clauses(text, eye)
-            if clause.meaning.has_subject or clause.meaning.marks
+            if not clause.meaning.is_measurement
         ]
         statements = frozenset(number for _, number in read if number is not None)
         return Claims(statements, frozenset(own for own, number in read if number is None))

@@ -27,6 +27,7 @@ from eyescribe_data.batches import batched
 from eyescribe_data.documents import parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
+from eyescribe_models.encoder import cpu_has_bfloat16
 from eyescribe_models.step import (
     Batch,
     Stepper,
@@ -178,8 +179,13 @@ class Worker:
     def _precision(self) -> torch.dtype:
         # The oldest GPU decides, since scaled and unscaled gradients cannot be averaged.
         capability = min(self.context.gather(capability_of(self.device)))
+        recipe = self.plan.recipe
+        # Features that were rounded to bfloat16 lose nothing if their head computes in it too.
+        halves = recipe.encoder.bfloat16 and not self.encoder and recipe.train.precision == "auto"
+        if halves and not capability and all(self.context.gather(cpu_has_bfloat16())):
+            return torch.bfloat16
         try:
-            return choose_precision(self.plan.recipe.train.precision, capability)
+            return choose_precision(recipe.train.precision, capability)
         except ValueError as error:
             raise InputError(f"train.precision: {error}. Use --set train.precision=auto.") from None
 

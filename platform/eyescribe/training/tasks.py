@@ -34,6 +34,7 @@ from eyescribe_models.keyword_predictors import indicators
 from eyescribe_models.weights import load_weights, set_word_vectors, warm_start
 
 PLOTTED_THRESHOLDS = [n / 20 for n in range(1, 20)]
+SCALE = 1
 EYE_DROPOUT = 0.2
 """The chance that training does not tell a decoder the eye, as a request may not."""
 
@@ -184,7 +185,9 @@ class StatementTask(FindingsTask):
         of_findings = super().judge(answers) if self.plan.metadata.findings else None
         chances = labeller.calibrated(logits) if of_findings else self.calibrated(logits)
         probabilities, (true, known) = labeller.of_statements(chances), self.truth
-        labeller.set_statement_thresholds(choose_thresholds(probabilities, macro=True))
+        labeller.set_pooled_thresholds(
+            choose_thresholds(chances[:, labeller.pooled], macro=True) * SCALE
+        )
         held = np.where(
             labeller.of_statements(1 - known) > 0, np.nan, labeller.of_statements(true) > 0
         )

@@ -1,13 +1,16 @@
 // The state of one case, and what the clinician can do to it. Nothing that they typed is replaced
 // without a question, and whatever the page says is worked out from this state.
+import { $ } from "./elements.js";
 import { Refused, askModel, getJson, request } from "./service.js";
+import { withStatement } from "./statements.js";
 import { refusalText, switchLanguage, text } from "./texts.js";
-import { $, BLANK, buildFlowTable, draw } from "./view.js";
+import { BLANK, buildFlowTable, draw } from "./view.js";
 
 const emptyCase = () => ({
   images: [], uploads: 0, threshold: null,
   // Keywords are the model's predicted ones, less those that were removed, and the typed ones.
   predicted: [], removed: [], typed: [], confirmed: null,
+  choices: {}, // the clinician's statement for some topics, in the order in which they were chosen
   reply: null, askedWith: null, refusal: null, // the last answer, its input, and too many images
   base: null, // the answer that the editor's text began as
   writing: false, saving: false, saved: null, copied: null,
@@ -20,11 +23,13 @@ const flowInputs = () => [...$("flow").querySelectorAll("input")];
 const files = () => state.images.map((image) => image.file);
 const imageIds = () => state.images.map((image) => image.id).join();
 const suggested = () => state.predicted.map(({ keyword }) => keyword).filter((one) => !state.removed.includes(one));
-const keywords = () => (state.model.known_keywords.length ? [...new Set([...suggested(), ...state.typed])] : []);
+const ticked = () => (state.model.known_keywords.length ? [...new Set([...suggested(), ...state.typed])] : []);
+/** A draft of statements has the findings that those state. */
+const keywords = () => (state.reply?.statements.length ? state.reply.keywords : ticked());
 const keywordsAreEdited = () => state.typed.length > 0 || suggested().length < state.predicted.length;
 const keywordsAreConfirmed = () => state.confirmed === keywords().join();
 const blanks = () => [...$("report").value.matchAll(BLANK)];
-const textIsEdited = () => $("report").value !== (state.base?.report ?? "");
+const textIsEdited = () => $("report").value !== (state.base?.text ?? "");
 
 function flow() {
   const given = flowInputs().filter((input) => state.model.reads_flow && input.value.trim());
@@ -32,7 +37,7 @@ function flow() {
 }
 
 /** All that a draft depends on. */
-const input = () => JSON.stringify([state.model.name, imageIds(), $("eye").value, keywords(), flow(), state.threshold]);
+const input = () => JSON.stringify([state.model.name, imageIds(), $("eye").value, ticked(), flow(), state.threshold, state.choices]);
 
 /** All that a save stores. A keyword that the model suggested is a label only once it is confirmed. */
 const correction = () => ({
@@ -43,7 +48,7 @@ const snapshot = () => JSON.stringify([state.model.name, imageIds(), correction(
 
 function hasUnsavedWork() {
   const fields = [...flowInputs(), $("keyword"), $("patient")];
-  const typed = textIsEdited() || state.typed.length || fields.some((field) => field.value.trim());
+  const typed = textIsEdited() || state.typed.length || Object.keys(state.choices).length || fields.some((field) => field.value.trim());
   return Boolean(state.model && typed && state.saved !== snapshot());
 }
 
@@ -110,10 +115,12 @@ async function write() {
   if (!state.images.length) return;
   if (state.typed.length || state.removed.length) await suggest(); // the edits apply to those
   const own = keywordsAreEdited() && state.model.known_keywords.length;
-  const given = own ? { keywords: keywords().join(","), no_keywords: true } : {};
-  const reply = await ask("reports", { ...given, eye: $("eye").value, evidence: state.model.decides_findings });
+  const given = own ? { keywords: ticked().join(","), no_keywords: true } : {};
+  const reply = await ask("reports", { ...given, statements: JSON.stringify(state.choices), eye: $("eye").value, evidence: state.model.decides_findings });
   if (!reply) return;
-  Object.assign(state, { reply: { ...reply, images: imageIds() }, predicted: reply.predicted_keywords });
+  // A decoder's note is part of the text, so that it is copied with it.
+  const shown = [reply.report, reply.note].filter(Boolean).join("\n");
+  Object.assign(state, { reply: { ...reply, text: shown, images: imageIds() }, predicted: reply.predicted_keywords });
   state.askedWith = input();
   if (!textIsEdited()) useDraft();
   if (reply.model.version !== state.model.version) await listModels(); // there was a release
@@ -126,13 +133,13 @@ async function suggest() {
 
 function useDraft() {
   state.base = state.reply;
-  $("report").value = state.reply?.report ?? "";
+  $("report").value = state.reply?.text ?? "";
 }
 
 /** The model's own text must not outlive what it was written for. An edited one stays. */
 function dropDraft() {
   questions++;
-  Object.assign(state, { reply: null, refusal: null, predicted: [], writing: false });
+  Object.assign(state, { reply: null, refusal: null, predicted: [], choices: {}, writing: false });
   if (!textIsEdited()) useDraft();
 }
 
@@ -177,6 +184,12 @@ const actions = {
     const cleared = [finding, ...rivals.map((other) => other.finding)];
     state.removed = [...new Set([...state.removed, ...cleared])];
     state.typed = [...state.typed.filter((other) => !cleared.includes(other)), ...(ticked ? [finding] : [])];
+    await write();
+  }),
+  choose: action(async (choice) => {
+    delete state.choices[choice.topic];
+    state.choices[choice.topic] = choice.text;
+    if (textIsEdited()) $("report").value = withStatement($("report").value, blanks(), choice);
     await write();
   }),
   fill: action(({ number, value }) => {

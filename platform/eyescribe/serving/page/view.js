@@ -1,20 +1,14 @@
 // Draws the state. Text enters the page only as text nodes, never as markup.
+import { $, element, percent, refill } from "./elements.js";
+import { drawStatements, isBlankOf } from "./statements.js";
 import { refusalText, text, translatePage, warningsOf } from "./texts.js";
 
 const ARTERIES = ["oa", "cra", "pca"], INDICES = ["psv", "edv", "ri"];
 const HEAT = [255, 150, 0], MOST_OPACITY = 0.7;
-const LIKELIEST = 6;
+const LIKELIEST = 6, ROWS = ":is(.findings, .topics) li";
 const ALARMS = ["unfamiliar_images", "withheld", "many_images"];
 // The service refuses the same ones in a correction or a signed report.
-export const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史)\]/g;
-
-export const $ = (id) => document.getElementById(id);
-
-export function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
+export const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史|(?:check: |待填：)[^[\]\n]{1,200})\]/g;
 
 export const nameOf = ({ name, version }) => (version ? text("version", name, version) : name);
 const removeButton = (what, onclick) => element("button", { ariaLabel: text("remove", what), onclick }, "×");
@@ -29,13 +23,6 @@ export function buildFlowTable() {
     });
     $("flow").tBodies[0].append(element("tr", {}, heading, ...cells));
   }
-}
-
-/** Fills a node again only if `from` has changed, so that typing elsewhere moves no focus. */
-export function refill(node, from, children) {
-  const key = JSON.stringify([document.documentElement.lang, from]);
-  if (node.key !== key) node.replaceChildren(...children());
-  node.key = key;
 }
 
 export function draw(state, actions) {
@@ -57,6 +44,7 @@ export function draw(state, actions) {
     element("div", {}, element("img", { src: image.preview, alt: text("image", n + 1) }), element("canvas")),
   )));
   $("uploading").textContent = state.uploads ? text("uploading") : "";
+  drawStatements($("statements"), reply?.statements ?? [], (topic, text) => actions.choose({ topic, text }));
   drawFindings(state, actions);
   drawKeywords(state, actions);
   $("flow-part").hidden = !model.reads_flow;
@@ -68,15 +56,13 @@ export function draw(state, actions) {
   drawWarnings(state);
   drawDraft(state);
   drawBlanks(state, actions);
-  showEvidence(reply, document.querySelector(".findings li:hover") ?? document.querySelector(".findings li:focus-within"));
+  showEvidence(reply, document.querySelector(`${ROWS}:hover`) ?? document.querySelector(`${ROWS}:focus-within`));
 }
-
-const percent = (probability) => `${Math.round(100 * probability)}%`;
 
 /** Every finding that the model knows is here. Ticks change in place, so that the focus stays. */
 function drawFindings({ reply, keywords }, actions) {
   const findings = reply?.findings ?? [];
-  $("finding-part").hidden = !findings.length;
+  $("finding-part").hidden = !findings.length || reply.statements.length > 0;
   $("grades").textContent = Object.entries(reply?.grades ?? {}).map((grade) => grade.join(": ")).join(", ");
   const suggested = reply?.predicted_keywords.map(({ keyword }) => keyword);
   const isNotable = (one, n) => n < LIKELIEST || one.check || suggested.includes(one.finding);
@@ -94,14 +80,16 @@ function drawFindings({ reply, keywords }, actions) {
   $("more").firstChild.textContent = text("more", $("unlikely").children.length);
   for (const row of document.querySelectorAll(".findings li")) {
     row.querySelector("input").checked = keywords.includes(row.finding);
-    row.onpointerenter = () => showEvidence(reply, row);
-    row.querySelector("input").onfocus = row.onpointerenter;
-    row.onpointerleave = row.querySelector("input").onblur = () => showEvidence(reply, null);
+  }
+  for (const row of document.querySelectorAll(ROWS)) {
+    const control = row.querySelector("input, select");
+    row.onpointerenter = control.onfocus = () => showEvidence(reply, row);
+    row.onpointerleave = control.onblur = () => showEvidence(reply, null);
   }
 }
 
 function showEvidence(reply, row) {
-  const evidence = reply?.evidence.find(({ finding }) => finding === row?.finding);
+  const evidence = reply?.evidence.find(({ finding, topic }) => finding === row?.finding && topic === (row.topic ?? null));
   // One scale holds for all of a record's images, so one without evidence stays clear.
   $("images").querySelectorAll("canvas").forEach((canvas, n) => {
     const grid = evidence?.map[n] ?? [[0]];
@@ -111,25 +99,31 @@ function showEvidence(reply, row) {
   });
 }
 
-/** A box for each blank of a text, with the words before it. `fill` gets its number and what was typed. */
-export function drawBlankBoxes(node, blanks, fill) {
+/**
+ * A box for each blank of a text, with the words before it. `fill` gets its number and what was typed.
+ * An open topic also has a button with its usual wording, which `choose` gets.
+ */
+export function drawBlankBoxes(node, blanks, fill, statements, choose) {
   const context = ({ input, index, 0: blank }) => [input.slice(0, index).slice(-12), blank];
-  refill(node, blanks.map(context), () => blanks.map(context).map(([before, blank], number) => {
+  const offered = statements.filter((one) => one.offered);
+  refill(node, [blanks.map(context), offered], () => blanks.map(context).map(([before, blank], number) => {
     const box = element("input", { placeholder: blank, ariaLabel: blank, size: 8, autocomplete: "off" });
     box.onchange = () => {
       if (box.isFilling || !box.value.trim()) return;
       box.isFilling = true;
       fill({ number, value: box.value.trim() });
     };
-    return element("label", {}, element("small", {}, before && `…${before}`), box);
+    const usual = offered.find(({ topic }) => isBlankOf(blank, topic));
+    const accept = usual ? element("button", { className: "usual", onclick: () => choose(usual) }, usual.text) : "";
+    return element("span", {}, element("label", {}, element("small", {}, before && `…${before}`), box), accept);
   }));
 }
 
-function drawBlanks({ blanks }, actions) {
+function drawBlanks({ blanks, reply }, actions) {
   $("filling").hidden = !blanks.length;
   $("copy").disabled = blanks.length > 0;
   const filled = [...$("blanks").querySelectorAll("input")].findIndex((box) => box.isFilling);
-  drawBlankBoxes($("blanks"), blanks, actions.fill);
+  drawBlankBoxes($("blanks"), blanks, actions.fill, reply?.statements ?? [], actions.choose);
   if (filled >= 0 && document.activeElement === document.body) ($("blanks").querySelectorAll("input")[filled] ?? $("copy")).focus();
 }
 
@@ -167,11 +161,11 @@ function drawDraft({ model, images, reply, base, imagesChanged, textIsEdited, sa
   const hasText = reply?.report != null;
   $("written-by").textContent = reply ? nameOf(reply.model) : "";
   $("editor").hidden = !(hasText || textIsEdited);
-  const isNewer = hasText && reply.report !== base?.report && reply.report !== $("report").value;
+  const isNewer = hasText && reply.text !== base?.text && reply.text !== $("report").value;
   $("kept").hidden = !(textIsEdited && (isNewer || !hasText));
   $("use-draft").hidden = !(textIsEdited && hasText);
   $("saving").hidden = !savesCorrections || (model.writes_reports ? $("editor").hidden : !reply || reply.abstained);
   $("save").disabled = saving || !images.length;
   $("latest").hidden = imagesChanged || !isNewer;
-  $("latest").textContent = reply?.report ?? "";
+  $("latest").textContent = reply?.text ?? "";
 }

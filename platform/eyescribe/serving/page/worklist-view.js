@@ -1,6 +1,8 @@
 // Draws a pilot's page. Text enters it only as text nodes, never as markup.
+import { $, element, refill } from "./elements.js";
+import { drawStatements } from "./statements.js";
 import { text, translatePage, warningsOf } from "./texts.js";
-import { $, BLANK, drawBlankBoxes, element, nameOf, refill } from "./view.js";
+import { BLANK, drawBlankBoxes, nameOf } from "./view.js";
 
 const DONE_SHOWN = 20;
 const MEASURES = ["drafts", "withheld", "compared", "unchanged", "edit_distance", "findings_added", "findings_removed", "urgent_missed", "seconds_to_sign"];
@@ -74,22 +76,25 @@ function eyeCard({ eye, images, draft, urgent, ...rest }, actions) {
     element(
       "div", {}, element("h2", {}, label, " ", ...urgentMarks(urgent)), element("ul", { className: "warnings" }, ...warnings), editor,
       element("fieldset", { className: "filling" }, element("legend", {}, text("fillBeforeSigning")), element("div", { className: "row" })),
+      element("div", { className: "statements" }),
     ),
   );
 }
 
-function drawEye(card, { eye, images }, { texts, images: loaded, editable, signing }, actions) {
+function drawEye(card, { eye, images }, { texts, chosen, images: loaded, editable, signing, choosing }, actions) {
   card.querySelectorAll("img").forEach((image, n) => {
     if (loaded[images[n]] && image.src !== loaded[images[n]]) image.src = loaded[images[n]];
   });
   const editor = card.querySelector("textarea"), blanks = [...texts[eye].matchAll(BLANK)];
   if (editor.value !== texts[eye]) editor.value = texts[eye];
-  editor.readOnly = !editable || Boolean(signing);
+  editor.readOnly = !editable || Boolean(signing || choosing);
+  const { statements } = chosen[eye], choose = ({ topic, text }) => actions.choose({ eye, topic, text });
+  drawStatements(card.querySelector(".statements"), editable ? statements : [], (topic, text) => choose({ topic, text }), editor.readOnly);
   card.querySelector("fieldset").hidden = !blanks.length;
   drawBlankBoxes(card.querySelector("fieldset div"), blanks, ({ number, value }) => {
     const blank = [...editor.value.matchAll(BLANK)][number];
     if (blank) actions.type(eye, editor.value.slice(0, blank.index) + value + editor.value.slice(blank.index + blank[0].length));
-  });
+  }, statements, choose);
 }
 
 function drawSummary({ summary }) {

@@ -1,13 +1,15 @@
 // A pilot's page: its state, and what the clinician can do to it. Nothing that they typed is
 // replaced without a question.
+import { $ } from "./elements.js";
 import { Refused, getJson, request } from "./service.js";
+import { withStatement } from "./statements.js";
 import { refusalText, switchLanguage, text } from "./texts.js";
-import { $, BLANK } from "./view.js";
+import { BLANK } from "./view.js";
 import { draw } from "./worklist-view.js";
 
 const REFRESH_MS = 5000;
 
-const state = { view: "list", list: null, summary: null, study: null, texts: {}, images: {}, amending: false };
+const state = { view: "list", list: null, summary: null, study: null, texts: {}, chosen: {}, images: {}, amending: false };
 // A slow answer must not appear as another patient's.
 let opened = 0;
 
@@ -22,7 +24,7 @@ function canSign() {
   const { drafts } = state.study;
   const isWritten = ({ eye }) => state.texts[eye].trim() && state.texts[eye].search(BLANK) < 0;
   const isShown = ({ images }) => images.every((picture) => state.images[picture]);
-  return drafts.length > 0 && drafts.every(isWritten) && drafts.every(isShown) && !state.signing;
+  return drafts.length > 0 && drafts.every(isWritten) && drafts.every(isShown) && !state.signing && !state.choosing;
 }
 
 function redraw() {
@@ -57,7 +59,7 @@ function close() {
   if (hasUnsavedWork() && !confirm(text("discardCase"))) return false;
   opened++;
   Object.values(state.images).forEach(URL.revokeObjectURL);
-  Object.assign(state, { study: null, texts: {}, images: {}, amending: false, view: "list" });
+  Object.assign(state, { study: null, texts: {}, chosen: {}, images: {}, amending: false, view: "list" });
   return true;
 }
 
@@ -68,6 +70,7 @@ async function open(listed) {
   const typed = state.study?.id === study.id && hasUnsavedWork() ? state.texts : {};
   Object.assign(state, { study, view: "study" });
   state.texts = Object.fromEntries(study.drafts.map((one) => [one.eye, typed[one.eye] ?? startingText(one)]));
+  state.chosen = Object.fromEntries(study.drafts.map(({ eye, draft, statements }) => [eye, { choices: {}, draft, statements }]));
   state.amending = Object.keys(typed).length > 0;
   redraw();
   for (const picture of study.drafts.flatMap(({ images }) => images).filter((one) => !state.images[one])) {
@@ -78,9 +81,28 @@ async function open(listed) {
   }
 }
 
+/** An edited text only has the topic's blank filled, unless the clinician gives up their edits. */
+async function choose({ eye, ...choice }) {
+  const own = opened, before = state.chosen[eye], typed = state.texts[eye];
+  const filled = withStatement(typed, [...typed.matchAll(BLANK)], choice), isEdited = typed !== before.draft;
+  if (state.choosing || (isEdited && filled === typed && !confirm(text("discardEdits")))) return;
+  const { [choice.topic]: _, ...others } = before.choices, choices = { ...others, [choice.topic]: choice.text };
+  state.choosing = true;
+  redraw();
+  try {
+    const { draft, statements } = await getJson(route(state.study, `drafts/${eye}`), { statements: JSON.stringify(choices) });
+    if (own !== opened) return;
+    state.chosen[eye] = { choices, draft, statements };
+    state.texts[eye] = isEdited && filled !== typed ? filled : draft;
+  } finally {
+    state.choosing = false;
+  }
+}
+
 const actions = {
   open: action((study) => close() && open(study)),
   type: (eye, value) => ((state.texts[eye] = value), redraw()),
+  choose: action(choose),
 };
 
 $("sign").onclick = action(async () => {
