@@ -174,6 +174,11 @@ class LabelScheme(Section):
         return sorted({*of_eye(self.read(entry.report), entry), *(set(entry.keywords) - governed)})
 
 
+def without_opposites(keywords: Iterable[str]) -> list[str]:
+    """These findings, with only the last of a sign's grades, such as "(+)" and "(-)"."""
+    return list({re.sub(r"\s*[(（][-+±]+[)）]$", "", word): word for word in keywords}.values())
+
+
 def _by_adjective(names: Iterable[str]) -> list[Scale]:
     """Keywords that differ only in their severity, and perhaps their spacing, are one scale."""
     families: dict[str, dict[int, str]] = defaultdict(dict)

@@ -8,6 +8,8 @@ from eyescribe_data.findings.lexicon import NO_FINDING
 from eyescribe_data.findings.reader import Reader
 from eyescribe_data.text import Language
 
+IMPRESSION: dict[Language, str] = {"en": "Impression:", "zh": "提示："}
+
 _SENTENCES = re.compile(r"(?<=[。；;!\n])|(?<=\.)(?!\d)")
 _CLAUSES = re.compile(r"[,，]")
 

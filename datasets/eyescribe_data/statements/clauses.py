@@ -68,7 +68,7 @@ class Clause(NamedTuple):
     @property
     def is_lesion(self) -> bool:
         """It tells of something seen in one place, so there may be another beside it."""
-        return not self.meaning.is_normal and bool(_SEEN_AT.search(self.text))
+        return not self.meaning.is_normal and is_seen_at(self.text)
 
     @property
     def may_lead(self) -> bool:
@@ -100,6 +100,11 @@ def kind_of(heading: str, clause: str = "") -> Kind:
 def _kind_of_heading(heading: str) -> Kind | None:
     key = heading_key(heading)
     return next((kind for kind, words in _HEADINGS.items() if re.fullmatch(words, key)), None)
+
+
+def is_seen_at(clause: str) -> bool:
+    """Whether a clause with blanks says where something was seen."""
+    return bool(_SEEN_AT.search(clause))
 
 
 def is_sentence(clause: str) -> bool:
@@ -142,10 +147,11 @@ def clauses_of(
     `headings` are the keys of the form's own. Any other label stays part of its clause.
     """
     clauses: list[Clause] = []
-    heading, starts = "", "sentence"
+    heading = ""
+    starts: Start = "sentence"
     eyes: Sides = frozenset()
     for start, piece, ends_line in _pieces(report):
-        starts = _larger(starts, start)
+        starts = larger(starts, start)
         if start in ("line", "paragraph") and not heading.endswith("\n"):
             heading = ""
         if (rest := _without_eye(piece)) != piece:
@@ -166,12 +172,12 @@ def clauses_of(
         if (meaning := meaning_of(text)) or (BLANK.search(text) and heading):
             if not (eye and own and eye not in own):
                 kind = kind_of(heading, text)
-                clauses.append(Clause(written, text, meaning, heading, _larger(starts), kind))
+                clauses.append(Clause(written, text, meaning, heading, starts, kind))
             starts = "clause"
     return clauses
 
 
-def _larger(*starts: str) -> Start:
+def larger(*starts: Start) -> Start:
     order: tuple[Start, ...] = ("paragraph", "line", "sentence", "clause")
     return next(start for start in order if start in starts)
 

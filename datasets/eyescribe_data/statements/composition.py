@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.template import Template
 
-PRESENT, USUAL = 0.25, 0.3
+PRESENT, USUAL = 0.15, 0.25
 """A draft has a topic if the report is this likely to: if it is judged, and if it is left open."""
+LIKELY = 0.4
+"""Or this likely, if to have the topic at all is to state a finding."""
 SHARE = 0.3
 """A finding is stated only in places that have this share of its probability."""
 ACCOUNTS_FOR = 0.8
@@ -36,8 +39,10 @@ class Judgement:
     """What a model makes of each statement for one record."""
 
     probabilities: Sequence[float]
+    pools: Sequence[Sequence[int]]
+    """The groups of statements that word one finding."""
     found: Sequence[Sequence[int]]
-    """The template's findings that are above their thresholds, each as its wordings."""
+    """Those of them that are above their thresholds, the furthest first."""
     judged: Collection[int]
     """The statements that it can judge. It only offers the others."""
     barred: Collection[int] = ()
@@ -73,11 +78,19 @@ class Composer:
         waiting = [n for n, topic in enumerate(topics) if topic.about and not topic.advice]
         while free:
             for finding in (own for own in judgement.found if selection.held.isdisjoint(own)):
-                sure = (n for n in finding if n in judgement.judged or self.statements[n].urgent)
-                own = [n for n in sure if self.template.topic_of[n] in free]
-                if sum(chances[n] for n in own) >= SHARE * sum(chances[n] for n in finding):
+                own = [
+                    n
+                    for n in finding
+                    if self.template.topic_of[n] in free and self._may_raise(n, judgement)
+                ]
+                if own and sum(chances[n] for n in own) >= SHARE * sum(chances[n] for n in finding):
+                    # Its topic gets a finding, which may be a likelier one of another degree.
+                    topic = self.template.topic_of[max(own, key=chances.__getitem__)]
+                    able = (
+                        n for n in self.template.members[topic] if self._may_raise(n, judgement)
+                    )
                     selection = self._with_first(
-                        selection, sorted(own, key=lambda n: -chances[n]), judgement
+                        selection, sorted(able, key=lambda n: -chances[n]), judgement
                     )
             for topic in sorted(free, key=lambda topic: -self._chance(topic, chances)):
                 selection = self._with_likeliest(selection, topic, judgement)
@@ -127,6 +140,16 @@ class Composer:
                 return replace(selection, stated=held - offered, offered=offered)
             held -= fallen
 
+    def _is_one_finding(self, topic: int, judgement: Judgement) -> bool:
+        members = self.template.members[topic]
+        measures = all(meaning_of(self.statements[n].text).is_measurement for n in members)
+        return measures or any({*members} <= {*own} for own in judgement.pools)
+
+    def _may_raise(self, statement: int, judgement: Judgement) -> bool:
+        """Whether a finding is put before the clinician as soon as it passes its threshold."""
+        own = self.statements[statement]
+        return not own.is_normal and (statement in judgement.judged or own.urgent)
+
     def _with_likeliest(self, selection: Selection, topic: int, judgement: Judgement) -> Selection:
         chances, members = judgement.probabilities, self.template.members[topic]
         fitting = [n for n in members if self._fits(n, selection, judgement)]
@@ -135,10 +158,10 @@ class Composer:
         # A topic that no training report has is there because the user wants it.
         is_wanted = not any(self.statements[n].records or n in judgement.judged for n in members)
         is_judged = any(n in judgement.judged for n in fitting)
-        if (
-            sum(chances[n] for n in fitting) < (PRESENT if is_judged else USUAL) * given
-            and not is_wanted
-        ):
+        least = (
+            LIKELY if self._is_one_finding(topic, judgement) else PRESENT if is_judged else USUAL
+        )
+        if sum(chances[n] for n in fitting) < least * given and not is_wanted:
             return selection
         if not is_judged:
             return self._with_first(selection, self._usual(fitting), judgement)

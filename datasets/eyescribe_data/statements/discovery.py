@@ -176,7 +176,8 @@ class _Author:
         elif is_form and (not name or sum(t.section == topic.section for t in self.names) == 0):
             name = heading
         name = BLANK.sub(lambda own: own[0][1:-1], name or self.texts[topic.statements[0]])
-        if topic.about and (finding := self.names.get(self.topic_of[topic.about[0]])):
+        finding = self.names.get(self.topic_of[topic.about[0]]) if topic.about else None
+        if finding and not topic.commonest.is_lesion:
             name = f"{finding}{'：' if self.language == 'zh' else ': '}{name}"
         name = re.sub(r"[\[\]]", "", name)[: MAX_NAME - 10].strip() or "topic"
         taken = {*map(name_key, self.names.values())}
@@ -184,15 +185,14 @@ class _Author:
         return next(own for own in numbered if name_key(own) not in taken)
 
     def _references(self, statements: Sequence[Paraphrases]) -> tuple[str, ...]:
-        """A whole topic by its name. A text that several topics have would name them all."""
+        """A whole topic by its name, and a statement by its text, with its topic if need be."""
         names = []
         for statement in statements:
-            topic = self.topic_of[statement]
-            name = self.names[topic]
-            if topic.statements[1:] and {*topic.statements} <= {*statements}:
-                names += [name] * (name_key(name) not in self.repeats)
-            if name not in names and self.repeats[name_key(self.texts[statement])] == 1:
-                names.append(self.texts[statement])
-            elif name not in names and not topic.statements[1:]:
+            topic, text = self.topic_of[statement], self.texts[statement]
+            name, is_unique = self.names[topic], self.repeats[name_key(text)] == 1
+            is_whole = {*topic.statements} <= {*statements} and name_key(name) not in self.repeats
+            if is_whole and (topic.statements[1:] or not is_unique):
                 names.append(name)
+            else:
+                names.append(text if is_unique else f"{name} = {text}")
         return tuple(dict.fromkeys(names))

@@ -1,14 +1,17 @@
 """How a template's statements state a model's labels: its findings, keywords and grades."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.statements.clauses import section_key
+from eyescribe_data.findings.wording import IMPRESSION
+from eyescribe_data.statements.layout import impression_place
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.template import MAX_NAME, Statement, Template, Topic, name_key
 
-_IMPRESSION = {"en": "Impression:", "zh": "提示："}
+RARE, USUAL = 0.005, 0.6
+"""A finding is in between these shares of as many reports as have the commonest topic."""
 
 
 class LabelledStatements:
@@ -98,18 +101,15 @@ def with_labels(template: Template, scheme: LabelScheme, counts: Mapping[str, in
         )
 
     topics = [*template.topics]
-    concluding = [n for n, t in enumerate(topics) if section_key(t.section) == "impression"]
-    advising = (n for n, topic in enumerate(topics) if topic.advice)
-    place = concluding[-1] + 1 if concluding else next(advising, len(topics))
-    section = topics[place - 1].section if concluding else _IMPRESSION[language]
+    place, section = impression_place(template)
     taken = {name_key(topic.name) for topic in topics}
     for name, own in groups.items():
         name = name.replace("[", "(").replace("]", ")")[: MAX_NAME - 20]
-        name += f" ({_IMPRESSION[language][:-1].lower()})" * (name_key(name) in taken)
+        name += f" ({IMPRESSION[language][:-1].lower()})" * (name_key(name) in taken)
         statements = tuple(map(statement, own))
         topics.insert(place, Topic(name=name, section=section, statements=statements))
         place += 1
-    return _with_advice_linked(_with_topics(template, topics), scheme, counts)
+    return _with_advice_linked(template.with_topics(topics), scheme, counts)
 
 
 def _with_advice_linked(
@@ -125,9 +125,23 @@ def _with_advice_linked(
             when = tuple(dict.fromkeys([*own.when, *texts * topic.advice]))
             statements.append(own.model_copy(update={"when": when}))
         topics.append(topic.model_copy(update={"statements": tuple(statements)}))
-    return _with_topics(template, topics)
+    return template.with_topics(topics)
 
 
-def _with_topics(template: Template, topics: list[Topic]) -> Template:
-    """A new template, since a copy would keep what the old one has worked out of its topics."""
-    return Template(**template.model_dump(exclude={"topics"}), topics=tuple(topics))
+def pooled_findings(template: Template) -> list[list[int]]:
+    """The abnormal statements, in groups that word one finding in several degrees or places.
+
+    A rare finding is learned as such a group, since each of its wordings alone is too rare.
+    """
+    groups, statements = defaultdict(list), template.statements
+    for n, statement in enumerate(statements):
+        meaning, topic = meaning_of(statement.text), template.topics[template.topic_of[n]]
+        is_decided = topic.visible and not (topic.advice or template.labels_in_when(n))
+        if is_decided and not (statement.is_normal or meaning.is_measurement):
+            groups[topic.section, meaning.finding].append(n)
+    most = max(sum(statements[n].records for n in own) for own in template.members)
+    return [
+        own
+        for own in groups.values()
+        if RARE * most <= sum(statements[n].records for n in own) <= USUAL * most
+    ]

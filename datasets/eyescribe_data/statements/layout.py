@@ -2,17 +2,30 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from eyescribe_data.findings.blanks import blank, heading, with_eye
+from eyescribe_data.findings.blanks import BLANK, heading, with_eye
 from eyescribe_data.findings.notes import open_topic, scope_note
-from eyescribe_data.findings.wording import impression
+from eyescribe_data.findings.wording import IMPRESSION
 from eyescribe_data.record import Eye
-from eyescribe_data.statements.clauses import Start
+from eyescribe_data.statements.clauses import Start, is_seen_at, is_sentence, larger, section_key
 from eyescribe_data.statements.composition import Selection
 from eyescribe_data.statements.template import Template
 
-_BREAKS: dict[Start, str] = {"line": "\n", "paragraph": "\n\n"}
+_CAPITAL = re.compile(r"[A-Z](?:[a-z]| [a-z])")
+"""A capital that begins an English sentence, and no abbreviation."""
+_COMPOUND = re.compile(r",| but ")
 _CONJUNCTION = re.compile(r"^(?:(?:with|accompanied by|but|though|although|albeit) |但是?)")
+
+
+class _Item(NamedTuple):
+    text: str
+    """What is written, which may be a blank."""
+    wording: str
+    """The statement that it stands for, whose form decides how it joins the text."""
+    section: str
+    starts: Start
+    describes: bool = False
 
 
 def draft_of(
@@ -20,80 +33,92 @@ def draft_of(
 ) -> str:
     """The text that a clinician gets: with blanks, and with a line on what was assessed."""
     assert template.language
-    language, texts = template.language, {}
-    for n in selection.held:
+    language = template.language
+    texts = {n: with_eye(template.statements[n].text, eye) for n in selection.stated}
+    for n in selection.offered:
         name = template.topics[template.topic_of[n]].name
-        text = template.statements[n].text
-        left_open = (
-            open_topic(name, language) if name != blank("history", language)[1:-1] else f"[{name}]"
-        )
-        texts[n] = with_eye(text, eye) if n in selection.stated else left_open
+        texts[n] = f"[{name}]" if BLANK.fullmatch(f"[{name}]") else open_topic(name, language)
     opening = with_eye(template.opening, eye) or (heading(eye, language) if eye else "")
     body = written_out(template, texts, opening, selection.findings)
-    return f"{body}\n{scope_note(listed(template, assessed), language)}".strip()
+    return f"{body}\n{scope_note(_without_descriptions(template, assessed), language)}".strip()
 
 
-def listed(template: Template, assessed: Sequence[str]) -> list[str]:
+def _without_descriptions(template: Template, assessed: Sequence[str]) -> list[str]:
     """The assessed topics that a draft names. A description goes under the name of its finding."""
-    descriptions = {
-        template.topics[template.topic_of[n]].name
-        for effect, causes in enumerate(template.causes)
-        for n in causes
-        if not (topic := template.topics[template.topic_of[effect]]).advice
-        and topic.name in assessed
-        and causes.issuperset(template.members[template.topic_of[n]])
-    }
-    descriptions |= {
-        topic.name
-        for topic, anchors in zip(template.topics, template.anchors, strict=True)
-        if any(template.topics[template.topic_of[n]].name in assessed for n in anchors)
-    }
+    names = [template.topics[topic].name for topic in template.topic_of]
+    findings = [{*anchors} for anchors in template.anchors]
+    for effect, causes in enumerate(template.causes):
+        for topic in {template.topic_of[n] for n in causes}:
+            is_advice = template.topics[template.topic_of[effect]].advice
+            if causes.issuperset(template.members[topic]) and not is_advice:
+                findings[topic].add(effect)
+    pairs = zip(template.topics, findings, strict=True)
+    descriptions = {topic.name for topic, own in pairs if any(names[n] in assessed for n in own)}
     return [name for name in assessed if name not in descriptions]
+
+
+def impression_place(template: Template) -> tuple[int, str]:
+    """Where a further impression goes: before the topic of this number, and under this heading."""
+    assert template.language
+    topics = template.topics
+    for number in reversed(range(len(topics))):
+        if section_key(topics[number].section) == "impression" and not topics[number].advice:
+            return number + 1, topics[number].section
+    advising = (number for number, topic in enumerate(topics) if topic.advice)
+    return next(advising, len(topics)), IMPRESSION[template.language]
 
 
 def written_out(
     template: Template, texts: Mapping[int, str], opening: str, findings: Sequence[str] = ()
 ) -> str:
-    """These statements' texts in the template's layout."""
-    assert template.language
-    is_chinese = template.language == "zh"
-    comma, stop, space = ("，", "。", "") if is_chinese else (", ", ".", " ")
+    """These statements' texts in the template's layout, with `findings` in its impression."""
+    comma, stop, space = ("，", "。", "") if template.language == "zh" else (", ", ".", " ")
     last_stop = stop * template.full_stops
-    firsts = {topic.section: topic for topic in reversed(template.topics)}
-    body, section = "", None
-    for number in sorted(texts):
-        topic, text = template.topics[template.topic_of[number]], texts[number].rstrip(".。")
-        starts, lead = topic.starts, ""
-        if topic.section and starts == "sentence" and text[0].islower():  # an item of a list
-            starts = "clause"
-        if topic.section != section and (topic.section or section):
-            starts = max(firsts[topic.section].starts, "sentence", key=_size)
-            lead = topic.section + space * (topic.section[-1:] not in ("", "\n"))
-        elif starts == "clause" and re.match(
-            r"[A-Z](?:[a-z]| [a-z])", template.statements[number].text
+    breaks: dict[Start, str] = {"clause": comma, "sentence": stop + space}
+    breaks |= {"line": last_stop + "\n", "paragraph": last_stop + "\n\n"}
+    firsts = {topic.section: topic.starts for topic in reversed(template.topics)}
+
+    body, before, finding, may_go_on = "", _Item("", "", "", "clause"), "", False
+    for item in _items(template, texts, findings):
+        text, wording, starts = item.text.rstrip(".。"), item.wording, item.starts
+        is_simple = is_sentence(wording) and not _COMPOUND.search(wording)
+        if item.section != before.section:
+            usual: Start = "sentence" if template.full_stops else "line"
+            starts = larger(firsts.get(item.section, usual), "sentence")
+        elif item.section and starts == "sentence" and not _CAPITAL.match(wording):
+            starts = "clause"  # it is an item of a list, whichever comes first
+        elif (
+            before.describes and is_seen_at(finding) and (is_seen_at(wording) or not item.describes)
         ):
-            starts = "sentence"
-        if not lead and (starts != "clause" or not body):
+            starts = larger(starts, "sentence")  # or it would seem to describe that lesion too
+        elif starts == "clause" and _CAPITAL.match(wording):
+            # Two sentences may be joined by "and", but never by a comma alone.
+            if may_go_on and is_simple:
+                text = f"and {text[0].lower()}{text[1:]}"
+            else:
+                starts = "sentence"
+        is_first = starts != "clause" or not body
+        if item.section and item.section != before.section:
+            text = item.section + space * (not item.section.endswith("\n")) + text
+        elif is_first:
             text = _capitalised(_CONJUNCTION.sub("", text))
-        if body:
-            body += (
-                last_stop + _BREAKS[starts]
-                if starts in _BREAKS
-                else comma
-                if starts == "clause"
-                else stop + space
-            )
-        body, section = body + lead + text, topic.section
-    body += last_stop * bool(body)
-    if findings:
-        body += (space if template.full_stops else "\n") * bool(body) + impression(
-            findings, template.language
+        body += breaks[starts] * bool(body) + text
+        before, may_go_on = item, is_first and is_simple
+        finding = finding if item.describes else wording
+    return (_capitalised(opening) + body + last_stop * bool(body)).strip()
+
+
+def _items(template: Template, texts: Mapping[int, str], findings: Sequence[str]) -> list[_Item]:
+    place, section = impression_place(template)
+    placed = [(place - 0.5, _Item(name, name, section, "clause")) for name in findings]
+    for number, text in texts.items():
+        topic, wording = (
+            template.topics[template.topic_of[number]],
+            template.statements[number].text,
         )
-    return (_capitalised(opening) + body).strip()
-
-
-def _size(starts: Start) -> int:
-    return ("clause", "sentence", "line", "paragraph").index(starts)
+        item = _Item(text, wording, topic.section, topic.starts, bool(topic.about))
+        placed.append((template.topic_of[number], item))
+    return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _capitalised(text: str) -> str:

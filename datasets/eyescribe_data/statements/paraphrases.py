@@ -16,6 +16,7 @@ from eyescribe_data.text import HAN
 
 CONTAINED = 0.7
 """Two common wordings join only if one has all the other's terms, and they share this much."""
+ECHO = 100
 CANDIDATES = 300
 """Of wordings with the same marks, only this many of the commonest may lead a statement."""
 SENTENCE_WEIGHT = 4
@@ -62,10 +63,16 @@ class Paraphrases:
         }
 
         kind = mode(use.clause.kind for use in self.uses)
+        grams = {text: _ngrams(text) for text in texts}
+        counts = Counter[tuple[str, ...]]()
+        for text, count in texts.items():
+            counts.update(dict.fromkeys(grams[text], count))
 
         def rank(clause: Clause) -> tuple[bool, bool, float, int]:
             weight = SENTENCE_WEIGHT if kind == "finding" and is_sentence(clause.text) else 1
-            share = central[clause.meaning] * texts[clause.text] ** 0.5 * weight
+            own = grams[clause.text]
+            echoed = sum(counts[gram] for gram in own) / (len(own) + ECHO)
+            share = central[clause.meaning] * echoed * weight
             return clause.text in self.shareable, clause.kind == kind, share, -len(clause.text)
 
         return max(dict.fromkeys(use.clause for use in self.uses), key=rank)
@@ -89,6 +96,13 @@ class Paraphrases:
 
     def of(self, uses: Iterable[Use]) -> "Paraphrases":
         return Paraphrases(list(uses), self.shareable)
+
+
+def _ngrams(text: str) -> set[tuple[str, ...]]:
+    tokens = re.findall(r"\[\w+\]|[a-z-]+|\S", text.lower())
+    return {
+        tuple(tokens[n : n + size]) for size in range(1, 5) for n in range(len(tokens) - size + 1)
+    }
 
 
 def words_of(text: str) -> set[str]:

@@ -1,7 +1,7 @@
 """A template: a department's topics and statements, as a file that a clinician can edit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,8 +15,6 @@ from eyescribe_data.statements.clauses import Start
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.text import Language
 
-RARE, USUAL = 0.005, 0.6
-"""A finding is in between these shares of as many reports as have the commonest topic."""
 MAX_STATEMENTS, MAX_CHARACTERS, MAX_NAME = 1000, 500, 100
 
 _LISTS = ("about", "when", "not_with", "written")
@@ -36,6 +34,7 @@ _HELP = """\
 #   written     How reports word it. To merge two statements, move one's wordings to the other.
 #   when        It is stated whenever one of these statements, keywords or grades is.
 #   not_with    It is never stated with these statements or topics.
+#               Where two topics have the same text, write TOPIC = TEXT.
 #   urgent      true puts a study that has it first on the worklist.
 #   normal      Whether it says that nothing is wrong. By default its words decide.
 #   records     How many training reports have it. This is only for your information.
@@ -56,7 +55,9 @@ def _without_brackets(name: str) -> str:
 
 Text = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_CHARACTERS),
+    StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=MAX_CHARACTERS + MAX_NAME + 3
+    ),
     AfterValidator(_one_line),
 ]
 Name = Annotated[Text, Field(max_length=MAX_NAME), AfterValidator(_without_brackets)]
@@ -153,21 +154,6 @@ class Template(Document):
                 rivals[other].add(n)
         return rivals
 
-    @cached_property
-    def findings(self) -> list[list[int]]:
-        """The abnormal statements, in groups that word one finding in several ways or places."""
-        groups = defaultdict(list)
-        for n, (statement, topic) in enumerate(zip(self.statements, self.topic_of, strict=True)):
-            meaning, own = meaning_of(statement.text), self.topics[topic]
-            if own.visible and not (statement.is_normal or meaning.is_measurement or own.advice):
-                groups[own.section, meaning.finding].append(n)
-        return [own for own in groups.values() if self._is_finding(own)]
-
-    def _is_finding(self, wordings: list[int]) -> bool:
-        records = sum(self.statements[n].records for n in wordings)
-        most = max(sum(own.records for own in topic.statements) for topic in self.topics)
-        return records <= USUAL * most and records >= RARE * most
-
     def full_name(self, statement: int) -> str:
         """A statement's text with its topic, since several topics may have that text."""
         return f"{self.topics[self.topic_of[statement]].name} = {self.statements[statement].text}"
@@ -191,6 +177,7 @@ class Template(Document):
         texts, topics, wordings = (defaultdict[str, list[int]](list) for _ in range(3))
         for n, (statement, topic) in enumerate(zip(self.statements, self.topic_of, strict=True)):
             texts[name_key(statement.text)].append(n)
+            texts[name_key(self.full_name(n))].append(n)
             topics[name_key(self.topics[topic].name)].append(n)
             for wording in statement.written:
                 wordings[name_key(wording)].append(n)
@@ -204,9 +191,21 @@ class Template(Document):
                 return {own: walk(part, own) for own, part in value.items()}
             if isinstance(value, tuple):
                 return [walk(part, key) for part in value]
-            return name(value) if key in ("name", "text", *_LISTS) else value
+            return renamed_parts(value, name) if key in ("name", "text", *_LISTS) else value
 
         return Template.model_validate(walk(self.model_dump()))
+
+    def with_topics(self, topics: Iterable[Topic]) -> "Template":
+        """A new template, since a copy would keep what this one has worked out of its topics."""
+        return Template(**self.model_dump(exclude={"topics"}), topics=tuple(topics))
+
+    def settled(self) -> "Template":
+        """With each `normal` written out, so that no later list of words changes a model."""
+        content = self.model_dump()
+        own = (statement for topic in content["topics"] for statement in topic["statements"])
+        for fields, statement in zip(own, self.statements, strict=True):
+            fields["normal"] = statement.is_normal
+        return Template.model_validate(content)
 
     def as_yaml(self) -> str:
         content = {"format_version": self.format_version}
@@ -217,6 +216,11 @@ class Template(Document):
 def name_key(name: str) -> str:
     """A name without the differences that mean nothing: capitals, spacing and a full stop."""
     return " ".join(name.casefold().split()).rstrip(".。")
+
+
+def renamed_parts(text: str, name: Callable[[str], str]) -> str:
+    """A text by its new name, or a statement's full name by those of its topic and its text."""
+    return " = ".join(map(name, text.split(" = ", 1)))
 
 
 def load_template(path: Path, language: Language, labels: Collection[str]) -> Template:

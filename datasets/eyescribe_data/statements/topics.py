@@ -82,7 +82,10 @@ def find_topics(statements: Sequence[Paraphrases], reports: int, least: int) -> 
     subjects = Subjects(statements)
     leading = [statement for statement in statements if _leads(statement)]
     heads = _gathered(leading, subjects, lambda use: use.report, reports)
+    heads = [part for topic in heads for part in _with_second(topic, least)]
     head_of = {statement: topic for topic in heads for statement in topic.statements}
+    rest = [statement for statement in statements if statement not in leading]
+    statements = [*head_of, *rest]
 
     # Each other clause describes the nearest leading one before it, in its sentence.
     owners = {use[:2]: statement for statement in statements for use in statement.uses}
@@ -98,14 +101,14 @@ def find_topics(statements: Sequence[Paraphrases], reports: int, least: int) -> 
     def passage(use: Use) -> Hashable:
         return use.report, described.get(use[:2], [None])[0]
 
-    rest = [statement for statement in statements if statement not in head_of]
     details = []
     for family in _gathered(rest, subjects, passage, reports):
         leads = {use[:2]: described[use[:2]][1] for use in family.uses if use[:2] in described}
         details += _by_finding(family, leads, head_of, reports, least)
-    free = _merged([*heads, *(t for t in details if not t.about)], subjects, reports)
-    topics = [*free, *(topic for topic in details if topic.about)]
-    return _ordered(_with_subjects(topics, owners))
+    every = [*heads, *details]
+    free = _merged([topic for topic in every if not topic.about], subjects, reports)
+    topics = [*free, *(topic for topic in every if topic.about)]
+    return _ordered(_with_subjects(topics, owners), reports)
 
 
 def _leads(statement: Paraphrases) -> bool:
@@ -164,6 +167,24 @@ def _merged(
             topic_of |= dict.fromkeys(joined.statements, joined)
             occasions[joined] = ours | theirs
     return list(dict.fromkeys(topic_of.values()))
+
+
+def _with_second(topic: Rivals, least: int) -> list[Rivals]:
+    """The topic, and another for a second lesion of its kind if reports often have one."""
+
+    def parts(is_first: bool) -> list[Paraphrases]:
+        own = (
+            one.of(use for use in one.uses if (use.place == topic.places[use.report]) == is_first)
+            for one in topic.statements
+        )
+        return [one for one in own if one.is_shared_by(least)]
+
+    if not topic.commonest.is_lesion:
+        return [topic]
+    first = Rivals(parts(True))
+    second = Rivals(parts(False), first.statements)
+    is_usual = first.statements and len(second.reports) >= OVERLAP * len(topic.reports)
+    return [first, second] if is_usual else [topic]
 
 
 def _by_finding(
@@ -233,12 +254,17 @@ def _with_subjects(
     return kept
 
 
-def _ordered(topics: Sequence[Rivals]) -> list[Rivals]:
+def _ordered(topics: Sequence[Rivals], reports: int) -> list[Rivals]:
     """Sections stay whole, and each finding is followed by its descriptions."""
     topic_of = {statement: topic for topic in topics for statement in topic.statements}
     details = defaultdict(list)
     for topic in topics:
-        details[topic_of[topic.about[0]] if topic.about else None].append(topic)
+        # What describes a part that every report has takes its own place among the others.
+        is_bound = topic.about and (
+            len(Rivals(topic.about).reports) <= OPTIONAL * reports
+            or not topic.commonest.meaning.has_subject
+        )
+        details[topic_of[topic.about[0]] if is_bound else None].append(topic)
     sections = defaultdict(list)
     for topic in _in_order(details[None]):
         sections[topic.section].append(topic)

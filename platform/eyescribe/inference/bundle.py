@@ -149,10 +149,12 @@ class BundleMetadata(Document):
     """How its training read findings, if it did."""
     template: Template | None = None
     """The statements that it puts its drafts together from."""
+    pools: list[list[int]] = Field(default_factory=list)
+    """The groups of its statements that word one finding. Its head has an output for each."""
     examples: dict[int, str] = Field(default_factory=dict)
     """For statements with blanks, how most training reports fill those. Only scoring uses it."""
     skill: dict[str, bool] = Field(default_factory=dict)
-    """By topic, whether validation showed that it can judge it. One in doubt is missing."""
+    """Whether validation showed that it can judge a topic or a statement, where it could tell."""
     by_findings: bool = False
     """Its epoch was chosen by findings."""
     by_loss: bool = False

@@ -153,7 +153,7 @@ class FindingsLabeller(KeywordLabeller):
         """(record, output) -> (record, phrase): whether each is stated."""
         stated = {name: chances[:, n] > thresholds[n] for n, name in enumerate(self.plain)}
         for cuts in self.cuts:
-            level = _level(cuts, chances, thresholds)
+            level = self._level(cuts, chances, thresholds)
             stated |= {name: level == n for n, name in enumerate(cuts.scale.levels) if name}
         return _columns([stated[name] for name in self.known.phrases], len(chances)) > 0
 
@@ -174,7 +174,7 @@ class FindingsLabeller(KeywordLabeller):
         check, scales, grades = dict(zip(self.plain, near, strict=False)), {}, []
         for cuts in self.cuts:
             (scale, outputs), [shares] = cuts, _shares(cuts, chances)
-            [level] = _level(cuts, chances, thresholds)
+            [level] = self._level(cuts, chances, thresholds)
             rivals = shares * NEAR > shares[level]
             if scale.bands:
                 grades.append((scale.name, scale.bands[level]))
@@ -189,6 +189,19 @@ class FindingsLabeller(KeywordLabeller):
         findings.sort(key=lambda finding: -finding.probability)
         keywords = [phrases[n] for n in np.flatnonzero(stated)]
         return Decision(keywords, probabilities, findings, tuple(grades))
+
+    def _level(self, cuts: _Cuts, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """A declared grade's median. Of another scale, the likeliest grade, or else none.
+
+        That grade must pass the threshold, unless the finding is likelier there than not.
+        """
+        if cuts.scale.bands:
+            return (chances[:, cuts.outputs] > 0.5).sum(axis=1)
+        first, grades = cuts.outputs[0], _shares(cuts, chances)[:, 1:]
+        passes = (grades.max(axis=1) > thresholds[first]) | (
+            chances[:, first] > max(0.5, thresholds[first])
+        )
+        return passes * (1 + grades.argmax(axis=1))
 
     def _outputs_of_phrases(self) -> list[int]:
         outputs: dict[str | None, int] = {name: n for n, name in enumerate(self.plain)}
@@ -214,7 +227,7 @@ class StatementLabeller(FindingsLabeller):
             for n, own in enumerate(self.linked.triggers)
             if own is None and metadata.recipe.composes
         ]
-        self.findings = [own for own in template.findings if {*own} <= {*self.learned}]
+        self.findings = metadata.pools
         names = [*map(template.full_name, self.learned)]
         super().__init__(
             metadata, names + [f"any {template.full_name(own[0])}" for own in self.findings]
@@ -222,7 +235,7 @@ class StatementLabeller(FindingsLabeller):
         self.own = slice(self.outputs, self.outputs + len(names))
         self.pooled = slice(self.own.stop, len(self.names))
         """The outputs of the statements, and of the findings that several of them may word."""
-        self.model.weights[self.own] = STATEMENT_WEIGHT
+        self.model.weights[self.own] = STATEMENT_WEIGHT * (1 if metadata.findings else 2)
         self.model.weights[self.pooled] = STATEMENT_WEIGHT if metadata.findings else 1
         self.read = StatementReader(template)
 
@@ -248,6 +261,12 @@ class StatementLabeller(FindingsLabeller):
         for members in self.template.members:
             own[:, members] /= np.maximum(own[:, members].sum(axis=1, keepdims=True), 1)
         return own
+
+    def _level(self, cuts: _Cuts, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """A declared grade is the band nearest to its mean, which makes far misses rarest."""
+        if cuts.scale.bands:
+            return chances[:, cuts.outputs].sum(axis=1).round().astype(int)
+        return super()._level(cuts, chances, thresholds)
 
     def set_pooled_thresholds(self, thresholds: np.ndarray) -> None:
         self.model.classify_threshold.weight[self.pooled] = torch.tensor(thresholds)
@@ -275,20 +294,6 @@ def _columns(columns: list[np.ndarray], records: int) -> np.ndarray:
 def _shares(cuts: _Cuts, chances: np.ndarray) -> np.ndarray:
     """(record, level): the probability of each."""
     return -np.diff(chances[:, cuts.outputs], prepend=1, append=0, axis=1)
-
-
-def _level(cuts: _Cuts, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """A declared grade's median. Of another scale, the likeliest grade, or else none.
-
-    That grade must pass the threshold, unless the finding is likelier there than not.
-    """
-    if cuts.scale.bands:
-        return (chances[:, cuts.outputs] > 0.5).sum(axis=1)
-    first, grades = cuts.outputs[0], _shares(cuts, chances)[:, 1:]
-    passes = (grades.max(axis=1) > thresholds[first]) | (
-        chances[:, first] > max(0.5, thresholds[first])
-    )
-    return passes * (1 + grades.argmax(axis=1))
 
 
 def _odds(chances: np.ndarray) -> np.ndarray:

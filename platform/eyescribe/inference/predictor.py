@@ -40,6 +40,7 @@ from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError
 from eyescribe_data.fields import parse_eye, parse_keywords, parse_readings
 from eyescribe_data.findings.blanks import BLANK, for_eye, names_each_eye, with_blanks
+from eyescribe_data.findings.labels import without_opposites
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.findings.wording import state_exactly
 from eyescribe_data.images import AnyImage, as_file
@@ -262,8 +263,9 @@ class Heads:
     def _with_findings(self, prediction: Prediction, decision: Decision) -> Prediction:
         keywords, grades = prediction.keywords, dict(decision.grades)
         if self.writer and (scheme := self.writer.scheme):
-            keywords = scheme.statable(keywords)
-            if prediction.keyword_source == "expert":
+            is_chosen = prediction.keyword_source == "expert"
+            keywords = scheme.statable(without_opposites(keywords) if is_chosen else keywords)
+            if is_chosen:
                 grades = scheme.grades_with(keywords, grades)
         findings = [replace(one, stated=one.finding in keywords) for one in decision.findings]
         return replace(prediction, keywords=keywords, findings=findings, grades=grades)

@@ -9,6 +9,7 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Decision, StatementProbability
 from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.findings.blanks import with_eye
+from eyescribe_data.findings.labels import without_opposites
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.statements.composition import Choices, Composer, Judgement, Selection
 from eyescribe_data.statements.labels import LabelledStatements
@@ -87,7 +88,7 @@ class StatementWriter:
         judged, unmeasured = self._judged(flow), self._unmeasured(flow)
         barred = self.linked.barred(decided) | unmeasured
         probabilities = decision.statements.tolist()
-        judgement = Judgement(probabilities, decision.found, judged, barred)
+        judgement = Judgement(probabilities, self.metadata.pools, decision.found, judged, barred)
         required = (group for label in decided for group in self.linked.required(label))
         selection = self.composer.decide(judgement, required)
         left = [label for label in decided if self._stands_alone(label, selection, judged)]
@@ -105,7 +106,7 @@ class StatementWriter:
             and (not topic.about or self.template.anchors[n] & selection.held)
         )
         if findings is not None:
-            decided = self.scheme.statable(findings, self.phrases)
+            decided = self.scheme.statable(without_opposites(findings), self.phrases)
             selection = self._with_findings(selection, decided, probabilities)
         selection = self.composer.amend(selection, choices) if choices else selection
         rounded = tuple(round(chance, DIGITS) for chance in probabilities)

@@ -16,7 +16,7 @@ from eyescribe_data.findings.lexicon import Finding
 from eyescribe_data.privacy.sharing import MIN_PATIENTS, common
 from eyescribe_data.record import Entry, shown
 from eyescribe_data.statements.paraphrases import words_of
-from eyescribe_data.statements.template import name_key
+from eyescribe_data.statements.template import name_key, renamed_parts
 
 HIDDEN = "…"
 Scores = TypeVar("Scores", bound=Evaluation)
@@ -92,7 +92,7 @@ def _without_rare_wordings(metadata: BundleMetadata, entries: Sequence[Entry]) -
 
     template = metadata.template.renamed(name)
     examples = {n: text for n, text in metadata.examples.items() if rare.isdisjoint(words_of(text))}
-    skill = {name(topic): own for topic, own in metadata.skill.items()}
+    skill = {renamed_parts(topic, name): own for topic, own in metadata.skill.items()}
     return metadata.model_copy(update={"template": template, "examples": examples, "skill": skill})
 
 

@@ -1,5 +1,7 @@
 """Whether validation shows that a model can judge a topic from the images."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from eyescribe_data.statements.template import Template
@@ -11,9 +13,12 @@ USUAL = 0.5
 """A reassuring statement is tested only if it or its opposite is in this share of the reports."""
 
 
-def skill_by_topic(template: Template, chances: np.ndarray, true: np.ndarray) -> dict[str, bool]:
-    """From (record, statement), with NaN for a truth not known. Topics in doubt are left out.
+def skill_of(
+    template: Template, pools: Sequence[list[int]], chances: np.ndarray, true: np.ndarray
+) -> dict[str, bool]:
+    """By the name of a topic, or the full name of a pooled finding's statement. Doubt is left out.
 
+    `chances` and `true` are (record, statement), with NaN for a truth that is not known.
     A description is tested among the records that have its finding, or the skill at that finding
     would count for it.
     """
@@ -37,7 +42,7 @@ def skill_by_topic(template: Template, chances: np.ndarray, true: np.ndarray) ->
             skill[topic.name] = True
         elif auroc < USELESS_AUROC and cases >= ENOUGH_CASES:
             skill[topic.name] = False
-    for finding in template.findings:
+    for finding in pools:
         rows = ~np.isnan(true[:, finding]).any(axis=1)
         positive = holds[rows][:, finding].any(axis=1, keepdims=True)
         pooled = chances[rows][:, finding].sum(axis=1, keepdims=True)

@@ -11,6 +11,7 @@ import numpy as np
 from eyescribe.scoring.bootstrap import Tally, ratio
 from eyescribe.scoring.findings import Match
 from eyescribe_data.record import Entry, Eye
+from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.reading import StatementReader
 from eyescribe_data.statements.template import Template
 
@@ -115,12 +116,21 @@ class TrueStatements:
         return found
 
     def _conflicts(self, own: frozenset[int], true: frozenset[int]) -> list[tuple[int, int]]:
-        """Pairs of a draft's statement and a true one that excludes it, false all-clears first."""
-        statements = self.template.statements
-        pairs = [(n, m) for n in sorted(own - true) for m in sorted(self.template.rivals[n] & true)]
-        return sorted(
-            pairs, key=lambda pair: statements[pair[1]].is_normal - statements[pair[0]].is_normal
-        )
+        """Pairs of a draft's statement and a true one that contradicts it, false all-clears first.
+
+        Of two findings, one that only says more than the other does not contradict it.
+        """
+        statements, clears, others = self.template.statements, [], []
+        for n in sorted(own - true):
+            for m in sorted(self.template.rivals[n] & true):
+                ours, theirs = ({*meaning_of(statements[k].text).marks} for k in (n, m))
+                if statements[n].is_normal and not statements[m].is_normal:
+                    clears.append((n, m))
+                elif statements[m].is_normal > statements[n].is_normal or (
+                    ours - theirs and theirs - ours and not statements[n].is_normal
+                ):
+                    others.append((n, m))
+        return clears + others
 
 
 def _formula(sums: np.ndarray) -> dict[str, np.ndarray]:

@@ -45,7 +45,7 @@ from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.privacy.sharing import common
 from eyescribe_data.record import Entry
 from eyescribe_data.shards import RowReader
-from eyescribe_data.statements.labels import with_labels
+from eyescribe_data.statements.labels import pooled_findings, with_labels
 from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
 from eyescribe_data.text import read_word_vectors
@@ -143,6 +143,7 @@ def _metadata(
         keywords=keywords,
         labels=labels,
         template=template,
+        pools=pooled_findings(template) if template and recipe.composes else [],
         examples=usual_fillings(template, training, least) if template else {},
         by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
@@ -172,7 +173,7 @@ def _template(
             f"{recipe.train.min_patients} patients, so there is nothing to draft with. Import more, "
             "or write a template and name it with --set findings.template=FILE."
         )
-    return template
+    return template.settled()
 
 
 def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:

@@ -23,7 +23,7 @@ from eyescribe.scoring.keywords import (
     select,
 )
 from eyescribe.scoring.overlap import score
-from eyescribe.scoring.skill import skill_by_topic
+from eyescribe.scoring.skill import skill_of
 from eyescribe.scoring.statements import TrueStatements
 from eyescribe.training.plan import TrainingPlan, Validation
 from eyescribe_data.batches import batched
@@ -34,7 +34,8 @@ from eyescribe_models.keyword_predictors import indicators
 from eyescribe_models.weights import load_weights, set_word_vectors, warm_start
 
 PLOTTED_THRESHOLDS = [n / 20 for n in range(1, 20)]
-SCALE = 1
+LENIENCY = 0.85
+"""A pooled finding gets this share of the threshold that is best for F1, since a miss is worse."""
 EYE_DROPOUT = 0.2
 """The chance that training does not tell a decoder the eye, as a request may not."""
 
@@ -186,12 +187,12 @@ class StatementTask(FindingsTask):
         chances = labeller.calibrated(logits) if of_findings else self.calibrated(logits)
         probabilities, (true, known) = labeller.of_statements(chances), self.truth
         labeller.set_pooled_thresholds(
-            choose_thresholds(chances[:, labeller.pooled], macro=True) * SCALE
+            choose_thresholds(chances[:, labeller.pooled], macro=True) * LENIENCY
         )
         held = np.where(
             labeller.of_statements(1 - known) > 0, np.nan, labeller.of_statements(true) > 0
         )
-        skill = skill_by_topic(labeller.template, probabilities, held)
+        skill = skill_of(labeller.template, labeller.findings, probabilities, held)
         if of_findings and not self.plan.recipe.composes:
             return replace(of_findings[0], skill=skill), of_findings[1]
 

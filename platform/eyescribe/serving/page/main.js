@@ -179,8 +179,10 @@ const actions = {
     state.removed = [...state.removed, keyword];
   }),
   tick: action(async ({ finding, scale, ticked }) => {
-    // The grades of one scale exclude each other.
-    const rivals = state.reply.findings.filter((other) => ticked && scale && other.scale === scale);
+    // The grades of one scale exclude each other, and so do those of a sign, such as (+) and (-).
+    const sign = (name) => name.replace(/\([-+±]+\)$/, "");
+    const isRival = (other) => (scale && other.scale === scale) || sign(other.finding) === sign(finding);
+    const rivals = state.reply.findings.filter((other) => ticked && isRival(other));
     const cleared = [finding, ...rivals.map((other) => other.finding)];
     state.removed = [...new Set([...state.removed, ...cleared])];
     state.typed = [...state.typed.filter((other) => !cleared.includes(other)), ...(ticked ? [finding] : [])];
