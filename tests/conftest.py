@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 import pacs
 from eyescribe.settings import guard_this_process, tune_process
 from eyescribe_data.summaries.pages import chinese_font
-from harness import BEST, SMALLER, Endpoint, Site
+from harness import BEST, FINDINGS_FIRST, SMALLER, Endpoint, Site
 
 guard_this_process()
 tune_process()
@@ -180,9 +180,15 @@ def fused(desk, eyes, fusion_settings):
 
 
 @pytest.fixture(scope="session")
-def decided(desk, eyes):
+def composed(desk, eyes):
     """`best-cpu`, made small."""
-    return desk.champion("decided", *BEST, "--data", "eyes")
+    return desk.champion("composed", *BEST, "--data", "eyes")
+
+
+@pytest.fixture(scope="session")
+def decided(desk, eyes):
+    """`findings-first-cpu`, made small."""
+    return desk.champion("decided", *FINDINGS_FIRST, "--data", "eyes")
 
 
 @pytest.fixture(scope="session")

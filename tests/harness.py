@@ -53,14 +53,15 @@ SMALLER = ["model.width=32", "model.feedforward=32", "encoder.image_size=96", "t
 SMALLER += ["text.max_length=30", "text.cut=true", "train.min_patients=1"]
 SMALLER += ["train.batch_size=6", "optimizer.decay=1", "model.flow=true"]
 """Makes a preset small, with the encoder of `TINY`, whose features are cached."""
-BEST = ["encoder={name: resnet18.a1_in1k, frozen: true, image_size: 96}", "model.patch_grid=2"]
-BEST += ["model.width=32", "model.feedforward=32", "model.layers=1", "predictor.feedforward=32"]
-BEST += ["text.min_count=1", "train.min_steps=4", "train.epochs=5", "decoding.samples=4"]
-BEST += ["optimizer.learning_rate=0.01", "optimizer.averaging=0.7", "predictor.epochs=5"]
-BEST += ["train.min_records=1", "train.batch_size=6", "train.min_patients=1"]
-BEST += ["predictor.min_records=1", "predictor.batch_size=6"]
-BEST = ["best-cpu", *(f"--set={setting}" for setting in BEST)]
+_SMALL = ["encoder={name: resnet18.a1_in1k, frozen: true, image_size: 96}", "model.feedforward=32"]
+_SMALL += ["optimizer.learning_rate=0.01", "optimizer.averaging=0.7", "train.epochs=5"]
+_SMALL += ["train.min_steps=4", "train.min_records=1", "train.batch_size=6", "train.min_patients=1"]
+BEST = ["best-cpu", *(f"--set={setting}" for setting in (*_SMALL, "model.patch_dropout=0.1"))]
 """The arguments that train a small `best-cpu` on that encoder."""
+_DECODER = ["model.patch_grid=2", "model.width=32", "model.layers=1", "text.min_count=1"]
+_DECODER += ["decoding.samples=4", "predictor.feedforward=32", "predictor.epochs=5"]
+_DECODER += ["predictor.min_records=1", "predictor.batch_size=6"]
+FINDINGS_FIRST = ["findings-first-cpu", *(f"--set={setting}" for setting in (*_SMALL, *_DECODER))]
 
 
 @cache

@@ -161,7 +161,8 @@ def parse_file(kind: type[D], path: Path, faults: Callable[[D], Iterable[Fault]]
     try:
         document = kind.model_validate(content)
     except ValidationError as error:
-        fault = error.errors()[0]
+        # A misspelt key is also a missing one, and is the more helpful to name.
+        fault = min(error.errors(), key=lambda own: own["type"] != "extra_forbidden")
         key = next((step for step in reversed(fault["loc"]) if isinstance(step, str)), "")
         reason = f"{key}: {fault['msg'].removeprefix('Value error, ')}."
         if fault["type"] == "extra_forbidden":

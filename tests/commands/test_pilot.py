@@ -107,8 +107,9 @@ def test_from_the_archive_to_a_signed_report_and_back(
     assert (imported["records"], imported["rejected"], imported["language"]) == (185, 0, language)
     stored = sorted(entry.report for entry in site.store.open("csdi").entries)
     assert stored == sorted(row[f"{column}_diagnosis"].strip() for row in rows)
-    brief = "train.epochs=2", "train.batch_size=32", "predictor.batch_size=32", "text.max_length=60"
-    flags = (f"--set={setting}" for setting in (*brief, "text.cut=true"))
+    flags = (
+        f"--set={s}" for s in ("train.epochs=2", "train.batch_size=32", "train.min_patients=3")
+    )
     run = site.json("train", *BEST, "--data", "csdi", "--name", "fundus", *flags)
     Registry(site.settings).note_gate(run["run_id"], [])  # two epochs would not pass it
     token = site.json("user", "add", signer)["token"]

@@ -37,7 +37,7 @@ CONFIGS |= {
     "cmn, standardised": replace(TINY, name="cmn", standardise=True),
     "keyword-fusion+flow": replace(TINY, name="keyword-fusion", flow=True),
 }
-GENERATORS = [name for name, config in CONFIGS.items() if traits_of(config).writes]
+GENERATORS = [name for name, config in CONFIGS.items() if traits_of(config).decodes]
 
 TEXTS = [[4, FULL_STOP, 6, 7], [8, 9], [10, 4, 4, 9, FULL_STOP, 6], [7]]
 REPORTS = [[BOS, *text, EOS] for text in TEXTS]

@@ -85,8 +85,8 @@ def test_an_explanation_places_each_word_in_the_report(models, plain):
 def test_what_a_request_lacks_is_said(models, plain, name, keywords, flow, expected):
     asked = replace(plain, keywords=keywords, flow=parse_flow(flow), explain=True)
     [reply] = draft(models[name], [asked])
-    assert {caveat.code: caveat.items for caveat in reply.caveats} == expected
-    assert len(reply.warnings) == len(expected)
+    assert {caveat.code: caveat.items for caveat in reply.caveats} == expected | {"unchecked": ()}
+    assert len(reply.warnings) == len(expected) + 1
 
 
 def test_one_stray_training_image_does_not_make_its_kind_familiar():

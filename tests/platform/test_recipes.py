@@ -24,7 +24,7 @@ def test_every_preset_loads_under_its_own_name():
 
 def test_every_model_has_a_published_and_a_small_recipe():
     for name in {*list_models()} - {"keyword-spotter"}:  # only its bundles are still opened
-        presets = ("best-gpu", "best-cpu") if name == "findings-first" else (name, f"{name}-cpu")
+        presets = ("best-gpu", "best-cpu") if name == "statements" else (name, f"{name}-cpu")
         assert [load_recipe(preset).model.name for preset in presets] == [name, name]
 
 

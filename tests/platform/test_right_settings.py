@@ -68,7 +68,10 @@ def test_a_class_token_does_not_pass_for_a_patch():
         ("cmn-cpu", "model.flow_dropout=0.3"),
         ("cmn-cpu", "keywords.drop=0.1"),
         ("cmn-cpu", "optimizer.encoder_learning_rate=0.1"),
-        ("best-cpu", "decoding.beam_width=5"),
+        ("findings-first-cpu", "decoding.beam_width=5"),
+        ("findings-first-cpu", "findings.template=mine.yaml"),
+        ("best-cpu", "decoding.samples=5"),
+        ("best-cpu", "predictor.epochs=5"),
         ("cmn-cpu", "split.seed=3"),
     ],
 )

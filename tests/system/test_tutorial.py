@@ -17,8 +17,7 @@ from eyescribe.recipes.loading import load_recipe
 from harness import BEST
 
 SMALL = [setting.removeprefix("--set=") for setting in BEST[1:]]
-SMALL += ["train.epochs=1", "predictor.epochs=3", "predictor.batch_size=8", "decoding.samples=1"]
-SMALL += ["text.max_length=8", "text.cut=true"]
+SMALL += ["train.epochs=3", "train.batch_size=8"]
 
 
 @pytest.fixture(scope="module")

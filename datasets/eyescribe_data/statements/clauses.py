@@ -49,6 +49,7 @@ _DEPENDENT = re.compile(
 )
 _PLACED = re.compile(r"\[(?:side|侧别)\]|[双两]侧")
 _SEEN_AT = re.compile(r"\[(?:position|位置)\]|(?:\[侧别\]|双侧).*(?:见|探及)")
+_MEASURED = re.compile(r"\[(?:size|大小)\]")
 _JOINT = re.compile(r"\b(?:and|n?or)\b")
 _LEADING = re.compile(
     r"(?i)^(?:(?:and|however|also|additionally|while|overall$)\b|然而|此外|且)\s*"
@@ -169,11 +170,18 @@ def clauses_of(
         # A side that leads its clause holds for the next ones too.
         eyes = own if MENTIONED_SIDE.match(piece) else eyes
         written, text = _cleaned(piece, language)
+        is_of_this_eye = not (eye and own and eye not in own)
         if (meaning := meaning_of(text)) or (BLANK.search(text) and heading):
-            if not (eye and own and eye not in own):
+            if is_of_this_eye:
                 kind = kind_of(heading, text)
                 clauses.append(Clause(written, text, meaning, heading, starts, kind))
             starts = "clause"
+        elif clauses and starts == "clause" and is_of_this_eye and _MEASURED.search(text):
+            # "Measuring 4 mm" says nothing by itself, and so belongs to the clause before it.
+            last, comma = clauses.pop(), "，" if language == "zh" else ", "
+            clauses.append(
+                last._replace(written=last.written + comma + written, text=last.text + comma + text)
+            )
     return clauses
 
 

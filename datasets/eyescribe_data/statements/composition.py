@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.template import Template
 
-PRESENT, USUAL = 0.15, 0.25
+PRESENT, USUAL = 0.12, 0.25
 """A draft has a topic if the report is this likely to: if it is judged, and if it is left open."""
 LIKELY = 0.4
 """Or this likely, if to have the topic at all is to state a finding."""
@@ -107,12 +107,10 @@ class Composer:
             if choice in selection.stated:
                 continue
             new = self._closure(choice, selection.held, None, True) if choice is not None else set()
-            gone = {
-                *self.template.members[topic],
-                *(r for n in new for r in self.template.rivals[n]),
-            }
-            selection = self.without(selection, gone - new, new)
-            selection = self._described(selection, new)
+            members = self.template.members[topic]
+            gone = {*members}.union(*(self.template.rivals[n] for n in new))
+            selection = self._described(self.without(selection, gone - new, new), new)
+            selection = replace(selection, offered=selection.offered - {*members})
         settled = {topic_of[n] for n in selection.stated if self._advises(n)} & choices.keys()
         return self._advised(selection, settled | {t for t, n in choices.items() if n is None})
 
@@ -125,10 +123,8 @@ class Composer:
             lost = before - held
 
             def falls(n: int, lost: frozenset[int] = lost, held: frozenset[int] = held) -> bool:
-                anchors, causes = (
-                    self.template.anchors[self.template.topic_of[n]],
-                    self._accounting(n),
-                )
+                anchors = self.template.anchors[self.template.topic_of[n]]
+                causes = self._accounting(n)
                 return bool(
                     (anchors and anchors.isdisjoint(held))
                     or (causes & lost and causes.isdisjoint(held))
@@ -137,8 +133,20 @@ class Composer:
 
             if not (fallen := {n for n in held - {*added} if falls(n)}):
                 offered = (selection.offered & held) - {*added}
-                return replace(selection, stated=held - offered, offered=offered)
+                return self._reopened(
+                    replace(selection, stated=held - offered, offered=offered), lost
+                )
             held -= fallen
+
+    def _reopened(self, selection: Selection, lost: Collection[int]) -> Selection:
+        """A topic that has lost its statement is left open, if reports mostly call it normal."""
+        for topic in sorted({self.template.topic_of[n] for n in lost}):
+            members, own = self.template.members[topic], self.template.topics[topic]
+            usual = self._usual(members)[0]
+            is_free = selection.held.isdisjoint({usual, *self.template.rivals[usual]})
+            if is_free and self.statements[usual].is_normal and not (own.about or own.advice):
+                selection = replace(selection, offered=selection.offered | {usual})
+        return selection
 
     def _is_one_finding(self, topic: int, judgement: Judgement) -> bool:
         members = self.template.members[topic]
@@ -292,7 +300,7 @@ class Composer:
         return is_users or self._chance(topic, chances) >= USUAL
 
     def _advises(self, statement: int) -> bool:
-        return self.template.topics[self.template.topic_of[statement]].advice
+        return self.template.topic_with(statement).advice
 
     def _is_visible(self, statement: int) -> bool:
-        return self.template.topics[self.template.topic_of[statement]].visible
+        return self.template.topic_with(statement).visible

@@ -35,7 +35,7 @@ class LabelledStatements:
             names = template.labels_in_when(n)
             if not (names or scheme.lexicon):
                 names = [name for name in (statement.text, *statement.written) if meant(name)]
-            is_advice = template.topics[template.topic_of[n]].advice
+            is_advice = template.topic_with(n).advice
             triggers = frozenset(label for name in names for label in meant(name))
             self.triggers.append(triggers if names and not is_advice else None)
             is_read = scheme.lexicon and not (names or is_advice)
@@ -77,10 +77,8 @@ def with_labels(template: Template, scheme: LabelScheme, counts: Mapping[str, in
     `counts` has the number of training records of each. A scale's grades make one topic.
     """
     linked, language = LabelledStatements(template, scheme, counts), scheme.language
-    urgent, read = (
-        (lexicon := scheme.lexicon or load_lexicon(None)).urgent(language),
-        lexicon.reader(language),
-    )
+    lexicon = scheme.lexicon or load_lexicon(None)
+    urgent, read = lexicon.urgent(language), lexicon.reader(language)
     scales = {name: scale.name for scale in scheme.scales(counts) for name in scale.levels}
     groups: dict[str, list[str]] = {}
     for label in sorted(counts, key=lambda name: (-counts[name], name)):
@@ -135,7 +133,7 @@ def pooled_findings(template: Template) -> list[list[int]]:
     """
     groups, statements = defaultdict(list), template.statements
     for n, statement in enumerate(statements):
-        meaning, topic = meaning_of(statement.text), template.topics[template.topic_of[n]]
+        meaning, topic = meaning_of(statement.text), template.topic_with(n)
         is_decided = topic.visible and not (topic.advice or template.labels_in_when(n))
         if is_decided and not (statement.is_normal or meaning.is_measurement):
             groups[topic.section, meaning.finding].append(n)

@@ -14,7 +14,7 @@ from eyescribe_data.statements.template import Template
 
 _CAPITAL = re.compile(r"[A-Z](?:[a-z]| [a-z])")
 """A capital that begins an English sentence, and no abbreviation."""
-_COMPOUND = re.compile(r",| but ")
+_COMPOUND = re.compile(r",| but |^\[")
 _CONJUNCTION = re.compile(r"^(?:(?:with|accompanied by|but|though|although|albeit) |但是?)")
 
 
@@ -26,6 +26,8 @@ class _Item(NamedTuple):
     section: str
     starts: Start
     describes: bool = False
+    may_join: bool = False
+    """It is a simple sentence that was found in reports. What a user wrote stays as written."""
 
 
 def draft_of(
@@ -36,7 +38,7 @@ def draft_of(
     language = template.language
     texts = {n: with_eye(template.statements[n].text, eye) for n in selection.stated}
     for n in selection.offered:
-        name = template.topics[template.topic_of[n]].name
+        name = template.topic_with(n).name
         texts[n] = f"[{name}]" if BLANK.fullmatch(f"[{name}]") else open_topic(name, language)
     opening = with_eye(template.opening, eye) or (heading(eye, language) if eye else "")
     body = written_out(template, texts, opening, selection.findings)
@@ -49,7 +51,7 @@ def _without_descriptions(template: Template, assessed: Sequence[str]) -> list[s
     findings = [{*anchors} for anchors in template.anchors]
     for effect, causes in enumerate(template.causes):
         for topic in {template.topic_of[n] for n in causes}:
-            is_advice = template.topics[template.topic_of[effect]].advice
+            is_advice = template.topic_with(effect).advice
             if causes.issuperset(template.members[topic]) and not is_advice:
                 findings[topic].add(effect)
     pairs = zip(template.topics, findings, strict=True)
@@ -81,7 +83,6 @@ def written_out(
     body, before, finding, may_go_on = "", _Item("", "", "", "clause"), "", False
     for item in _items(template, texts, findings):
         text, wording, starts = item.text.rstrip(".。"), item.wording, item.starts
-        is_simple = is_sentence(wording) and not _COMPOUND.search(wording)
         if item.section != before.section:
             usual: Start = "sentence" if template.full_stops else "line"
             starts = larger(firsts.get(item.section, usual), "sentence")
@@ -93,7 +94,7 @@ def written_out(
             starts = larger(starts, "sentence")  # or it would seem to describe that lesion too
         elif starts == "clause" and _CAPITAL.match(wording):
             # Two sentences may be joined by "and", but never by a comma alone.
-            if may_go_on and is_simple:
+            if may_go_on and item.may_join:
                 text = f"and {text[0].lower()}{text[1:]}"
             else:
                 starts = "sentence"
@@ -103,7 +104,7 @@ def written_out(
         elif is_first:
             text = _capitalised(_CONJUNCTION.sub("", text))
         body += breaks[starts] * bool(body) + text
-        before, may_go_on = item, is_first and is_simple
+        before, may_go_on = item, is_first and item.may_join
         finding = finding if item.describes else wording
     return (_capitalised(opening) + body + last_stop * bool(body)).strip()
 
@@ -112,11 +113,9 @@ def _items(template: Template, texts: Mapping[int, str], findings: Sequence[str]
     place, section = impression_place(template)
     placed = [(place - 0.5, _Item(name, name, section, "clause")) for name in findings]
     for number, text in texts.items():
-        topic, wording = (
-            template.topics[template.topic_of[number]],
-            template.statements[number].text,
-        )
-        item = _Item(text, wording, topic.section, topic.starts, bool(topic.about))
+        topic, own = template.topic_with(number), template.statements[number]
+        may_join = own.text in own.written and is_sentence(text) and not _COMPOUND.search(text)
+        item = _Item(text, own.text, topic.section, topic.starts, bool(topic.about), may_join)
         placed.append((template.topic_of[number], item))
     return [item for _, item in sorted(placed, key=lambda pair: pair[0])]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
+from eyescribe_data.statements.clauses import is_seen_at
 from eyescribe_data.statements.meaning import ALIKE
 from eyescribe_data.statements.paraphrases import Paraphrases
 from eyescribe_data.statements.topics import (
@@ -124,6 +125,16 @@ class Links:
         ):
             # Two lesions, and their descriptions, are about two things.
             return False
+        terms = sorted([first.meaning.terms, second.meaning.terms], key=len)
+        is_alike = (first.kind, first.meaning.is_normal) == (second.kind, second.meaning.is_normal)
+        has_subject = first.meaning.has_subject and second.meaning.has_subject
+        if (
+            is_alike
+            and has_subject
+            and terms[0] <= terms[1]
+            and not is_seen_at(first.text + second.text)
+        ):
+            return one.reports.isdisjoint(other.reports) or self._never(one, other)  # a repetition
         if are_opposed or (denies and first.kind == "impression"):
             return one.reports.isdisjoint(other.reports) or self._never(one, other)
         if first.meaning.is_normal == second.meaning.is_normal and self.topic_of[one].about:

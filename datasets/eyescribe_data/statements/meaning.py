@@ -1,7 +1,8 @@
 """What a clause says, reduced so that two wordings of one statement can be compared.
 
-Its *marks* are its denials, doubts, degrees, numbers and qualities. Clauses whose marks differ never
-say the same. Its *terms* are the other words, or in Chinese their characters, and may differ a little.
+Its *marks* are its denials, doubts, degrees, numbers and qualities. Clauses whose marks differ
+never say the same. Its *terms* are the other words, or in Chinese their characters, and may differ
+a little.
 """
 
 import re

@@ -17,6 +17,7 @@ from eyescribe_data.text import HAN
 CONTAINED = 0.7
 """Two common wordings join only if one has all the other's terms, and they share this much."""
 ECHO = 100
+"""It is added to a wording's number of n-grams, so that the shortest does not always win."""
 CANDIDATES = 300
 """Of wordings with the same marks, only this many of the commonest may lead a statement."""
 SENTENCE_WEIGHT = 4

@@ -154,9 +154,12 @@ class Template(Document):
                 rivals[other].add(n)
         return rivals
 
+    def topic_with(self, statement: int) -> Topic:
+        return self.topics[self.topic_of[statement]]
+
     def full_name(self, statement: int) -> str:
         """A statement's text with its topic, since several topics may have that text."""
-        return f"{self.topics[self.topic_of[statement]].name} = {self.statements[statement].text}"
+        return f"{self.topic_with(statement).name} = {self.statements[statement].text}"
 
     def labels_in_when(self, statement: int) -> list[str]:
         """The names in a statement's `when` that are no statements, and so must be labels."""

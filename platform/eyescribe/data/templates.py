@@ -34,19 +34,13 @@ def template_for(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Templ
 
 def usual_fillings(template: Template, entries: Sequence[Entry], least: int) -> dict[int, str]:
     """For each statement that has blanks, how most reports fill them, if enough patients' do."""
-    reader, counts, patients = (
-        StatementReader(template),
-        Counter[tuple[int, str]](),
-        defaultdict(set),
-    )
+    reader, counts = StatementReader(template), Counter[tuple[int, str]]()
+    patients = defaultdict(set)
     for entry in entries:
         for clause, number in reader.clauses(entry.report, entry.eye):
-            is_filled = number is not None and clause.written != clause.text
-            if (
-                number is not None
-                and is_filled
-                and clause.text in template.statements[number].written[:1]
-            ):
+            if number is None or clause.written == clause.text:
+                continue
+            if clause.text in template.statements[number].written[:1]:
                 counts[number, clause.written] += 1
                 patients[number, clause.written].add(entry.patient)
     shared = [pair for pair, _ in counts.most_common() if len(patients[pair]) >= least]

@@ -370,7 +370,8 @@ def statement_tables(
         return []
     more = f" --json has the {len(topics) - LISTED} rarer topics." if topics[LISTED:] else ""
     parts: list[Part] = [
-        f"Statements that the true report contradicts: {sum(t.contradicted for t in topics)}.{more}",
+        "Statements that the true report contradicts: "
+        f"{sum(topic.contradicted for topic in topics)}.{more}",
         topic_table(topics[:LISTED]),
     ]
     titles = {

@@ -46,7 +46,7 @@ class Composition:
     def statements(self, template: Template, eye: Eye | None) -> list[StatementProbability]:
         return [
             StatementProbability(
-                topic=template.topics[template.topic_of[n]].name,
+                topic=template.topic_with(n).name,
                 text=with_eye(statement.text, eye),
                 probability=self.probabilities[n],
                 stated=n in self.selection.stated,
@@ -95,16 +95,7 @@ class StatementWriter:
         selection = replace(selection, findings=tuple(left))
         # What follows from a judged statement, as advice does, rests on the images too.
         judged |= selection.stated
-        names = {self.template.topic_of[n] for n in selection.stated}
-        assessed = tuple(
-            topic.name
-            for n, (topic, members) in enumerate(
-                zip(self.template.topics, self.template.members, strict=True)
-            )
-            if not topic.advice
-            and (n in names or (self.metadata.skill.get(topic.name) and judged.issuperset(members)))
-            and (not topic.about or self.template.anchors[n] & selection.held)
-        )
+        assessed = self._assessed(selection, judged)
         if findings is not None:
             decided = self.scheme.statable(without_opposites(findings), self.phrases)
             selection = self._with_findings(selection, decided, probabilities)
@@ -131,19 +122,27 @@ class StatementWriter:
         """
         judged = set()
         for n, statement in enumerate(self.template.statements):
-            topic = self.template.topics[self.template.topic_of[n]]
+            topic = self.template.topic_with(n)
             labels = self.linked.triggers[n] or self.linked.worded[n] & self.linked.known
             own = bool(labels or self.metadata.skill.get(self.template.full_name(n)))
             skill = self.metadata.skill.get(topic.name, own and not statement.is_normal)
             skill |= meaning_of(statement.text).is_measurement
-            if (
-                skill
-                and topic.visible
-                and not topic.advice
-                and self.linked.triggers[n] != frozenset()
-            ):
+            is_unknown_label = self.linked.triggers[n] == frozenset()
+            if skill and topic.visible and not (topic.advice or is_unknown_label):
                 judged.add(n)
         return judged - self._unmeasured(flow)
+
+    def _assessed(self, selection: Selection, judged: set[int]) -> tuple[str, ...]:
+        """The topics that it states, and those whose absence from the draft it has decided."""
+        template, names = self.template, []
+        parts = zip(template.topics, template.members, template.anchors, strict=True)
+        for topic, members, anchors in parts:
+            is_decided = self.metadata.skill.get(topic.name) and judged.issuperset(members)
+            is_due = not (topic.advice or (topic.about and anchors.isdisjoint(selection.held)))
+            measures = all(meaning_of(one.text).is_measurement for one in topic.statements)
+            if is_due and not measures and (is_decided or selection.stated.intersection(members)):
+                names.append(topic.name)
+        return tuple(names)
 
     def _unmeasured(self, flow: Flow | None) -> set[int]:
         """The statements on blood flow whose artery has no reading, for a model that reads flow."""
@@ -152,7 +151,7 @@ class StatementWriter:
         }
         unmeasured = set()
         for n, statement in enumerate(self.template.statements):
-            if self.metadata.flow and self.template.topics[self.template.topic_of[n]].flow:
+            if self.metadata.flow and self.template.topic_with(n).flow:
                 text = statement.text.lower()
                 named = {k for k, words in _ARTERIES.items() if any(w in text for w in words)}
                 unmeasured |= {n} if not measured or named - measured else set()
@@ -161,15 +160,20 @@ class StatementWriter:
     def _stands_alone(self, label: str, selection: Selection, judged: Collection[int]) -> bool:
         """Whether a decided finding was kept out by another's statement, and must be named."""
         own = self.linked.stating(label)
-        topics = (self.template.topics[self.template.topic_of[n]] for n in own if n in judged)
+        topics = (self.template.topic_with(n) for n in own if n in judged)
         is_free = any(not topic.about for topic in topics) and not meaning_of(label).is_normal
         return is_free and selection.held.isdisjoint(own)
 
     def _with_findings(
         self, selection: Selection, wanted: Sequence[str], chances: Sequence[float]
     ) -> Selection:
-        """The selection, changed as little as it takes to state just these findings."""
+        """The selection, changed as little as it takes to state just these findings.
+
+        A label that only described a finding which is taken out goes with it.
+        """
         barred = self.linked.barred(wanted)
+        descriptions = [n for n in selection.stated if self.template.topic_with(n).about]
+        described = self.linked.labels_of(descriptions, wanted)
         selection = self.composer.without(replace(selection, findings=()), barred)
         for label in wanted:
             for group in self.linked.required(label):
@@ -178,7 +182,7 @@ class StatementWriter:
                     best = max(able, key=chances.__getitem__)
                     selection = self.composer.amend(selection, {self.template.topic_of[best]: best})
         selection = self.composer.amend(self.composer.without(selection, barred), {})
-        stated = self.linked.labels_of(selection.stated, wanted)
+        stated = self.linked.labels_of(selection.stated, wanted) | described
         return replace(selection, findings=tuple(name for name in wanted if name not in stated))
 
 
@@ -188,10 +192,8 @@ def choices_of(chosen: Chosen | None, template: Template | None, eye: Eye | None
         return {}
     if not template:
         raise InputError("This model has no statements to choose from. Leave them out.")
-    topics, choices = (
-        {name_key(t.name): n for n, t in enumerate(template.topics)},
-        dict[int, int | None](),
-    )
+    topics = {name_key(topic.name): n for n, topic in enumerate(template.topics)}
+    choices: dict[int, int | None] = {}
     for name, text in chosen.items():
         if (topic := topics.get(name_key(name))) is None:
             hint = nearest(name, [topic.name for topic in template.topics])

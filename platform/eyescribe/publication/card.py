@@ -90,7 +90,8 @@ def _topics(metadata: BundleMetadata) -> list[str]:
     judged = [topic.name for topic in topics if topic.visible and metadata.skill.get(topic.name)]
     return [
         as_markdown(
-            f"Its template has {len(topics)} topics. Validation showed that it can judge these from "
+            f"Its template has {len(topics)} topics. Validation showed that it can judge these "
+            "from "
             f"the images: {'; '.join(judged) or 'none'}."
         )
     ]

@@ -39,9 +39,7 @@ def read_content(reference: str, presets: Path, moved: Moved | None = None) -> d
     """A file's keys, on top of the preset that it `extends`."""
     is_file = reference.lower().endswith((".yaml", ".yml"))
     path = Path(reference) if is_file else _preset(reference, presets)
-    content = read_yaml(
-        path if is_file else presets / f"{(moved or {}).get(reference, reference)}.yaml"
-    )
+    content = read_yaml(path.with_stem(moved[reference]) if moved and reference in moved else path)
     if "extends" in content:
         base = read_content(_preset(str(content.pop("extends")), RECIPES).stem, RECIPES, moved)
         del base["name"]

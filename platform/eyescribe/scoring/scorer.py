@@ -124,8 +124,9 @@ class Scorer:
             )
         if not punctuated:
             self.warnings.append(
-                "Findings and statements are not scored, because a model writes no punctuation, without which "
-                "nothing shows where a denial ends. Train it with --set text.keep=all."
+                "Findings and statements are not scored, because a model writes no punctuation, "
+                "without which nothing shows where a denial ends. Train it with "
+                "--set text.keep=all."
             )
         elif not self.clinical.applies:
             self.warnings.append(

@@ -36,8 +36,8 @@ def skill_of(
         auroc, z, cases = _ranking((chances[:, members] / given[:, None])[rows], positive, negative)
         if anchors and rows.any() and positive.all(axis=0).any():
             # It has no alternative, so it is as well judged as its finding.
-            finding = template.topics[template.topic_of[min(anchors)]].name
-            skill |= {topic.name: skill[finding]} if finding in skill else {}
+            described = template.topic_with(min(anchors)).name
+            skill |= {topic.name: skill[described]} if described in skill else {}
         elif auroc >= LEAST_AUROC and z >= LEAST_Z:
             skill[topic.name] = True
         elif auroc < USELESS_AUROC and cases >= ENOUGH_CASES:

@@ -65,13 +65,10 @@ class TrueStatements:
         return [self.claims(text, e.eye) for text, e in zip(texts, self.entries, strict=True)]
 
     def tally(self, drafts: Sequence[str]) -> Tally:
-        counts = [
-            [
-                sum(len(a & b) for a, b in zip(own, true, strict=True)),
-                *(sum(map(len, c)) for c in (own, true)),
-            ]
-            for own, true in zip(self._of(drafts), self.true, strict=True)
-        ]
+        counts = []
+        for own, true in zip(self._of(drafts), self.true, strict=True):
+            right = len(own.statements & true.statements) + len(own.others & true.others)
+            counts.append([right, sum(map(len, own)), sum(map(len, true))])
         return Tally(np.array(counts), _formula)
 
     def scores(self, drafts: Sequence[str]) -> dict[str, float]:
@@ -92,7 +89,7 @@ class TrueStatements:
         ]
 
     def urgent_misses(self, drafts: Sequence[str]) -> list[tuple[str, str]]:
-        """Each record's id with each urgent statement of whose topic its draft has no urgent one."""
+        """Pairs of a record's id and an urgent statement that its draft misses."""
         statements, topic_of, misses = self.template.statements, self.template.topic_of, []
         for entry, own, true in zip(self.entries, self._of(drafts), self.true, strict=True):
             raised = {topic_of[n] for n in own.statements if statements[n].urgent}

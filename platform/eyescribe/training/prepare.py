@@ -83,9 +83,8 @@ def prepare(
     if recipe.traits.decodes:
         log.info(f"Epochs are chosen by validation {metadata.objective.label}")
     if template := metadata.template:
-        log.info(
-            f"Its template has {len(template.statements)} statements in {len(template.topics)} topics"
-        )
+        statements, topics = len(template.statements), len(template.topics)
+        log.info(f"Its template has {statements} statements in {topics} topics")
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
     inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
@@ -170,8 +169,8 @@ def _template(
     if not template.topics:
         raise InputError(
             f"No clause of {dataset.manifest.label} is in the training reports of "
-            f"{recipe.train.min_patients} patients, so there is nothing to draft with. Import more, "
-            "or write a template and name it with --set findings.template=FILE."
+            f"{recipe.train.min_patients} patients, so there is nothing to draft with. Import "
+            "more, or write a template and name it with --set findings.template=FILE."
         )
     return template.settled()
 

@@ -196,10 +196,8 @@ class StatementTask(FindingsTask):
         if of_findings and not self.plan.recipe.composes:
             return replace(of_findings[0], skill=skill), of_findings[1]
 
-        entries, heads = (
-            self.plan.validation,
-            Heads(self.plan.metadata.model_copy(update={"skill": skill}), None, labeller),
-        )
+        entries = self.plan.validation
+        heads = Heads(self.plan.metadata.model_copy(update={"skill": skill}), None, labeller)
         queries = (Query(torch.empty(0), entry.flow, eye=entry.eye) for entry in entries)
         inferences = [*map(heads.composed, queries, map(labeller.decide, logits))]
         texts, drafts = zip(*(one.written[1:] for one in inferences if one.written), strict=True)
@@ -222,10 +220,8 @@ class ReportTask:
             self.labeller = new_labeller(plan.metadata)
             load_weights(self.labeller.model, plan.keyword_predictor.read())
             self.labeller.model.to(device).eval()
-        self.heads, self.decides = (
-            Heads(plan.metadata, self.writer, self.labeller),
-            plan.recipe.traits.decides,
-        )
+        self.heads = Heads(plan.metadata, self.writer, self.labeller)
+        self.decides = plan.recipe.traits.decides
         # A findings head has thresholds of its own.
         self.thresholds = (
             plan.recipe.keywords.thresholds if self.labeller and not self.decides else ()

@@ -1,6 +1,6 @@
 description: The one to start with. It decides each statement of a draft from the images.
 without_reports: findings-head-cpu
-model: {name: statements, feedforward: 192, dropout: 0.3, patch_dropout: 0.4, flow: true}
+model: {name: statements, feedforward: 192, dropout: 0.45, patch_dropout: 0.4, flow: true}
 encoder:
   name: vit_small_patch14_dinov2.lvd142m
   stages: [2, 5, 8, 11]

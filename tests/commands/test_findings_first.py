@@ -1,4 +1,4 @@
-"""`best-cpu`: findings are decided first, and the draft states them and guesses nothing."""
+"""`findings-first-cpu`: findings are decided first, and a decoder words just those."""
 
 import csv
 import signal
@@ -15,7 +15,7 @@ from eyescribe.data.encoding import initial_encoder
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.inference.labellers import new_labeller
 from eyescribe_data.findings.lexicon import load_lexicon
-from harness import BEST
+from harness import FINDINGS_FIRST
 
 READ = load_lexicon(None).reader("zh")
 TINY_VIT = [
@@ -158,8 +158,8 @@ def test_evidence_is_shown_and_measured(desk, decided, records, tmp_path):
 
 
 def test_the_average_survives_an_interruption(desk, decided):
-    command = "train", *BEST, "--data", "eyes"
-    assert desk.interrupt(command, "best-cpu epoch 1/", signal.SIGINT) == 130
+    command = "train", *FINDINGS_FIRST, "--data", "eyes"
+    assert desk.interrupt(command, "findings-first-cpu epoch 1/", signal.SIGINT) == 130
     resumed = desk.json(*command)
     assert resumed["resumed_from_epoch"] < resumed["best_epoch"]
     for name in ("generator", "keyword-predictor"):
@@ -179,7 +179,7 @@ def graded(record):
 def test_grades_are_learned_in_order_with_reports_or_without(desk, reports):
     name = f"graded-{reports}"
     dataset = desk.add(name, lambda r: graded(r if reports else replace(r, report=None)))
-    result = desk.json("train", *BEST, "--data", name, "--set=allow_unused=true")
+    result = desk.json("train", *FINDINGS_FIRST, "--data", name, "--set=allow_unused=true")
     scores = desk.json("evaluate", result["model"], "--data", name, "--split=train", "--no-meteor")
     grade = scores["grades"]["haze"]
     assert (np.sum(grade["confusion"]), grade["bands"]) == (25, ["none", "some", "dense"])
@@ -194,20 +194,20 @@ def test_grades_are_learned_in_order_with_reports_or_without(desk, reports):
 
 def test_with_no_finding_to_learn_it_says_so_and_still_guesses_nothing(desk, records):
     desk.add("other", lambda r: replace(r, report=f"{r.report[:3]}双肺清晰。", keywords=[]))
-    result = desk.json("train", *BEST, "--data", "other", "--set=predictor.epochs=1")
+    result = desk.json("train", *FINDINGS_FIRST, "--data", "other", "--set=predictor.epochs=1")
     assert (result["objective"], "findings.lexicon" in " ".join(result["warnings"])) == (
         "bleu4",
         True,
     )
     prediction = Predictor(result["model"]).predict(next(iter(records.values())).images)
     assert (prediction.report, prediction.findings) == ("[眼别]：双肺清晰。", [])
-    done = desk.run("train", *BEST, "--data", "other", "--set=findings.lexicon=fundus")
+    done = desk.run("train", *FINDINGS_FIRST, "--data", "other", "--set=findings.lexicon=fundus")
     assert (done.returncode, "finds too little" in done.stderr) == (2, True)
 
 
 def test_the_head_tunes_the_last_block_and_the_decoder_leaves_it_alone(desk, eyes):
     flags = [f"--set={setting}" for setting in (*TINY_VIT, "encoder.tuned_blocks=1")]
-    result = desk.json("train", *BEST, *flags, *BRIEF, "--data", "eyes")
+    result = desk.json("train", *FINDINGS_FIRST, *flags, *BRIEF, "--data", "eyes")
     [head] = (
         r for r in desk.runs("eyes") if r.data.tags.get("mlflow.parentRunId") == result["run_id"]
     )
@@ -219,7 +219,9 @@ def test_the_head_tunes_the_last_block_and_the_decoder_leaves_it_alone(desk, eye
         key.split(".")[2] for key in first if "blocks" in key and not first[key].equal(last[key])
     }
     assert changed == {"3"}
-    again = desk.json("train", *BEST, *flags, *BRIEF, "--data", "eyes", "--init", result["model"])
+    again = desk.json(
+        "train", *FINDINGS_FIRST, *flags, *BRIEF, "--data", "eyes", "--init", result["model"]
+    )
     assert again["inherited_share"] == 1
 
 
