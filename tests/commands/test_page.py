@@ -12,6 +12,8 @@ from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import encode
 from harness import as_dicom
 
+ALPHAS = "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 32, 32).data]"
+UNCHECKED = "\n本草稿的措辞未与图像核对。"
 EDITED = "左眼玻璃体混浊，复查。"
 
 
@@ -35,7 +37,7 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     page.get_by_label("Model").first.select_option("fused")
     drop(page, {"scan.dcm": as_dicom(images[0]), "<i>notes</i>": b"text"})
     first, report = service.post(images[:1], "fused").json(), page.get_by_label("Your version")
-    expect(report).to_have_value(first["report"])
+    expect(report).to_have_value(first["report"] + UNCHECKED)
     expect(page.locator("#error")).to_contain_text("<i>notes</i>: This file is damaged")
     ranked = [each["keyword"] for each in first["predicted_keywords"]]
     expect(page.locator("#chips li")).to_contain_text([k for k in ranked if k in first["keywords"]])
@@ -57,7 +59,7 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     missing = re.compile("are missing: Ophthalmic artery PSV, ")  # in the form's own labels
     warnings = [missing if "are missing" in text else text for text in second["warnings"]]
     expect(page.locator("#warnings li")).to_have_text(warnings)
-    expect(report).to_have_value(second["report"])
+    expect(report).to_have_value(second["report"] + UNCHECKED)
     assert page.locator("img").count() == 1
 
     page.screenshot(path=tmp_path / "english.png", full_page=True)
@@ -103,7 +105,8 @@ def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(serv
         service.post(images[:1], "decided", evidence=True).json(),
         page.locator("#report"),
     )
-    expect(report).to_have_value(first["report"])
+    expect(report).to_have_value(f"{first['report']}\n{first['note']}")
+    assert first["note"].startswith(f"{UNCHECKED.strip()}模型仅评估了：")
     rows = page.locator(".findings li")
     expect(rows).to_have_count(len(first["findings"]))
     for finding in first["findings"]:
@@ -112,10 +115,7 @@ def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(serv
         assert row.locator("mark").count() == finding["check"]
 
     rows.first.hover()
-    alphas = (
-        "[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 32, 32).data]"
-    )
-    assert page.evaluate(alphas)[3::4] == pytest.approx(
+    assert page.evaluate(ALPHAS)[3::4] == pytest.approx(
         255 * 0.7 * np.ravel(first["evidence"][0]["map"]), abs=1
     )
 
@@ -144,6 +144,44 @@ def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(serv
         page.keyboard.press("Enter")
     expect(report).to_have_value("右眼：大小约3 mm。")
     expect(page.locator("#copy")).to_be_focused()
+
+
+def test_a_clinician_chooses_statements_and_accepts_a_usual_wording(service, eyes, page, tmp_path):
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    scan = next(r for r in eyes.records() if "视网膜脱离" in r.keywords).images[0]
+    page.goto(service.url)
+    page.get_by_label("Model").first.select_option("composed")
+    page.select_option("#eye", "left")
+    drop(page, {"scan.jpg": scan})
+    report, chosen = page.locator("#report"), {}
+
+    def reply():
+        return service.post([scan], "composed", eye="left", statements=json.dumps(chosen)).json()
+
+    expect(report).to_have_value(reply()["report"])
+    page.get_by_label("视网膜脱离", exact=True).focus()
+    assert page.evaluate(ALPHAS)[3::4] != [0] * 32 * 32
+    page.screenshot(path=tmp_path / "statements.png", full_page=True)
+    page.get_by_label("视网膜脱离", exact=True).select_option("")
+    chosen["视网膜脱离"] = None
+    expect(report).to_have_value(reply()["report"])
+    assert "V形" not in report.input_value().splitlines()[0]
+
+    page.locator("#statements summary").click()
+    page.get_by_label("玻璃体积血", exact=True).select_option("玻璃体积血")
+    chosen["玻璃体积血"] = "玻璃体积血"
+    expect(report).to_have_value(reply()["report"])
+    page.get_by_label("玻璃体积血", exact=True).select_option("")
+    chosen["玻璃体积血"] = None
+    expect(report).to_have_value(reply()["report"])
+    expect(page.locator("#copy")).to_be_disabled()
+    while offered := [one for one in reply()["statements"] if one["offered"]]:
+        page.get_by_role("button", name=offered[0]["text"]).click()
+        chosen[offered[0]["topic"]] = offered[0]["text"]
+        expect(report).to_have_value(reply()["report"])
+    expect(page.locator("#copy")).to_be_enabled()
+    assert faults == []
 
 
 class Clinician:

@@ -126,9 +126,18 @@ def test_from_the_archive_to_a_signed_report_and_back(
         model, signed = Predictor(run["model"]), {}
         for eye, row in (("right", first), ("left", second)):
             editor = page.get_by_label(f"{eye.title()} eye", exact=True)
-            expect(editor).to_have_value(model.predict(photograph(row), eye=eye).report)
+            own = model.predict(photograph(row), eye=eye)
+            expect(editor).to_have_value(own.report)
             image = page.get_by_alt_text(f"{eye.title()} eye")
             expect(image).to_have_js_property("naturalHeight", decode(photograph(row)).height)
+            other = next(s for s in own.statements[::-1] if not s.stated)
+            card = page.locator("#eyes > *").filter(has=editor)
+            card.locator("details").evaluate("details => details.open = true")
+            card.get_by_label(other.topic, exact=True).select_option(other.text)
+            chosen = model.predict(photograph(row), eye=eye, statements={other.topic: other.text})
+            expect(editor).to_have_value(chosen.report)
+            assert chosen.report != own.report
+            page.screenshot(path=site.folder / "study.png", full_page=True)
             editor.fill(editor.input_value() + added + " [size]")
             expect(page.locator("#sign")).to_be_disabled()
             while (boxes := page.locator(".filling:visible input")).count():

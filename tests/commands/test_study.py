@@ -9,9 +9,11 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
+from eyescribe import Predictor
 from eyescribe.cluster.local import free_port
 from eyescribe.rating.store import ReaderStudies
 from eyescribe_data.storage import Location
+from eyescribe_data.text import normalise as plain
 
 RATER = "=甲 <b>&"
 SCORES = {"true": 5, "generated": 3, "without_keywords": 2, "with_keywords": 4}
@@ -101,6 +103,16 @@ def test_only_the_next_item_can_be_seen_or_rated_and_only_once(desk, fused):
             200,
         ]
     assert [(r.condition, r.score) for r in study.ratings()] == [(first.condition, 4)]
+
+
+def test_raters_see_the_draft_that_a_clinician_sees(desk, eyes, composed):
+    desk.json("study", "create", "third", composed["model"], "--data", "eyes", "--cases", 3)
+    cases = ReaderStudies(Location.of(desk.home / "storage")).open("third").design.cases
+    records, predictor = {r.id: r for r in eyes.records()}, Predictor(composed["model"])
+    for case, own in ((case, records[case.id]) for case in cases):
+        draft = predictor.predict(own.images, eye=own.eye, flow=own.blood_flow, anyway=True).report
+        assert plain(case.generated).replace(" ", "") == plain(draft).replace("\n", "")
+        assert "模型仅评估了" in case.true
 
 
 def test_beyond_this_machine_a_study_needs_tls_or_a_proxy_that_has_it(fresh_site):

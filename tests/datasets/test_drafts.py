@@ -99,6 +99,17 @@ def test_age_sex_and_history_need_the_true_reports_support(generated, true, inve
     assert unsupported_claims(generated, true) == invented
 
 
+@pytest.mark.parametrize(
+    ("report", "draft"),
+    [
+        ("A mass, 4 millimetres thick.", "A mass, [size] thick."),
+        ("Known diabetic. Drusen.", "[history]. Drusen."),
+    ],
+)
+def test_no_measurement_or_history_is_guessed(report, draft):
+    assert with_blanks(report, None, "en", READERS["en"]) == draft
+
+
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("language", READERS)
 def test_a_barely_trained_decoders_babble_is_read_to_its_end(language):

@@ -75,3 +75,18 @@ def test_weights_load_from_a_local_file(tmp_path):
     mean, std = (torch.tensor(published.pretrained_cfg[key]) for key in ("mean", "std"))
     expected = published.forward_features(((image / 255 - mean) / std).permute(0, 3, 1, 2))
     torch.testing.assert_close(encoder(image), expected.flatten(2).mT, atol=1e-4, rtol=1e-4)
+
+
+def test_bfloat16_changes_features_little_and_a_cpu_without_it_uses_float32(monkeypatch):
+    torch.manual_seed(0)
+    plain, halved = (ImageEncoder("test_vit", 64, bfloat16=own).eval() for own in (False, True))
+    load_weights(halved, dump_weights(plain))
+    expected = plain(images := pixels(4, 64))
+    monkeypatch.setattr("eyescribe_models.encoder.cpu_has_bfloat16", lambda: True)
+    assert 0 < (halved(images) - expected).norm() / expected.norm() < 0.03
+    assert (halved(images).dtype, halved.fingerprint() == plain.fingerprint()) == (
+        torch.float32,
+        False,
+    )
+    monkeypatch.setattr("eyescribe_models.encoder.cpu_has_bfloat16", lambda: False)
+    assert halved(images).equal(expected)
