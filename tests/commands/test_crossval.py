@@ -17,7 +17,7 @@ from harness import BEST
 
 BANDS = ["无", "少", "多"]
 HOSTILE = "=<img src=x onerror=alert(1)></script>$\\a$ & 设备"
-RECIPE = *BEST, "--set=train.epochs=2", "--data", "cohort"
+RECIPE = *BEST, "--set=train.epochs=4", "--data", "cohort"
 COMMAND = "crossval", *RECIPE, "--folds=3", "--by=device", "--no-meteor"
 
 
@@ -54,7 +54,7 @@ def table(crossed):
 
 
 def test_folds_resume_as_children_of_one_run_and_share_their_features(desk, crossed):
-    assert "fold 1 epoch" not in crossed["log"] and "fold 3 epoch 2/2" in crossed["log"]
+    assert "fold 1 epoch" not in crossed["log"] and "fold 3 epoch 4/4" in crossed["log"]
     runs = {run.info.run_id: run for run in desk.runs("cohort")}
     parent = runs[crossed["run_id"]]
     children = {

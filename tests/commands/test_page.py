@@ -123,10 +123,10 @@ def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(serv
     read = load_lexicon(None).reader("zh")
     for name, rival in (("玻璃体混浊", "玻璃体轻度混浊"), ("玻璃体轻度混浊", "玻璃体混浊")):
         page.get_by_label(name, exact=True).check()
-        expect(report).to_have_value(re.compile(name))
-        expect(report).not_to_have_value(re.compile(rival))
+        expect(report).to_have_value(re.compile(f"{name}.*\n"))  # in the text above its note
+        expect(report).not_to_have_value(re.compile(f"{rival}.*\n"))
     page.get_by_label("玻璃体轻度混浊", exact=True).uncheck()
-    expect(report).not_to_have_value(re.compile("混浊"))
+    expect(report).not_to_have_value(re.compile("混浊.*\n"))
     ticked = page.locator(".findings li:has(:checked)").evaluate_all(
         "rows => rows.map(r => r.finding)"
     )
@@ -146,7 +146,7 @@ def test_a_clinician_checks_findings_by_their_evidence_and_fills_the_blanks(serv
     expect(page.locator("#copy")).to_be_focused()
 
 
-def test_a_clinician_chooses_statements_and_accepts_a_usual_wording(service, eyes, page, tmp_path):
+def test_a_clinician_chooses_statements(service, eyes, page, tmp_path):
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     scan = next(r for r in eyes.records() if "视网膜脱离" in r.keywords).images[0]
@@ -154,33 +154,25 @@ def test_a_clinician_chooses_statements_and_accepts_a_usual_wording(service, eye
     page.get_by_label("Model").first.select_option("composed")
     page.select_option("#eye", "left")
     drop(page, {"scan.jpg": scan})
-    report, chosen = page.locator("#report"), {}
+    report, topics, chosen = page.locator("#report"), page.locator("#statements"), {}
 
     def reply():
         return service.post([scan], "composed", eye="left", statements=json.dumps(chosen)).json()
 
     expect(report).to_have_value(reply()["report"])
-    page.get_by_label("视网膜脱离", exact=True).focus()
+    topics.get_by_label("视网膜脱离", exact=True).focus()
     assert page.evaluate(ALPHAS)[3::4] != [0] * 32 * 32
     page.screenshot(path=tmp_path / "statements.png", full_page=True)
-    page.get_by_label("视网膜脱离", exact=True).select_option("")
+    topics.get_by_label("视网膜脱离", exact=True).select_option("")
     chosen["视网膜脱离"] = None
     expect(report).to_have_value(reply()["report"])
     assert "V形" not in report.input_value().splitlines()[0]
 
     page.locator("#statements summary").click()
-    page.get_by_label("玻璃体积血", exact=True).select_option("玻璃体积血")
+    topics.get_by_label("玻璃体积血", exact=True).select_option("玻璃体积血")
     chosen["玻璃体积血"] = "玻璃体积血"
     expect(report).to_have_value(reply()["report"])
-    page.get_by_label("玻璃体积血", exact=True).select_option("")
-    chosen["玻璃体积血"] = None
-    expect(report).to_have_value(reply()["report"])
-    expect(page.locator("#copy")).to_be_disabled()
-    while offered := [one for one in reply()["statements"] if one["offered"]]:
-        page.get_by_role("button", name=offered[0]["text"]).click()
-        chosen[offered[0]["topic"]] = offered[0]["text"]
-        expect(report).to_have_value(reply()["report"])
-    expect(page.locator("#copy")).to_be_enabled()
+    assert "密集细小光点" in report.input_value()
     assert faults == []
 
 
@@ -224,7 +216,7 @@ def doctor(page, service, desk, eyes):
 
 
 def test_writing_again_never_replaces_a_saved_correction(doctor, page):
-    draft = doctor.report.input_value()
+    draft = doctor.report.input_value().removesuffix(UNCHECKED)
     doctor.report.fill(EDITED)
     page.fill("#author", "Rater A")
     first = doctor.save()

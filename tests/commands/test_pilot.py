@@ -26,6 +26,8 @@ from gateway import gateway
 from harness import BEST, Clinician, Site, as_passed, shade
 from pacs import CREDENTIALS, Study
 
+SCOPE = "The model assessed only: .*? nothing else.|模型仅评估了：.*?均未评估。"
+"""A draft's line on itself, which is no part of a training report."""
 SHARED = "the-token-that-programs-share"
 
 
@@ -134,13 +136,19 @@ def test_from_the_archive_to_a_signed_report_and_back(
             card = page.locator("#eyes > *").filter(has=editor)
             card.locator("details").evaluate("details => details.open = true")
             card.get_by_label(other.topic, exact=True).select_option(other.text)
-            chosen = model.predict(photograph(row), eye=eye, statements={other.topic: other.text})
+            choices = {other.topic: other.text}
+            chosen = model.predict(photograph(row), eye=eye, statements=choices)
             expect(editor).to_have_value(chosen.report)
-            assert chosen.report != own.report
+            usual = next(one for one in chosen.statements if one.offered)
+            card.get_by_role("button", name=usual.text).click()
+            choices[usual.topic] = usual.text
+            accepted = model.predict(photograph(row), eye=eye, statements=choices)
+            expect(editor).to_have_value(accepted.report)
+            assert len({own.report, chosen.report, accepted.report}) == 3
             page.screenshot(path=site.folder / "study.png", full_page=True)
             editor.fill(editor.input_value() + added + " [size]")
             expect(page.locator("#sign")).to_be_disabled()
-            while (boxes := page.locator(".filling:visible input")).count():
+            while (boxes := card.locator(".filling:visible input")).count():
                 boxes.first.fill("3 mm")
                 boxes.first.press("Enter")
             signed[eye] = editor.input_value()
@@ -184,7 +192,9 @@ def test_from_the_archive_to_a_signed_report_and_back(
         from_history,
         from_history[::-1],
     )
-    assert {record.eye: record.report for record in from_history} == signed
+    assert {record.eye: record.report for record in from_history} == {
+        eye: re.sub(SCOPE, "", text) for eye, text in signed.items()
+    }
 
 
 def test_urgent_studies_come_first_and_unfamiliar_ones_get_no_draft(
@@ -230,7 +240,9 @@ def test_ultrasound_is_cropped_only_for_a_model_that_learned_from_crops(
     orthanc.add(study.image(scan, modality="US"))
     with piloting() as url:
         ann = Clinician(url, tokens[0])
-        assert ann.open(ann.studies(1)[0])["drafts"][0]["draft"] == of_whole
+        assert ann.open(ann.studies(1)[0])["drafts"][0]["draft"].startswith(
+            f"{of_whole}\n本草稿的措辞未与图像核对。"
+        )
 
 
 def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(

@@ -39,7 +39,14 @@ def test_three_kinds_of_model_write_what_their_bundles_write(
             assert answer.items() >= expected.items()
             assert (answer["draft"], answer["model"]["version"]) == (True, "1")
     response = service.post(images, "fused", keywords="zebra")
-    assert codes(response) == ["synthetic_data", "forced", "unknown_keywords", "no_flow", "guessed"]
+    assert codes(response) == [
+        "synthetic_data",
+        "forced",
+        "unknown_keywords",
+        "no_flow",
+        "unchecked",
+        "guessed",
+    ]
     assert response.json()["warnings"][2].endswith("does not know these keywords: zebra.")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from eyescribe_data.statements.links import ALWAYS
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.template import Template
 
@@ -137,6 +138,21 @@ class Composer:
                     replace(selection, stated=held - offered, offered=offered), lost
                 )
             held -= fallen
+
+    def inseparable_from(self, findings: Collection[int]) -> set[int]:
+        """The statements with which reports nearly always describe one of these."""
+        found = {n for own in map(self._accounting, findings) if len(own) == 1 for n in own}
+        for members, anchors in zip(self.template.members, self.template.anchors, strict=True):
+            for n in members:
+                suited = anchors - self.template.rivals[n]
+                records = sum(self.statements[own].records for own in suited)
+                if (
+                    records
+                    and self.statements[n].records >= ALWAYS * records
+                    and suited <= found | {*findings}
+                ):
+                    found.add(n)
+        return found
 
     def _reopened(self, selection: Selection, lost: Collection[int]) -> Selection:
         """A topic that has lost its statement is left open, if reports mostly call it normal."""

@@ -85,7 +85,7 @@ def written_out(
         text, wording, starts = item.text.rstrip(".。"), item.wording, item.starts
         if item.section != before.section:
             usual: Start = "sentence" if template.full_stops else "line"
-            starts = larger(firsts.get(item.section, usual), "sentence")
+            starts = larger(firsts.get(item.section, usual), starts, "sentence")
         elif item.section and starts == "sentence" and not _CAPITAL.match(wording):
             starts = "clause"  # it is an item of a list, whichever comes first
         elif (

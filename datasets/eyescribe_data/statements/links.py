@@ -135,7 +135,9 @@ class Links:
             and not is_seen_at(first.text + second.text)
         ):
             return one.reports.isdisjoint(other.reports) or self._never(one, other)  # a repetition
-        if are_opposed or (denies and first.kind == "impression"):
+        # To withhold an all-clear of the same part is safe, and so needs little proof.
+        is_near = likeness >= RELATED / 2 and not self.topic_of[other].about
+        if are_opposed or (denies and (first.kind == "impression" or is_near)):
             return one.reports.isdisjoint(other.reports) or self._never(one, other)
         if first.meaning.is_normal == second.meaning.is_normal and self.topic_of[one].about:
             return likeness >= ALIKE and self._never(one, other)

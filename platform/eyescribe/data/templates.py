@@ -19,7 +19,12 @@ def users_template(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Tem
     if not recipe.findings.template:
         return None
     labels = {keyword for entry in dataset.as_stored().entries for keyword in entry.keywords}
-    labels |= {name for s in scheme.scales(labels) for name in (s.name, *s.levels) if name}
+    labels |= {
+        name
+        for s in scheme.declared + scheme.scales(labels)
+        for name in (s.name, *s.levels)
+        if name
+    }
     labels |= {*scheme.read.findings, *scheme.read.findings.values()} if scheme.lexicon else set()
     return load_template(Path(recipe.findings.template), dataset.manifest.language, labels)
 

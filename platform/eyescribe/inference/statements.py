@@ -118,7 +118,8 @@ class StatementWriter:
     def _judged(self, flow: Flow | None) -> set[int]:
         """The statements of visible topics at which the model showed skill on validation.
 
-        A label's statement counts too, unless validation had enough cases to show no skill.
+        So do a label's statement, and the one description of a judged finding, unless validation
+        had enough cases to show no skill.
         """
         judged = set()
         for n, statement in enumerate(self.template.statements):
@@ -130,6 +131,11 @@ class StatementWriter:
             is_unknown_label = self.linked.triggers[n] == frozenset()
             if skill and topic.visible and not (topic.advice or is_unknown_label):
                 judged.add(n)
+        own = self.composer.inseparable_from(judged)
+        topics = {n: self.template.topic_with(n) for n in own}
+        judged |= {
+            n for n in own if topics[n].visible and self.metadata.skill.get(topics[n].name, True)
+        }
         return judged - self._unmeasured(flow)
 
     def _assessed(self, selection: Selection, judged: set[int]) -> tuple[str, ...]:

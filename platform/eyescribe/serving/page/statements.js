@@ -21,8 +21,8 @@ export function drawStatements(node, statements, choose, disabled = false) {
       new Option(text("notStated"), "", false, !open && !stated),
       ...own.map((one) => new Option(label(one), one.text, false, one === stated)),
     );
-    const mark = own.every(({ basis }) => basis === "routine") ? element(open ? "mark" : "small", {}, text("notJudged")) : "";
-    return element("li", { topic, finding: (stated ?? own[0]).text }, element("span", {}, topic), mark, list);
+    const mark = open ? element("mark", {}, text("notJudged")) : "";
+    return element("li", { topic, finding: (stated ?? own[0]).text }, element("span", {}, topic, " ", mark), list);
   };
   const focused = node.contains(document.activeElement) && document.activeElement.ariaLabel;
   const wasOpen = Boolean(node.querySelector("details")?.open);
