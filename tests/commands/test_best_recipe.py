@@ -1,6 +1,7 @@
 """`best-cpu`: a draft is made of statements, each decided or left to the clinician."""
 
 import json
+import pickle
 import signal
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 from eyescribe import InputError, Predictor
+from eyescribe.inference.predictor import Model
 from eyescribe_data.findings.notes import UNCHECKED
 from eyescribe_data.statements.clauses import clauses_of
 from harness import BEST
@@ -130,6 +132,11 @@ def test_every_row_of_an_evaluation_has_statement_scores(desk, composed, trained
         precision, recall = row["statement_precision"], row["statement_recall"]
         harmonic = 2 * precision * recall / (precision + recall or 1)
         assert row["statement_f1"] == pytest.approx(harmonic)
+
+
+def test_a_model_can_be_sent_to_a_clusters_workers(composed, detached):
+    model = Model(Path(composed["model"]), "cpu")
+    assert ask(pickle.loads(pickle.dumps(model)), detached) == ask(model, detached)
 
 
 def test_an_interrupted_run_ends_with_the_same_model(desk, composed):

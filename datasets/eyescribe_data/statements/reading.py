@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
 from eyescribe_data.findings.blanks import masked
@@ -34,7 +33,7 @@ class StatementReader:
             meanings |= {first.meaning for first in clauses_of(statement.text, self.language)[:1]}
             for meaning in meanings:
                 self._wordings[meaning.marks].append((meaning, number))
-        self._candidates = cache(self._likeliest)
+        self._candidates: dict[tuple[Meaning, str], dict[int, float]] = {}
 
     def __call__(self, report: str, eye: Eye | None = None) -> list[int]:
         """The statements that hold, at most one of each topic. A finding outweighs a denial."""
@@ -51,8 +50,10 @@ class StatementReader:
         read: list[ReadClause] = []
         earlier: list[int] = []
         for clause in clauses_of(report, self.language, self._headings, eye):
-            candidates = self._candidates(clause.meaning, section_key(clause.heading))
-            read.append(ReadClause(clause, number := self._in_context(candidates, earlier)))
+            if (key := (clause.meaning, section_key(clause.heading))) not in self._candidates:
+                self._candidates[key] = self._likeliest(*key)
+            number = self._in_context(self._candidates[key], earlier)
+            read.append(ReadClause(clause, number))
             if number is not None:
                 earlier.append(number)
             elif clause.may_lead:  # what follows describes something that the template lacks
