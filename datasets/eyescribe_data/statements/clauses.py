@@ -113,6 +113,13 @@ def is_sentence(clause: str) -> bool:
     return bool(_VERB.search(clause)) and not is_dependent(clause)
 
 
+def as_sentence(clause: str) -> str:
+    """An English clause as it begins a sentence: "a faint haze" gives "There is a faint haze"."""
+    if re.match("[Aa]n? ", clause) and not _VERB.search(clause):
+        return f"There is a{clause[1:]}"
+    return clause[:1].upper() + clause[1:]
+
+
 def is_dependent(clause: str) -> bool:
     return bool(_DEPENDENT.match(clause))
 

@@ -16,6 +16,7 @@ from eyescribe_data.record import Entry
 from eyescribe_data.statements.clauses import (
     Clause,
     Kind,
+    as_sentence,
     clauses_of,
     is_dependent,
     is_sentence,
@@ -162,7 +163,7 @@ class _Author:
             text = with_blanks(clause.written, None, self.language, self.read)
         is_fragment = self.is_prose and not (is_dependent(text) or topic.about or clause.heading)
         if is_fragment or (is_sentence(text) and not clause.heading):
-            return text[0].upper() + text[1:]
+            return as_sentence(text)
         return text
 
     def _name(self, topic: Rivals) -> str:

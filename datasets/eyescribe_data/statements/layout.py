@@ -8,7 +8,14 @@ from eyescribe_data.findings.blanks import BLANK, heading, with_eye
 from eyescribe_data.findings.notes import open_topic, scope_note
 from eyescribe_data.findings.wording import IMPRESSION
 from eyescribe_data.record import Eye
-from eyescribe_data.statements.clauses import Start, is_seen_at, is_sentence, larger, section_key
+from eyescribe_data.statements.clauses import (
+    Start,
+    as_sentence,
+    is_seen_at,
+    is_sentence,
+    larger,
+    section_key,
+)
 from eyescribe_data.statements.composition import Selection
 from eyescribe_data.statements.template import Template
 
@@ -102,7 +109,8 @@ def written_out(
         if item.section and item.section != before.section:
             text = item.section + space * (not item.section.endswith("\n")) + text
         elif is_first:
-            text = _capitalised(_CONJUNCTION.sub("", text))
+            bare = _CONJUNCTION.sub("", text)
+            text = _capitalised(text) if bare == text else as_sentence(bare)
         body += breaks[starts] * bool(body) + text
         before, may_go_on = item, is_first and item.may_join
         finding = finding if item.describes else wording

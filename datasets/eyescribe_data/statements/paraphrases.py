@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from eyescribe_data.findings.reader import Reader
 from eyescribe_data.privacy.sharing import common
-from eyescribe_data.statements.clauses import Clause, is_sentence, section_key
+from eyescribe_data.statements.clauses import Clause, is_dependent, is_sentence, section_key
 from eyescribe_data.statements.meaning import Meaning
 from eyescribe_data.text import HAN
 
@@ -20,8 +20,8 @@ ECHO = 100
 """It is added to a wording's number of n-grams, so that the shortest does not always win."""
 CANDIDATES = 300
 """Of wordings with the same marks, only this many of the commonest may lead a statement."""
-SENTENCE_WEIGHT = 4
-"""How much rather a whole English sentence is taken for a statement's text than a fragment."""
+SENTENCE_WEIGHT, DEPENDENT_WEIGHT = 4, 3
+"""How much rather a statement is worded as a sentence, or a "with" clause, than as a fragment."""
 
 _WORD = re.compile(rf"[^\W\u4e00-\u9fff]+|(?=({HAN.pattern}{{2}}))")
 
@@ -70,10 +70,11 @@ class Paraphrases:
             counts.update(dict.fromkeys(grams[text], count))
 
         def rank(clause: Clause) -> tuple[bool, bool, float, int]:
-            weight = SENTENCE_WEIGHT if kind == "finding" and is_sentence(clause.text) else 1
+            weight = DEPENDENT_WEIGHT if is_dependent(clause.text) else 1
+            weight = SENTENCE_WEIGHT if is_sentence(clause.text) else weight
             own = grams[clause.text]
             echoed = sum(counts[gram] for gram in own) / (len(own) + ECHO)
-            share = central[clause.meaning] * echoed * weight
+            share = central[clause.meaning] * echoed * (weight if kind == "finding" else 1)
             return clause.text in self.shareable, clause.kind == kind, share, -len(clause.text)
 
         return max(dict.fromkeys(use.clause for use in self.uses), key=rank)

@@ -64,6 +64,8 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
         and (section == "keywords" or key == "predictor.name"),
         f"{model} learns no findings from reports": section == "findings" and not traits.writes,
         f"{model} has no keywords": section == "keywords" and not recipe.has_keywords,
+        f"{model} is no findings head": key == "train.repeat_dropout"
+        and (traits.decodes or not traits.decides),
         "the encoder is frozen": recipe.encoder.frozen
         and key in ("optimizer.encoder_learning_rate", "encoder.tuned_blocks"),
         "the encoder is fine-tuned": key == "encoder.bfloat16" and not recipe.encoder.frozen,

@@ -202,6 +202,8 @@ class Train(Section):
     """Records in a step, over all workers together."""
     min_steps: PositiveInt = 1
     """On a small dataset, batches and rates shrink so that an epoch has this many steps."""
+    repeat_dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    """If an epoch repeats the records, a findings head drops this share more of its channels."""
     min_records: PositiveInt = 1
     """On a small dataset, an epoch makes as many passes as it takes to see this many records."""
     min_patients: PositiveInt = MIN_PATIENTS

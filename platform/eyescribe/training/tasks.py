@@ -132,6 +132,9 @@ class FindingsTask(KeywordTask):
     def __init__(self, plan: TrainingPlan) -> None:
         super().__init__(plan)
         self.truth = self._indicators([*map(self.labeller.target, plan.validation)])
+        if plan.passes > 1:  # so few records are soon learned by heart
+            dropout = self.labeller.model.dropout
+            dropout.p += (1 - dropout.p) * plan.recipe.train.repeat_dropout
 
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         """Calibrates the head on validation, its findings apart from its statements."""

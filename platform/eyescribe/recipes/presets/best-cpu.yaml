@@ -16,4 +16,4 @@ optimizer:
   decay: 0.93
   decay_epochs: 1
   averaging: 0.99
-train: {epochs: 10, batch_size: 32, min_steps: 32, min_records: 256}
+train: {epochs: 10, batch_size: 32, min_steps: 32, min_records: 256, repeat_dropout: 0.3}
