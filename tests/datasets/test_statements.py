@@ -242,6 +242,14 @@ def test_no_probabilities_or_choices_give_a_draft_that_contradicts_itself(name, 
             assert choice in selection.stated
 
 
+def test_no_draft_calls_vessels_both_discernible_and_not():
+    hazy, clear = "血管二级分支不可辨认，边缘模糊。", "细小血管可辨认但边缘轻度模糊。"
+    between = "血管二级分支可辨认，但边缘模糊。"
+    template = found([hazy] * 5 + [clear] * 5 + [between] * 9 + ["视盘清晰。"] * 60, "zh")
+    judgement = judging(template, {"血管二级分支不可辨认", "但边缘模糊", clear[:-1]})
+    assert body(template, Composer(template).decide(judgement)) in (hazy, clear)
+
+
 def test_nothing_of_a_few_patients_gets_in():
     reports = corpus(prose)
     reports[0] += " Discussed with Mrs Quillfeather."

@@ -17,11 +17,13 @@ from eyescribe_data.statements.clauses import (
     section_key,
 )
 from eyescribe_data.statements.composition import Selection
+from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.statements.template import Template
 
 _CAPITAL = re.compile(r"[A-Z](?:[a-z]| [a-z])")
 """A capital that begins an English sentence, and no abbreviation."""
 _COMPOUND = re.compile(r",| but |^\[")
+_CONTRAST = re.compile(r"^(?:but (?=with )|但是?(?=.*(?:模糊|不|欠)))")
 _CONJUNCTION = re.compile(r"^(?:(?:with|accompanied by|but|though|although|albeit) |但是?)")
 
 
@@ -111,6 +113,10 @@ def written_out(
         elif is_first:
             bare = _CONJUNCTION.sub("", text)
             text = _capitalised(text) if bare == text else as_sentence(bare)
+        elif any(mark.startswith("not ") for mark in meaning_of(before.wording).marks):
+            text = _CONTRAST.sub(
+                "", text
+            )  # "but blurred" can follow "visible", and not "invisible"
         body += breaks[starts] * bool(body) + text
         before, may_go_on = item, is_first and item.may_join
         finding = finding if item.describes else wording

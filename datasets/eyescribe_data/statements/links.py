@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from eyescribe_data.statements.clauses import is_seen_at
+from eyescribe_data.statements.clauses import Clause, is_seen_at
 from eyescribe_data.statements.meaning import ALIKE
 from eyescribe_data.statements.paraphrases import Paraphrases
 from eyescribe_data.statements.topics import (
@@ -49,6 +49,14 @@ def with_synonyms_joined(statements: Sequence[Paraphrases]) -> list[Paraphrases]
 
 def _implies(one: Paraphrases | Rivals, other: Paraphrases | Rivals) -> bool:
     return len(one.reports & other.reports) >= ALWAYS * len(one.reports)
+
+
+def _repeats(one: Clause, other: Clause) -> bool:
+    """Whether one is about all that the other is about, and finds it as healthy or as diseased."""
+    fewer, more = sorted([one.meaning.terms, other.meaning.terms], key=len)
+    is_alike = (one.kind, one.meaning.is_normal) == (other.kind, other.meaning.is_normal)
+    have_subjects = one.meaning.has_subject and other.meaning.has_subject
+    return is_alike and have_subjects and fewer <= more and not is_seen_at(one.text + other.text)
 
 
 class Links:
@@ -125,19 +133,14 @@ class Links:
         ):
             # Two lesions, and their descriptions, are about two things.
             return False
-        terms = sorted([first.meaning.terms, second.meaning.terms], key=len)
-        is_alike = (first.kind, first.meaning.is_normal) == (second.kind, second.meaning.is_normal)
-        has_subject = first.meaning.has_subject and second.meaning.has_subject
-        if (
-            is_alike
-            and has_subject
-            and terms[0] <= terms[1]
-            and not is_seen_at(first.text + second.text)
-        ):
-            return one.reports.isdisjoint(other.reports) or self._never(one, other)  # a repetition
-        # To withhold an all-clear of the same part is safe, and so needs little proof.
+        # It is safe to withhold a repetition or a nearby all-clear, so that needs little proof.
         is_near = likeness >= RELATED / 2 and not self.topic_of[other].about
-        if are_opposed or (denies and (first.kind == "impression" or is_near)):
+        if (
+            are_opposed
+            or _repeats(first, second)
+            or (denies and first.kind == "impression")
+            or (is_near and (denies or first.meaning.negates(second.meaning)))
+        ):
             return one.reports.isdisjoint(other.reports) or self._never(one, other)
         if first.meaning.is_normal == second.meaning.is_normal and self.topic_of[one].about:
             return likeness >= ALIKE and self._never(one, other)

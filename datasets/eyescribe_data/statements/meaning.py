@@ -70,6 +70,11 @@ class Meaning(NamedTuple):
         """It claims nothing, since all that it says is in a blank."""
         return not (self.has_subject or self.marks)
 
+    def negates(self, other: "Meaning") -> bool:
+        """Whether one has a quality, such as "discernible", that the other denies."""
+        pairs = (self.marks, other.marks), (other.marks, self.marks)
+        return any(f"not {mark}" in theirs for ours, theirs in pairs for mark in ours)
+
     def __bool__(self) -> bool:
         return bool(self.terms or self.marks)
 
