@@ -18,6 +18,7 @@ compounds:
   mild moderate: [轻中度]
   moderate severe: [中重度]
   echoless 回声: [无回声]
+  clear: [is anechoic, is echo free]
   normal: [within normal limits, wnl]
 
 denials: ["no", not, none, nil, never, neither, nor, cannot, can't, unable, inability, absent, absence,
