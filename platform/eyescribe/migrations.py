@@ -46,6 +46,13 @@ def presets_as_begun(unfinished: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return {"best-cpu": "findings-first-cpu", "best-gpu": "findings-first"} if had_decoder else {}
 
 
+def settings_as_begun(unfinished: Iterable[Mapping[str, str]]) -> dict[str, object]:
+    """What presets have gained since these unfinished runs began, as it was then."""
+    return (
+        {"encoder.bfloat16": False} if any("encoder.bfloat16" not in f for f in unfinished) else {}
+    )
+
+
 def as_first_read(dataset: Dataset) -> Dataset:
     """The dataset, read with the pilot release's lexicons."""
     return replace(dataset, lexicons=migrations.PILOT_RELEASE_LEXICONS)

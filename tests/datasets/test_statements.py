@@ -274,6 +274,17 @@ def test_a_written_template_loads_unchanged(name, language, encoding, request, t
     assert load_template(file, language, []).model_dump() == template.model_dump()
 
 
+def test_the_manuals_template_gives_its_advice(checkout, tmp_path):
+    manual = (checkout / "docs/templates.md").read_text()
+    (tmp_path / "manual.yaml").write_text(manual.split("```yaml")[1].split("```")[0])
+    template = load_template(tmp_path / "manual.yaml", "en", [])
+    judgement = judging(template, {"The vitreous is clear"}, unjudged=["pressure"])
+    chosen = choosing(template, Composer(template).decide(judgement), "vitreous haemorrhage")
+    assert body(template, chosen) == (
+        "[check: pressure]. Impression: vitreous haemorrhage.\nPlan: Refer today."
+    )
+
+
 def test_a_template_can_be_written_from_nothing(tmp_path):
     (tmp_path / "mine.yaml").write_text(
         "topics:\n"

@@ -65,7 +65,13 @@ def _without_descriptions(template: Template, assessed: Sequence[str]) -> list[s
                 findings[topic].add(effect)
     pairs = zip(template.topics, findings, strict=True)
     descriptions = {topic.name for topic, own in pairs if any(names[n] in assessed for n in own)}
-    return [name for name in assessed if name not in descriptions]
+    # "No abnormality" only sums up the other topics, and is no assessment of everything.
+    summaries = {
+        topic.name
+        for topic in template.topics
+        if section_key(topic.section) == "impression" and all(s.is_normal for s in topic.statements)
+    }
+    return [name for name in assessed if name not in descriptions | summaries]
 
 
 def impression_place(template: Template) -> tuple[int, str]:

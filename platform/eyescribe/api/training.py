@@ -197,6 +197,10 @@ def recipe_for(
         log.info(f"{data} has no reports, so {named.without_reports} is trained.")
         loaded = load_recipe(named.without_reports, overrides or ())
         loaded = vary(loaded, {"findings.template": named.findings.template})
+    if not fresh:
+        loaded = vary(
+            loaded, migrations.settings_as_begun(unfinished_facts(loaded, dataset, settings))
+        )
     return loaded, stated_keys(named, str(recipe)), named
 
 

@@ -131,10 +131,9 @@ class StatementWriter:
             is_unknown_label = self.linked.triggers[n] == frozenset()
             if skill and topic.visible and not (topic.advice or is_unknown_label):
                 judged.add(n)
-        own = self.composer.inseparable_from(judged)
-        topics = {n: self.template.topic_with(n) for n in own}
+        topics = {n: self.template.topic_with(n) for n in self.composer.inseparable_from(judged)}
         judged |= {
-            n for n in own if topics[n].visible and self.metadata.skill.get(topics[n].name, True)
+            n for n in topics if topics[n].visible and self.metadata.skill.get(topics[n].name, True)
         }
         return judged - self._unmeasured(flow)
 

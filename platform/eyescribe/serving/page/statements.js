@@ -13,7 +13,7 @@ export function drawStatements(node, statements, choose, disabled = false) {
   const topics = [...byTopic(statements)];
   const row = ([topic, own]) => {
     const stated = own.find((one) => one.stated), open = own.some((one) => one.offered);
-    const label = (one) => (one.basis === "image" ? `${one.text} (${percent(one.probability)})` : one.text);
+    const label = (one) => (one.basis === "image" ? `${percent(one.probability)} · ${one.text}` : one.text);
     // The list is drawn again after a choice, so that it never shows one that was not taken.
     const list = element(
       "select", { ariaLabel: topic, disabled, onchange: () => ((node.key = null), choose(topic, list.value)) },
