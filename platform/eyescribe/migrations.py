@@ -46,11 +46,10 @@ def presets_as_begun(unfinished: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return {"best-cpu": "findings-first-cpu", "best-gpu": "findings-first"} if had_decoder else {}
 
 
-def settings_as_begun(unfinished: Iterable[Mapping[str, str]]) -> dict[str, object]:
+def settings_as_begun(unfinished: Collection[Mapping[str, str]]) -> dict[str, object]:
     """What presets have gained since these unfinished runs began, as it was then."""
-    return (
-        {"encoder.bfloat16": False} if any("encoder.bfloat16" not in f for f in unfinished) else {}
-    )
+    before = {"encoder.bfloat16": False, "findings.urgent_sensitivity": 0}
+    return {key: value for key, value in before.items() if any(key not in f for f in unfinished)}
 
 
 def as_first_read(dataset: Dataset) -> Dataset:

@@ -46,7 +46,10 @@ def stated(prediction):
 def test_the_bundle_repeats_validation_record_by_record(desk, records, composed, predictor):
     validated = {record_id: text for record_id, _, text in desk.samples(composed["run_id"])}
     assert len(set(validated.values())) > 3
-    assert {name: ask(predictor, records[name]).report for name in validated} == validated
+    # Triage, which validation comes before, changes only the drafts with no finding.
+    drafts = {name: ask(predictor, records[name]) for name in validated}
+    drafts = {name: draft.report for name, draft in drafts.items() if draft.keywords}
+    assert len(drafts) > 9 and drafts.items() <= validated.items()
     assert composed["val"]["finding_f1"] > composed["constant_val_finding_f1"]
 
 

@@ -117,3 +117,15 @@ def test_keywords_that_differ_only_in_severity_are_one_scale():
     known = ["severe non-proliferative dr", "mild nonproliferative dr", "mild myopia", "drusen"]
     [scale] = LabelScheme.of([], "en", None).scales(known)
     assert (scale.name, scale.levels) == ("nonproliferative dr", [None, known[1], known[0]])
+
+
+@pytest.mark.parametrize(
+    ("label", "is_normal"),
+    [
+        *((name, True) for name in ("normal fundus", "1 - No DR", "0.0.Normal", "未见明显异常")),
+        *((name, False) for name in ("normal tension glaucoma", "no fundus image", "abnormal")),
+        *((name, False) for name in ("2 - Mild DR without maculopathy", "不正常", "drusen")),
+    ],
+)
+def test_only_a_label_for_health_is_normal(label, is_normal):
+    assert LabelScheme.of([], "en", None).is_normal(label) == is_normal

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from eyescribe.scoring.calibration import calibrate, calibration_error, choose_thresholds
+from eyescribe.scoring.calibration import (
+    calibrate,
+    calibration_error,
+    choose_thresholds,
+    sensitive_threshold,
+)
 
 SHARES = np.array([0.4, 0.1, 0.02])
 
@@ -47,3 +52,10 @@ def test_no_other_thresholds_have_a_better_expected_f1():
         best = max(f1(tried, macro) for tried in product(np.arange(0.1, 0.5, 0.04), repeat=3))
         assert f1(choose_thresholds(chances, macro), macro) > best - 1e-3
     assert choose_thresholds(np.eye(3), macro=True) == pytest.approx([0.5] * 3)
+
+
+def test_a_sensitive_threshold_states_that_share_of_the_expected_cases():
+    chances = np.array([0.9, 0.6, 0.3, 0.1, 0.05, 0.05])
+    assert (chances > sensitive_threshold(chances, 0.7)).sum() == 2
+    assert (chances > sensitive_threshold(chances, 0.94)).sum() == 4
+    assert sensitive_threshold(np.full(100, 0.001), 0.95) == 0.03

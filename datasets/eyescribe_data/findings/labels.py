@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -22,6 +22,9 @@ _NORMAL = re.compile(
     re.IGNORECASE,
 )
 """A keyword or a band that says that nothing was found."""
+_NUMBERING = re.compile(r"^\d+\W*_?(?=\D)")
+_ABSENCE = re.compile(r"(?i)\b(?:image|view|perception|reflex|tension|pressure|not)\b|不正常|光感")
+"""With these words, a label that looks normal is not, as in "no view" or "not normal"."""
 _SEVERITY = re.compile(
     r"(?:(mild (?!to )|轻度)|(mild to moderate |轻中度)|(moderate (?!to )|中度)"
     r"|(moderate to severe |中重度)|(severe |重度))(?P<rest>.+)"
@@ -114,6 +117,17 @@ class LabelScheme(Section):
         graded = {name for scale in scales for name in scale.levels}
         return scales + _by_adjective(name for name in known if name not in graded)
 
+    def is_normal(self, label: str) -> bool:
+        """Whether a label says that nothing is wrong, as "normal tension glaucoma" does not."""
+        if any(label == s.levels[0] and _NORMAL.search(s.bands[0]) for s in self.declared):
+            return True
+        return _says_normal(label, self.language)
+
+    def all_clears(self, known: Collection[str]) -> set[str]:
+        """The labels that call a whole record healthy. A scale's lowest grade does not."""
+        graded = {name for scale in self.declared for name in scale.levels}
+        return {name for name in known if self.is_normal(name) and name not in graded}
+
     def governed(self, scale: Scale) -> set[str]:
         """The findings on which a declared grade has the last word, whatever a report says."""
         parent = self.finding_of(scale.name) if self.lexicon else None
@@ -172,6 +186,14 @@ class LabelScheme(Section):
         """
         governed = {name for scale in self.declared for name in self.governed(scale)}
         return sorted({*of_eye(self.read(entry.report), entry), *(set(entry.keywords) - governed)})
+
+
+@lru_cache(maxsize=2**12)
+def _says_normal(label: str, language: Language) -> bool:
+    words = _NUMBERING.sub("", label).replace("_", " ")
+    if not _NORMAL.search(words) or _ABSENCE.search(words):
+        return False
+    return not load_lexicon(None).reader(language)(words)
 
 
 def without_opposites(keywords: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from eyescribe_data.findings.blanks import BLANK, heading, with_eye
-from eyescribe_data.findings.notes import open_topic, scope_note
+from eyescribe_data.findings.notes import DOUBTS, Doubt, open_topic, scope_note
 from eyescribe_data.findings.wording import IMPRESSION
 from eyescribe_data.record import Eye
 from eyescribe_data.statements.clauses import (
@@ -40,7 +40,11 @@ class _Item(NamedTuple):
 
 
 def draft_of(
-    template: Template, selection: Selection, eye: Eye | None, assessed: Sequence[str]
+    template: Template,
+    selection: Selection,
+    eye: Eye | None,
+    assessed: Sequence[str],
+    doubt: Doubt | None = None,
 ) -> str:
     """The text that a clinician gets: with blanks, and with a line on what was assessed."""
     assert template.language
@@ -51,6 +55,7 @@ def draft_of(
         texts[n] = f"[{name}]" if BLANK.fullmatch(f"[{name}]") else open_topic(name, language)
     opening = with_eye(template.opening, eye) or (heading(eye, language) if eye else "")
     body = written_out(template, texts, opening, selection.findings)
+    body += f"\n{DOUBTS[doubt][language]}" if doubt else ""
     return f"{body}\n{scope_note(_without_descriptions(template, assessed), language)}".strip()
 
 
@@ -66,11 +71,7 @@ def _without_descriptions(template: Template, assessed: Sequence[str]) -> list[s
     pairs = zip(template.topics, findings, strict=True)
     descriptions = {topic.name for topic, own in pairs if any(names[n] in assessed for n in own)}
     # "No abnormality" only sums up the other topics, and is no assessment of everything.
-    summaries = {
-        topic.name
-        for topic in template.topics
-        if section_key(topic.section) == "impression" and all(s.is_normal for s in topic.statements)
-    }
+    summaries = {names[n] for n in template.all_clears}
     return [name for name in assessed if name not in descriptions | summaries]
 
 

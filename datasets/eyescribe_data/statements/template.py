@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, StringConstraints, m
 
 from eyescribe_data.documents import Document, Fault, Section, parse_file
 from eyescribe_data.errors import UNPRINTABLE, nearest
-from eyescribe_data.statements.clauses import Start
+from eyescribe_data.statements.clauses import Start, kind_of
 from eyescribe_data.statements.meaning import meaning_of
 from eyescribe_data.text import Language
 
@@ -153,6 +153,24 @@ class Template(Document):
                 rivals[n].add(other)
                 rivals[other].add(n)
         return rivals
+
+    @cached_property
+    def reassurances(self) -> set[int]:
+        """The impressions that say that something is not there, such as "No retinopathy"."""
+        return {
+            n
+            for n, own in enumerate(self.statements)
+            if own.is_normal and kind_of(self.topic_with(n).section, own.text) == "impression"
+        }
+
+    @cached_property
+    def all_clears(self) -> set[int]:
+        """Those that deny no one finding of their topic, and so call the whole record healthy."""
+        return {
+            n
+            for n in self.reassurances
+            if self.reassurances.issuperset(self.members[self.topic_of[n]])
+        }
 
     def topic_with(self, statement: int) -> Topic:
         return self.topics[self.topic_of[statement]]

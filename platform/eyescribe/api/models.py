@@ -149,6 +149,8 @@ class PromotionResult(Result):
     """On validation, for `candidate`, `champion` and `constant`."""
     urgent_misses: dict[str, int]
     """How many urgent findings each of the first two missed there."""
+    false_all_clears: dict[str, int]
+    """How many diseased records each of them cleared, if both decide findings."""
     gain: Difference | None
     objections: list[str]
     """What `force` overruled."""

@@ -34,6 +34,11 @@ from eyescribe_data.store import check_name
 if TYPE_CHECKING:
     from eyescribe.training.mlflow_runs import TrainingRun
 
+KEPT_WITHOUT_REPORTS = [
+    f"findings.{key}"
+    for key in ("template", "sensitivity", "urgent_sensitivity", "triage_sensitivity")
+]
+
 log = logging.getLogger(__name__)
 
 
@@ -196,7 +201,7 @@ def recipe_for(
     if named.without_reports and not any(entry.report for entry in dataset.entries):
         log.info(f"{data} has no reports, so {named.without_reports} is trained.")
         loaded = load_recipe(named.without_reports, overrides or ())
-        loaded = vary(loaded, {"findings.template": named.findings.template})
+        loaded = vary(loaded, {key: flatten(named)[key] for key in KEPT_WITHOUT_REPORTS})
     if not fresh:
         loaded = vary(
             loaded, migrations.settings_as_begun(unfinished_facts(loaded, dataset, settings))

@@ -124,6 +124,7 @@ def _explain_record(
     output: Output,
 ) -> None:
     from eyescribe.explanation import attention, figure
+    from eyescribe.explanation.evidence import UNEXPLAINED
     from eyescribe.inference import predictor
     from eyescribe_data.images import regions
 
@@ -138,7 +139,11 @@ def _explain_record(
     has_words = model.writer or not (found or prediction.statements)
     words = attention.explain(model, query, draft) if has_words else None
     # A map is shown for each finding that is stated or to be checked, or else for the likeliest.
-    notable = {*prediction.keywords, *(one.finding for one in prediction.findings if one.check)}
+    notable = {
+        UNEXPLAINED,
+        *prediction.keywords,
+        *(one.finding for one in prediction.findings if one.check),
+    }
     shown = [one for one in found if one.finding in notable and not one.topic]
     if not prediction.findings:
         stated = {(one.topic, one.text) for one in prediction.statements if one.stated}

@@ -115,9 +115,11 @@ def _predict_record(
 
 
 def _readable(prediction: "Prediction") -> list[Part]:
+    triage: list[Part] = [f"Triage: {prediction.triage}"] if prediction.triage else []
     if prediction.abstained:
-        return [NO_DRAFT]
+        return [NO_DRAFT, *triage]
     parts: list[Part] = [prediction.report] if prediction.report is not None else []
+    parts += triage
     if prediction.statements:
         parts.append(_statement_table(prediction))
     if findings := prediction.findings:

@@ -18,7 +18,7 @@ from eyescribe.data.features import FeatureCache
 from eyescribe.evaluation.controls import derangement, nearest_neighbours
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Prediction
-from eyescribe.inference.predictor import Model, Query
+from eyescribe.inference.predictor import Inference, Model, Query
 from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, Runner, batched
@@ -178,6 +178,9 @@ def shared_columns(metadata: BundleMetadata, drafts: Sequence[Prediction]) -> di
         chances = [{f.finding: f.probability for f in draft.findings} for draft in drafts]
         for name in metadata.findings:
             columns[f"{PROBABILITY}{name}"] = [own.get(name) for own in chances]
+    if metadata.triages:
+        columns["triage"] = [draft.triage for draft in drafts]
+        columns["abnormal"] = [draft.abnormal for draft in drafts]
     if metadata.template:
         columns["assessed"] = ["; ".join(draft.assessed) for draft in drafts]
     return columns | {
@@ -200,7 +203,6 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
         Query(record, e.flow if flows else None, anyway=batch.anyway, eye=e.eye if eyes else None)
         for record, e in zip(features, entries, strict=True)
     ]
-    profile = model.metadata.images
     infer = model.draft if batch.drafts else model.infer
     own: Sequence[str | None] = [None] * len(entries)
     if batch.own_keywords:
@@ -213,10 +215,19 @@ def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
             i.decision.probabilities if i.decision else None,
             report,
             i.written.text if i.written else "",
-            float(profile.distances(image_means(record)).max()) if profile else 0,
+            _distance(model, record, i),
         )
         for record, mean, i, report in zip(features, means, infer(queries), own, strict=True)
     ]
+
+
+def _distance(model: Model, features: Tensor, inference: Inference) -> float:
+    """How unfamiliar a record is, on a scale that is above 1 just if its draft is withheld."""
+    profile, verdict = model.metadata.images, inference.verdict
+    distance = float(profile.distances(image_means(features)).max()) if profile else 0
+    if not verdict:
+        return distance
+    return max(distance, 1.001) if verdict.images else min(distance, 1)
 
 
 def open_reader(

@@ -9,6 +9,7 @@ import numpy as np
 
 from eyescribe.evaluation.batch import Reader
 from eyescribe.evaluation.controls import DERIVED, against_controls, collapse
+from eyescribe.evaluation.health import TriageScores
 from eyescribe.evaluation.outcomes import OWN_SHUFFLED, Outcomes, answer
 from eyescribe.evaluation.results import Answered, Evaluation, Withholding
 from eyescribe.evaluation.truth import LabelTruth
@@ -185,6 +186,11 @@ class Judged:
                 for record, text in statements.urgent_misses(drafts)
                 if self.urgent.isdisjoint(read(text))
             ]
+        if any(record.is_healthy is not None for record in outcomes.records):
+            healthy, answers = zip(
+                *((r.is_healthy, r.triage) for r in outcomes.records), strict=True
+            )
+            result.triage = TriageScores.of(healthy, answers, self.bootstrap)
         result.grades = {
             name: GradeScores.of(bands, levels, self.bootstrap)
             for name, bands, levels in self.levels()

@@ -44,7 +44,9 @@ def draft_each(
             try:
                 pixels[file] = recipe.encoder.pixels([read_image(file)])
             except InputError as error:
-                drafts[file] = Prediction(None, abstained=True, warnings=[str(error)])
+                drafts[file] = Prediction(
+                    None, abstained=True, warnings=[str(error)], triage="ungradable"
+                )
         if pixels:
             queries = [
                 Query(one, anyway=anyway, eye=eye) for one in model.encode([*pixels.values()])

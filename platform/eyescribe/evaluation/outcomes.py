@@ -13,8 +13,10 @@ import numpy as np
 
 from eyescribe.evaluation.batch import Answers, Reader, Reading, collect
 from eyescribe.evaluation.controls import best_constant, constant_findings, from_templates
+from eyescribe.evaluation.health import true_health
 from eyescribe.evaluation.truth import LabelTruth, to_score
 from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.prediction import Prediction
 from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords
 from eyescribe.scoring.scorer import Reports, ScoringOptions
@@ -53,6 +55,9 @@ class Outcome(NamedTuple):
     grades: dict[str, str]
     distance: float
     """From the training images. Above 1, a person would get no draft."""
+    triage: Prediction
+    """It has only the model's `triage` and `abnormal`."""
+    is_healthy: bool | None
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,7 @@ def answer(
     if known:
         labels = _labels(answers, dataset, options, truth, known)
 
+    healthy = true_health(metadata, dataset, entries) if metadata.triages else [None] * len(entries)
     records = []
     for n, (entry, own) in enumerate(zip(entries, answers.model.answers, strict=True)):
         unknown = truth.findings.keys() - truth.rows[entry.row].keys() if truth else ()
@@ -149,6 +155,10 @@ def answer(
                 unknown=frozenset(unknown),
                 grades=own.prediction.grades,
                 distance=own.distance,
+                triage=Prediction(
+                    None, triage=own.prediction.triage, abnormal=own.prediction.abnormal
+                ),
+                is_healthy=healthy[n],
             )
         )
     warnings = [*(truth.warnings if truth else ()), *([] if training else [NO_TRAINING])]

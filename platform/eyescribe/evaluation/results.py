@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, Literal
 
+from eyescribe.evaluation.health import TriageScores
 from eyescribe.scoring.bootstrap import Difference, Interval
 from eyescribe.scoring.display import (
     SCORE_NAMES,
@@ -101,6 +102,7 @@ class Evaluation(Result):
     keyword_rows: dict[str, KeywordScores] = field(default_factory=dict)
     keyword_intervals: Intervals = field(default_factory=dict)
     grades: dict[str, GradeScores] = field(default_factory=dict)
+    triage: TriageScores | None = None
     by: str | None = None
     groups: dict[str, "Evaluation"] = field(default_factory=dict)
     group_tests: list[GroupTest] = field(default_factory=list)
@@ -149,6 +151,8 @@ class Evaluation(Result):
             parts += ["Diagnostic accuracy, on any side", accuracy_table(self.findings)]
         for name, grade in self.grades.items():
             parts += [agreement(name, grade), confusion_table(grade)]
+        if self.triage:
+            parts.append(triage_summary(self.triage))
         if self.withholding.withheld:
             parts.append(self.withheld())
         if self.group_tests:
@@ -159,8 +163,8 @@ class Evaluation(Result):
         score, answered = score_name(self.withholding.score), self.withholding.answered
         return (
             f"In use, {self.withholding.withheld} of the {self.records} records would get no "
-            "draft, as an image is unlike the training images. The other scores include them. "
-            f"Without them: {score} {with_interval(answered.value, answered.interval)}."
+            "draft, as an image is poor or unlike the training images. The other scores include "
+            f"them. Without them: {score} {with_interval(answered.value, answered.interval)}."
         )
 
     def group_table(self) -> TextTable:
@@ -289,6 +293,17 @@ class CrossValidation(Evaluation):
         return TextTable(
             ["Fold", "Records", "Patients", "Epoch", *map(score_name, self.spread)], lines
         )
+
+
+def triage_summary(scores: TriageScores) -> str:
+    shown = (
+        f"{score_name(key)} {with_interval(getattr(scores, key), interval)}"
+        for key, interval in scores.intervals.items()
+    )
+    return (
+        f"Triage: {scores.false_all_clears} of {scores.diseased} diseased records got an "
+        f"all-clear, and {scores.ungradable} record(s) were ungradable. {', '.join(shown)}."
+    )
 
 
 def agreement(name: str, grade: GradeScores) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eyescribe.explanation.evidence import Evidence, evidence_of
+from eyescribe.explanation.evidence import UNEXPLAINED, Evidence, evidence_of
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe.inference.predictor import Inference, Model, Query, Writer
 from eyescribe_data.errors import InputError
@@ -18,6 +18,8 @@ from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.inputs import BOS, Source
 
 DIGITS = 5
+SHARPNESS = 8
+"""It turns distances from health into scores whose map shows only the worst region."""
 LEAST_SHOWN = 0.01
 """A less likely statement gets no map, since a template may have hundreds."""
 
@@ -118,7 +120,13 @@ def evidence(
     }
     texts, topics = [one.text for one in shown.values()], [one.topic for one in shown.values()]
     chances = np.array([one.probability for one in shown.values()])
+    verdict, unexplained = inference.verdict, []
+    if verdict and verdict.doubt == "unexplained" and verdict.distances is not None:
+        distances = verdict.distances.reshape(1, *scores.shape[1:])
+        sharpened = SHARPNESS * distances / distances.max()
+        unexplained = evidence_of([UNEXPLAINED], np.array([verdict.abnormal]), sharpened, regions)
     return [
+        *unexplained,
         *evidence_of(phrases, decision.probabilities, scores[: len(phrases)], regions),
         *evidence_of(texts, chances, scores[[*shown]], regions, topics),
     ]

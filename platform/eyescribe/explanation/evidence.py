@@ -11,6 +11,8 @@ from eyescribe_data.images import Region
 CELLS = 32
 """A side of a map."""
 DIGITS = 3
+UNEXPLAINED = "unexplained region"
+"""In place of a finding: where an image is unlike any healthy one."""
 
 
 @dataclass(frozen=True)

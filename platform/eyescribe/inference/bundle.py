@@ -24,8 +24,9 @@ from eyescribe.scoring.objective import (
 )
 from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json, write_file
-from eyescribe_data.errors import InputError
+from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
 from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
@@ -42,6 +43,7 @@ METADATA, GATE, CARD = "bundle.json", "gate.json", "model-card.md"
 GENERATOR = "generator.safetensors"
 KEYWORD_PREDICTOR = "keyword-predictor.safetensors"
 ENCODER = "encoder.safetensors"
+SCREEN = "screen.safetensors"
 
 MAX_DEVIATIONS = 10
 
@@ -75,6 +77,18 @@ class ImageProfile(Section):
 def _unit(vectors: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors.astype(float) / lengths.clip(min=1e-12)
+
+
+class TriageRules(Section):
+    """The limits by which a model clears a record or calls it ungradable, set on validation."""
+
+    centres: int = 0
+    """How many kinds of healthy patch it knows. With none, it never clears a record."""
+    most_novelty: float = 0
+    least_health: float = 1
+    spoiled: list[ImageProfile] = Field(default_factory=list)
+    """Where each kind of spoiled image lies. With none, it does not check an image's quality."""
+    most_poorness: float = 1
 
 
 class TrainingData(Section):
@@ -162,6 +176,8 @@ class BundleMetadata(Document):
     flow: FlowStatistics | None = None
     images: ImageProfile | None = None
     """Set when training ends, as it depends on the encoder's final weights."""
+    triage: TriageRules | None = None
+    """Set when the training of a findings head ends."""
     most_images: int = 4
     """The most that a training record had. A bundle that does not say gets this default."""
     min_patients: int = 1
@@ -209,9 +225,34 @@ class BundleMetadata(Document):
         return self.recipe.traits.writes or bool(self.template)
 
     @property
+    def triages(self) -> bool:
+        """It decides findings or statements, and so gives each record a triage."""
+        return bool(self.findings or self.template)
+
+    @property
     def findings(self) -> list[str]:
         """The findings that it decides. The papers' models decide none, and may have keywords."""
         return self.keywords.phrases if self.keywords and self.recipe.traits.decides else []
+
+    @property
+    def sensitivities(self) -> dict[str, float]:
+        """What its recipe asks of some findings: of the urgent ones, and of those that it names."""
+        settings, lexicon = (
+            self.recipe.findings,
+            (self.labels and self.labels.lexicon) or load_lexicon(None),
+        )
+        read, urgent = lexicon.reader(self.language), lexicon.urgent(self.language)
+        pressing = (name for name in self.findings if not urgent.isdisjoint(read(name)))
+        usual = dict.fromkeys(
+            pressing if settings.urgent_sensitivity else (), settings.urgent_sensitivity
+        )
+        for name, _ in settings.sensitivity:
+            if name not in self.findings:
+                raise InputError(
+                    f"findings.sensitivity: the model learns no finding {name}. "
+                    + nearest(name, self.findings)
+                )
+        return usual | dict(settings.sensitivity)
 
     @property
     def files(self) -> list[str]:
@@ -221,6 +262,7 @@ class BundleMetadata(Document):
             ENCODER,
             *generator,
             *([KEYWORD_PREDICTOR] if self.keywords or self.template else []),
+            *([SCREEN] if self.triage else []),
         ]
 
     def with_threshold(self, threshold: float | None) -> "BundleMetadata":

@@ -1,7 +1,7 @@
 """From a record's features to its keywords or findings, each with its probability."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Decision, FindingProbability
+from eyescribe.scoring.calibration import sensitive_threshold
 from eyescribe.scoring.keywords import KnownKeywords, select
 from eyescribe_data.findings.labels import Scale
 from eyescribe_data.record import Entry, Flow
@@ -104,6 +105,8 @@ class FindingsLabeller(KeywordLabeller):
         for scale in scales:
             self.cuts.append(_Cuts(scale, range(len(owners), len(owners) + len(scale.levels) - 1)))
             owners += [len(owners)] * (len(scale.levels) - 1)
+        self.all_clears = self.scheme.all_clears(phrases)
+        self.diseases = np.array([not self.scheme.is_normal(phrase) for phrase in phrases], bool)
         self.outputs = len(owners)
         """How many the findings have."""
         owners += range(len(owners), len(owners) + len(further))
@@ -136,6 +139,17 @@ class FindingsLabeller(KeywordLabeller):
         own.fill_(of_phrases.max(initial=0))
         for output in set(outputs.tolist()):
             own[output] = of_phrases[outputs == output].mean()
+
+    def lower_thresholds(self, chances: np.ndarray, sensitivities: Mapping[str, float]) -> None:
+        """So far that these findings can be expected to reach their sensitivities."""
+        outputs, own = (
+            dict(zip(self.known.phrases, self._outputs_of_phrases(), strict=True)),
+            self.model.classify_threshold.weight,
+        )
+        for name, sensitivity in sensitivities.items():
+            own[outputs[name]].clamp_(
+                max=sensitive_threshold(chances[:, outputs[name]], sensitivity)
+            )
 
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         """(..., output) -> probabilities, in which no cut of a scale is above the one before."""
@@ -188,7 +202,19 @@ class FindingsLabeller(KeywordLabeller):
         ]
         findings.sort(key=lambda finding: -finding.probability)
         keywords = [phrases[n] for n in np.flatnonzero(stated)]
-        return Decision(keywords, probabilities, findings, tuple(grades))
+        # A label for health must vouch for it, and so must the absence of every finding.
+        clear = [
+            p for name, p in zip(phrases, probabilities, strict=True) if name in self.all_clears
+        ]
+        health = min(sum(clear) if clear else 1, np.prod(1 - probabilities[self.diseases]))
+        return Decision(
+            keywords,
+            probabilities,
+            findings,
+            tuple(grades),
+            health=float(health),
+            has_finding=bool(stated[self.diseases].any()),
+        )
 
     def _level(self, cuts: _Cuts, chances: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
         """A declared grade's median. Of another scale, the likeliest grade, or else none.
@@ -277,7 +303,15 @@ class StatementLabeller(FindingsLabeller):
         excess = chances[0, self.pooled] / least
         found = [self.findings[n] for n in np.argsort(-excess, kind="stable") if excess[n] > 1]
         decision = super().decide(logits, threshold)
-        return replace(decision, statements=self.of_statements(chances)[0], found=found)
+        # Pools overlap with each other and with the labels, so only the likeliest counts.
+        health = min(decision.health, 1 - float(chances[0, self.pooled].max(initial=0)))
+        return replace(
+            decision,
+            statements=self.of_statements(chances)[0],
+            found=found,
+            health=health,
+            has_finding=decision.has_finding or bool(found),
+        )
 
     def _outputs_with_evidence(self) -> list[int]:
         phrases = dict(zip(self.known.phrases, self._outputs_of_phrases(), strict=True))

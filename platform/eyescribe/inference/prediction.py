@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+Triage = Literal["refer", "nothing found", "ungradable"]
+
 
 @dataclass(frozen=True)
 class FindingProbability:
@@ -48,6 +50,9 @@ class Decision:
     """The probability of each statement of its template."""
     found: Sequence[Sequence[int]] = ()
     """The template's findings that are above their thresholds, the furthest first."""
+    health: float = 0
+    """The probability that the record has none of the findings that the model knows."""
+    has_finding: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,10 @@ class Prediction:
     """Every statement of its template, in the draft's order. A decoder has none."""
     assessed: list[str] = field(default_factory=list)
     """The topics that it judged from the images."""
+    triage: Triage | None = None
+    """None from the papers' models."""
+    abnormal: float | None = None
+    """From 0 to 1, by which records can be ranked. It is no calibrated probability."""
 
     @property
     def text(self) -> str:

@@ -21,12 +21,14 @@ from eyescribe.inference.bundle import (
     ENCODER,
     GENERATOR,
     KEYWORD_PREDICTOR,
+    SCREEN,
     BundleMetadata,
     read_metadata,
 )
-from eyescribe.inference.labellers import KeywordLabeller, new_labeller
+from eyescribe.inference.labellers import FindingsLabeller, KeywordLabeller, new_labeller
 from eyescribe.inference.prediction import Decision, Prediction
 from eyescribe.inference.statements import Chosen, Composition, StatementWriter, choices_of
+from eyescribe.inference.triage import Verdict, new_screen, verdict_on, without_all_clear
 from eyescribe.inference.warnings import (
     WITHHELD,
     Caveat,
@@ -42,6 +44,7 @@ from eyescribe_data.fields import parse_eye, parse_keywords, parse_readings
 from eyescribe_data.findings.blanks import BLANK, for_eye, names_each_eye, with_blanks
 from eyescribe_data.findings.labels import without_opposites
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.findings.notes import Doubt
 from eyescribe_data.findings.wording import state_exactly
 from eyescribe_data.images import AnyImage, as_file
 from eyescribe_data.record import Eye, Flow
@@ -186,6 +189,7 @@ class Inference:
     written: Written | None = None
     caveats: list[Caveat] = field(default_factory=list)
     composition: Composition | None = None
+    verdict: Verdict | None = None
 
 
 class Heads:
@@ -224,12 +228,16 @@ class Heads:
                     inference.written, inference.prediction = written, prediction
         return inferences
 
-    def composed(self, query: Query, decision: Decision) -> Inference:
+    def composed(
+        self, query: Query, decision: Decision, may_clear: bool = True, doubt: Doubt | None = None
+    ) -> Inference:
         """The draft of a model that has a template. It needs none of the query's features."""
         assert self.composer
         template, eye, scheme = self.composer.template, query.eye, self.composer.scheme
         choices = choices_of(query.statements, template, eye)
-        composition, findings = self.composer.compose(decision, query.flow, query.keywords, choices)
+        composition, findings = self.composer.compose(
+            decision, query.flow, query.keywords, choices, may_clear, doubt
+        )
         draft, grades = composition.draft(template, eye), dict(decision.grades)
         is_amended = query.keywords is not None or bool(choices)
         prediction = Prediction(
@@ -271,6 +279,10 @@ class Heads:
         return replace(prediction, keywords=keywords, findings=findings, grades=grades)
 
 
+def _with_triage(prediction: Prediction, verdict: Verdict) -> Prediction:
+    return replace(prediction, triage=verdict.triage, abnormal=verdict.abnormal)
+
+
 def _record(query: Query) -> tuple[int, int]:
     return id(query.features), id(query.flow)
 
@@ -284,6 +296,7 @@ class Model(Heads):
         writer = Writer(metadata) if metadata.recipe.traits.decodes else None
         labeller = new_labeller(metadata) if KEYWORD_PREDICTOR in metadata.files else None
         super().__init__(metadata, writer, labeller)
+        self.screen = new_screen(metadata.channels, metadata.triage) if metadata.triage else None
         for name, module in self._modules().items():
             try:
                 load_weights(module, (folder / name).read_bytes())
@@ -296,6 +309,7 @@ class Model(Heads):
     def _modules(self) -> dict[str, nn.Module]:
         """Its modules, by the names of their weight files."""
         modules: dict[str, nn.Module] = {ENCODER: self.encoder}
+        modules |= {SCREEN: self.screen} if self.screen else {}
         modules |= {GENERATOR: self.writer.model} if self.writer else {}
         return modules | ({KEYWORD_PREDICTOR: self.labeller.model} if self.labeller else {})
 
@@ -328,14 +342,55 @@ class Model(Heads):
             features, flow, keywords or None, anyway=anyway, eye=eye, statements=statements
         )
 
+    def decide(self, query: Query) -> Decision:
+        assert self.labeller
+        return self.labeller.decide(self.labeller.logits([query.features], [query.flow])[0])
+
+    def infer(self, queries: Sequence[Query]) -> list[Inference]:
+        """With each record's triage, which changes only a `draft`."""
+        inferences = super().infer(queries)
+        for query, own in zip(queries, inferences, strict=True):
+            if own.decision and self.metadata.triages:
+                own.verdict = verdict_on(self.metadata, self.screen, query.features, own.decision)
+                own.prediction = _with_triage(own.prediction, own.verdict)
+        return inferences
+
+    def _triaged(self, query: Query, inference: Inference) -> Inference:
+        """Without an all-clear, unless its verdict is one, and with the reason for any doubt."""
+        verdict, decision = inference.verdict, inference.decision
+        if not (verdict and decision and isinstance(self.labeller, FindingsLabeller)):
+            return inference
+        doubt = verdict.doubt
+        if not (verdict.is_clear or self.writer):
+            decision = without_all_clear(decision, self.labeller.all_clears)
+            own = replace(
+                inference.prediction, keywords=decision.keywords, findings=[*decision.findings]
+            )
+            inference = (
+                self.composed(query, decision, False, doubt)
+                if self.composer
+                else Inference(own, decision)
+            )
+        prediction = _with_triage(inference.prediction, verdict)
+        return replace(
+            inference,
+            prediction=prediction,
+            verdict=verdict,
+            caveats=[Caveat(doubt)] if doubt else [],
+        )
+
     def draft(self, queries: Sequence[Query]) -> list[Inference]:
         metadata, drafts = self.metadata, []
         for query, inference in zip(queries, self.infer(queries), strict=True):
-            unfamiliar = self.out_of_distribution(query.features)
-            caveats = of_model(metadata)
-            caveats += of_images(metadata, len(query.features), unfamiliar, query.anyway)
+            inference, verdict = self._triaged(query, inference), inference.verdict
+            unfamiliar = verdict.images if verdict else self.out_of_distribution(query.features)
+            poor = bool(verdict and verdict.reason == "poor_image")
+            caveats = of_model(metadata) + inference.caveats
+            caveats += of_images(metadata, len(query.features), unfamiliar, query.anyway, poor)
             if WITHHELD in caveats:
-                inference = Inference(Prediction(None, abstained=True))
+                inference = Inference(
+                    Prediction(None, abstained=True, triage=inference.prediction.triage)
+                )
             elif not query.keywords_only:
                 inference.prediction = self._for_eye(inference.prediction, query.eye)
                 caveats += of_fields(metadata, query.keywords or [], query.flow)

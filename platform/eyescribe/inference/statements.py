@@ -10,6 +10,7 @@ from eyescribe.inference.prediction import Decision, StatementProbability
 from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.findings.blanks import with_eye
 from eyescribe_data.findings.labels import without_opposites
+from eyescribe_data.findings.notes import Doubt
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.statements.composition import Choices, Composer, Judgement, Selection
 from eyescribe_data.statements.labels import LabelledStatements
@@ -36,12 +37,13 @@ class Composition:
     judged: frozenset[int]
     assessed: tuple[str, ...]
     selection: Selection
+    doubt: Doubt | None = None
 
     def amended(self, template: Template, choices: Choices) -> "Composition":
         return replace(self, selection=Composer(template).amend(self.selection, choices))
 
     def draft(self, template: Template, eye: Eye | None) -> str:
-        return draft_of(template, self.selection, eye, self.assessed)
+        return draft_of(template, self.selection, eye, self.assessed, self.doubt)
 
     def statements(self, template: Template, eye: Eye | None) -> list[StatementProbability]:
         return [
@@ -80,8 +82,13 @@ class StatementWriter:
         flow: Flow | None,
         findings: Sequence[str] | None = None,
         choices: Choices | None = None,
+        may_clear: bool = True,
+        doubt: Doubt | None = None,
     ) -> Composed:
-        """The model's own draft, amended by a clinician's `findings` and `choices`, if any."""
+        """The model's own draft, amended by a clinician's `findings` and `choices`, if any.
+
+        Unless it `may_clear` the record, the draft calls it healthy only if the clinician does.
+        """
         chances = dict(zip(self.phrases, decision.probabilities.tolist(), strict=True))
         # A finding goes before a label that says that all is well.
         decided = sorted(decision.keywords, key=lambda k: (meaning_of(k).is_normal, -chances[k]))
@@ -96,6 +103,10 @@ class StatementWriter:
         # What follows from a judged statement, as advice does, rests on the images too.
         judged |= selection.stated
         assessed = self._assessed(selection, judged)
+        if not may_clear:
+            is_suspect = doubt in ("unexplained", "unsure")
+            gone = self.template.reassurances if is_suspect else self.template.all_clears
+            selection = self.composer.amend(self.composer.without(selection, gone), {})
         if findings is not None:
             decided = self.scheme.statable(without_opposites(findings), self.phrases)
             selection = self._with_findings(selection, decided, probabilities)
@@ -103,7 +114,7 @@ class StatementWriter:
         rounded = tuple(round(chance, DIGITS) for chance in probabilities)
         stated = self.linked.labels_of(selection.stated, decided).union(selection.findings)
         return Composed(
-            Composition(rounded, frozenset(judged), assessed, selection), sorted(stated)
+            Composition(rounded, frozenset(judged), assessed, selection, doubt), sorted(stated)
         )
 
     def text(self, selection: Selection, eye: Eye | None) -> str:

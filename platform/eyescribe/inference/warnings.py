@@ -9,7 +9,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.fields import flow_faults
 from eyescribe_data.findings.blanks import guesses
 from eyescribe_data.findings.lexicon import NO_FINDING
-from eyescribe_data.findings.notes import UNCHECKED, scope_note
+from eyescribe_data.findings.notes import DOUBTS, UNCHECKED, scope_note
 from eyescribe_data.record import Eye, Flow
 
 Code = Literal[
@@ -32,6 +32,10 @@ Code = Literal[
     "guessed",
     "unchecked",
     "unassessed_flow",
+    "poor_image",
+    "unexplained",
+    "unsure",
+    "unable",
 ]
 _TEXTS: dict[Code, str] = {
     "synthetic_data": "This model was trained on synthetic data. Do not use it on patients.",
@@ -56,6 +60,10 @@ _TEXTS: dict[Code, str] = {
     "guessed": "This model guesses what images do not show. Check the draft's {}.",
     "unchecked": UNCHECKED["en"],
     "unassessed_flow": "No blood flow was given, so the draft says nothing of it.",
+    "poor_image": "Image {} is too dark, bright, blurred or covered to be graded. Take it again.",
+    "unexplained": DOUBTS["unexplained"]["en"],
+    "unsure": DOUBTS["unsure"]["en"],
+    "unable": DOUBTS["unable"]["en"],
 }
 
 
@@ -103,10 +111,14 @@ def check_image_count(metadata: BundleMetadata, count: int) -> None:
 
 
 def of_images(
-    metadata: BundleMetadata, count: int, unfamiliar: Sequence[int], anyway: bool
+    metadata: BundleMetadata,
+    count: int,
+    unfamiliar: Sequence[int],
+    anyway: bool,
+    poor: bool = False,
 ) -> list[Caveat]:
-    """The one place that decides to withhold an answer."""
-    caveats = _listing("unfamiliar_images", [*map(str, unfamiliar)])
+    """The one place that withholds an answer, for images that are `poor` or of another kind."""
+    caveats = _listing("poor_image" if poor else "unfamiliar_images", [*map(str, unfamiliar)])
     caveats += [WITHHELD] if unfamiliar and not anyway else []
     return caveats + _listing(
         "many_images", [str(metadata.most_images)] * (count > metadata.most_images)

@@ -28,6 +28,7 @@ from typing import ClassVar, TypeVar
 from pydantic import Field
 
 from eyescribe import migrations
+from eyescribe.inference.prediction import Triage
 from eyescribe.inference.statements import Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.settings import Settings
@@ -84,6 +85,7 @@ class EyeDraft(Section):
     """What is signed with a decoder's draft: that its wording was not checked."""
     composition: Composition | None = None
     """The statements that another model's draft is made of."""
+    triage: Triage | None = None
 
 
 class Event(Document):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydicom import Dataset
 
 from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.prediction import Triage
 from eyescribe.inference.statements import Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot.history import (
@@ -55,6 +56,7 @@ class Written(NamedTuple):
     caveats: list[Caveat]
     note: str | None = None
     composition: Composition | None = None
+    triage: Triage | None = None
 
 
 class Drafter(NamedTuple):

@@ -35,7 +35,7 @@ def design_study(
     warnings: Sequence[str] = (),
 ) -> Design:
     metadata, manifest = reader.model.metadata, reader.dataset.manifest
-    [reading] = reader.read([Pass(list(entries))])
+    [reading] = reader.read([Pass(list(entries), drafts=metadata.triages, anyway=True)])
     read = ((metadata.labels and metadata.labels.lexicon) or load_lexicon(None)).reader(
         manifest.language
     )

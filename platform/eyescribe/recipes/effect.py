@@ -45,8 +45,8 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
     model, traits, samples = recipe.model.name, recipe.traits, recipe.decoding.samples
     if section == "model" and name not in ("name", "keywords", "flow"):
         return None if name in _keys_read(recipe.model) else f"{model} does not use it"
-    if key == "findings.template":
-        return f"{model} writes with a decoder" if traits.decodes or not traits.decides else None
+    if key == "findings.template" or key.endswith("sensitivity"):
+        return f"{model} is no findings head" if traits.decodes or not traits.decides else None
     if key in ("encoder.weights", "encoder.pretrained", "encoder.mean", "encoder.std") and earlier:
         same = getattr(recipe.encoder, name) == getattr(earlier.encoder, name)
         return None if same else "--init brings its own encoder"

@@ -142,6 +142,12 @@ class Findings(Section):
     """Reads the reports' findings: `fundus`, `ultrasound` or a .yaml file. By default both."""
     template: str | None = None
     """A .yaml file of the statements to draft with. By default they are found in the reports."""
+    urgent_sensitivity: Annotated[float, Field(ge=0, lt=1)] = 0
+    """An urgent finding's threshold is lowered until this sensitivity is expected."""
+    sensitivity: tuple[tuple[str, Annotated[float, Field(gt=0, lt=1)]], ...] = ()
+    """The same for findings that you name, as in [[glaucoma, 0.9], [drusen, 0.8]]."""
+    triage_sensitivity: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """At least this share of the diseased validation records gets no all-clear."""
     choose_by: Literal["findings", "bleu4"] | None = None
     """How epochs and trials are chosen. By default findings, but BLEU-4 for the papers' models."""
 

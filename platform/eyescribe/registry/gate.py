@@ -7,6 +7,7 @@ from eyescribe.cluster.pool import ModelWork
 from eyescribe.data.datasets import scored
 from eyescribe.evaluation.batch import Pass, Reader, Reading
 from eyescribe.evaluation.controls import best_constant, constant_findings
+from eyescribe.evaluation.health import clears, true_health
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import BundleMetadata, for_scoring
 from eyescribe.inference.predictor import Model
@@ -40,6 +41,8 @@ class GateResult:
     """The validation scores of `candidate`, `champion` and `constant`."""
     urgent_misses: dict[str, int] = field(default_factory=dict)
     """How many urgent findings each of the first two missed there."""
+    false_all_clears: dict[str, int] = field(default_factory=dict)
+    """How many diseased records each of them cleared, if both decide findings."""
     gain: Difference | None = None
     """The candidate's score minus the champion's."""
     objections: list[str] = field(default_factory=list)
@@ -159,6 +162,8 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
                 f"It may be worse than the champion by more than {MARGIN}: {against('champion')}, "
                 f"and the 95% interval of its gain begins at {gate.gain.interval[0]:+.3f}."
             )
+    if all(model.triages for model in models.values()):
+        _compare_all_clears(gate, models, readings, dataset)
     if all(model.recipe.text.keep == "all" for model in models.values()):  # or nothing is readable
         misses = gate.urgent_misses = {
             role: sum(len((match.missed | match.wrong_side) & true.urgent) for match in own)
@@ -169,6 +174,25 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
                 f"It misses more urgent findings than the champion: {misses['candidate']} against "
                 f"{misses['champion']} on validation."
             )
+
+
+def _compare_all_clears(
+    gate: GateResult,
+    models: dict[str, BundleMetadata],
+    readings: dict[str, Reading],
+    dataset: Dataset,
+) -> None:
+    standard = models.get("champion", models["candidate"])
+    healthy = true_health(standard, dataset, readings["candidate"].entries)
+    counts = gate.false_all_clears
+    for role, reading in readings.items():
+        pairs = zip(healthy, reading.answers, strict=True)
+        counts[role] = sum(own is False and clears(models[role], a.prediction) for own, a in pairs)
+    if counts["candidate"] > counts.get("champion", counts["candidate"]):
+        gate.objections.append(
+            f"It clears more diseased records than the champion: {counts['candidate']} against "
+            f"{counts['champion']} on validation."
+        )
 
 
 def _true_findings(

@@ -14,9 +14,11 @@ from eyescribe.inference.bundle import (
     GENERATOR,
     KEYWORD_PREDICTOR,
     METADATA,
+    SCREEN,
     BundleMetadata,
     read_metadata,
 )
+from eyescribe.recipes.loading import flatten, vary
 from eyescribe_data.documents import writing
 from eyescribe_data.errors import InputError, shortened
 
@@ -27,9 +29,16 @@ MOST_MIB = {
     ENCODER: 8192,
     GENERATOR: 8192,
     KEYWORD_PREDICTOR: 8192,
+    SCREEN: 256,
 }
 """Every file that an archive may hold, with its largest size."""
-_PATHS = {"encoder": "weights", "text": "vectors", "keywords": "lexicon", "findings": "lexicon"}
+_PATHS = (
+    "encoder.weights",
+    "text.vectors",
+    "keywords.lexicon",
+    "findings.lexicon",
+    "findings.template",
+)
 
 
 def pack(bundle: Path, metadata: BundleMetadata, card: str, out: Path) -> None:
@@ -45,13 +54,9 @@ def pack(bundle: Path, metadata: BundleMetadata, card: str, out: Path) -> None:
 
 def _without_folders(metadata: BundleMetadata) -> BundleMetadata:
     """A recipe's paths may name people or projects, and a bundle reads none of those files."""
-    recipe = metadata.recipe
-    sections = {
-        name: section.model_copy(update={key: PurePath(path).name})
-        for name, key in _PATHS.items()
-        if (path := getattr(section := getattr(recipe, name), key))
-    }
-    return metadata.model_copy(update={"recipe": recipe.model_copy(update=sections)})
+    values = flatten(metadata.recipe)
+    names = {key: PurePath(values[key]).name for key in _PATHS if values[key]}
+    return metadata.model_copy(update={"recipe": vary(metadata.recipe, names)})
 
 
 def is_exported(file: Path) -> bool:

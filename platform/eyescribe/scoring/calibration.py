@@ -8,6 +8,7 @@ import numpy as np
 SLOPE_SPREAD, OFFSET_SPREAD = 0.5, 0.3
 """The deviations of the priors: on the shared slope and offset, and on each output's own offset."""
 BINS = 10
+LEAST_SENSITIVE = 0.03
 LEAST_THRESHOLD, ROUNDS = 0.1, 20
 
 
@@ -55,6 +56,16 @@ def choose_thresholds(probabilities: np.ndarray, macro: bool) -> np.ndarray:
         weights = macro * totals.mean() / totals
         thresholds = ((micro + weights * own) / (2 + 2 * weights)).clip(LEAST_THRESHOLD)
     return thresholds
+
+
+def sensitive_threshold(probabilities: np.ndarray, sensitivity: float) -> float:
+    """The highest at which this share of a finding's expected cases is stated.
+
+    It stops at `LEAST_SENSITIVE`, since a rare finding would else be stated for everybody.
+    """
+    falling = np.sort(probabilities)[::-1]
+    last = np.searchsorted(falling.cumsum(), sensitivity * falling.sum())
+    return max(LEAST_SENSITIVE, 0.99 * float(falling[min(last, len(falling) - 1)]))
 
 
 def bins_of(probabilities: np.ndarray) -> np.ndarray:

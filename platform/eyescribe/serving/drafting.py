@@ -55,6 +55,8 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         evidence=evidence(model, query, inference, request.regions) if request.regions else [],
         explanation=explanation,
         composition=inference.composition,
+        triage=prediction.triage,
+        abnormal=prediction.abnormal,
         abstained=prediction.abstained,
         warnings=[*map(str, due)],
         caveats=due,

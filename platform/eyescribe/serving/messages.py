@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation
 from eyescribe.inference.bundle import BundleMetadata
-from eyescribe.inference.prediction import FindingProbability, StatementProbability
+from eyescribe.inference.prediction import FindingProbability, StatementProbability, Triage
 from eyescribe.inference.statements import Chosen, Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.source import ModelSource
@@ -127,6 +127,10 @@ class Keywords(Reply):
     """The band of each grade that its dataset declared."""
     evidence: list[Evidence]
     """With `evidence`, where each finding and each likely statement was found."""
+    triage: Triage | None
+    """Null from the papers' models."""
+    abnormal: float | None
+    """From 0 to 1, by which records can be ranked. It is no calibrated probability."""
     abstained: bool
     """An image is unlike the training images, so the answer is withheld. `anyway` overrules it."""
     warnings: list[str]

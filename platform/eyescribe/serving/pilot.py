@@ -109,6 +109,8 @@ class Pilot:
                 served.source, served.metadata.recipe.encoder.pixels(images), eye=eye
             )
             answer = asyncio.run_coroutine_threadsafe(self.ask(request), self._loop).result()
-            return Written(answer.report, answer.caveats, answer.note, answer.composition)
+            return Written(
+                answer.report, answer.caveats, answer.note, answer.composition, answer.triage
+            )
 
         return Drafter(*served, write)

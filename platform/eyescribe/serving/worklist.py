@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from eyescribe.inference.prediction import StatementProbability
+from eyescribe.inference.prediction import StatementProbability, Triage
 from eyescribe.inference.statements import Chosen, choices_of, parse_chosen
 from eyescribe.inference.warnings import Caveat
 from eyescribe.pilot import signing
@@ -27,6 +27,7 @@ from eyescribe_data.record import Eye
 
 RECENTLY = timedelta(minutes=30)
 """Within this time, a study that someone opened may still be on their screen."""
+_ORDER: list[Triage | None] = ["refer", "ungradable", None, "nothing found"]
 
 
 class Patient(Reply):
@@ -44,6 +45,8 @@ class Listed(Reply):
     eyes: list[Eye]
     urgent: list[str]
     withheld: bool
+    triage: Triage | None
+    """That of its worse eye."""
     status: Literal["open", "waiting", "sent", "reported"]
     """To be signed; signed and not yet in the archive; there; or reported without EyeScribe."""
     signer: str | None
@@ -54,7 +57,7 @@ class Worklist(Reply):
     user: str
     shadow: bool
     studies: list[Listed]
-    """The open ones first: urgent, then withheld, then the oldest. The others from the newest."""
+    """The open ones first: urgent, withheld, referred, cleared. The others from the newest."""
     warnings: list[str]
     notice: str = NOTICE
 
@@ -65,6 +68,7 @@ class ShownEye(Reply):
     draft: str | None
     """The text to begin from. A decoder's says that its wording was not checked."""
     statements: list[StatementProbability]
+    triage: Triage | None
     urgent: list[str]
     warnings: list[str]
     caveats: list[Caveat]
@@ -135,6 +139,7 @@ def _listed(study: StudyHistory) -> Listed:
         eyes=[*draft.eyes],
         urgent=sorted({finding for own in draft.eyes.values() for finding in own.urgent}),
         withheld=any(own.report is None for own in draft.eyes.values()),
+        triage=min((own.triage for own in draft.eyes.values()), key=_ORDER.index, default=None),
         status="open" if study.needs_signing else done if signed else "reported",
         signer=signed.signer if signed else None,
         changed=max(draft.time, (signed or draft).time),
@@ -143,8 +148,9 @@ def _listed(study: StudyHistory) -> Listed:
 
 def _rank(study: Listed) -> tuple[int, float]:
     if study.status != "open":
-        return 3, -study.changed.timestamp()
-    return 0 if study.urgent else 1 if study.withheld else 2, study.changed.timestamp()
+        return 4, -study.changed.timestamp()
+    rank = 1 if study.withheld else 3 if study.triage == "nothing found" else 2
+    return 0 if study.urgent else rank, study.changed.timestamp()
 
 
 def _shown(study: StudyHistory, eye: Eye, chosen: Chosen | None = None) -> ShownEye:
@@ -166,6 +172,7 @@ def _shown(study: StudyHistory, eye: Eye, chosen: Chosen | None = None) -> Shown
         images=[frame.picture for frame in own.frames],
         draft=text,
         statements=statements,
+        triage=own.triage,
         urgent=own.urgent,
         warnings=[*map(str, own.caveats)],
         caveats=own.caveats,

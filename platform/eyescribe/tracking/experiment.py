@@ -32,6 +32,7 @@ class Experiment:
         retrying = RetryingClient(settings.tracking_uri)
         self.client, self.log_soon = cast(MlflowClient, retrying), retrying.log_soon
         self.dataset, self._is_local = dataset, settings.tracks_locally
+        self.storage = settings.storage
         self.id = experiment_id(settings, self.client, dataset.manifest.name)
 
     def takes_samples(self, asked: bool | None) -> bool:

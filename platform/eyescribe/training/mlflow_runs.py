@@ -224,7 +224,7 @@ class TrainingRun(Run):
             return
         if self.epochs:
             try:
-                self._save_model()
+                self._save_model(outcome in Outcome.settled())
                 if outcome in Outcome.settled():  # a resumed run could not replace these
                     self._save_thresholds()
                     if self.experiment.takes_samples(self.plan.recipe.tracking.samples):
@@ -267,12 +267,17 @@ class TrainingRun(Run):
             )
         return warnings
 
-    def _save_model(self) -> None:
+    def _save_model(self, is_settled: bool) -> None:
         self.log_best(self.best, self.plan)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, MODEL_ARTIFACT)
             start_model_folder(folder)
             write_bundle(folder, *self.plan.bundle_at(self.best))
+            # Ctrl-C must not wait for this, and a model with no triage clears nobody.
+            if is_settled and self.plan.metadata.triages and not self.plan.recipe.traits.decodes:
+                from eyescribe.training.triage import add_triage  # it loads torch
+
+                add_triage(folder, self.experiment.dataset, self.experiment.storage)
             self.client.log_artifacts(self.id, str(folder), MODEL_ARTIFACT)
 
     def _save_thresholds(self) -> None:

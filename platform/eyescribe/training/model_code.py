@@ -19,6 +19,7 @@ SHARED = ["eyescribe_data.text", "eyescribe.data.encoding", "eyescribe.inference
 SHARED += [f"eyescribe.training.{name}" for name in ("prepare", "batches", "tasks", "loop")]
 SHARED += ["eyescribe.inference.labellers"]
 OF_FINDINGS = ["eyescribe.scoring.calibration", "eyescribe.scoring.findings"]
+OF_FINDINGS += ["eyescribe.training.triage", "eyescribe_models.screen", "eyescribe_data.spoiling"]
 OF_FINDINGS += [
     f"eyescribe_data.findings.{name}" for name in ("reader", "status", "sides", "labels", "wording")
 ]

@@ -85,6 +85,10 @@ def prepare(
     if template := metadata.template:
         statements, topics = len(template.statements), len(template.topics)
         log.info(f"Its template has {statements} statements in {topics} topics")
+    if asked_of := metadata.sensitivities:
+        log.info(
+            f"These findings get a low threshold, so that few are missed: {', '.join(asked_of)}"
+        )
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
     inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 

@@ -160,6 +160,7 @@ class FindingsTask(KeywordTask):
         labeller.set_thresholds(
             choose_thresholds(probabilities, macro=bool(labeller.scheme.lexicon))
         )
+        labeller.lower_thresholds(chances, self.plan.metadata.sensitivities)
         chosen = labeller.chosen(chances, labeller.thresholds)
         even = {
             t: labeller.chosen(chances, np.full(chances.shape[1], t)) for t in PLOTTED_THRESHOLDS

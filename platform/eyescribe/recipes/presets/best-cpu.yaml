@@ -16,4 +16,5 @@ optimizer:
   decay: 0.93
   decay_epochs: 1
   averaging: 0.99
+findings: {urgent_sensitivity: 0.95}
 train: {epochs: 10, batch_size: 32, min_steps: 32, min_records: 256, repeat_dropout: 0.3}

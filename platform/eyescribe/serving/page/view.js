@@ -6,11 +6,12 @@ import { refusalText, text, translatePage, warningsOf } from "./texts.js";
 const ARTERIES = ["oa", "cra", "pca"], INDICES = ["psv", "edv", "ri"];
 const HEAT = [255, 150, 0], MOST_OPACITY = 0.7;
 const LIKELIEST = 6, ROWS = ":is(.findings, .topics) li";
-const ALARMS = ["unfamiliar_images", "withheld", "many_images"];
+const ALARMS = ["unfamiliar_images", "poor_image", "withheld", "many_images"];
 // The service refuses the same ones in a correction or a signed report.
 export const BLANK = /\[(?:eye|side|size|position|value|age|sex|history|眼别|侧别|大小|位置|数值|年龄|性别|病史|(?:check: |待填：)[^[\]\n]{1,200})\]/g;
 
 export const nameOf = ({ name, version }) => (version ? text("version", name, version) : name);
+export const triageMark = (triage) => (triage ? element("mark", { className: `triage ${triage.split(" ")[0]}` }, text(`triage ${triage}`)) : "");
 const removeButton = (what, onclick) => element("button", { ariaLabel: text("remove", what), onclick }, "×");
 
 export function buildFlowTable() {
@@ -89,7 +90,8 @@ function drawFindings({ reply, keywords }, actions) {
 }
 
 function showEvidence(reply, row) {
-  const evidence = reply?.evidence.find(({ finding, topic }) => finding === row?.finding && topic === (row.topic ?? null));
+  // With no row pointed at, the images show what no finding explains.
+  const evidence = reply?.evidence.find(({ finding, topic }) => finding === (row?.finding ?? "unexplained region") && topic === (row?.topic ?? null));
   // One scale holds for all of a record's images, so one without evidence stays clear.
   $("images").querySelectorAll("canvas").forEach((canvas, n) => {
     const grid = evidence?.map[n] ?? [[0]];
@@ -159,6 +161,7 @@ function drawWarnings({ reply, refusal }) {
 
 function drawDraft({ model, images, reply, base, imagesChanged, textIsEdited, savesCorrections, saving }) {
   const hasText = reply?.report != null;
+  $("triage").replaceChildren(triageMark(reply?.triage));
   $("written-by").textContent = reply ? nameOf(reply.model) : "";
   $("editor").hidden = !(hasText || textIsEdited);
   const isNewer = hasText && reply.text !== base?.text && reply.text !== $("report").value;

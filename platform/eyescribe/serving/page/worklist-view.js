@@ -2,7 +2,7 @@
 import { $, element, refill } from "./elements.js";
 import { drawStatements } from "./statements.js";
 import { text, translatePage, warningsOf } from "./texts.js";
-import { BLANK, drawBlankBoxes, nameOf } from "./view.js";
+import { BLANK, drawBlankBoxes, nameOf, triageMark } from "./view.js";
 
 const DONE_SHOWN = 20;
 const MEASURES = ["drafts", "withheld", "compared", "unchanged", "edit_distance", "findings_added", "findings_removed", "urgent_missed", "seconds_to_sign"];
@@ -30,7 +30,7 @@ function drawList({ list }, actions) {
   const open = found.filter(({ status }) => status === "open").length, shown = found.slice(0, open + DONE_SHOWN);
   refill($("studies"), shown, () => shown.map((study) => {
     const status = study.status !== "open" ? element("small", {}, text(`status_${study.status}`, study.signer))
-      : [...urgentMarks(study.urgent), study.withheld || !study.eyes.length ? text("noDraft") : text("status_open")];
+      : [...urgentMarks(study.urgent), triageMark(study.triage), study.withheld || !study.eyes.length ? text("noDraft") : text("status_open")];
     const name = element("button", { onclick: () => actions.open(study) }, study.patient.name || "–");
     return row("td", [name, study.patient.id, study.day, study.eyes.map((eye) => text(`${eye}Eye`)).join(", "), status]);
   }));
@@ -74,7 +74,7 @@ function eyeCard({ eye, images, draft, urgent, ...rest }, actions) {
     "div", { className: "card eye" },
     element("div", { className: "frames" }, ...images.map((_, n) => element("img", { alt: `${label}, ${text("image", n + 1)}` }))),
     element(
-      "div", {}, element("h2", {}, label, " ", ...urgentMarks(urgent)), element("ul", { className: "warnings" }, ...warnings), editor,
+      "div", {}, element("h2", {}, label, " ", ...urgentMarks(urgent), triageMark(rest.triage)), element("ul", { className: "warnings" }, ...warnings), editor,
       element("fieldset", { className: "filling" }, element("legend", {}, text("fillBeforeSigning")), element("div", { className: "row" })),
       element("div", { className: "statements" }),
     ),
