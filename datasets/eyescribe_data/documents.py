@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -227,8 +228,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) 
     """A cell that would run as a formula gets a leading apostrophe. The BOM tells Excel UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(header)
-    for row in rows:
+    for row in chain([header], rows):
         writer.writerow(f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row)
     return text.getvalue().encode("utf-8-sig", "replace")
 

@@ -1,5 +1,6 @@
 """`best-cpu`: a draft is made of statements, each decided or left to the clinician."""
 
+import csv
 import json
 import pickle
 import signal
@@ -237,3 +238,31 @@ def test_reports_that_no_lexicon_reads_are_still_decided(desk):
     drafts = [ask(predictor, record, eye=None).report.splitlines()[0] for record in training]
     # Every report calls the heart normal, so nothing shows that the model could tell.
     assert drafts == [record.report.replace("心影正常", "[待填：心影]") for record in training]
+
+
+def test_a_control_has_its_records_labels_and_a_grades_column_is_a_truth(desk, tmp_path):
+    def scored(record):
+        own = graded(record)
+        level = own.grades[0]["bands"].index(own.grades[0]["band"])
+        score = {"name": "score", "number": 2.5 * level, "text": None}
+        return replace(own, report="心影正常。", keywords=[], columns=[score])
+
+    desk.add("scored", scored)
+    model = desk.json("train", *BEST, "--data=scored", "--name=scored")["model"]
+    command = "evaluate", model, "--data=scored", "--split=val", "--no-meteor"
+    result = desk.json(*command, "--out", tmp_path / "study")
+    assert result["rows"]["retrieval"]["finding_f1_any_side"] > 0.2
+    by_column = desk.json(*command, "--truth=score")
+    assert {one["finding"] for one in by_column["findings"]} == {"some haze", "dense haze"}
+
+    table = (tmp_path / "study/tables/differences.csv").read_text("utf-8-sig").splitlines()
+    [row] = (row for row in csv.DictReader(table) if row["Model minus"] == "retrieval")
+    gap = result["differences"]["retrieval"]["bleu4"]
+    assert float(row["BLEU-4, low"]) == pytest.approx(gap["interval"][0], abs=0.001)
+
+    assert (
+        "scored@candidate" in desk.run("predict", "scored", "--data=scored", "--out=a.csv").stderr
+    )
+    desk.json("predict", model, "--data=scored", "--split=test", "--out", tmp_path / "test.csv")
+    rows = csv.DictReader((tmp_path / "test.csv").read_text("utf-8-sig").splitlines(keepends=True))
+    assert [row["split"] for row in rows] == ["test"] * 7

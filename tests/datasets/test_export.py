@@ -84,3 +84,7 @@ def test_files_get_names_that_any_system_takes_and_no_tags(tmp_path):
     assert len({file.name.lower() for file in files}) == len(ids)
     assert not any(PureWindowsPath(file.name).is_reserved() for file in files)
     assert not any(b"Synthetic Name" in file.read_bytes() for file in files)
+
+
+def test_a_header_never_runs_as_a_formula():
+    assert to_csv(["=a"], [[-0.5]]).decode("utf-8-sig").split() == ["'=a", "-0.5"]

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -19,7 +19,7 @@ from eyescribe.scoring.display import Part, TextTable
 if TYPE_CHECKING:
     from eyescribe.inference.bundle import BundleMetadata
     from eyescribe.inference.prediction import Prediction
-    from eyescribe_data.record import Eye
+    from eyescribe_data.record import Eye, Split
 
 Table = dict[str, list[Any]]
 SHOWN = 8
@@ -51,6 +51,9 @@ def predict(
         ),
     ] = None,
     data: Annotated[str | None, typer.Option(help="Write for a whole dataset instead.")] = None,
+    split: Annotated[
+        Literal["train", "val", "test"] | None, typer.Option(help="Only this split of --data.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A .csv or .parquet file, with a row an image or record.")
     ] = None,
@@ -67,6 +70,8 @@ def predict(
         side = parse_eye(eye)
         if side and data:
             raise InputError("A dataset's records have their own eyes. Leave out --eye.")
+        if split and not data:
+            raise InputError("--split is for a dataset. Name one with --data, or leave it out.")
         many = bool(out or data or any(map(Path.is_dir, images or ())))
         if bool(images) == bool(data) or (data and not out):
             raise InputError("Give one record's images, a folder, or else --data and --out.")
@@ -77,7 +82,7 @@ def predict(
         if out:
             check_destination(out)
         if data:
-            _show_table(*_of_dataset(model, data, anyway, workers), out, output)
+            _show_table(*_of_dataset(model, data, split, anyway, workers), out, output)
         elif many:
             _show_table(*_of_files(model, images or [], anyway, side), out, output)
         else:
@@ -155,7 +160,7 @@ def _statement_table(prediction: "Prediction") -> TextTable:
 
 
 def _of_dataset(
-    model: str, data: str, anyway: bool, workers: int | None
+    model: str, data: str, split: "Split | None", anyway: bool, workers: int | None
 ) -> "tuple[Table, BundleMetadata]":
     from eyescribe.data.datasets import open_dataset
     from eyescribe.inference.bundle import for_model, read_metadata
@@ -168,7 +173,7 @@ def _of_dataset(
     from eyescribe.evaluation.batch import open_reader
 
     reader = open_reader(folder, for_model(dataset, metadata), settings, workers)
-    return reader.table(anyway), metadata
+    return reader.table(anyway, split), metadata
 
 
 def _of_files(

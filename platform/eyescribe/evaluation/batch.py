@@ -23,7 +23,7 @@ from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
 from eyescribe_data.batches import Item, Result, Runner, batched
 from eyescribe_data.dataset import Dataset
-from eyescribe_data.record import Entry
+from eyescribe_data.record import Entry, Split
 from eyescribe_data.storage import Location
 
 PROBABILITY = "probability: "
@@ -137,9 +137,9 @@ class Reader:
         traits = self.model.metadata.recipe.traits
         return traits.reads_keywords and not traits.decides and any(e.keywords for e in entries)
 
-    def table(self, anyway: bool = False) -> dict[str, list[Any]]:
+    def table(self, anyway: bool = False, split: Split | None = None) -> dict[str, list[Any]]:
         """A row for every record. Reports from predicted and from expert keywords stay apart."""
-        entries = self.dataset.entries
+        entries = [entry for entry in self.dataset.entries if split in (None, entry.split)]
         expert = self.uses_own_keywords(entries) and not self.dataset.lexicon
         [reading] = self.read([Pass(entries, own_keywords=expert, drafts=True, anyway=anyway)])
         columns: dict[str, list[Any]] = {

@@ -23,7 +23,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.findings.blanks import with_blanks
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.findings.wording import Templates
+from eyescribe_data.findings.wording import Templates, state_exactly
 from eyescribe_data.record import Entry, Split
 
 NGRAM_ORDERS = range(1, 5)
@@ -60,6 +60,21 @@ def constant_findings(
     """
     true = TrueFindings.of(_reported(dataset, "val"), source, dataset.manifest.language)
     return [*map(true.best_blind(), (entry.eye for entry in entries))]
+
+
+def with_own_labels(entries: Sequence[Entry], source: Lexicon | LabelScheme) -> Reports:
+    """These records' reports as a control, whose drafts also state their keywords and grades."""
+    texts = tuple(entry.report for entry in entries)
+    if not (isinstance(source, LabelScheme) and source.lexicon):
+        return Reports.of(texts)
+    read, drafts = source.read, {}
+    for entry in entries:
+        if (
+            entry.row not in drafts
+            and (labels := source.truth(entry).keys()) != read(entry.report).keys()
+        ):
+            drafts[entry.row] = state_exactly(entry.report, labels, source.language, read)
+    return Reports(texts, tuple(drafts.get(entry.row, entry.report) for entry in entries))
 
 
 def from_templates(

@@ -12,7 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eyescribe.evaluation.batch import Answers, Reader, Reading, collect
-from eyescribe.evaluation.controls import best_constant, constant_findings, from_templates
+from eyescribe.evaluation.controls import (
+    best_constant,
+    constant_findings,
+    from_templates,
+    with_own_labels,
+)
 from eyescribe.evaluation.health import true_health
 from eyescribe.evaluation.truth import LabelTruth, to_score
 from eyescribe.inference.bundle import BundleMetadata
@@ -182,10 +187,12 @@ def _controls(
     ):
         reports["template"] = filled
     split = replace(dataset.manifest.tokenizer, keep=keep).split
-    reports["constant"] = Reports.of([best_constant(dataset, split)] * len(entries))
+    constant = best_constant(dataset, split)
+    author = next(entry for entry in dataset.entries if entry.report == constant)
+    reports["constant"] = with_own_labels([author] * len(entries), options.lexicon)
     reports["constant_findings"] = Reports.of(constant_findings(dataset, options.lexicon, entries))
     if answers.neighbours:
-        reports["retrieval"] = Reports.of(entry.report for entry in answers.neighbours)
+        reports["retrieval"] = with_own_labels(answers.neighbours, options.lexicon)
     return reports
 
 

@@ -17,7 +17,7 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest, shortened
-from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.labels import LabelScheme, declared_grades
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Entry, Split
 from eyescribe_data.text import yes_or_no
@@ -83,7 +83,11 @@ def label_truth(
 
     rows: Answers = defaultdict(dict)
     for source in sources or [KEYWORDS]:
-        answers = _keywords(stored, metadata) if source == KEYWORDS else _column(stored, source)
+        answers = (
+            _keywords(stored, metadata)
+            if source == KEYWORDS
+            else _graded(stored, metadata, source) or _column(stored, source)
+        )
         for row, own in answers.items():
             rows[row] |= own
     if not (labels := sorted({name for row in wanted for name in rows[row]})):
@@ -127,7 +131,7 @@ def to_score(
 
 def check_source(dataset: Dataset, source: str) -> None:
     """Refuses a column that is no truth, before a model is trained to be scored against it."""
-    if source not in (REPORT, KEYWORDS):
+    if source not in (REPORT, KEYWORDS) and not _grade_in(dataset, source):
         _column(dataset, source)
 
 
@@ -147,6 +151,32 @@ def _keywords(stored: Dataset, metadata: BundleMetadata) -> Answers:
             if scheme and (level := scheme.level_of(entry, scale)) is not None:
                 own |= {name: n == level for n, name in enumerate(scale.levels) if name}
     return rows
+
+
+def _grade_in(stored: Dataset, header: str) -> str | None:
+    """The declared grade that a column holds, as its bands or as the numbers cut into them."""
+    column = column_named(stored, header)
+    for name, bands in declared_grades(stored.entries).items():
+        every = ((entry.values.get(column), entry.values.get(name)) for entry in stored.entries)
+        pairs = {(value, band) for value, band in every if value is not None and band in bands}
+        numbers = sorted((v, bands.index(b)) for v, b in pairs if not isinstance(v, str))
+        levels = [level for _, level in numbers]
+        is_cut = len(dict(numbers)) == len(pairs) and levels == sorted(levels)
+        is_named = all(str(value).lower() == str(band).lower() for value, band in pairs)
+        if len({band for _, band in pairs}) > 1 and (is_cut or is_named):
+            return name
+    return None
+
+
+def _graded(stored: Dataset, metadata: BundleMetadata, header: str) -> Answers:
+    """By the model's labels for a grade. Empty unless the column holds one that it knows."""
+    scheme, name = metadata.labels, _grade_in(stored, header)
+    return {
+        entry.row: {label: n == level for n, label in enumerate(scale.levels) if label}
+        for scale in (scheme.declared if scheme else ())
+        for entry in (stored.entries if scale.name == name else ())
+        if scheme and (level := scheme.level_of(entry, scale)) is not None
+    }
 
 
 def _column(stored: Dataset, header: str) -> Answers:

@@ -17,11 +17,12 @@ def _matches(judged: Judged) -> list[Match]:
 
 
 def worst_first(judged: Judged) -> list[Case]:
-    """Urgent misses, then urgent false alarms, then the number of errors, then bands off."""
+    """Urgent misses, false all-clears, urgent false alarms, far misses of a grade, and errors."""
     graded, ranked = list(judged.levels()), []
     for n, (record, match) in enumerate(
         zip(judged.outcomes.records, _matches(judged), strict=True)
     ):
+        is_false_clear = record.is_healthy is False and record.triage.triage == "nothing found"
         urgent = (match.missed | match.wrong_side) & judged.urgent
         wrong = {
             "Urgent, missed": urgent,
@@ -30,6 +31,7 @@ def worst_first(judged: Judged) -> list[Case]:
             "Added": match.added,
         }
         errors = {kind: ", ".join(sorted(names)) for kind, names in wrong.items()}
+        errors["False all-clear"] = "nothing found" * is_false_clear
         pairs = [(name, bands, pair) for name, bands, own in graded if (pair := own[n])]
         errors["Wrong grade"] = "; ".join(
             f"{name} is {bands[true]}, and was graded {bands[given]}"
@@ -40,14 +42,23 @@ def worst_first(judged: Judged) -> list[Case]:
         if not judged.outcomes.has_text:
             texts["True labels"] = ", ".join(sorted(record.true or ())) or "none"
             texts["Predicted"] = ", ".join(sorted(record.labels["model"].chosen)) or "none"
-        texts["In use"] = "Withheld, as the image is unfamiliar" if record.distance > 1 else ""
+        texts["In use"] = (
+            "Withheld, as the image is poor or unfamiliar" if record.distance > 1 else ""
+        )
         tags = {
             "Error": [kind for kind, text in errors.items() if text] or ["None"],
             "Finding": sorted(set().union(*match)),
         }
         off = sum(abs(true - given) for _, _, (true, given) in pairs)
         count = len(match.missed | match.wrong_side | match.added)
-        harm = len(urgent), len(match.added & judged.urgent), count, off
+        harm = (
+            len(urgent),
+            is_false_clear,
+            len(match.added & judged.urgent),
+            max(off - 1, 0),
+            count,
+            off,
+        )
         ranked.append((harm, Case(record.entry, texts, errors, tags)))
     return [case for _, case in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 

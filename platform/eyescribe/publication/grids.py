@@ -1,8 +1,8 @@
 """A table as a grid of text, and that as Markdown and LaTeX. Users' text stays text in both."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from eyescribe.scoring.display import TextTable
 from eyescribe_data.text import HAN
@@ -82,3 +82,23 @@ def latex_table(grid: Grid) -> list[str]:
         *([r"\midrule", *rows(grid.controls)] if grid.controls else []),
         *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}", ""),
     ]
+
+
+_SIGNED = re.compile(r"([-+][\d.]+)(?: \(([-+][\d.]+), ([-+][\d.]+)\))?")
+
+
+def with_numbers(table: TextTable) -> tuple[list[str], list[list[Any]]]:
+    """A table for a spreadsheet, where a difference and its interval become three numbers.
+
+    As one cell it would begin with a sign, and so be taken for a formula.
+    """
+    header, columns = list[str](), list[Sequence[Any]]()
+    for name, *cells in zip(table.header, *table.rows, strict=True):
+        signed = [_SIGNED.fullmatch(str(cell)) for cell in cells]
+        if not (columns and any(own and own[2] for own in signed)):
+            header.append(name)
+            columns.append(cells)
+            continue
+        header += [name, f"{name}, low", f"{name}, high"]
+        columns += ([own and own[n] and float(own[n]) for own in signed] for n in (1, 2, 3))
+    return header, [list(row) for row in zip(*columns, strict=True)]

@@ -23,11 +23,12 @@ from eyescribe.publication import figures
 from eyescribe.publication.cases import records_csv, worst_first
 from eyescribe.publication.cohort import cohort_table, flow_table, record_flow
 from eyescribe.publication.destination import GALLERY, Destination
-from eyescribe.publication.grids import Grid, latex_file, latex_table
+from eyescribe.publication.grids import Grid, latex_file, latex_table, with_numbers
 from eyescribe.publication.sharing import rare_labels, shareable_scores
 from eyescribe.scoring.bootstrap import RESAMPLES
 from eyescribe.scoring.display import TextTable, score_name, with_interval
 from eyescribe_data.documents import to_csv
+from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import SPLITS, Entry
 from eyescribe_data.summaries.gallery import Gallery
 from eyescribe_data.summaries.pages import font_families, render
@@ -88,11 +89,18 @@ class StudyReport:
     def shared(self) -> Evaluation:
         return shareable_scores(self.result, self._rare)
 
+    @property
+    def _truth(self) -> str:
+        source = self.judged.options.lexicon
+        if self.shared.truth != "report" or not isinstance(source, LabelScheme):
+            return self.shared.truth
+        return "report and keywords" + ", which their grade overrules" * bool(source.grades)
+
     def _files(self) -> dict[str, bytes]:
         files = {"report.html": self.page(gallery=False)}
         for exhibit in self.exhibits:
             if (table := exhibit.table) and (grid := exhibit.grid):
-                files[f"tables/{exhibit.name}.csv"] = to_csv(table.header, table.rows)
+                files[f"tables/{exhibit.name}.csv"] = to_csv(*with_numbers(table))
                 files[f"tables/{exhibit.name}.tex"] = latex_file(latex_table(grid)).encode()
         for name, drawn in self._drawn.items():
             files |= {f"figures/{name}.{k}": file for k, file in drawn._asdict().items() if file}
@@ -150,7 +158,10 @@ class StudyReport:
     def _scores(self) -> Iterator[Exhibit]:
         result = self.shared
         caption = (
-            "The model beside controls, which need no model or no image. A score means something "
+            "The model beside controls. constant is one report for all, constant findings one set "
+            "of findings, and retrieval the report of the most similar training images. template "
+            "has the model's own findings in a typical report, and shuffled images is the model "
+            "on another record's images. A score means something "
             "only as far as it beats them."
         )
         rows: Mapping[str, Mapping[str, Any]] = result.rows or result.keyword_rows
@@ -187,7 +198,7 @@ class StudyReport:
         yield Exhibit(
             "accuracy",
             "Diagnostic accuracy",
-            f"Each finding on any side, against the records' {self.shared.truth}. True is the "
+            f"Each finding on any side, against the records' {self._truth}. True is the "
             "number of records that have it. PPV and NPV are the predictive values, which hold "
             "only where a finding is as common as it is here.",
             accuracy_table(findings),

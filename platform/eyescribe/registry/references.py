@@ -25,6 +25,11 @@ def find_model(reference: str, settings: Settings) -> ModelSource:
             return registry.source_of(reference)
         source = registry.source_of_run(reference)
     else:
+        from eyescribe.registry.models import Registry
+
+        if aliases := Registry(settings).aliases().get(reference):
+            names = " or ".join(f"{reference}@{alias}" for alias in sorted(aliases, reverse=True))
+            raise InputError(f"Say which version of {reference} you mean: {names}.")
         raise InputError(
             f"There is no model {reference}. Name a bundle folder, a run id or NAME@ALIAS "
             "(such as NAME@champion)."
