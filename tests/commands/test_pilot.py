@@ -145,6 +145,7 @@ def test_from_the_archive_to_a_signed_report_and_back(
             accepted = model.predict(photograph(row), eye=eye, statements=choices)
             expect(editor).to_have_value(accepted.report)
             assert len({own.report, chosen.report, accepted.report}) == 3
+            expect(card.locator(".triage")).to_have_text(own.triage.capitalize())
             page.screenshot(path=site.folder / "study.png", full_page=True)
             editor.fill(editor.input_value() + added + " [size]")
             expect(page.locator("#sign")).to_be_disabled()

@@ -13,6 +13,7 @@ from eyescribe.pilot import signing
 from eyescribe.pilot.history import Draft, EyeDraft, Header, History, Signed, now
 from eyescribe.pilot.summary import summarise
 from eyescribe.pilot.watcher import HEADER_TAGS
+from eyescribe.serving import worklist
 from eyescribe_data.archive.dicomweb import Archive, ArchiveDown
 from eyescribe_data.archive.reports import report_in
 from eyescribe_data.archive.sources import tag_text
@@ -35,11 +36,11 @@ def drafted(history, study, reports, **fields):
     )
     usual = {"patient": name, "instances": "", "model": "ward", "version": "1", "language": "en"}
     usual |= {"shadow": False, "in_training": False, "held": []}
+    eyes = {e: EyeDraft(frames=[], report=r, urgent=[], caveats=[]) for e, r in reports.items()}
     draft = Draft(
         header=history.key.encrypted(header.model_dump_json().encode()).decode(),
         lexicon=history.add_lexicon(load_lexicon(None)),
-        eyes={e: EyeDraft(frames=[], report=r, urgent=[], caveats=[]) for e, r in reports.items()},
-        **usual | fields,
+        **usual | {"eyes": eyes} | fields,
     )
     assert history.study(name).add(draft)
     return name, image
@@ -163,3 +164,16 @@ def test_the_summary_counts_by_week_and_version(fresh_site):
         "seconds_to_sign": 100, "hours_waited": 2,
     }  # fmt: skip
     assert summary.waiting == 4 and "1 shadow studies are left out" in summary.warnings[0]
+
+
+def test_the_worklist_has_referred_studies_before_cleared_ones(fresh_site):
+    history, names = History(fresh_site.settings), []
+    for number, eyes in enumerate([["nothing found"] * 2, ["nothing found", "refer"]]):
+        own = (EyeDraft(frames=[], report="", urgent=[], caveats=[], triage=t) for t in eyes)
+        eyes = dict(zip(("right", "left"), own, strict=True))
+        names.append(drafted(history, Study(number), {}, eyes=eyes)[0])
+    listed = sorted(map(worklist._listed, history.studies()), key=worklist._rank)
+    assert [(one.id, one.triage) for one in listed] == [
+        (names[1], "refer"),
+        (names[0], "nothing found"),
+    ]

@@ -25,6 +25,7 @@ from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.findings.wording import Templates, state_exactly
 from eyescribe_data.record import Entry, Split
+from eyescribe_data.statements.clauses import clauses_of
 
 NGRAM_ORDERS = range(1, 5)
 CANDIDATE_BLOCK = 1024
@@ -68,13 +69,14 @@ def with_own_labels(entries: Sequence[Entry], source: Lexicon | LabelScheme) -> 
     if not (isinstance(source, LabelScheme) and source.lexicon):
         return Reports.of(texts)
     read, drafts = source.read, {}
-    for entry in entries:
-        if (
-            entry.row not in drafts
-            and (labels := source.truth(entry).keys()) != read(entry.report).keys()
-        ):
-            drafts[entry.row] = state_exactly(entry.report, labels, source.language, read)
-    return Reports(texts, tuple(drafts.get(entry.row, entry.report) for entry in entries))
+    for entry in {entry.row: entry for entry in entries}.values():
+        text, labels = entry.report, source.truth(entry).keys()
+        if read(text).keys() - labels:  # only the clause that a grade overrules must go
+            stop = "。" if source.language == "zh" else ". "
+            text = "".join(clause.written + stop for clause in clauses_of(text, source.language))
+        is_right = read(text).keys() == labels
+        drafts[entry.row] = text if is_right else state_exactly(text, labels, source.language, read)
+    return Reports(texts, tuple(drafts[entry.row] for entry in entries))
 
 
 def from_templates(

@@ -89,6 +89,8 @@ class TriageRules(Section):
     spoiled: list[ImageProfile] = Field(default_factory=list)
     """Where each kind of spoiled image lies. With none, it does not check an image's quality."""
     most_poorness: float = 1
+    most_poorness_to_clear: float = 1
+    """A hazy image can be graded, but rules nothing out."""
 
 
 class TrainingData(Section):

@@ -55,12 +55,14 @@ def verdict_on(
     rules, means = metadata.triage or TriageRules(), image_means(features)
     far = metadata.images.distances(means) if metadata.images else np.zeros(len(means))
     verdict = Verdict("unable", round(1 - decision.health, DIGITS))
+    poorness = screen.poorness(features).cpu().numpy() if screen else np.zeros(len(means))
     if screen and rules.centres:
         distances = screen.distances(features)
         novelty = screen.novelty(distances)
         health = decision.health * min(1, rules.most_novelty / max(novelty, 1e-9)) ** STEEPNESS
         is_novel = novelty > rules.most_novelty or far.max() > 1
-        is_sure = decision.health > rules.least_health
+        is_sharp = poorness.max() <= rules.most_poorness_to_clear
+        is_sure = is_sharp and decision.health > rules.least_health
         verdict = Verdict(
             "unexplained" if is_novel else "healthy" if is_sure else "unsure",
             round(1 - health, DIGITS),
@@ -71,11 +73,9 @@ def verdict_on(
 
     # A spoiled image is far from the training images too, but near their spoiled copies.
     foreign, poor = far > (WIDER if rules.centres else 1), np.zeros(len(means), bool)
-    if screen and rules.spoiled:
+    if rules.spoiled:
         is_near = np.min([own.distances(means) for own in rules.spoiled], axis=0) <= 1
-        poor = (screen.poorness(features).cpu().numpy() > rules.most_poorness) & (
-            is_near | ~foreign
-        )
+        poor = (poorness > rules.most_poorness) & (is_near | ~foreign)
     if (foreign := foreign & ~poor).any():
         return replace(verdict, reason="unfamiliar_images", images=_numbers(foreign))
     return replace(verdict, reason="poor_image", images=_numbers(poor)) if poor.any() else verdict

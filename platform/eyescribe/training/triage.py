@@ -30,8 +30,8 @@ LEAST_TRAINING, LEAST_VALIDATION = 20, 5
 LEAST_FOR_QUALITY = 40
 """With fewer training records, it would take any unusual image for a spoiled one."""
 MOST_HEALTHY, MOST_REAL, MOST_SPOILED, MOST_VALIDATION = 256, 400, 96, 1000
-HEALTHY_PASSED, REAL_PASSED = 0.8, 0.99
-"""On validation, the shares of healthy records that are not novel, and of all that are graded."""
+HEALTHY_PASSED, SHARP_PASSED, REAL_PASSED = 0.8, 0.9, 0.99
+"""On validation, the shares of healthy records that are not novel or hazy, and of all graded."""
 BATCH, MAX_THREADS = 16, 8
 
 
@@ -42,12 +42,13 @@ def add_triage(folder: Path, dataset: Dataset, storage: Location) -> None:
     metadata = stored.model.metadata
     training = scored(dataset, metadata.recipe, "train")
     validation = sample(scored(dataset, metadata.recipe, "val"), MOST_VALIDATION, 0)
+    true = true_health(metadata, dataset, validation)
     screen, rules = new_screen(metadata.channels, TriageRules()), dict[str, object]()
     # One thread gives the same sums on every machine.
     with torch_threads(1):
-        rules |= _learn_health(screen, stored, dataset, training, validation)
+        rules |= _learn_health(screen, stored, dataset, training, validation, true)
         if len(training) >= LEAST_FOR_QUALITY:
-            rules |= _learn_quality(screen, stored, training, validation)
+            rules |= _learn_quality(screen, stored, training, validation, true)
     metadata = metadata.model_copy(update={"triage": TriageRules.model_validate(rules)})
     write_file(folder / SCREEN, dump_weights(screen))
     write_file(folder / METADATA, metadata.model_dump_json(indent=2).encode())
@@ -64,12 +65,12 @@ def _learn_health(
     dataset: Dataset,
     training: Sequence[Entry],
     validation: Sequence[Entry],
+    true: Sequence[bool | None],
 ) -> dict[str, object]:
     model, metadata = stored.model, stored.model.metadata
     health = zip(training, true_health(metadata, dataset, training), strict=True)
     healthy = sample([entry for entry, is_healthy in health if is_healthy], MOST_HEALTHY, 0)
     patients = {patient: n for n, patient in enumerate(dict.fromkeys(e.patient for e in healthy))}
-    true = true_health(metadata, dataset, validation)
     passed, diseased = (np.array([own is kind for own in true]) for kind in (True, False))
     checked = {entry.patient for entry, own in zip(validation, true, strict=True) if own}
     if len(patients) < LEAST_TRAINING or len(checked) < LEAST_VALIDATION or not diseased.any():
@@ -96,7 +97,11 @@ def _learn_health(
 
 
 def _learn_quality(
-    screen: Screen, stored: ModelOnData, training: Sequence[Entry], validation: Sequence[Entry]
+    screen: Screen,
+    stored: ModelOnData,
+    training: Sequence[Entry],
+    validation: Sequence[Entry],
+    true: Sequence[bool | None],
 ) -> dict[str, object]:
     """Diseased images are among the real ones, so that a hazy lens is not taken for a blur."""
     from sklearn.linear_model import LogisticRegression
@@ -121,6 +126,8 @@ def _learn_quality(
     ).float()
     poorness = [float(screen.poorness(record).max()) for record in _features(stored, validation)]
     # A few bad validation images must not switch the check off.
-    most = float(np.clip(np.quantile(poorness, REAL_PASSED), 0.7, 0.95))
+    most = float(np.clip(np.quantile(poorness, REAL_PASSED), 0.85, 0.95))
     profiles = [ImageProfile.of(copies[faults == n]) for n in range(len(FAULTS))]
-    return {"most_poorness": most, "spoiled": profiles}
+    of_healthy = [own for own, is_healthy in zip(poorness, true, strict=True) if is_healthy]
+    to_clear = float(np.quantile(of_healthy or [1], SHARP_PASSED, method="higher"))
+    return {"most_poorness": most, "most_poorness_to_clear": to_clear, "spoiled": profiles}
