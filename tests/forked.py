@@ -11,7 +11,7 @@ from subprocess import PIPE, TimeoutExpired
 
 PRELOADED = ["pytest", "timm", "torch._dynamo", "matplotlib.figure", "mlflow.pyfunc"]
 PRELOADED += [f"mlflow.store.{part}.sqlalchemy_store" for part in ("tracking", "model_registry")]
-PRELOADED += ["eyescribe.api.scoring"]
+PRELOADED += ["eyescribe.api.cross_validation"]
 PRELOADED += [f"eyescribe.{name}" for name in ("cli", "api.models", "api.training", "training.run")]
 
 SERVER = multiprocessing.get_context("forkserver")

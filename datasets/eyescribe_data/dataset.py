@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from pydantic import Field
 from eyescribe_data.batches import usable_cpus
 from eyescribe_data.documents import Document, Section, parse_json
 from eyescribe_data.errors import InputError
-from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.findings.labels import LabelScheme, says_normal
 from eyescribe_data.findings.lexicon import LEXICONS, NO_FINDING, Lexicon, load_lexicon
 from eyescribe_data.images import picture_of
 from eyescribe_data.privacy.keys import Keyring
@@ -101,6 +101,8 @@ class Dataset:
     """The rows of withdrawn patients that are not yet erased. It never gives them."""
     seen: frozenset[int] = frozenset()
     """The rows that a model's training saw, which `reported` and `labelled` leave out."""
+    unused: frozenset[int] = frozenset()
+    """The rows that it does not give for now, as a cross-validation leaves out the test split."""
     lexicons: Path = LEXICONS
     """The folder of the built-in lexicons that it is read with."""
     keeps_rare: bool = False
@@ -111,9 +113,13 @@ class Dataset:
 
     def as_stored(self) -> "Dataset":
         """With its own splits and keywords."""
-        return replace(
-            self, lexicon=None, scheme=None, resplit=None, assigned=None, seen=frozenset()
-        )
+        plain = replace(self, lexicon=None, scheme=None, resplit=None, assigned=None)
+        return replace(plain, seen=frozenset(), unused=frozenset())
+
+    @property
+    def parts(self) -> Sequence[tuple["Dataset", range]]:
+        """The stored datasets that it is made of, each with its rows here."""
+        return [(self, range(self.manifest.records))]
 
     def roster(self, patients: Iterable[Patient]) -> Roster:
         """A roster of these patients, with the keys that match an id to its pseudonym."""
@@ -166,22 +172,30 @@ class Dataset:
 
     def each_entry(self) -> Iterator[Entry]:
         """The same, holding one shard's at a time."""
-        columns = ["id", "split", "report", "keywords", "blood_flow", "patient_id", "eye"]
-        tables = self._tables([*columns, *OPTIONAL_COLUMNS])
         language = self.manifest.language
         find = self.lexicon.finder(language) if self.lexicon else None
+        for entry in self.stored_entries():
+            if entry.row in self.withdrawn or entry.row in self.unused:
+                continue
+            if find:
+                found = (find(entry.report) or [NO_FINDING[language]]) if entry.report else []
+                entry = entry._replace(keywords=found)
+            if self.assigned:
+                entry = entry._replace(split=self.assigned[entry.row])
+            elif self.resplit:
+                entry = entry._replace(split=random_split(entry.id, *self.resplit))
+            yield self.scheme.labelled(entry) if self.scheme else entry
+
+    def stored_entries(self) -> Iterator[Entry]:
+        """Every row as the shards hold it, withdrawn ones included."""
+        columns = ["id", "split", "report", "keywords", "blood_flow", "patient_id", "eye"]
+        tables = self._tables([*columns, *OPTIONAL_COLUMNS])
         for n, row in enumerate(row for table in tables for row in table.to_pylist()):
             report, keywords = row["report"] or "", row["keywords"]
-            if find:
-                keywords = (find(report) or [NO_FINDING[language]]) if report else []
-            split = random_split(row["id"], *self.resplit) if self.resplit else row["split"]
-            split = self.assigned[n] if self.assigned else split
             flow, patient, eye = row["blood_flow"], row["patient_id"], row["eye"]
             source = row.get("source") or self.manifest.source or None
             rest = row.get("grades", ()), row.get("columns", ()), source
-            entry = Entry(n, row["id"], split, report, keywords, flow, patient, eye, *rest)
-            if n not in self.withdrawn:
-                yield self.scheme.labelled(entry) if self.scheme else entry
+            yield Entry(n, row["id"], row["split"], report, keywords, flow, patient, eye, *rest)
 
     @cached_property
     def pictures(self) -> list[list[str]]:
@@ -209,18 +223,32 @@ class Dataset:
     def is_labelled(self, entry: Entry) -> bool:
         """No keyword is an answer, unless the report names a finding that was left unlabelled."""
         if self.scheme and self.scheme.lexicon:
-            return bool(entry.report or entry.keywords or entry.grades)
+            return bool(entry.report or entry.grades or self.stored[entry.row].keywords)
         if entry.keywords or self.lexicon or not self._has_keywords:
             return bool(entry.keywords)
         if not (entry.report or entry.grades):
-            return self._has_keywords_alone
+            return any(entry.row in rows for rows in self._where_blank_is_healthy)
         return not self._find(entry.report)
 
     @cached_property
-    def _has_keywords_alone(self) -> bool:
-        """Beside reports or grades, a record with nothing at all is one that nobody has read."""
-        stored = self.as_stored().entries
-        return any(e.keywords for e in stored) and not any(e.report for e in stored)
+    def stored(self) -> dict[int, Entry]:
+        """By row, each entry with its own split and keywords."""
+        return {entry.row: entry for entry in self.as_stored().entries}
+
+    @cached_property
+    def _where_blank_is_healthy(self) -> list[range]:
+        """The parts that have only keywords, of which none says that a record is healthy.
+
+        In any other, a record with nothing at all is one that nobody has read.
+        """
+        found = []
+        for part, rows in self.parts:
+            entries = [entry for row, entry in self.stored.items() if row in rows]
+            keywords = {keyword for entry in entries for keyword in entry.keywords}
+            names_health = any(says_normal(k, part.manifest.language) for k in keywords)
+            if keywords and not (names_health or any(entry.report for entry in entries)):
+                found.append(rows)
+        return found
 
     @cached_property
     def _has_keywords(self) -> bool:

@@ -34,6 +34,10 @@ class Shards:
     def file(self, shard: int) -> Location:
         return self.folder / f"part-{shard:05}.parquet"
 
+    def place_of(self, row: int) -> tuple[int, int]:
+        """A row's shard, and its number there."""
+        return divmod(row, self.shard_rows)
+
     def write(self, shard: int, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(
@@ -99,6 +103,26 @@ class Shards:
         return RowReader(self, column).take(rows)
 
 
+@dataclass(frozen=True)
+class JoinedShards(Shards):
+    """The shards of several tables, whose rows follow each other."""
+
+    tables: tuple[tuple[Shards, int], ...] = ()
+    """Each table with its number of rows."""
+
+    def file(self, shard: int) -> Location:
+        number, table = divmod(shard, len(self.tables))
+        return self.tables[table][0].file(number)
+
+    def place_of(self, row: int) -> tuple[int, int]:
+        for table, (shards, rows) in enumerate(self.tables):
+            if row < rows:
+                number, index = shards.place_of(row)
+                return number * len(self.tables) + table, index
+            row -= rows
+        raise IndexError(row)
+
+
 class RowReader:
     """Reads a shard's footer once. After that a row costs one request, and many are under way."""
 
@@ -111,7 +135,7 @@ class RowReader:
         return RowReader, (self.shards, self.column)
 
     def take(self, rows: Sequence[int]) -> list[Any]:
-        places = [divmod(row, self.shards.shard_rows) for row in rows]
+        places = [*map(self.shards.place_of, rows)]
         new = list({shard for shard, _ in places} - self._footers.keys())
         self._footers.update(zip(new, self._files.map(self._footer, new), strict=True))
 

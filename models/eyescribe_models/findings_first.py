@@ -50,6 +50,11 @@ class FindingsHead(Labeller):
     owners: Tensor
     weights: Tensor
     """What each class counts for in the loss."""
+    priors: Tensor
+    """(cohort, class): how much likelier a class is in each cohort than in all, as a logit.
+
+    Only the loss adds them. They explain what the camera gives away, so the head need not learn it.
+    """
 
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__()
@@ -71,6 +76,7 @@ class FindingsHead(Labeller):
         self.classify_calibrated, self.classify_threshold = Fitted(classes, 1), Fitted(classes, 0.5)
         self.register_buffer("owners", torch.arange(classes), persistent=False)
         self.register_buffer("weights", torch.ones(classes), persistent=False)
+        self.register_buffer("priors", torch.zeros(1, classes), persistent=False)
 
     def tie(self, owners: Sequence[int]) -> None:
         """For the spotter, class n takes the score of class `owners[n]`, with a bias of its own.
@@ -91,7 +97,7 @@ class FindingsHead(Labeller):
         return self._spots(self._patches(source))
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        logits = torch.stack(self._judge(source))
+        logits = torch.stack(self._judge(source)) + self.priors[source.cohorts]
         true, known = (part.expand_as(logits) for part in indicators(targets, logits[0]))
         weights = known * self.weights
         return F.binary_cross_entropy_with_logits(logits, true, weights, reduction="sum") / 2

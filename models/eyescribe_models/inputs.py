@@ -24,6 +24,8 @@ class Cues(NamedTuple):
     """The ids of its phrases, with SEP between them."""
     flow: Sequence[float] = (torch.nan,) * (ARTERIES * INDICES)
     """Standardised, artery by artery, and NaN where unmeasured."""
+    cohort: int = 0
+    """In training, which of several datasets or sources it comes from."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Source:
     """(record, token), padded with PAD."""
     flow: Tensor
     """(record, artery, index)."""
+    cohorts: Tensor
+    """(record)."""
 
     @classmethod
     def join(cls, records: Sequence[Tensor], cues: Sequence[Cues] = ()) -> "Source":
@@ -56,6 +60,7 @@ class Source:
             present,
             pad_sequence(keywords, batch_first=True, padding_value=PAD).to(device),
             flow.view(-1, ARTERIES, INDICES),
+            torch.tensor([record.cohort for record in cues], device=device),
         )
 
     def __len__(self) -> int:
@@ -63,7 +68,8 @@ class Source:
 
     def take(self, records: Tensor) -> "Source":
         present = None if self.present is None else self.present[records]
-        return Source(self.patches[records], present, self.keywords[records], self.flow[records])
+        cues = self.keywords[records], self.flow[records], self.cohorts[records]
+        return Source(self.patches[records], present, *cues)
 
 
 class Rows(NamedTuple):

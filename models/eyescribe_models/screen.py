@@ -65,6 +65,11 @@ class Screen(nn.Module):
         sharing = torch.stack([nearest, owners]).unique(dim=1)[0].bincount(minlength=count)
         self.centres = centres[sharing >= least]
 
+    def shift(self, by: Tensor) -> None:
+        """Expects features that lie `by` (channel) further, as another camera's do."""
+        self.mean += by
+        self.quality[:, -1] -= self.quality[:, :-1] @ by
+
     def _units(self, patches: Tensor) -> Tensor:
         return F.normalize((patches - self.mean) / self.deviation, dim=-1)
 

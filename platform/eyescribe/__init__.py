@@ -4,17 +4,21 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eyescribe.api.calibration import calibrate
+    from eyescribe.api.cross_validation import crossval
     from eyescribe.api.handover import export, register
     from eyescribe.api.importing import import_data
+    from eyescribe.api.labels import dataset_audit, dataset_relabel
     from eyescribe.api.models import Predictor, compare, promote
-    from eyescribe.api.scoring import crossval, evaluate
+    from eyescribe.api.scoring import evaluate
     from eyescribe.api.templates import dataset_template
     from eyescribe.api.training import train, tune
     from eyescribe_data import InputError
 
 __all__ = [
-    "InputError", "Predictor", "compare", "crossval", "dataset_template", "evaluate", "export",
-    "import_data", "promote", "register", "train", "tune",
+    "InputError", "Predictor", "calibrate", "compare", "crossval", "dataset_audit",
+    "dataset_relabel", "dataset_template", "evaluate", "export", "import_data", "promote",
+    "register", "train", "tune",
 ]  # fmt: skip
 
 _MODULES = {
@@ -23,7 +27,10 @@ _MODULES = {
     "dataset_template": "eyescribe.api.templates",
     **dict.fromkeys(("train", "tune"), "eyescribe.api.training"),
     **dict.fromkeys(("Predictor", "compare", "promote"), "eyescribe.api.models"),
-    **dict.fromkeys(("crossval", "evaluate"), "eyescribe.api.scoring"),
+    "evaluate": "eyescribe.api.scoring",
+    "crossval": "eyescribe.api.cross_validation",
+    "calibrate": "eyescribe.api.calibration",
+    **dict.fromkeys(("dataset_audit", "dataset_relabel"), "eyescribe.api.labels"),
     **dict.fromkeys(("export", "register"), "eyescribe.api.handover"),
 }
 

@@ -52,6 +52,14 @@ def settings_as_begun(unfinished: Collection[Mapping[str, str]]) -> dict[str, ob
     return {key: value for key, value in before.items() if any(key not in f for f in unfinished)}
 
 
+def pooled_its_test(unfinished: Iterable[Mapping[str, str]]) -> bool:
+    """Whether an unfinished cross-validation began when folds always held the test split."""
+    return any(
+        facts.get("split.fold", "None") != "None" and "split.include_test" not in facts
+        for facts in unfinished
+    )
+
+
 def as_first_read(dataset: Dataset) -> Dataset:
     """The dataset, read with the pilot release's lexicons."""
     return replace(dataset, lexicons=migrations.PILOT_RELEASE_LEXICONS)

@@ -8,7 +8,8 @@ import pytest
 from eyescribe.comparison import formats
 from eyescribe.comparison.page import lengths, page
 from eyescribe.comparison.plan import Contender, TablePlan, check, origins_of, plan, table_names
-from eyescribe.comparison.scores import Answered, judge
+from eyescribe.comparison.tables import Evaluated, side_by_side
+from eyescribe.evaluation.evaluate import Judged
 from eyescribe.evaluation.outcomes import answer
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe_data import InputError
@@ -24,20 +25,23 @@ def judged(lab):
         Path("2"): lab.reader("keyword-fusion-cpu"),
     }
     options = ScoringOptions.of(lab.eyes, "test", meteor=False)
-    answered = {k: Answered(None, k, answer(reader, options)) for k, reader in readers.items()}
+    answered = {
+        k: Evaluated(None, k, Judged(answer(reader, options), options))
+        for k, reader in readers.items()
+    }
     *seeds, fusion = readers
     rows = [
         Contender(NAME, tuple(seeds)),
         Contender("F", (fusion,)),
         Contender("F", (fusion,), "own"),
     ]
-    return judge([TablePlan("T", "", rows)], answered, options, "all")
+    return side_by_side([TablePlan("T", "", rows)], answered)
 
 
 def test_a_row_that_is_better_than_the_subject_has_a_positive_gap(judged):
     [table] = judged.comparison.tables
     header, lines = formats.digest(table)
-    gaps = {line[0]: line[header.index("Gap")] for line in lines}
+    gaps = {line[0]: line[header.index("BLEU-4 gap")] for line in lines}
     scores = {row.name: row.scores["bleu4"].value for row in table.rows}
     assert scores["Constant report"] > scores[table.subject]
     assert float(gaps["Constant report"]) == pytest.approx(
@@ -66,6 +70,8 @@ def test_seeds_give_rows_a_mean_and_a_spread(judged):
     least, most = sorted(table.rows[:2], key=lambda line: line.behind["bleu4"].p)
     assert least.p_holm == min(1, 2 * least.behind["bleu4"].p) > least.behind["bleu4"].p
     assert most.p_holm == max(least.p_holm, most.behind["bleu4"].p)
+    assert least.adjusted["finding_f1"] >= least.behind["finding_f1"].p
+    assert "Finding F1 gap" in formats.digest(table)[0]
     assert (subject.behind, subject.scores["bleu1"].sd) == ({}, None)
     assert any("collapsed" in warning for warning in row.warnings)
 

@@ -22,6 +22,7 @@ _NORMAL = re.compile(
     re.IGNORECASE,
 )
 """A keyword or a band that says that nothing was found."""
+_HEALTHY = r"(?i)(?:normal|healthy)(?: (?:fundus|retina|eyes?))?|正常(?:眼底)?|眼底正常"
 _NUMBERING = re.compile(r"^\d+\W*_?(?=\D)")
 _ABSENCE = re.compile(r"(?i)\b(?:image|view|perception|reflex|tension|pressure|not)\b|不正常|光感")
 """With these words, a label that looks normal is not, as in "no view" or "not normal"."""
@@ -121,12 +122,16 @@ class LabelScheme(Section):
         """Whether a label says that nothing is wrong, as "normal tension glaucoma" does not."""
         if any(label == s.levels[0] and _NORMAL.search(s.bands[0]) for s in self.declared):
             return True
-        return _says_normal(label, self.language)
+        return says_normal(label, self.language)
 
     def all_clears(self, known: Collection[str]) -> set[str]:
         """The labels that call a whole record healthy. A scale's lowest grade does not."""
         graded = {name for scale in self.declared for name in scale.levels}
         return {name for name in known if self.is_normal(name) and name not in graded}
+
+    def finding_graded(self, scale: Scale) -> str:
+        """The name of the finding whose grades a scale has."""
+        return self.finding_of(scale.name) or scale.name
 
     def governed(self, scale: Scale) -> set[str]:
         """The findings on which a declared grade has the last word, whatever a report says."""
@@ -189,11 +194,31 @@ class LabelScheme(Section):
 
 
 @lru_cache(maxsize=2**12)
-def _says_normal(label: str, language: Language) -> bool:
-    words = _NUMBERING.sub("", label).replace("_", " ")
+def says_normal(label: str, language: Language) -> bool:
+    """Whether a keyword says that nothing was found, as "normal fundus" and "1 - No DR" do."""
+    words = _words_of(label)
     if not _NORMAL.search(words) or _ABSENCE.search(words):
         return False
     return not load_lexicon(None).reader(language)(words)
+
+
+def _words_of(label: str) -> str:
+    return _NUMBERING.sub("", label).replace("_", " ")
+
+
+def label_key(label: str, read: Reader) -> str:
+    """What all wordings of one label share: a lexicon's name for it, without spaces or capitals."""
+    words = _words_of(label)
+    if re.fullmatch(_HEALTHY, words):
+        return "normal"
+    return re.sub(r"[\s-]", "", (read.name_of(words) or words).casefold())
+
+
+def disease_named(label: str, read: Reader) -> str:
+    """The lexicon's name for the one finding that a label states, or else the label itself."""
+    mentions = read.mentions(_words_of(label))
+    is_one = len(mentions) == 1 and mentions[0].status == "present"
+    return mentions[0].finding if is_one else label
 
 
 def without_opposites(keywords: Iterable[str]) -> list[str]:

@@ -76,9 +76,12 @@ def export(
     if out.exists() and not is_exported(out):
         raise InputError(f"{out} exists, and is no exported model. Name another file.")
     metadata = read_metadata(bundle := find_bundle(str(model), settings))
-    own = metadata.dataset.among(settings.datasets.every_version(metadata.dataset.name))
+    own = metadata.stored_data(settings.datasets)
     shared = shareable_model(metadata, own)
-    dataset, scores = open_dataset(settings.datasets, data) if data else own, None
+    dataset, scores = (
+        open_dataset(settings.datasets, data) if data else own and own.parts[0][0],
+        None,
+    )
     if dataset:
         judged = Question.of(dataset, metadata, split, meteor=False).judge(
             bundle, settings, workers
@@ -87,7 +90,7 @@ def export(
     if metadata.from_elsewhere and not scores:
         card = (bundle / CARD).read_text(encoding="utf-8")
     else:
-        on_own_data = bool(dataset and own and dataset.manifest.name == own.manifest.name)
+        on_own_data = bool(dataset and metadata.learned_from(dataset.manifest))
         card = model_card(shared, own and with_splits_of(own, metadata), scores, on_own_data)
     pack(bundle, shared, card, out)
     return ExportResult(str(out.resolve()), _sha256(out), card, model_warnings(metadata))
@@ -109,7 +112,7 @@ def register(file: str | Path, name: str, *, data: str | None = None) -> Registe
         from eyescribe.inference.predictor import Model
         from eyescribe.registry.models import Registry
         from eyescribe.registry.promotion import Candidate, promote_first
-        from eyescribe.tracking.received import log_received
+        from eyescribe.tracking.bundle_runs import log_received
 
         Model(unpacked, "cpu")  # refuses weights that do not fit
         registry = Registry(settings)

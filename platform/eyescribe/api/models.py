@@ -72,7 +72,7 @@ class ComparisonResult(Result, Comparison):
     def parts(self) -> list[Part]:
         parts: list[Part] = [method(self)]
         for table in self.tables:
-            gap = f"The gap is the row's BLEU-4 minus that of {table.subject}."
+            gap = f"A gap is the row's score minus that of {table.subject}."
             heading = f"{table.title}, in {self.tokens}. {gap}"
             parts += [heading, TextTable(*digest(table))]
         files = f"{Path(self.path, 'report.html')}, with results.md, .csv and .tex"
@@ -104,7 +104,7 @@ def compare(
     if not named:
         raise InputError("There is nothing to compare. Name tables, recipes or models.")
     if folds is not None and (split or folds < 2):
-        raise InputError("--folds scores every record. Give it 2 or more, and no --split.")
+        raise InputError("--folds makes its own splits. Give it 2 or more, and no --split.")
     split = "test" if folds else split or "val"
     tables = plan(
         named, overrides or (), str(seeds) if isinstance(seeds, int) else seeds, settings, folds

@@ -1,7 +1,7 @@
-"""`evaluate` and `crossval`, each of which can write a study report."""
+"""`evaluate`, and the question that it and other commands put to a model."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,35 +9,31 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import PositiveInt
 
 from eyescribe.api.calls import checked, listed, open_settings
-from eyescribe.api.training import recipe_for
-from eyescribe.cluster.connect import connect, has_cluster
-from eyescribe.data.datasets import folds_of, label_scheme, open_dataset
-from eyescribe.data.templates import users_template
+from eyescribe.data.datasets import open_dataset
 from eyescribe.evaluation.columns import Grouping
-from eyescribe.evaluation.results import CrossValidation, Evaluation, Fold
+from eyescribe.evaluation.results import Evaluation
 from eyescribe.evaluation.truth import (
     REPORT,
     LabelTruth,
     Matches,
-    check_source,
     label_truth,
     to_score,
 )
 from eyescribe.inference.bundle import BundleMetadata, check_language, for_model, read_metadata
 from eyescribe.publication.destination import STUDY_FILES, Destination
-from eyescribe.recipes.effect import check_effect
-from eyescribe.recipes.loading import Overrides, identity_of
 from eyescribe.registry.references import find_bundle
 from eyescribe.scoring.scorer import ScoringOptions
 from eyescribe.settings import Settings
-from eyescribe.training.resume import Unfinished, as_resumed
 from eyescribe_data.dataset import Dataset
+from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.record import Split
 from eyescribe_data.statements.template import Template
 
 if TYPE_CHECKING:
     from eyescribe.evaluation.evaluate import Judged
+
+UNREPORTED = "Records with labels and no report"
 
 
 @dataclass(frozen=True)
@@ -64,11 +60,24 @@ class Question:
         if split == "all":
             dataset, split = dataset.all_as("test"), "test"
         own = metadata.template if metadata.recipe.findings.template else None
-        options = _options(dataset, split, metadata.labels, lexicon, meteor, sources, own)
+        options = scoring_options(dataset, split, metadata.labels, lexicon, meteor, sources, own)
         if not (truth := label_truth(dataset, split, metadata, options.lexicon, sources, matches)):
             check_language(dataset, metadata)
         to_score(dataset, metadata, split, truth)
         return cls(dataset, options, truth)
+
+    def unreported(self, metadata: BundleMetadata) -> "Question | None":
+        """The same question for the records that have labels and no report, if it left them out."""
+        dataset, split = self.dataset, self.options.split
+        if self.truth or not (metadata.findings and metadata.recipe.traits.writes):
+            return None
+        reported = frozenset(entry.row for entry in dataset.entries if entry.report)
+        dataset = replace(dataset, unused=dataset.unused | reported)
+        with suppress(InputError):  # there are none, or the model knows none of their labels
+            if truth := label_truth(dataset, split, metadata, self.options.lexicon):
+                to_score(dataset, metadata, split, truth)
+                return Question(dataset, self.options, truth)
+        return None
 
     def judge(
         self, bundle: Path, settings: Settings, workers: int | None, decoded: bool = False
@@ -120,7 +129,13 @@ def evaluate(
     destination = Destination.of(Path(out), asked, STUDY_FILES, "") if out else None
 
     judged = question.judge(folder, settings, workers, references == "decoded")
-    result = _with_groups(replace(judged.scores(), split=split), judged, grouping)
+    result = with_subgroups(replace(judged.scores(), split=split), judged, grouping)
+    if rest := question.unreported(metadata):
+        result.others[UNREPORTED] = replace(
+            rest.judge(folder, settings, workers).scores(), split=split
+        )
+    records = sum(entry.split == question.options.split for entry in question.dataset.entries)
+    result.warnings += unscored(result, records)
     if destination:
         from eyescribe.publication.study_report import StudyReport
 
@@ -128,80 +143,14 @@ def evaluate(
     return result
 
 
-@checked
-def crossval(
-    recipe: str | Path,
-    data: str,
-    *,
-    folds: int = 5,
-    overrides: Overrides | None = None,
-    by: str | None = None,
-    truth: str | Sequence[str] | None = None,
-    label: str | Matches | None = None,
-    out: str | Path | None = None,
-    gallery: bool = True,
-    lexicon: str | Path | None = None,
-    meteor: bool = True,
-    workers: PositiveInt | None = None,
-    fresh: bool = False,
-) -> CrossValidation:
-    """Score every record with a model that never saw its patient, and write a study report.
-
-    The same call resumes it, or uses its finished folds again. `fresh` trains them anew.
-    """
-    settings = open_settings()
-    loaded, stated, named = recipe_for(recipe, overrides, settings, data, fresh)
-    dataset = open_dataset(settings.datasets, data)
-    parts = folds_of(dataset if fresh else as_resumed(dataset, loaded, settings), loaded, folds)
-    check_effect(stated, [named, parts[0][0]])
-    grouping = Grouping.of(dataset, dataset.entries, by) if by else None
-    sources, matches = listed(truth), [label] if isinstance(label, str) else label or ()
-    for source in sources:
-        check_source(dataset, source)
-    # One meaning of "true" for all folds, so that a finding counts where a fold never met it.
-    scheme = label_scheme(dataset.all_as("train"), loaded) if loaded.has_scheme else None
-    template = users_template(dataset, loaded, scheme) if scheme else None
-    options = _options(dataset.all_as("train"), "test", scheme, lexicon, meteor, sources, template)
-    asked = identity_of(parts[0][0]), dataset.manifest.fingerprint
-    destination = Destination.of(Path(out) if out else None, asked, STUDY_FILES, "crossval")
-
-    from eyescribe.evaluation.evaluate import Judged
-    from eyescribe.evaluation.outcomes import Outcomes
-    from eyescribe.publication.study_report import StudyReport
-    from eyescribe.registry.models import Registry
-    from eyescribe.training.folds import log_scores, train_folds
-
-    with connect(settings) if has_cluster(settings) else nullcontext():  # once for all its work
-        trained = train_folds(parts, settings, Unfinished.DISCARD if fresh else Unfinished.RESUME)
-        registry, held_out = Registry(settings), []
-        bundles = [*map(registry.bundle_of, trained.folds)]
-        for bundle in bundles:
-            view = for_model(dataset, metadata := read_metadata(bundle))
-            view = replace(view, scheme=view.scheme and scheme)
-            labels = label_truth(view, "test", metadata, options.lexicon, sources, matches)
-            held_out.append(
-                Question(view, options, labels).judge(bundle, settings, workers).outcomes
-            )
-
-    judged = Judged(Outcomes.pooled(held_out), options)
-    pooled, each = judged.scores(), []
-    for number, (run_id, bundle, outcomes) in enumerate(
-        zip(trained.folds, bundles, held_out, strict=True), 1
-    ):
-        rows = {entry.row for entry in outcomes.entries}
-        own = judged.only([entry.row in rows for entry in judged.outcomes.entries])
-        epoch = int(registry.run(run_id).data.metrics["best_epoch"])
-        each.append(Fold.of(own.scores(), number, run_id, str(bundle), epoch, own.values()))
-    result = CrossValidation.of(
-        _with_groups(pooled, judged, grouping), trained.run_id, each, judged.values()
-    )
-    study = StudyReport(result, judged, [outcomes.entries for outcomes in held_out])
-    study.write(destination, gallery)
-    log_scores(registry.client, result, study.page(gallery=False))
-    return result
+def unscored(result: Evaluation, records: int) -> list[str]:
+    """A sentence on those of so many records that no score counts and training never saw."""
+    rest = result.others.get(UNREPORTED)
+    left = records - result.records - result.left_out - (rest.records if rest else 0)
+    return [f"{left} of the {records} records have nothing to be scored against."] * (left > 0)
 
 
-def _options(
+def scoring_options(
     dataset: Dataset,
     split: Split,
     scheme: LabelScheme | None,
@@ -218,7 +167,7 @@ def _options(
     return options
 
 
-def _with_groups(result: Evaluation, judged: "Judged", grouping: Grouping | None) -> Evaluation:
+def with_subgroups(result: Evaluation, judged: "Judged", grouping: Grouping | None) -> Evaluation:
     from eyescribe.evaluation.subgroups import with_groups
 
     return with_groups(result, judged, grouping) if grouping else result

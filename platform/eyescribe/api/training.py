@@ -1,14 +1,15 @@
 """`train` and `tune`, and the results that they return."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from eyescribe import migrations
-from eyescribe.api.calls import checked, open_settings
+from eyescribe.api.calls import checked, listed, open_settings
 from eyescribe.cluster.connect import connect
-from eyescribe.data.datasets import DEFAULT_DATASET, for_training, open_dataset, scored
+from eyescribe.data.datasets import DEFAULT_DATASET, for_training, learned, open_datasets
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.recipes.effect import check_effect, stated_keys
@@ -16,7 +17,7 @@ from eyescribe.recipes.loading import SWEEPS, Overrides, check_continues, flatte
 from eyescribe.recipes.schema import Recipe
 from eyescribe.recipes.sweep import Sweep, load_sweep
 from eyescribe.registry.references import default_name, find_bundle
-from eyescribe.scoring.display import Part, Result, TextTable
+from eyescribe.scoring.display import Part, Result, TextTable, number, score_name
 from eyescribe.scoring.objective import (
     BLEU4,
     FINDING_F1,
@@ -76,6 +77,8 @@ class TrainedModel(Result):
     word_vector_share: float | None
     topics: dict[str, bool]
     """Of each topic of its template, whether validation showed that it can judge it."""
+    datasets: dict[str, Figures]
+    """Of several datasets, each one's validation scores on the labels that it assessed."""
     registered: Registered | None
     warnings: list[str]
 
@@ -99,6 +102,10 @@ class TrainedModel(Result):
             )
         if topics := self.topics:
             lines.append(f"It can judge {sum(topics.values())} of its {len(topics)} topics.")
+        if self.datasets:
+            keys = "micro_f1", "macro_f1", "mean_auroc_all"
+            rows = [[name, *(number(own[k]) for k in keys)] for name, own in self.datasets.items()]
+            lines.append(TextTable(["Its own labels", *map(score_name, keys)], rows))
         aided = {"expert": self.val_expert_keywords, "derived": self.val_derived_keywords}
         lines += [f"With {k} keywords: {objective.of(own):.3f}" for k, own in aided.items() if own]
         lines.append(f"Bundle: {self.model}")
@@ -128,6 +135,8 @@ class SweepResult(TrainedModel):
         columns |= {} if self.threshold is None else {"threshold": "τ"}
         columns[f"val_{self.objective}"] = f"Val {OBJECTIVES[self.objective].label}"
         columns |= {"val_bleu4": "Val BLEU-4"} if OBJECTIVES[self.objective].then == "bleu4" else {}
+        if self.trials[0].get("val_finding_f1") is not None:
+            columns["val_finding_f1"] = "Val finding F1"
         keys = [key.rpartition(".")[2] for key in self.trials[0]["params"]]
         rows = [[t["name"], *t["params"].values(), *map(t.get, columns)] for t in self.trials]
         [winner] = (trial["name"] for trial in self.trials if trial["run_id"] == self.winner)
@@ -138,7 +147,7 @@ class SweepResult(TrainedModel):
 @checked
 def train(
     recipe: str | Path,
-    data: str,
+    data: str | Sequence[str],
     *,
     init: str | Path | None = None,
     overrides: Overrides | None = None,
@@ -147,8 +156,8 @@ def train(
 ) -> TrainingResult:
     """Train one model, and keep its best epoch on validation. The same call resumes it.
 
-    `init` is a model to continue from, and `name` registers the result. `fresh` gives up an
-    unfinished run instead of resuming it.
+    `data` may name several datasets. `init` is a model to continue from, and `name` registers the
+    result. `fresh` gives up an unfinished run instead of resuming it.
     """
     settings = open_settings()
     loaded, stated, named = recipe_for(recipe, overrides, settings, data, fresh)
@@ -169,7 +178,7 @@ def train(
 @checked
 def tune(
     sweep: str | Path,
-    data: str | None = None,
+    data: str | Sequence[str] | None = None,
     *,
     overrides: Overrides | None = None,
     name: str | None = None,
@@ -177,7 +186,7 @@ def tune(
 ) -> SweepResult:
     """Run a sweep on Ray Tune, and register its winner, by default as DATASET-SWEEP."""
     settings, loaded = open_settings(), load_sweep(str(sweep), overrides or ())
-    if data is None:
+    if not data:
         log.info("No --data was given, so this sweep uses the generated set %s.", DEFAULT_DATASET)
         data = DEFAULT_DATASET
     dataset = open_for_training(settings, data, loaded.recipe, name, fresh)
@@ -188,18 +197,22 @@ def tune(
 
 
 def recipe_for(
-    recipe: str | Path, overrides: Overrides | None, settings: Settings, data: str, fresh: bool
+    recipe: str | Path,
+    overrides: Overrides | None,
+    settings: Settings,
+    data: str | Sequence[str],
+    fresh: bool,
 ) -> tuple[Recipe, set[str], Recipe]:
     """The recipe that suits the data, the keys that the user stated, and the recipe as named."""
     loaded = named = load_recipe(str(recipe), overrides or ())
-    dataset = open_dataset(settings.datasets, data)
+    dataset = open_datasets(settings.datasets, listed(data))
     begun = [] if fresh or not named.composes else unfinished_facts(named, dataset, settings)
     if moved := migrations.presets_as_begun(begun):
         log.info("The unfinished run goes on with its decoder. --fresh gives it up.")
         loaded = load_recipe(str(recipe), overrides or (), moved)
         return loaded, set(), loaded
     if named.without_reports and not any(entry.report for entry in dataset.entries):
-        log.info(f"{data} has no reports, so {named.without_reports} is trained.")
+        log.info(f"{dataset.manifest.name} has no reports, so {named.without_reports} is trained.")
         loaded = load_recipe(named.without_reports, overrides or ())
         loaded = vary(loaded, {key: flatten(named)[key] for key in KEPT_WITHOUT_REPORTS})
     if not fresh:
@@ -210,16 +223,24 @@ def recipe_for(
 
 
 def open_for_training(
-    settings: Settings, data: str, recipe: Recipe, name: str | None, fresh: bool = False
+    settings: Settings,
+    data: str | Sequence[str],
+    recipe: Recipe,
+    name: str | None,
+    fresh: bool = False,
 ) -> Dataset:
     """Refuses everything that can be refused before torch is loaded or a cluster is started."""
     if name is not None:
         check_name(name)
-    dataset = open_dataset(settings.datasets, data)
+    dataset = open_datasets(settings.datasets, listed(data))
     dataset = for_training(dataset if fresh else as_resumed(dataset, recipe, settings), recipe)
-    training, validation = (len(scored(dataset, recipe, split)) for split in ("train", "val"))
     derived = ", with keywords derived from the reports" * bool(dataset.lexicon)
-    log.info(f"{dataset.manifest.label}: {training} training, {validation} validation{derived}")
+    for part, rows in dataset.parts:
+        training, validation = (
+            sum(entry.row in rows for entry in learned(dataset, recipe, split))
+            for split in ("train", "val")
+        )
+        log.info(f"{part.manifest.label}: {training} training, {validation} validation{derived}")
     return dataset
 
 
@@ -244,6 +265,8 @@ def sweep_and_register(
         }
         for key in filter(None, (run.plan.objective.key, run.plan.objective.then)):
             trial[f"val_{key}"] = best and best.scores[key]
+        if "finding_f1" in winner.val:
+            trial["val_finding_f1"] = best and best.scores.get("finding_f1")
         trial |= {"threshold": best and best.threshold} if sweep.recipe.has_keywords else {}
         trials.append(trial)
     delivered = vars(replace(winner, run_id=finished.run_id))
@@ -281,6 +304,7 @@ def _deliver(run: "TrainingRun", settings: Settings, name: str | None) -> Traine
         constant_val_micro_f1=plan.constant if plan.objective is MICRO_F1 else None,
         constant_val_statement_f1=plan.constant if plan.objective is STATEMENT_F1 else None,
         topics={t.name: t.visible and validation.skill.get(t.name, False) for t in topics},
+        datasets=validation.by_dataset,
         threshold=validation.threshold,
         inherited_share=plan.coverage.get("inherited_share"),
         word_vector_share=plan.coverage.get("word_vector_share"),

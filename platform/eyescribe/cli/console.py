@@ -22,6 +22,9 @@ USAGE_ERROR = 2
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[str, typer.Option("--data", help="A dataset: NAME or NAME@VERSION.")]
+SeveralData = Annotated[
+    list[str], typer.Option("--data", help="A dataset: NAME or NAME@VERSION; may be repeated.")
+]
 Model = Annotated[
     str, typer.Argument(help="A bundle folder, a run id, NAME@ALIAS or NAME@VERSION.")
 ]

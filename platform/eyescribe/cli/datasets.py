@@ -15,6 +15,7 @@ from eyescribe.cli.console import (
     Encoding,
     Gallery,
     Modality,
+    Workers,
     command,
     day_option,
     open_settings,
@@ -322,6 +323,49 @@ def template(
     """Find the topics and statements that a dataset's reports are made of."""
     with command(as_json) as output:
         output.show_result(eyescribe.dataset_template(reference, out=out, lexicon=lexicon))
+
+
+@app.command()
+def audit(
+    reference: Reference,
+    model: Annotated[str, typer.Option(help="A bundle folder, a run id or NAME@ALIAS.")],
+    out: Annotated[Path | None, typer.Option(help="Write them to this new .csv file.")] = None,
+    share: Annotated[float, typer.Option(help="The share of labelled records to list.")] = 0.2,
+    unlabelled: Annotated[int, typer.Option(help="How many unlabelled records to list.")] = 100,
+    folds: Annotated[int, typer.Option(help="For a dataset that the model learned from.")] = 3,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the labels that are most likely wrong, and the images most worth labelling."""
+    with command(as_json) as output:
+        output.show_result(
+            eyescribe.dataset_audit(
+                reference,
+                model,
+                out=out,
+                share=share,
+                unlabelled=unlabelled,
+                folds=folds,
+                workers=workers,
+            )
+        )
+
+
+@app.command()
+def relabel(
+    name: Annotated[str, typer.Argument(help="The dataset.")],
+    file: Annotated[Path, typer.Argument(help="The edited sheet of `dataset audit`.")],
+    change_test: Annotated[
+        bool, typer.Option("--change-test", help="Also change the labels of test records.")
+    ] = False,
+    encoding: Encoding = "utf-8",
+    as_json: AsJson = False,
+) -> None:
+    """Store a spreadsheet's corrected labels as a new version."""
+    with command(as_json) as output:
+        output.show_result(
+            eyescribe.dataset_relabel(name, file, change_test=change_test, encoding=encoding)
+        )
 
 
 @app.command()

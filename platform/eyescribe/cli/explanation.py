@@ -170,7 +170,7 @@ def _explain_record(
         rows = [[name, number(weight)] for name, weight in weights.items()]
         parts += [TextTable(["", "Mean attention"], rows)] if rows else []
     if out:
-        note = recipe.name + ", trained on synthetic data" * model.metadata.dataset.synthetic
+        note = recipe.name + ", trained on synthetic data" * model.metadata.synthetic
         if model.writer and prediction.keyword_source:
             note += f", from {prediction.keyword_source} keywords"
         figure.draw(words, shown, images, [f"{note}:", prediction.text], recipe.encoder.trim, out)

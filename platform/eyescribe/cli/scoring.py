@@ -1,4 +1,4 @@
-"""`evaluate`, `crossval`, `compare`, `score` and `findings`."""
+"""`evaluate`, `crossval`, `calibrate`, `compare`, `score` and `findings`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +15,7 @@ from eyescribe.cli.console import (
     Gallery,
     LexiconName,
     Model,
+    SeveralData,
     Workers,
     command,
 )
@@ -77,12 +78,19 @@ def evaluate(
 
 def crossval(
     recipe: Annotated[str, typer.Argument(help="A preset's name or a .yaml file.")],
-    data: Data,
+    data: SeveralData,
     folds: Annotated[int, typer.Option(help="How many parts to divide the patients into.")] = 5,
     assignments: Assignments = None,
     by: By = None,
     truth: Sources = None,
     label: Label = None,
+    include_test: Annotated[
+        bool, typer.Option("--include-test", help="Also use a test split that your files stated.")
+    ] = False,
+    learning_curve: Annotated[
+        bool,
+        typer.Option("--learning-curve", help="Also train on a quarter and a half of the data."),
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="A folder; by default crossval/.")] = None,
     gallery: Gallery = True,
     lexicon: LexiconName = None,
@@ -91,13 +99,15 @@ def crossval(
     fresh: Annotated[bool, typer.Option("--fresh", help="Train every fold anew.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score every record by cross-validation, and write a study report. Run it again to resume."""
+    """Score a recipe by cross-validation, and write a study report. Run it again to resume."""
     with command(as_json) as output:
         result = eyescribe.crossval(
             recipe,
             data,
             folds=folds,
             overrides=assignments,
+            include_test=include_test,
+            learning_curve=learning_curve,
             by=by,
             truth=truth,
             label=label,
@@ -109,6 +119,24 @@ def crossval(
             fresh=fresh,
         )
         output.show_result(result)
+
+
+def calibrate(
+    model: Model,
+    data: Data,
+    sensitivity: Annotated[float, typer.Option(help="What each finding must reach.")] = 0.95,
+    truth: Sources = None,
+    label: Label = None,
+    name: Annotated[str | None, typer.Option(help="By default the model's own name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set a model's thresholds from about a hundred labelled records of another site."""
+    with command(as_json) as output:
+        output.show_result(
+            eyescribe.calibrate(
+                model, data, sensitivity=sensitivity, truth=truth, label=label, name=name
+            )
+        )
 
 
 def score(

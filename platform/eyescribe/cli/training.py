@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import eyescribe
-from eyescribe.cli.console import AsJson, Assignments, Data, Fresh, command
+from eyescribe.cli.console import AsJson, Assignments, Fresh, SeveralData, command
 from eyescribe.scoring.display import TextTable
 
 
@@ -40,7 +40,7 @@ def recipes(
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A preset's name or a .yaml file.")],
-    data: Data,
+    data: SeveralData,
     init: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Continue from this model's weights.")
     ] = None,
@@ -58,7 +58,10 @@ def train(
 
 def tune(
     sweep: Annotated[str, typer.Argument(help="A preset's name or a .yaml file.")],
-    data: Annotated[str | None, typer.Option(help="A dataset; by default a synthetic one.")] = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(help="A dataset, by default a synthetic one; may be repeated."),
+    ] = None,
     assignments: Assignments = None,
     name: Annotated[str | None, typer.Option(help="By default DATASET-SWEEP.")] = None,
     fresh: Fresh = False,

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from eyescribe.comparison.results import Cell, Comparison, Line, Table
+from eyescribe.comparison.results import TESTED, Cell, Comparison, Line, Table
 from eyescribe.publication.grids import (
     Grid,
     Text,
@@ -14,12 +14,13 @@ from eyescribe.publication.grids import (
     markdown_table,
 )
 from eyescribe.scoring.bootstrap import RESAMPLES, Difference
-from eyescribe.scoring.display import SCORE_NAMES, bounds, number, p_value, score_cell
+from eyescribe.scoring.display import SCORE_NAMES, bounds, number, p_value, score_cell, score_name
 from eyescribe_data.documents import to_csv
 
 OVERLAP = ("bleu1", "bleu2", "bleu3", "bleu4", "bleu_avg", "meteor", "rouge_l", "cider")
 FINDINGS = ("finding_f1", "finding_f1_any_side", "finding_macro_f1")
 STATEMENTS = ("statement_precision", "statement_recall", "statement_f1")
+TRIAGE = ("sensitivity", "specificity", "auroc")
 
 
 def method(comparison: Comparison) -> str:
@@ -57,25 +58,32 @@ def grids(table: Table, tokens: str) -> list[Grid]:
         else []
     )
     header += [SCORE_NAMES[key] for key in STATEMENTS if key in table.rows[0].scores]
-    header += ["Invented", "Distinct", "BLEU-4, shuffled", "BLEU-4 gap", "p"]
-    caption = (
-        f"Findings and checks. The gap is the row minus {table.subject}, and p is Holm-adjusted "
-        "over the models"
-    )
-    return [*made, grid(caption, header, {row.name: _checks(row) for row in table.rows})]
+    header += ["Invented", "Distinct", "BLEU-4, shuffled"]
+    made.append(grid("Findings and checks", header, {r.name: _checks(r) for r in table.rows}))
+    if any(row.triage for row in table.rows):
+        triage = {
+            r.name: [Text(number((r.triage or {}).get(k))) for k in TRIAGE] for r in table.rows
+        }
+        made.append(grid("Triage", [*map(score_name, TRIAGE)], triage))
+    tested = [key for key in TESTED if key in table.rows[0].scores]
+    header = [name for key in tested for name in (f"{SCORE_NAMES[key]} gap", "p")]
+    gaps = {row.name: [text for key in tested for text in _gap(row, key)] for row in table.rows}
+    caption = f"Each row minus {table.subject}, with p Holm-adjusted over the models"
+    return [*made, grid(caption, header, gaps)]
 
 
 def digest(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and rows that fit a terminal."""
     shown = "bleu4", "meteor", "cider", "finding_f1", "statement_f1"
     keys = [key for key in shown if key in table.rows[0].scores]
-    rows = []
+    tested, rows = [key for key in ("finding_f1", "bleu4") if key in keys], []
     for row in table.rows:
         bleu4, *others = (_cell(row.scores[key]) for key in keys)
-        *_, gap, p = _checks(row)
-        cells = [str(bleu4), *(text.main for text in (*others, _count(row.distinct), gap, p))]
+        gaps = (text for key in tested for text in _gap(row, key))
+        cells = [str(bleu4), *(text.main for text in (*others, _count(row.distinct), *gaps))]
         rows.append([row.name, *cells])
-    return ["", *(SCORE_NAMES[key] for key in keys), "Distinct", "Gap", "p"], rows
+    tests = (name for key in tested for name in (f"{SCORE_NAMES[key]} gap", "p"))
+    return ["", *(SCORE_NAMES[key] for key in keys), "Distinct", *tests], rows
 
 
 def _overlap(scores: Mapping[str, Cell]) -> list[Text]:
@@ -91,16 +99,19 @@ def _checks(row: Line) -> list[Text]:
     misses = statistics.mean(len(seed.urgent_misses) for seed in row.seeds)
     invented = statistics.mean(len(seed.invented) for seed in row.seeds)
     findings = [_cell(row.scores[key]) for key in FINDINGS if key in row.scores]
-    gap = row.behind.get("bleu4", Difference(None, None, None)).reversed()
     return [
         *([*findings, _count(misses)] if findings else []),
         *(_cell(row.scores[key]) for key in STATEMENTS if key in row.scores),
         _count(invented),
         _count(row.distinct),
         Text(number(row.shuffled_bleu4)),
-        Text(number(gap.value, "+"), bounds(gap.interval, "+")),
-        Text(p_value(row.p_holm or gap.p)),
     ]
+
+
+def _gap(row: Line, key: str) -> tuple[Text, Text]:
+    gap = row.behind.get(key, Difference(None, None, None)).reversed()
+    p = row.adjusted.get(key, gap.p)
+    return Text(number(gap.value, "+"), bounds(gap.interval, "+")), Text(p_value(p))
 
 
 def _count(mean: float) -> Text:

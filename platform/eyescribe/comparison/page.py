@@ -10,7 +10,7 @@ import numpy as np
 
 from eyescribe.comparison.formats import grids, method, warnings_of
 from eyescribe.comparison.results import Table
-from eyescribe.comparison.scores import Judged
+from eyescribe.comparison.tables import Compared
 from eyescribe.publication.sharing import rare_labels
 from eyescribe.scoring.display import bounds, number
 from eyescribe.scoring.findings import FindingScores, Match
@@ -44,9 +44,9 @@ class Example(NamedTuple):
     """As base64 JPEG."""
 
 
-def page(judged: Judged, dataset: Dataset, cases: bool) -> bytes:
+def page(compared: Compared, dataset: Dataset, cases: bool) -> bytes:
     """The comparison as HTML. Without `cases`, it has no image, report, record id or rare label."""
-    comparison, rare = judged.comparison, set() if cases else rare_labels(dataset)
+    comparison, rare = compared.comparison, set() if cases else rare_labels(dataset)
     sections = [
         {
             "table": table,
@@ -54,9 +54,9 @@ def page(judged: Judged, dataset: Dataset, cases: bool) -> bytes:
             "warnings": warnings_of(table),
             "lengths": lengths(shown),
             "findings": [row for row in _by_finding(table) if row[0].finding not in rare],
-            "cases": _cases(shown[table.subject], judged.entries, dataset) if cases else {},
+            "cases": _cases(shown[table.subject], compared.entries, dataset) if cases else {},
         }
-        for table, shown in zip(comparison.tables, judged.shown, strict=True)
+        for table, shown in zip(comparison.tables, compared.shown, strict=True)
     ]
     return render(
         Path(__file__).with_name("report.html"),

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from eyescribe.evaluation.health import TriageScores
 from eyescribe.scoring.bootstrap import Difference, Estimate, Estimates, Interval
 from eyescribe.scoring.findings import FindingScores, Invention, Miss
 from eyescribe.scoring.scorer import Row, Scored
 from eyescribe_data.record import Split
 from eyescribe_data.text import Language
+
+TESTED = ("finding_f1", "statement_f1", "bleu4")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Seed:
     findings: list[FindingScores]
     urgent_misses: list[Miss]
     invented: list[Invention]
+    triage: TriageScores | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Line:
     """The table's subject minus this row, by score. Empty for the subject."""
     p_holm: float | None = None
     """Of that difference in BLEU-4, adjusted for the table's other models."""
+    adjusted: dict[str, float] = field(default_factory=dict)
+    """The same for each of the `TESTED` scores."""
+    triage: dict[str, float | None] | None = None
+    """Its sensitivity, specificity and AUROC, as means over seeds. The papers' models have none."""
     shuffled_bleu4: float | None = None
     warnings: list[str] = field(default_factory=list)
 

@@ -14,9 +14,10 @@ from eyescribe.comparison import formats
 from eyescribe.comparison.page import page
 from eyescribe.comparison.plan import Origin, TablePlan, origins_of
 from eyescribe.comparison.results import Comparison
-from eyescribe.comparison.scores import Answered, Judged, judge
+from eyescribe.comparison.tables import Compared, Evaluated, side_by_side
 from eyescribe.data.datasets import folds_of, for_training
 from eyescribe.evaluation.batch import open_reader
+from eyescribe.evaluation.evaluate import Judged
 from eyescribe.evaluation.outcomes import Outcomes, answer
 from eyescribe.evaluation.unseen import unseen
 from eyescribe.inference.bundle import for_model, read_metadata, with_splits_of
@@ -64,7 +65,7 @@ def run_comparison(
         dataset, _, warnings = unseen(
             with_splits_of(dataset, used[0]), options.split, used, settings.datasets
         )
-    answered = {}
+    evaluated = {}
     for origin, (run_id, folders) in bundles.items():
         parts = []
         for folder in folders:
@@ -73,20 +74,22 @@ def run_comparison(
             )
             parts.append(answer(reader, options, keep=keep, controls=origin in subjects))
         outcomes = Outcomes.pooled(parts) if folds else parts[0]
-        answered[origin] = Answered(run_id, None if folds else folders[0], outcomes)
+        evaluated[origin] = Evaluated(
+            run_id, None if folds else folders[0], Judged(outcomes, options, keep=keep)
+        )
 
-    judged = judge(tables, answered, options, keep)
-    judged.comparison.warnings.extend(warnings)
-    files = _files(judged, dataset)
+    compared = side_by_side(tables, evaluated)
+    compared.comparison.warnings.extend(warnings)
+    files = _files(compared, dataset)
     out.write(files)
-    out.for_patients().write({GALLERY: (with_cases := page(judged, dataset, cases=True))})
+    out.for_patients().write({GALLERY: (with_cases := page(compared, dataset, cases=True))})
     # A run that is reused may have been trained with another setting than is asked for now.
     asked = [origin.tracking.samples for origin in bundles if not isinstance(origin, Path)]
     forbidden = any(metadata.recipe.tracking.samples is False for metadata in used)
     experiment = Experiment(settings, dataset)
     if not forbidden and all(map(experiment.takes_samples, asked or [None])):
         files[REPORT_ARTIFACT] = with_cases
-    return judged.comparison, log_comparison(settings, experiment, judged.comparison, files)
+    return compared.comparison, log_comparison(settings, experiment, compared.comparison, files)
 
 
 def _bundles(
@@ -109,12 +112,12 @@ def _bundles(
     return run_id, [registry.bundle_of(run_id)]
 
 
-def _files(judged: Judged, dataset: Dataset) -> dict[str, bytes]:
+def _files(compared: Compared, dataset: Dataset) -> dict[str, bytes]:
     return {
-        "results.md": formats.markdown(judged.comparison).encode(),
-        "results.csv": formats.csv(judged.comparison),
-        "results.tex": formats.latex(judged.comparison).encode(),
-        REPORT_ARTIFACT: page(judged, dataset, cases=False),
+        "results.md": formats.markdown(compared.comparison).encode(),
+        "results.csv": formats.csv(compared.comparison),
+        "results.tex": formats.latex(compared.comparison).encode(),
+        REPORT_ARTIFACT: page(compared, dataset, cases=False),
     }
 
 

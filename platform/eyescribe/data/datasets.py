@@ -1,15 +1,19 @@
 """Opening a dataset as a recipe sees it: with its splits, and with keywords if it needs them."""
 
 import logging
+import math
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from eyescribe.data.folds import with_fold
+from eyescribe.data.folds import stated_test, with_fold
 from eyescribe.data.templates import users_template
 from eyescribe.recipes.loading import vary
 from eyescribe.recipes.schema import MAX_FOLDS, Recipe
 from eyescribe_data import DatasetStore, phantoms
+from eyescribe_data.cohorts import cohorts_of
+from eyescribe_data.combination import combine
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme, rare_keywords
@@ -44,15 +48,25 @@ def open_dataset(store: DatasetStore, reference: str) -> Dataset:
     )
 
 
+def open_datasets(store: DatasetStore, references: Sequence[str]) -> Dataset:
+    """What a repeated `--data` names, as one dataset."""
+    if not references:
+        raise InputError("Name a dataset with --data.")
+    return combine([open_dataset(store, reference) for reference in references])
+
+
 def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     """Refuses a dataset that lacks what the recipe learns from."""
     label, traits = dataset.manifest.label, recipe.traits
+    if recipe.split.random and dataset.parts[1:]:
+        raise InputError("split.random is for one dataset. Leave it out, or give --data once.")
     dataset = resplit_for(dataset, recipe)
     if not is_split_by_record(dataset):
         dataset = replace(dataset, seen=seen_rows(dataset, "val", dataset))
     if traits.decides:
         dataset = replace(dataset, scheme=(scheme := label_scheme(dataset, recipe)))
-        users_template(dataset, recipe, scheme)
+        if not traits.decodes:
+            users_template(dataset, recipe, scheme)
     elif recipe.has_keywords:
         named = recipe.keywords.lexicon
         if named or not any(entry.keywords for entry in dataset.entries if entry.split == "train"):
@@ -78,6 +92,13 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
 
     training = scored(dataset, recipe, "train")
     scored(dataset, recipe, "val")
+    used = {entry.row for entry in learned(dataset, recipe, "train")}
+    for part, rows in dataset.parts:
+        if used.isdisjoint(rows):
+            raise InputError(
+                f"{part.manifest.label} has no training record that {recipe.name} can learn from. "
+                "Leave it out, or import it with labels and without `--split test`."
+            )
     # A model that decides findings takes blood flow where there is some.
     if traits.reads_flow and not (traits.decides or any(entry.flow for entry in training)):
         raise InputError(
@@ -87,12 +108,16 @@ def for_training(dataset: Dataset, recipe: Recipe) -> Dataset:
     return dataset
 
 
-def folds_of(dataset: Dataset, recipe: Recipe, folds: int) -> list[tuple[Recipe, Dataset]]:
-    """Each fold's recipe, with the dataset as it sees it."""
+def folds_of(
+    dataset: Dataset, recipe: Recipe, folds: int, include_test: bool = False
+) -> list[tuple[Recipe, Dataset]]:
+    """Each fold's recipe, with the dataset as it sees it. A stated test split is left out."""
     if not 2 <= folds <= MAX_FOLDS:
         raise InputError(f"--folds takes a number from 2 to {MAX_FOLDS}.")
     if recipe.split.folds:
         raise InputError("Give the number of folds with --folds, and leave split.fold out.")
+    include_test = include_test or not any(stated_test(part) for part, _ in dataset.parts)
+    recipe = vary(recipe, {"split.include_test": include_test})
     recipes = [vary(recipe, {"split.folds": folds, "split.fold": n + 1}) for n in range(folds)]
     parts = [(own, for_training(dataset, own)) for own in recipes]
     for own, view in parts:
@@ -120,10 +145,24 @@ def unlearned(dataset: Dataset, recipe: Recipe) -> set[str]:
     return rare_keywords(entries, dataset.manifest.language, min_patients(dataset, recipe))
 
 
-def covers(scheme: LabelScheme, dataset: Dataset) -> bool:
+def one_sided(dataset: Dataset) -> set[str]:
+    """The labels that no training record is known to lack, where several cohorts are learned.
+
+    Only the camera would tell such a label's records from the rest.
+    """
+    cohorts, lacking = cohorts_of(dataset), Counter[str]()
+    training = [e for e in dataset.entries if e.split == "train" and e.row in cohorts]
+    for entry in training:
+        lacking.update(cohorts[entry.row].assessed.difference(entry.keywords))
+    declared = {n for s in dataset.scheme.declared for n in s.levels} if dataset.scheme else set()
+    return {k for e in training for k in e.keywords if not (lacking[k] or k in declared)}
+
+
+def covers(scheme: LabelScheme, dataset: Dataset, unreported: bool = False) -> bool:
     """Whether enough records have a label, and not all the same, to learn and choose by them."""
+    records = dataset.labelled if unreported else dataset.reported
     training, validation = (
-        [frozenset(scheme.labelled(entry).keywords) for entry in dataset.reported(split)]
+        [frozenset(scheme.labelled(entry).keywords) for entry in records(split)]
         for split in ("train", "val")
     )
     enough = sum(map(bool, training)) >= MIN_LABELLED * len(training)
@@ -133,6 +172,11 @@ def covers(scheme: LabelScheme, dataset: Dataset) -> bool:
 def scored(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
     """The records that have what the recipe's model predicts."""
     return dataset.reported(split) if recipe.traits.writes else dataset.labelled(split)
+
+
+def learned(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
+    """The records that some part of the model can learn from. A findings head needs no report."""
+    return dataset.labelled(split) if recipe.traits.decides else scored(dataset, recipe, split)
 
 
 def is_split_by_record(dataset: Dataset) -> bool:
@@ -206,5 +250,19 @@ def sample(entries: Sequence[Entry], most: int, seed: int) -> list[Entry]:
 def resplit_for(dataset: Dataset, recipe: Recipe) -> Dataset:
     split = recipe.split
     if split.folds and split.fold:
-        return with_fold(dataset, split.folds, split.fold, split.seed)
-    return replace(dataset, resplit=(split.seed, split.shares)) if split.random else dataset
+        dataset = with_fold(dataset, split.folds, split.fold, split.seed, split.include_test)
+    elif split.random:
+        dataset = replace(dataset, resplit=(split.seed, split.shares))
+    return _thinned(dataset, split.training_share) if split.training_share < 1 else dataset
+
+
+def _thinned(dataset: Dataset, share: float) -> Dataset:
+    """With this share of each part's training patients. A larger share has those of a smaller."""
+    unused = set(dataset.unused)
+    for _, rows in dataset.parts:
+        training = [e for e in dataset.entries if e.split == "train" and e.row in rows]
+        patients = [*dict.fromkeys(entry.patient for entry in training)]
+        random.Random(0).shuffle(patients)
+        kept = set(patients[: math.ceil(share * len(patients))])
+        unused |= {entry.row for entry in training if entry.patient not in kept}
+    return replace(dataset, unused=frozenset(unused))

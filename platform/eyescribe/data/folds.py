@@ -12,8 +12,10 @@ import numpy as np
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.migrations import was_drawn_with
 from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.record import Entry, Split
+from eyescribe_data.splits import SHARES
 
 VALIDATION_PARTS = 6
 """One part in this many of what a fold may learn from chooses its epoch and thresholds."""
@@ -22,20 +24,44 @@ _drawn: dict[Hashable, list[tuple[Split, ...]]] = {}
 """Drawing reads every report, and each fold asks several times."""
 
 
-def with_fold(dataset: Dataset, folds: int, fold: int, seed: int) -> Dataset:
-    """The fold, counted from 1, is its test split. The other records are train and val."""
-    key = dataset.manifest.fingerprint, dataset.withdrawn, dataset.lexicons, folds, seed
-    if key not in _drawn:
-        _drawn[key] = _draw(dataset.as_stored(), folds, seed)
-    return replace(dataset, assigned=_drawn[key][fold - 1])
+def with_fold(
+    dataset: Dataset, folds: int, fold: int, seed: int, include_test: bool = True
+) -> Dataset:
+    """The fold, counted from 1, is its test split. The other records are train and val.
+
+    Each of several datasets has the folds that it would have alone.
+    """
+    assigned, unused = tuple[Split, ...](), set[int]()
+    for part, rows in dataset.parts:
+        kept = frozenset() if include_test else stated_test(part)
+        key = part.manifest.fingerprint, part.withdrawn, kept, part.lexicons, folds, seed
+        if key not in _drawn:
+            _drawn[key] = _draw(replace(part.as_stored(), unused=kept), folds, seed)
+        assigned, unused = assigned + _drawn[key][fold - 1], unused | {rows[row] for row in kept}
+    return replace(dataset, assigned=assigned, unused=frozenset(unused))
+
+
+def stated_test(dataset: Dataset) -> frozenset[int]:
+    """The rows of a test split that the user's files stated, unless it has no other records."""
+    manifest, entries = dataset.manifest, dataset.stored.values()
+    tested = frozenset(entry.row for entry in entries if entry.split == "test")
+    if manifest.draw or manifest.split_by_record or len(tested) == len(entries):
+        return frozenset()
+    return frozenset() if was_drawn_with(dataset.as_stored(), (0, SHARES)) else tested
 
 
 def split_digest(dataset: Dataset) -> str | None:
-    """Tells a fold from that of the same number after the records have changed."""
+    """Tells a fold from that of the same number after the records have changed.
+
+    It has a word for each of several datasets.
+    """
     if not dataset.assigned:
         return None
-    text = f"{dataset.manifest.fingerprint}{dataset.assigned}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    texts = (
+        f"{part.manifest.fingerprint}{dataset.assigned[rows.start : rows.stop]}"
+        for part, rows in dataset.parts
+    )
+    return " ".join(hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
 
 
 def _draw(dataset: Dataset, folds: int, seed: int) -> list[tuple[Split, ...]]:
@@ -51,7 +77,7 @@ def _draw(dataset: Dataset, folds: int, seed: int) -> list[tuple[Split, ...]]:
         rest = numbers != fold
         parts = min(VALIDATION_PARTS, len(set(groups[rest])))
         splits = np.full(dataset.manifest.records, "train")
-        splits[rows[~rest]] = "test"
+        splits[[*rows[~rest], *dataset.unused]] = "test"
         splits[rows[rest][_deal(strata[rest], groups[rest], parts, seed + fold) == 0]] = "val"
         drawn.append(tuple(splits.tolist()))
     return drawn

@@ -256,12 +256,13 @@ def _workspaces(settings: Settings, name: str) -> dict[Workspace, str]:
     """Unfinished runs on this dataset, with their versions. A running one would log them again."""
     found = {}
     for workspace in Workspace.every(settings):
-        if (spec := workspace.spec()) and spec.facts["--data"].startswith(f"{name}@"):
+        references = spec.facts["--data"].split(", ") if (spec := workspace.spec()) else []
+        if spec and (own := [one for one in references if one.startswith(f"{name}@")]):
             if Leases(settings).is_held(workspace.key):
                 raise InputError(
                     f"The {spec.subject} is training now. Stop it, and run this again."
                 )
-            found[workspace] = spec.facts["--data"]
+            found[workspace] = own[0]
     return found
 
 

@@ -1,6 +1,6 @@
 """The scores of a model's outcomes, beside those of its controls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -32,8 +32,9 @@ from eyescribe.scoring.grades import GradeScores, Levels, grade_tally
 from eyescribe.scoring.keywords import KnownKeywords, indicators, keyword_tally, score_keywords
 from eyescribe.scoring.objective import MICRO_F1
 from eyescribe.scoring.overlap import overlap, tokenised
-from eyescribe.scoring.scorer import Scorer, ScoringOptions, intervals_of
+from eyescribe.scoring.scorer import Scored, Scorer, ScoringOptions, intervals_of
 from eyescribe_data import DatasetStore
+from eyescribe_data.text import Keep
 
 CONTROLS = ("template", "constant", "constant_findings", "retrieval", "shuffled_images")
 SHARES = np.linspace(0.1, 1, 10)
@@ -58,6 +59,8 @@ class Judged:
     options: ScoringOptions
     decoded: bool = False
     """References are cut and have <unk>, as in R2Gen's code."""
+    keep: Keep | None = None
+    """The characters that are scored, by default those that the model learned."""
 
     def only(self, chosen: list[bool]) -> "Judged":
         # Java is not tried again if it has failed for the whole.
@@ -68,7 +71,9 @@ class Judged:
     def scorer(self) -> Scorer:
         metadata, entries = self.outcomes.metadata, self.outcomes.entries
         true = as_decoded([entry.report for entry in entries], metadata) if self.decoded else []
-        return self.options.scorer(self.outcomes.dataset, metadata.recipe.text.keep, entries, true)
+        return self.options.scorer(
+            self.outcomes.dataset, self.keep or metadata.recipe.text.keep, entries, true
+        )
 
     @property
     def bootstrap(self) -> Bootstrap:
@@ -142,6 +147,14 @@ class Judged:
             headline[f"{name} kappa"] = grade_tally(len(bands), levels, f"{name} ")
         return headline
 
+    @cached_property
+    def triage(self) -> TriageScores | None:
+        """None for a model that has no triage."""
+        healthy = [record.is_healthy for record in self.outcomes.records]
+        if all(own is None for own in healthy):
+            return None
+        return TriageScores.of(healthy, [r.triage for r in self.outcomes.records], self.bootstrap)
+
     def values(self) -> dict[str, float | None]:
         return {k: self.bootstrap.estimate(tally)[k].value for k, tally in self.headline.items()}
 
@@ -186,11 +199,7 @@ class Judged:
                 for record, text in statements.urgent_misses(drafts)
                 if self.urgent.isdisjoint(read(text))
             ]
-        if any(record.is_healthy is not None for record in outcomes.records):
-            healthy, answers = zip(
-                *((r.is_healthy, r.triage) for r in outcomes.records), strict=True
-            )
-            result.triage = TriageScores.of(healthy, answers, self.bootstrap)
+        result.triage = self.triage
         result.grades = {
             name: GradeScores.of(bands, levels, self.bootstrap)
             for name, bands, levels in self.levels()
@@ -275,6 +284,13 @@ class Judged:
                     "constant answer here. Read the sensitivity alone."
                 )
             result.warnings += few_patients(bootstrap.patients)
+
+
+def scored_together(several: Sequence[Judged]) -> list[dict[str, Scored]]:
+    """Every row of each, on the same resamples. They must be of the same records."""
+    reports = [judged.outcomes.reports for judged in several]
+    scored = several[0].scorer.score({own: own for rows in reports for own in rows.values()})
+    return [{name: scored[own] for name, own in rows.items()} for rows in reports]
 
 
 def as_decoded(reports: list[str], metadata: BundleMetadata) -> list[str]:

@@ -23,7 +23,6 @@ def true_health(
     """
     scheme, stored = metadata.labels, dataset.as_stored()
     assert scheme
-    as_stored = {entry.row: entry for entry in stored.entries}
     reader = StatementReader(metadata.template) if metadata.template else None
     findings = {n for pool in metadata.pools for n in pool}
 
@@ -35,7 +34,7 @@ def true_health(
         clauses = reader.clauses(entry.report, entry.eye) if reader else []
         return all(map(scheme.is_normal, labels)) and findings.isdisjoint(n for _, n in clauses)
 
-    return [is_healthy(as_stored[entry.row]) for entry in entries]
+    return [is_healthy(dataset.stored[entry.row]) for entry in entries]
 
 
 def clears(metadata: BundleMetadata, prediction: Prediction) -> bool:

@@ -25,6 +25,7 @@ from eyescribe.inference.prediction import Prediction
 from eyescribe.scoring.findings import TrueFindings
 from eyescribe.scoring.keywords import KnownKeywords, best_constant_keywords
 from eyescribe.scoring.scorer import Reports, ScoringOptions
+from eyescribe_data.cohorts import cohorts_of
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.record import Entry
@@ -148,9 +149,13 @@ def answer(
         labels = _labels(answers, dataset, options, truth, known)
 
     healthy = true_health(metadata, dataset, entries) if metadata.triages else [None] * len(entries)
-    records = []
+    records, cohorts = [], cohorts_of(dataset) if known and not truth else {}
     for n, (entry, own) in enumerate(zip(entries, answers.model.answers, strict=True)):
-        unknown = truth.findings.keys() - truth.rows[entry.row].keys() if truth else ()
+        unknown: Iterable[str] = (
+            truth.findings.keys() - truth.rows[entry.row].keys() if truth else ()
+        )
+        if known and (cohort := cohorts.get(entry.row)):
+            unknown = cohort.unknown(known.phrases)
         records.append(
             Outcome(
                 entry=entry,

@@ -103,6 +103,8 @@ class Evaluation(Result):
     keyword_intervals: Intervals = field(default_factory=dict)
     grades: dict[str, GradeScores] = field(default_factory=dict)
     triage: TriageScores | None = None
+    others: dict[str, "Evaluation"] = field(default_factory=dict)
+    """Further datasets, and the records that have labels but no report, each scored on its own."""
     by: str | None = None
     groups: dict[str, "Evaluation"] = field(default_factory=dict)
     group_tests: list[GroupTest] = field(default_factory=list)
@@ -125,7 +127,8 @@ class Evaluation(Result):
     def parts(self) -> list[Part]:
         report = [f"Study report: {Path(self.path, 'report.html')}"] if self.path else []
         report += [f"Gallery, which shows patients: {self.gallery}"] if self.gallery else []
-        return [self.method(), *self.tables(), *report]
+        others = (part for name, own in self.others.items() for part in (f"\n{name}", *own.parts()))
+        return [self.method(), *self.tables(), *others, *report]
 
     def tables(self) -> list[Part]:
         parts: list[Part] = []
@@ -240,6 +243,38 @@ class Spread:
     """Over the folds in which the score is defined."""
 
 
+@dataclass(frozen=True)
+class CurvePoint:
+    """The pooled score of folds that learned from only some of their training patients."""
+
+    records: int
+    """The mean number of training records in a fold."""
+    score: float | None
+    interval: Interval | None
+    metric: str
+    gain: Difference | None
+    """Its score minus that of the point before."""
+
+
+def curve_summary(curve: Sequence[CurvePoint]) -> list[Part]:
+    lines = [
+        [
+            point.records,
+            with_interval(point.score, point.interval),
+            with_interval(point.gain.value, point.gain.interval, "+") if point.gain else "",
+        ]
+        for point in curve
+    ]
+    rises = curve[-1].gain and curve[-1].gain.clearly_positive
+    return [
+        "Learning curve",
+        TextTable(["Training records", score_name(curve[0].metric), "Gain"], lines),
+        "The last doubling of the records clearly helped, so more data is likely to help too."
+        if rises
+        else "The last doubling of the records brought no clear gain, so more may not help.",
+    ]
+
+
 @dataclass(repr=False)
 class CrossValidation(Evaluation):
     """The scores of all folds' held-out records together."""
@@ -247,6 +282,7 @@ class CrossValidation(Evaluation):
     run_id: str = ""
     folds: list[Fold] = field(default_factory=list)
     spread: dict[str, Spread] = field(default_factory=dict)
+    learning_curve: list[CurvePoint] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -270,7 +306,9 @@ class CrossValidation(Evaluation):
         )
 
     def tables(self) -> list[Part]:
-        return [*super().tables(), f"The folds of MLflow run {self.run_id}", self.fold_table()]
+        curve = curve_summary(self.learning_curve) if self.learning_curve else []
+        folds: list[Part] = [f"The folds of MLflow run {self.run_id}", self.fold_table()]
+        return [*super().tables(), *folds, *curve]
 
     def fold_table(self) -> TextTable:
         lines: list[list[object]] = [

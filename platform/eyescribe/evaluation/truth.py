@@ -4,20 +4,26 @@ Another site labels other things under other names. Only the labels in common ca
 a finding that a site does not label is not thereby absent.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from eyescribe.data.datasets import scored
 from eyescribe.evaluation.columns import column_named
-from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.inference.bundle import BundleMetadata, check_language
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError, nearest, shortened
-from eyescribe_data.findings.labels import LabelScheme, declared_grades
+from eyescribe_data.findings.labels import (
+    LabelScheme,
+    declared_grades,
+    disease_named,
+    label_key,
+    says_normal,
+)
 from eyescribe_data.findings.lexicon import Lexicon, load_lexicon
 from eyescribe_data.record import Entry, Split
 from eyescribe_data.text import yes_or_no
@@ -77,7 +83,9 @@ def label_truth(
                 "--truth report stands alone, and is for models that learn from reports."
             )
         return None
-    as_trained = reported if reads_reports else metadata.learned_from(dataset.manifest)
+    # Beside other datasets, this one's labels may have been given other wordings.
+    is_own = metadata.learned_from(dataset.manifest) and not metadata.other_datasets
+    as_trained = reported if reads_reports else is_own
     if not wanted or (as_trained and not (sources or matches)):
         return None
 
@@ -104,7 +112,9 @@ def label_truth(
         )
 
     warnings = []
-    if unknown := findings.keys() - shared.keys():
+    # A model that reads reports says "healthy" by its triage, and has no label for that.
+    healthy = {name for name in labels if says_normal(name, stored.manifest.language)}
+    if unknown := findings.keys() - shared.keys() - (healthy if metadata.triages else set()):
         warnings.append(
             f"The model does not know {len(unknown)} of the labels, so they are not scored: "
             f"{_listed(unknown)}. --label 'LABEL=FINDING' matches one to a finding."
@@ -119,6 +129,20 @@ def label_truth(
     common = {row: {k: v for k, v in own.items() if k in shared} for row, own in rows.items()}
     source = ", ".join(sources or [KEYWORDS])
     return LabelTruth(shared, common, known, names.scales, source, warnings)
+
+
+def reported_truth(dataset: Dataset, metadata: BundleMetadata) -> LabelTruth:
+    """The model's own findings as its scheme reads them in reports, keywords and grades."""
+    assert metadata.keywords
+    check_language(dataset, metadata)
+    view, findings = replace(dataset, scheme=metadata.labels), metadata.findings
+    rows = {
+        entry.row: {name: name in entry.keywords for name in findings}
+        for entry in view.entries
+        if entry.report
+    }
+    meant = {name: frozenset([name]) for name in findings}
+    return LabelTruth(meant, rows, metadata.keywords, {}, REPORT, [])
 
 
 def to_score(
@@ -141,12 +165,18 @@ def _listed(names: Collection[str]) -> str:
 
 def _keywords(stored: Dataset, metadata: BundleMetadata) -> Answers:
     """With each grade that the model knows on the same scale."""
-    phrases = {phrase for entry in stored.entries for phrase in entry.keywords}
+    # A model of several datasets has one label for all wordings of a disease.
+    read = load_lexicon(None).reader(metadata.language)
+    named = cache(partial(disease_named, read=read)) if metadata.other_datasets else str
+    by_source: dict[str | None, set[str]] = defaultdict(set)
+    for entry in stored.entries:
+        by_source[entry.source].update(map(named, entry.keywords))
     rows: Answers = {}
     scheme = metadata.labels
     for entry in stored.entries:
-        labelled = stored.is_labelled(entry)
-        own = rows[entry.row] = {phrase: phrase in entry.keywords for phrase in phrases if labelled}
+        phrases = by_source[entry.source] if stored.is_labelled(entry) else ()
+        true = {*map(named, entry.keywords)}
+        own = rows[entry.row] = {phrase: phrase in true for phrase in phrases}
         for scale in scheme.declared if scheme else ():
             if scheme and (level := scheme.level_of(entry, scale)) is not None:
                 own |= {name: n == level for n, name in enumerate(scale.levels) if name}
@@ -211,17 +241,19 @@ class _Names:
 
     def meant_by(self, label: str) -> frozenset[str]:
         """A finding that has grades stands for all of them."""
-        key = self._key(label)
-        return frozenset(
-            name
-            for name in self.known
-            if key
-            in map(self._key, filter(None, [name, self.scales.get(name), self.parents.get(name)]))
-        )
+        keys = self._key(label), self._key(disease_named(label, self.read))
+        as_written = self._called(keys[0], lambda name: name)
+        return as_written or self._called(keys[1], lambda name: disease_named(name, self.read))
+
+    def _called(self, key: str, wording: Callable[[str], str]) -> frozenset[str]:
+        def wordings(name: str) -> Iterator[str]:
+            parent = self.parents.get(disease_named(name, self.read))
+            return filter(None, [wording(name), self.scales.get(name), parent])
+
+        return frozenset(name for name in self.known if key in map(self._key, wordings(name)))
 
     def _key(self, wording: str) -> str:
-        plain = wording.replace("_", " ")
-        return re.sub(r"[\s-]", "", (self.read.name_of(plain) or plain).casefold())
+        return label_key(wording, self.read)
 
     def matched(self, matches: Matches, labels: Sequence[str]) -> dict[str, frozenset[str]]:
         if isinstance(matches, Mapping):

@@ -35,15 +35,18 @@ def unseen(
     seen: set[int] = set()
     unknown, doubts = [], []
     for model in models if split != "train" else ():  # whoever scores that split means to
-        for data in dict.fromkeys([*model.earlier_datasets, model.dataset]):
+        for data in dict.fromkeys(model.lineage):
             versions = store.every_version(data.name)
             # If that version was deleted, the others of its name are the best guide.
             found = data.among([dataset.as_stored(), *versions])
             versions = [] if model.from_elsewhere else versions
             unknown += [] if found or versions else [data]
             for source in [found] if found else versions:
-                source = with_splits_of(source, model) if data == model.dataset else source
-                own = data.name == dataset.manifest.name or data.is_in(dataset.manifest)
+                source = with_splits_of(source, model) if data in model.datasets else source
+                if any(own.with_test and own.data == data for own in model.calibrations):
+                    source = source.all_as("train")
+                manifests = (part.manifest for part, _ in dataset.parts)
+                own = any(data.name == one.name or data.is_in(one) for one in manifests)
                 if strict or not (
                     own and is_split_by_record(source) and is_split_by_record(dataset)
                 ):

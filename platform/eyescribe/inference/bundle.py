@@ -22,6 +22,8 @@ from eyescribe.scoring.objective import (
     STATEMENT_F1,
     Objective,
 )
+from eyescribe_data import DatasetStore
+from eyescribe_data.combination import combine
 from eyescribe_data.dataset import Dataset, Manifest
 from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError, nearest
@@ -54,6 +56,8 @@ class ImageProfile(Section):
     centre: list[float]
     radius: float
     """A cosine distance."""
+    others: list["ImageProfile"] = Field(default_factory=list)
+    """Those of further cameras. An image is familiar if any profile holds it."""
 
     @classmethod
     def of(cls, images: np.ndarray) -> "ImageProfile":
@@ -67,7 +71,11 @@ class ImageProfile(Section):
 
     def distances(self, images: np.ndarray) -> np.ndarray:
         """Each image's, as a multiple of the radius."""
-        return (1 - _unit(images) @ self.centre) / max(self.radius, 1e-12)
+        own = (1 - _unit(images) @ self.centre) / max(self.radius, 1e-12)
+        return np.min([own, *(other.distances(images) for other in self.others)], axis=0)
+
+    def with_others(self, others: Sequence["ImageProfile"]) -> "ImageProfile":
+        return self.model_copy(update={"others": [*self.others, *others]})
 
     def out_of_distribution(self, images: np.ndarray) -> list[int]:
         """The numbers, from 1, of the images that lie outside the radius."""
@@ -115,6 +123,15 @@ class TrainingData(Section):
         return self.fingerprint in (manifest.fingerprint, *manifest.former_fingerprints)
 
 
+class Calibration(Section):
+    """A site's records, on which a trained model's thresholds were set again."""
+
+    data: TrainingData
+    with_test: bool
+    """The dataset had only a test split, so those records were used."""
+    sensitivity: float
+
+
 class FlowStatistics(Section):
     """The mean and deviation of each blood-flow value that the training split has."""
 
@@ -153,6 +170,9 @@ class BundleMetadata(Document):
 
     recipe: Recipe
     dataset: TrainingData
+    other_datasets: tuple[TrainingData, ...] = ()
+    """Those that it learned from together with that one."""
+    calibrations: tuple[Calibration, ...] = ()
     earlier_datasets: tuple[TrainingData, ...] = ()
     """The datasets of the models that it continues, oldest first."""
     channels: int
@@ -171,6 +191,8 @@ class BundleMetadata(Document):
     """For statements with blanks, how most training reports fill those. Only scoring uses it."""
     skill: dict[str, bool] = Field(default_factory=dict)
     """Whether validation showed that it can judge a topic or a statement, where it could tell."""
+    one_label: bool = False
+    """Every training record had exactly one label, so its head names the likeliest."""
     by_findings: bool = False
     """Its epoch was chosen by findings."""
     by_loss: bool = False
@@ -199,8 +221,36 @@ class BundleMetadata(Document):
 
     def learned_from(self, manifest: Manifest) -> bool:
         """Whether that is a version of its training data."""
-        named = manifest.name == self.dataset.name and not self.from_elsewhere
-        return named or self.dataset.is_in(manifest)
+        return any(
+            (manifest.name == data.name and not self.from_elsewhere) or data.is_in(manifest)
+            for data in self.datasets
+        )
+
+    @property
+    def datasets(self) -> tuple[TrainingData, ...]:
+        return self.dataset, *self.other_datasets
+
+    @property
+    def lineage(self) -> tuple[TrainingData, ...]:
+        """Every dataset that has shaped it, oldest first."""
+        return *self.earlier_datasets, *self.datasets, *(own.data for own in self.calibrations)
+
+    @property
+    def data_name(self) -> str:
+        return "+".join(data.name for data in self.datasets)
+
+    @property
+    def data_reference(self) -> str:
+        return ", ".join(data.reference for data in self.datasets)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(data.synthetic for data in self.datasets)
+
+    def stored_data(self, store: DatasetStore) -> Dataset | None:
+        """Its training data as one dataset, if all of it is stored here."""
+        found = [data.among(store.every_version(data.name)) for data in self.datasets]
+        return combine([*filter(None, found)]) if all(found) else None
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -309,16 +359,21 @@ def for_model(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
 
 def with_splits_of(dataset: Dataset, metadata: BundleMetadata) -> Dataset:
     """A random split or a fold holds for the data that it was drawn on, or its test would leak."""
-    manifest, trained_on = dataset.manifest, metadata.dataset
-    if not metadata.learned_from(manifest):
+    manifests = [part.manifest for part, _ in dataset.parts]
+    if not all(map(metadata.learned_from, manifests)):
         return dataset
-    if metadata.fold and manifest.fingerprint != trained_on.fingerprint:
+    fingerprints = {data.fingerprint for data in metadata.datasets}
+    if metadata.fold and not fingerprints.issuperset(own.fingerprint for own in manifests):
         return dataset.all_as("train")  # its fold cannot be drawn again, so any record may be seen
-    drawn = resplit_for(dataset, metadata.recipe)
-    if metadata.fold not in (None, split_digest(drawn)):  # folds are stratified by what is read
-        drawn = resplit_for(as_first_read(dataset), metadata.recipe)
-        drawn = replace(dataset, assigned=drawn.assigned)
-    return dataset.all_as("train") if metadata.fold not in (None, split_digest(drawn)) else drawn
+
+    def is_its_fold(drawn: Dataset) -> bool:
+        return not metadata.fold or str(split_digest(drawn)) in metadata.fold
+
+    if not is_its_fold(drawn := resplit_for(dataset, metadata.recipe)):
+        # Folds are stratified by what a lexicon reads.
+        first = resplit_for(as_first_read(dataset), metadata.recipe)
+        drawn = replace(dataset, assigned=first.assigned)
+    return drawn if is_its_fold(drawn) else dataset.all_as("train")
 
 
 def check_language(dataset: Dataset, metadata: BundleMetadata) -> None:

@@ -1,7 +1,7 @@
 """From a record's features to its keywords or findings, each with its probability."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from torch import Tensor
 
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Decision, FindingProbability
-from eyescribe.scoring.calibration import sensitive_threshold
+from eyescribe.scoring.calibration import LEAST_THRESHOLD, sensitive_threshold
 from eyescribe.scoring.keywords import KnownKeywords, select
+from eyescribe_data.cohorts import Cohort
 from eyescribe_data.findings.labels import Scale
 from eyescribe_data.record import Entry, Flow
 from eyescribe_data.statements.labels import LabelledStatements
@@ -42,9 +43,9 @@ class KeywordLabeller:
         self.names = self.known.phrases
         """One for each output, by which a later model finds it."""
 
-    def target(self, entry: Entry) -> list[int]:
+    def target(self, entry: Entry, cohort: Cohort | None = None) -> list[int]:
         """The outputs that should be true of a record, and as ~n those that are not known."""
-        return [self.known.phrases.index(phrase) for phrase in entry.keywords]
+        return _target(self.known.phrases, entry, cohort)
 
     def cues(self, flow: Flow | None) -> Cues:
         statistics = self.metadata.flow
@@ -118,15 +119,24 @@ class FindingsLabeller(KeywordLabeller):
             *further,
         ]
 
-    def target(self, entry: Entry) -> list[int]:
-        target = [n for n, phrase in enumerate(self.plain) if phrase in entry.keywords]
+    def target(self, entry: Entry, cohort: Cohort | None = None) -> list[int]:
+        target = _target(self.plain, entry, cohort)
         for scale, outputs in self.cuts:
-            level = self.scheme.level_of(entry, scale)
-            target += [~n for n in outputs] if level is None else outputs[:level]
-        if self.scheme.lexicon and not entry.report:  # nothing says that it lacks the others
-            graded = {n for scale, outputs in self.cuts if scale.bands for n in outputs}
-            target += [~n for n in range(self.outputs) if n not in graded and n not in target]
+            least, most = self._levels(entry, scale, cohort)
+            target += [*outputs[:least], *(~n for n in outputs[least:most])]
         return target
+
+    def _levels(self, entry: Entry, scale: Scale, cohort: Cohort | None) -> tuple[int, int]:
+        """The lowest and the highest level that a record may have."""
+        top = len(scale.levels) - 1
+        if cohort and scale.name in cohort.ungraded:
+            stated = (n for n, name in enumerate(scale.levels) if n and name)
+            first = next(stated, top)
+            return (first, top) if entry.row in cohort.ungraded[scale.name] else (0, first - 1)
+        level = self.scheme.level_of(entry, scale)
+        if level is None or (cohort and cohort.assessed.isdisjoint(scale.levels)):
+            return 0, top
+        return level, level
 
     def adopt(self, slopes: np.ndarray, offsets: np.ndarray) -> None:
         """A calibration of each output. It becomes part of the weights, as the thresholds do."""
@@ -139,6 +149,11 @@ class FindingsLabeller(KeywordLabeller):
         own.fill_(of_phrases.max(initial=0))
         for output in set(outputs.tolist()):
             own[output] = of_phrases[outputs == output].mean()
+
+    def outputs_of(self, findings: Collection[str]) -> list[int]:
+        """Those that decide these findings. A grade is decided by all the cuts of its scale."""
+        plain = [n for n, name in enumerate(self.plain) if name in findings]
+        return plain + [n for scale, own in self.cuts if {*scale.levels} & {*findings} for n in own]
 
     def lower_thresholds(self, chances: np.ndarray, sensitivities: Mapping[str, float]) -> None:
         """So far that these findings can be expected to reach their sensitivities."""
@@ -169,7 +184,13 @@ class FindingsLabeller(KeywordLabeller):
         for cuts in self.cuts:
             level = self._level(cuts, chances, thresholds)
             stated |= {name: level == n for n, name in enumerate(cuts.scale.levels) if name}
-        return _columns([stated[name] for name in self.known.phrases], len(chances)) > 0
+        chosen = _columns([stated[name] for name in self.known.phrases], len(chances)) > 0
+        if self.metadata.one_label and not self.scheme.grades:
+            # Among many rare labels, the right one often stays under every threshold.
+            shares = self.of_phrases(chances)
+            likeliest = (shares == shares.max(axis=1, keepdims=True)) & (shares > LEAST_THRESHOLD)
+            chosen |= likeliest & ~chosen.any(axis=1, keepdims=True)
+        return chosen
 
     def of_phrases(self, chances: np.ndarray) -> np.ndarray:
         """(record, output) -> (record, phrase)."""
@@ -265,15 +286,16 @@ class StatementLabeller(FindingsLabeller):
         self.model.weights[self.pooled] = STATEMENT_WEIGHT if metadata.findings else 1
         self.read = StatementReader(template)
 
-    def target(self, entry: Entry) -> list[int]:
+    def target(self, entry: Entry, cohort: Cohort | None = None) -> list[int]:
+        labels = super().target(entry, cohort)
         if not entry.report:
-            return super().target(entry) + [~n for n in range(self.outputs, len(self.names))]
+            return labels + [~n for n in range(self.outputs, len(self.names))]
         held = {*self.read(entry.report, entry.eye)}
         written = {number for _, number in self.read.clauses(entry.report, entry.eye)}
         true = [n in held for n in self.learned] + [
             not written.isdisjoint(own) for own in self.findings
         ]
-        return super().target(entry) + (self.outputs + np.flatnonzero(true)).tolist()
+        return labels + (self.outputs + np.flatnonzero(true)).tolist()
 
     def of_statements(self, chances: np.ndarray) -> np.ndarray:
         """(record, output) -> (record, statement), of which a topic's add up to at most 1."""
@@ -318,6 +340,12 @@ class StatementLabeller(FindingsLabeller):
         own = {n: phrases[min(labels)] for n, labels in enumerate(self.linked.triggers) if labels}
         own |= {n: output for output, n in enumerate(self.learned, self.outputs)}
         return [*phrases.values(), *(own.get(n, 0) for n in range(len(self.template.statements)))]
+
+
+def _target(phrases: Sequence[str], entry: Entry, cohort: Cohort | None) -> list[int]:
+    unknown = cohort.unknown(phrases) if cohort else ()
+    true = [n for n, phrase in enumerate(phrases) if phrase in entry.keywords]
+    return true + [~n for n, phrase in enumerate(phrases) if phrase in unknown]
 
 
 def _columns(columns: list[np.ndarray], records: int) -> np.ndarray:

@@ -87,7 +87,7 @@ def model_warnings(metadata: BundleMetadata) -> list[str]:
 
 def of_model(metadata: BundleMetadata) -> list[Caveat]:
     due: dict[Code, object] = {
-        "synthetic_data": metadata.dataset.synthetic,
+        "synthetic_data": metadata.synthetic,
         "derived_keywords": metadata.keywords and metadata.keywords.lexicon,
         "random_split": metadata.recipe.split.random or metadata.split_by_record,
         "no_findings": metadata.recipe.traits.decides

@@ -257,7 +257,7 @@ class Watcher:
         """The patients and pictures of the model's training, as far as this storage has them."""
         if drafter.source not in self._learned:
             metadata, patients, pictures = drafter.metadata, [], set[str]()
-            for data in (*metadata.earlier_datasets, metadata.dataset):
+            for data in metadata.lineage:
                 if dataset := data.among(self.datasets.every_version(data.name)):
                     for entry in (e for e in dataset.each_entry() if e.split != "test"):
                         pictures.update(dataset.pictures[entry.row])

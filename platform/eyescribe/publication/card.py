@@ -4,8 +4,14 @@ import platform
 from datetime import date
 from importlib.metadata import version
 
-from eyescribe.evaluation.results import Evaluation, accuracy_table, agreement, score_table
-from eyescribe.inference.bundle import BundleMetadata
+from eyescribe.evaluation.results import (
+    Evaluation,
+    accuracy_table,
+    agreement,
+    score_table,
+    triage_summary,
+)
+from eyescribe.inference.bundle import BundleMetadata, TrainingData
 from eyescribe.inference.warnings import model_warnings
 from eyescribe.publication.grids import Grid, as_markdown, markdown_table
 from eyescribe.scoring.display import TextTable
@@ -21,12 +27,12 @@ def model_card(
     metadata: BundleMetadata, data: Dataset | None, scores: Evaluation | None, on_own_data: bool
 ) -> str:
     """In Markdown. `data` is its training data, if that is still stored."""
-    recipe, trained_on = metadata.recipe, metadata.dataset
+    recipe = metadata.recipe
     output = "drafts of reports" if metadata.drafts else "keywords"
     flow = ", and blood-flow readings" if metadata.flow else ""
     size = recipe.encoder.image_size
     blocks = [
-        f"# Model card: {as_markdown(f'{recipe.name} on {trained_on.name}')}",
+        f"# Model card: {as_markdown(f'{recipe.name} on {metadata.data_name}')}",
         f"It reads up to {metadata.most_images} image(s) of one eye{flow}, and gives {output} in "
         f"{LANGUAGES[metadata.language]}. Its encoder is {as_markdown(recipe.encoder.name)}, at "
         f"{size} × {size} pixels. It was exported on {date.today()}.",
@@ -56,11 +62,17 @@ def _table(table: TextTable) -> str:
 
 
 def _data(metadata: BundleMetadata, data: Dataset | None) -> list[str]:
-    names = [
-        f"{as_markdown(d.reference)} ({'synthetic, ' * d.synthetic}fingerprint {d.fingerprint})"
-        for d in (*metadata.earlier_datasets, metadata.dataset)
-    ]
-    lines = [f"It learned from {', and then from '.join(names)}."]
+    def named(d: TrainingData) -> str:
+        return (
+            f"{as_markdown(d.reference)} ({'synthetic, ' * d.synthetic}fingerprint {d.fingerprint})"
+        )
+
+    stages = [*map(named, metadata.earlier_datasets), " and ".join(map(named, metadata.datasets))]
+    lines = [f"It learned from {', and then from '.join(stages)}."]
+    lines += (
+        f"Its thresholds were set on {named(own.data)}, for a sensitivity of {own.sensitivity}."
+        for own in metadata.calibrations
+    )
     if data:
         splits = {split: [e for e in data.entries if e.split == split] for split in SPLITS}
         rows = [[name, len(own), len({e.patient for e in own})] for name, own in splits.items()]
@@ -105,12 +117,15 @@ def _scores(result: Evaluation, on_own_data: bool) -> list[str]:
     blocks = [as_markdown(result.method())]
     if result.split == "val" and on_own_data:
         blocks.append("These records also chose its epoch and thresholds, so the scores are high.")
+    if not on_own_data:
+        blocks.append("These are not the records that it learned from, which are described above.")
     if result.rows:
         blocks += [as_markdown(f"Text is scored in {result.tokens}.")]
         blocks += [_table(score_table(result.rows, result.intervals))]
     elif result.keyword_rows:
         blocks += [_table(score_table(result.keyword_rows, result.keyword_intervals))]
     blocks += [_table(accuracy_table(result.findings))] if result.findings else []
+    blocks += [as_markdown(triage_summary(result.triage))] if result.triage else []
     return blocks + [as_markdown(agreement(*grade)) + "." for grade in result.grades.items()]
 
 

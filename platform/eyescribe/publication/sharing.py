@@ -45,6 +45,7 @@ def shareable_scores(result: Scores, rare: set[str]) -> Scores:
         urgent_misses=[],
         invented=[],
         disagreements=[],
+        others={},
         warnings=[pattern.sub(HIDDEN, warning) for warning in result.warnings],
         groups={name: shareable_scores(own, rare) for name, own in groups.items()},
         group_tests=[test for test in result.group_tests if test.group in groups],
@@ -58,10 +59,10 @@ def shareable_model(metadata: BundleMetadata, trained_on: Dataset | None) -> Bun
     """
     if not trained_on:
         if metadata.min_patients < MIN_PATIENTS and not (
-            metadata.from_elsewhere or metadata.dataset.synthetic
+            metadata.from_elsewhere or metadata.synthetic
         ):
             raise InputError(
-                f"The model may hold words of single patients, and {metadata.dataset.reference} is "
+                f"The model may hold words of single patients, and {metadata.data_reference} is "
                 "not stored here to tell which. Import that data again, or train a new model."
             )
         return metadata

@@ -112,7 +112,7 @@ class StudyReport:
             Path(__file__).with_name("study_report.html"),
             result=self.shared,
             model=outcomes.metadata.recipe.name,
-            trained_on=outcomes.metadata.dataset.reference,
+            trained_on=outcomes.metadata.data_reference,
             resamples=RESAMPLES,
             exhibits=self.exhibits,
             images={name: base64.b64encode(own.svg).decode() for name, own in self._drawn.items()},

@@ -71,6 +71,7 @@ def _why_unused(key: str, recipe: Recipe, earlier: Recipe | None) -> str | None:
         "the encoder is fine-tuned": key == "encoder.bfloat16" and not recipe.encoder.frozen,
         "decoding.samples takes the beam's place": key == "decoding.beam_width" and samples > 0,
         "decoding.samples is 0": key == "decoding.recall_weight" and not samples,
+        "`crossval --include-test` sets it": key == "split.include_test",
         "split.random is false": not recipe.split.random
         and (key == "split.shares" or (key == "split.seed" and not recipe.split.folds)),
     }

@@ -103,6 +103,10 @@ class Split(Section):
     """Ignore the dataset's splits and divide its patients into this many folds."""
     fold: PositiveInt | None = None
     """Which of those, from 1, is the test split. `crossval` sets both."""
+    include_test: bool = True
+    """The folds also hold the dataset's test split. `crossval` sets it."""
+    training_share: float = Field(default=1, gt=0, le=1)
+    """Learn from only this share of the training patients, as a learning curve does."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

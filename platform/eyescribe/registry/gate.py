@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from eyescribe.cluster.pool import ModelWork
-from eyescribe.data.datasets import scored
+from eyescribe.data.datasets import learned, scored
 from eyescribe.evaluation.batch import Pass, Reader, Reading
 from eyescribe.evaluation.controls import best_constant, constant_findings
 from eyescribe.evaluation.health import clears, true_health
@@ -62,7 +62,7 @@ def judge(
     models = {"candidate": Model(registry.bundle_of(run_id), "cpu")}
     candidate = models["candidate"].metadata
     if champion:
-        registry.refuse_synthetic_over_real(name, candidate.dataset.synthetic, champion)
+        registry.refuse_synthetic_over_real(name, candidate.synthetic, champion)
         try:
             rival = Model(registry.source_of(f"{name}@{champion}").fetch(settings), "cpu")
         except InputError as error:
@@ -76,16 +76,18 @@ def judge(
 
     # The champion's data is what it is trusted for. A candidate must not bring its own test.
     standard = models.get("champion", models["candidate"]).metadata
-    if standard.dataset.synthetic and not candidate.dataset.synthetic:
+    if standard.synthetic and not candidate.synthetic:
         standard = candidate
     store, own = settings.datasets, standard.dataset
     versions = store.every_version(own.name)
     latest = None if standard.from_elsewhere else next(reversed(versions), None)
-    dataset = store.open(data) if data else own.among(versions) or latest
+    dataset = store.open(data) if data else standard.stored_data(store) or latest
     if not dataset:
-        gate.objections.append(f"{own.reference} is not stored here. Name other data with --data.")
+        gate.objections.append(
+            f"{standard.data_reference} is not stored here. Name other data with --data."
+        )
         return gate
-    if dataset.manifest.synthetic and not own.synthetic:
+    if dataset.manifest.synthetic and not standard.synthetic:
         gate.objections.append(f"{dataset.manifest.label} says nothing of real patients.")
     metadata = [model.metadata for model in models.values()]
     if candidate.from_elsewhere and not any(m.learned_from(dataset.manifest) for m in metadata):
@@ -93,7 +95,7 @@ def judge(
     dataset = for_scoring(dataset, standard, "val")
     dataset, unknown, gate.warnings = unseen(dataset, "val", metadata, store, strict=True)
     # Another site's patients can never be looked up here, so for those it stays a warning.
-    local = {d for m in metadata if not m.from_elsewhere for d in (m.dataset, *m.earlier_datasets)}
+    local = {d for m in metadata if not m.from_elsewhere for d in m.lineage}
     gate.objections += (
         f"Nothing shows which patients {d.reference} had." for d in unknown if d in local
     )
@@ -163,7 +165,7 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
                 f"and the 95% interval of its gain begins at {gate.gain.interval[0]:+.3f}."
             )
     if all(model.triages for model in models.values()):
-        _compare_all_clears(gate, models, readings, dataset)
+        _compare_all_clears(gate, readers, readings)
     if all(model.recipe.text.keep == "all" for model in models.values()):  # or nothing is readable
         misses = gate.urgent_misses = {
             role: sum(len((match.missed | match.wrong_side) & true.urgent) for match in own)
@@ -177,17 +179,24 @@ def _compare(gate: GateResult, readers: dict[str, Reader], entries: list[Entry])
 
 
 def _compare_all_clears(
-    gate: GateResult,
-    models: dict[str, BundleMetadata],
-    readings: dict[str, Reading],
-    dataset: Dataset,
+    gate: GateResult, readers: dict[str, Reader], readings: dict[str, Reading]
 ) -> None:
-    standard = models.get("champion", models["candidate"])
-    healthy = true_health(standard, dataset, readings["candidate"].entries)
-    counts = gate.false_all_clears
-    for role, reading in readings.items():
-        pairs = zip(healthy, reading.answers, strict=True)
-        counts[role] = sum(own is False and clears(models[role], a.prediction) for own, a in pairs)
+    """Records that have labels and no report count too."""
+    standard = readers.get("champion", readers["candidate"])
+    metadata, dataset, entries = (
+        standard.model.metadata,
+        standard.dataset,
+        readings["candidate"].entries,
+    )
+    rows = {entry.row for entry in entries}
+    more = [entry for entry in learned(dataset, metadata.recipe, "val") if entry.row not in rows]
+    healthy, counts = true_health(metadata, dataset, [*entries, *more]), gate.false_all_clears
+    for role, reader in readers.items():
+        answers = readings[role].answers + (reader.read([Pass(more)])[0].answers if more else [])
+        counts[role] = sum(
+            own is False and clears(reader.model.metadata, answer.prediction)
+            for own, answer in zip(healthy, answers, strict=True)
+        )
     if counts["candidate"] > counts.get("champion", counts["candidate"]):
         gate.objections.append(
             f"It clears more diseased records than the champion: {counts['candidate']} against "

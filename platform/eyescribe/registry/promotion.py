@@ -94,7 +94,7 @@ def find_candidate(registry: Registry, reference: str, name: str | None) -> Cand
         )
     if not name:
         metadata = read_metadata(registry.bundle_of(run_id))
-        name = default_name(metadata.dataset.name, metadata.recipe.name)
+        name = default_name(metadata.data_name, metadata.recipe.name)
     check_name(name)
     return Candidate(name, version, run_id)
 
@@ -159,9 +159,7 @@ def roll_back(registry: Registry, name: str) -> Move:
                 f"To release another version, run `eyescribe promote {name}@VERSION`."
             )
         metadata = read_metadata(registry.source_of(f"{name}@{version}").fetch(registry.settings))
-        registry.refuse_synthetic_over_real(
-            name, metadata.dataset.synthetic, history.champion or ""
-        )
+        registry.refuse_synthetic_over_real(name, metadata.synthetic, history.champion or "")
         move = Move(action="rollback", previous=history.champion, version=version)
         history.apply(move)
     return move

@@ -37,7 +37,7 @@ def find_model(reference: str, settings: Settings) -> ModelSource:
     folder = source.fetch(settings)
     metadata, modified = read_metadata(folder), (folder / METADATA).stat().st_mtime_ns
     return replace(
-        source, name=default_name(metadata.dataset.name, metadata.recipe.name), modified=modified
+        source, name=default_name(metadata.data_name, metadata.recipe.name), modified=modified
     )
 
 

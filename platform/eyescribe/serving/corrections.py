@@ -99,7 +99,7 @@ def save(
         pictures.append(picture_of(image))
     # The model's own datasets come first, since their lists must not be passed over for a key.
     store, metadata = settings.datasets, served.metadata
-    own = [data.name for data in (*metadata.earlier_datasets, metadata.dataset)]
+    own = [data.name for data in metadata.lineage]
     if name := store.has_withdrawn(patient, pictures, own) or store.has_withdrawn(
         patient, pictures
     ):

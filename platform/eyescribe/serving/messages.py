@@ -70,7 +70,7 @@ class ModelInfo(Reply):
 
     @staticmethod
     def of(source: ModelSource, metadata: BundleMetadata) -> "ModelInfo":
-        language, synthetic = metadata.language, metadata.dataset.synthetic
+        language, synthetic = metadata.language, metadata.synthetic
         return ModelInfo(
             name=source.name, version=source.version, language=language, synthetic=synthetic
         )

@@ -79,12 +79,8 @@ def _with_pilot(service: Service, settings: Settings) -> Service:
 
 def require_gate(metadata: BundleMetadata, reference: str) -> None:
     """Refuses to draft for signing with a model that is synthetic, or has not passed the gate."""
-    if metadata.dataset.synthetic or not metadata.passed_gate:
-        why = (
-            "learned from synthetic data"
-            if metadata.dataset.synthetic
-            else "has not passed the gate"
-        )
+    if metadata.synthetic or not metadata.passed_gate:
+        why = "learned from synthetic data" if metadata.synthetic else "has not passed the gate"
         raise InputError(
             f"{reference} {why}, so it may not draft reports for signing. Name a model that passed "
             "`eyescribe promote` without --force, or try this one with --shadow."

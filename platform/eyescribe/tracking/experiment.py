@@ -37,6 +37,8 @@ class Experiment:
 
     def takes_samples(self, asked: bool | None) -> bool:
         """Whether patients' reports, ids and images may be logged, given `tracking.samples`."""
+        if self.dataset.parts[1:]:  # a withdrawal looks only in its own dataset's experiment
+            return False
         return (self._is_local or self.dataset.manifest.synthetic) if asked is None else asked
 
     def find(self, run_id: str) -> entities.Run | None:
@@ -58,11 +60,13 @@ class Experiment:
         }
         run_id = self.client.create_run(self.id, run_name=name, tags=tags).info.run_id
         self.client.log_batch(run_id, params=[entities.Param(k, str(v)) for k, v in params.items()])
-        shards = self.dataset.shards.folder
-        kind, source = "local" if shards.is_local else "s3", json.dumps({"uri": shards.uri})
-        used = entities.Dataset(data.label, data.fingerprint, kind, source)
-        context = [entities.InputTag("mlflow.data.context", use)]
-        self.client.log_inputs(run_id, [entities.DatasetInput(used, context)])
+        context, inputs = [entities.InputTag("mlflow.data.context", use)], []
+        for part, _ in self.dataset.parts:
+            shards, manifest = part.shards.folder, part.manifest
+            kind, source = "local" if shards.is_local else "s3", json.dumps({"uri": shards.uri})
+            used = entities.Dataset(manifest.label, manifest.fingerprint, kind, source)
+            inputs.append(entities.DatasetInput(used, context))
+        self.client.log_inputs(run_id, inputs)
         return run_id
 
 

@@ -161,7 +161,8 @@ class Worker:
 
         self.model = TrainableModel(self.task.model, self.encoder).to(self.device)
         if self.task.model.standardise and not plan.earlier_weights:  # which brings its own scale
-            self.task.model.standardise.fit(map(self.task.model.pooled, self._sample()))
+            sample = self._sample([example.row for example in plan.training])
+            self.task.model.standardise.fit(map(self.task.model.pooled, sample))
         self.optimizer = self._optimizer()
         self.stepper = Stepper(
             self.model,
@@ -259,14 +260,20 @@ class Worker:
     def image_profile(self) -> ImageProfile:
         """Where the training images lie, by the encoder as it is now."""
         if self.encoder or not self._profile:
-            self._profile = ImageProfile.of(np.concatenate([*map(image_means, self._sample())]))
+            first, *others = (
+                ImageProfile.of(np.concatenate([*map(image_means, self._sample(rows))]))
+                for rows in self.plan.rows_by_camera()
+            )
+            self._profile = first.with_others(others)
         return self._profile
 
-    def _sample(self) -> Iterator[torch.Tensor]:
-        """The features of evenly spaced training records."""
+    def _sample(self, rows: list[int]) -> Iterator[torch.Tensor]:
+        """The features of evenly spaced records among these."""
         plan = self.plan
-        stride = math.ceil(len(plan.training) / PROFILED_RECORDS)
-        rows, size = [e.row for e in plan.training[::stride]], plan.recipe.decoding.batch_size
+        rows, size = (
+            rows[:: math.ceil(len(rows) / PROFILED_RECORDS)],
+            plan.recipe.decoding.batch_size,
+        )
         self.model.eval()
         for batch in batched(rows, size):
             yield from self._features(plan.inputs.read(batch, plan.placement.threads))

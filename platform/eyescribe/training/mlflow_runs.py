@@ -14,7 +14,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
-from eyescribe.data.datasets import left_out, unlearned
+from eyescribe.data.datasets import left_out, one_sided, unlearned
 from eyescribe.inference.bundle import write_bundle
 from eyescribe.recipes.loading import flatten
 from eyescribe.recipes.sweep import Sweep
@@ -37,6 +37,7 @@ from eyescribe.tracking.layout import (
 from eyescribe.training.model_code import model_code
 from eyescribe.training.plan import PREDICTIONS, Best, Epoch, TrainingPlan, Validation
 from eyescribe.training.resume import Workspace
+from eyescribe_data.errors import shortened
 
 ERROR_CHARACTERS = 4000
 
@@ -161,6 +162,8 @@ def validation_metrics(prefix: str, validation: Validation, plan: TrainingPlan) 
     named = {**validation.scores, "threshold": validation.threshold}
     if plan.metadata.keywords and (own := validation.with_own_keywords):
         named |= {f"{plan.metadata.keywords.origin}_{key}": value for key, value in own.items()}
+    for reference, scores in validation.by_dataset.items():
+        named |= {f"{key}/{reference.partition('@')[0]}": value for key, value in scores.items()}
     return {f"{prefix}_{key}": value for key, value in named.items() if value is not None}
 
 
@@ -245,6 +248,19 @@ class TrainingRun(Run):
                 f"{len(rare)} keyword(s) of {records} record(s) were not learned, so the model "
                 f"never states them. Fewer than {plan.recipe.train.min_patients} patients have "
                 "each, and it may be a name. --set train.min_patients=1 learns them."
+            )
+        if plan.metadata.keywords and (confounded := one_sided(dataset)):
+            warnings.append(
+                f"These labels were not learned: {shortened(', '.join(sorted(confounded)), 300)}. "
+                "Every record of the sources that assessed them has them, so the model would only "
+                "learn the camera. Add records of those sources that lack them."
+            )
+        used = {example.row for stage in (plan, plan.first) if stage for example in stage.training}
+        training = [entry for entry in dataset.entries if entry.split == "train"]
+        if unused := len(training) - len(used):
+            warnings.append(
+                f"{unused} of the {len(training)} training records were not used, as they have no "
+                f"{'label' if not plan.recipe.traits.writes else 'report'} that it can learn."
             )
         if cut := sum(example.is_cut for example in plan.training):
             warnings.append(

@@ -1,6 +1,7 @@
 """A training plan, and the epochs that come of it. None of it needs torch to unpickle."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from eyescribe.data.features import CachedFeatures, Pixels
 from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata, ImageProfile
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.objective import Objective
+from eyescribe_data.cohorts import Cohort
 from eyescribe_data.documents import Document
 from eyescribe_data.record import Entry, Eye, Flow
 from eyescribe_data.storage import Location
@@ -20,6 +22,7 @@ PREDICTIONS = "validation.json"
 """In the best epoch's folder: a table of the validation records' true and generated text."""
 IMAGE_PROFILE = "images.json"
 """In the best epoch's folder: where the training images lie in the encoder's space."""
+LEAST_PROFILED = 8
 
 Figures = dict[str, Any]
 """Scores of reports, or of keywords."""
@@ -58,6 +61,10 @@ class TrainingPlan:
     training: list[Example] = field(default_factory=list)
     """The training records, in order of their ids."""
     validation: list[Entry] = field(default_factory=list)
+    cohorts: dict[int, Cohort] = field(default_factory=dict)
+    """By row, if the records were not all labelled alike."""
+    parts: dict[str, range] = field(default_factory=dict)
+    """The rows of each dataset, by its reference."""
     constant: float = 0
     """What the best constant answer scores on validation."""
     constant_bleu4: float | None = None
@@ -107,6 +114,16 @@ class TrainingPlan:
         """How often an epoch goes over the training records."""
         return max(1, round(self.recipe.train.min_records / len(self.training)))
 
+    def rows_by_camera(self) -> list[list[int]]:
+        """The training rows of each dataset and cohort. Very small ones go with the largest."""
+        groups = defaultdict(list)
+        for row in (example.row for example in self.training):
+            part = next((rows for rows in self.parts.values() if row in rows), None)
+            groups[part, self.cohorts.get(row)].append(row)
+        largest, *others = sorted(groups.values(), key=len, reverse=True)
+        largest += (row for rows in others if len(rows) < LEAST_PROFILED for row in rows)
+        return [largest, *(rows for rows in others if len(rows) >= LEAST_PROFILED)]
+
     def ends_with(self, epoch: "Epoch") -> bool:
         train = self.recipe.train
         return epoch.number >= train.epochs or epoch.number - epoch.best.epoch == train.patience
@@ -136,6 +153,8 @@ class Validation:
     """With each record's expert or derived keywords. Nothing is chosen by these."""
     skill: dict[str, bool] = field(default_factory=dict)
     """By topic, whether the model can judge it. See `scoring.skill`."""
+    by_dataset: dict[str, Figures] = field(default_factory=dict)
+    """Of several datasets, each one's scores on the labels that it assessed."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from eyescribe.cluster.pool import on_actors
 from eyescribe.data.datasets import (
     covers,
     label_scheme,
+    learned,
     min_patients,
+    one_sided,
     scored,
     unlearned,
     with_whole_reports,
@@ -39,6 +41,7 @@ from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Example, TrainingPlan, WarmStart
 from eyescribe_data.batches import batched, in_this_process, usable_cpus
+from eyescribe_data.cohorts import cohorts_of
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
@@ -79,7 +82,7 @@ def prepare(
     if earlier:
         encoder.load_state_dict(earlier.encoder.state_dict())
     grid = grid_of(encoder, recipe.encoder.image_size)
-    metadata = _metadata(recipe, dataset, grid.channels, earlier)
+    metadata = metadata_for(recipe, dataset, grid.channels, earlier)
     if recipe.traits.decodes:
         log.info(f"Epochs are chosen by validation {metadata.objective.label}")
     if template := metadata.template:
@@ -92,7 +95,9 @@ def prepare(
     word_vectors = _word_vectors(metadata)  # a bad file is refused before the slow features
     inputs, weights = _stored_inputs(encoder, grid, recipe, dataset, settings, placement)
 
-    blank = TrainingPlan(metadata, inputs, weights, placement)
+    parts = {part.manifest.reference: rows for part, rows in dataset.parts}
+    cohorts = cohorts_of(dataset) if recipe.has_keywords else {}
+    blank = TrainingPlan(metadata, inputs, weights, placement, cohorts=cohorts, parts=parts)
     if not recipe.traits.decodes:
         return _keyword_plan(blank, dataset, earlier)
     keyword_plan = _keyword_plan(blank, dataset, earlier) if metadata.keywords else None
@@ -101,14 +106,18 @@ def prepare(
     )
 
 
-def _metadata(
+def metadata_for(
     recipe: Recipe, dataset: Dataset, channels: int, earlier: Model | None
 ) -> BundleMetadata:
+    """All that is known of a model before it trains: its words, labels and template."""
+    first, *others = (TrainingData.of(part.manifest) for part, _ in dataset.parts)
     manifest, traits = dataset.manifest, recipe.traits
     words, keywords, flow, least = [], None, None, min_patients(dataset, recipe)
+    labelled: list[list[str]] = []
     labels = label_scheme(dataset, recipe) if recipe.has_scheme else None
     covered = bool(labels and (not traits.writes or covers(labels, dataset)))
-    if recipe.has_keywords and (covered or not traits.decides):
+    has_labels = covered or not traits.decides or (labels and covers(labels, dataset, True))
+    if recipe.has_keywords and has_labels:
         labelled = [entry.keywords for entry in _with_common_keywords(dataset, recipe)]
         keywords = KnownKeywords.of(labelled, dataset.lexicon)
     training = scored(dataset, recipe, "train")
@@ -135,10 +144,9 @@ def _metadata(
             flow = flow.under(earlier.metadata.flow)
     return BundleMetadata(
         recipe=recipe,
-        dataset=TrainingData.of(manifest),
-        earlier_datasets=(*earlier.metadata.earlier_datasets, earlier.metadata.dataset)
-        if earlier
-        else (),
+        dataset=first,
+        other_datasets=tuple(others),
+        earlier_datasets=earlier.metadata.lineage if earlier else (),
         channels=channels,
         language=manifest.language,
         dictionary=manifest.dictionary,
@@ -148,11 +156,12 @@ def _metadata(
         template=template,
         pools=pooled_findings(template) if template and recipe.composes else [],
         examples=usual_fillings(template, training, least) if template else {},
+        one_label=traits.decides and not traits.writes and {*map(len, labelled)} == {1},
         by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
         most_images=max(
             earlier.metadata.most_images if earlier else 1,
-            *(len(dataset.pictures[entry.row]) for entry in training),
+            *(len(dataset.pictures[entry.row]) for entry in learned(dataset, recipe, "train")),
         ),
         min_patients=least,
         split_by_record=manifest.split_by_record and not dataset.assigned,
@@ -185,10 +194,22 @@ def _with_common_keywords(dataset: Dataset, recipe: Recipe) -> list[Entry]:
     A record that has no other is left out, or it would be learned as a healthy eye.
     """
     entries, least = dataset.labelled("train"), min_patients(dataset, recipe)
+    if confounded := one_sided(dataset):
+        entries = [
+            e._replace(keywords=[k for k in e.keywords if k not in confounded]) for e in entries
+        ]
     # What a lexicon or a spec names comes from no patient.
-    if dataset.lexicon or (dataset.scheme and dataset.scheme.lexicon):
+    if dataset.lexicon:
         return entries
     rare = unlearned(dataset, recipe)
+    if dataset.scheme and dataset.scheme.lexicon:
+        return [
+            entry
+            for entry in entries
+            if entry.report
+            or entry.grades
+            or not rare.issuperset(dataset.stored[entry.row].keywords)
+        ]
     rare -= (
         {name for s in dataset.scheme.declared for name in s.levels} if dataset.scheme else set()
     )
@@ -220,8 +241,7 @@ def _word_vectors(metadata: BundleMetadata) -> dict[int, np.ndarray]:
 
 def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -> TrainingPlan:
     recipe = plan.recipe.for_keywords()
-    reads_reports = dataset.scheme and dataset.scheme.lexicon
-    validation = dataset.reported("val") if reads_reports else dataset.labelled("val")
+    validation = dataset.labelled("val")
     own: dict[str, object] = {"recipe": recipe, "vocabulary": []}
     if recipe.composes:
         own["by_loss"] = recipe.findings.choose_by is None
@@ -245,7 +265,9 @@ def _keyword_plan(plan: TrainingPlan, dataset: Dataset, earlier: Model | None) -
         plan,
         metadata=metadata,
         training=[
-            Example(entry.row, labeller.target(entry), terms=1, flow=entry.flow)
+            Example(
+                entry.row, labeller.target(entry, plan.cohorts.get(entry.row)), 1, flow=entry.flow
+            )
             for entry in _with_common_keywords(dataset, plan.recipe)
         ],
         validation=validation,

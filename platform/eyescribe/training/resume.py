@@ -220,11 +220,10 @@ def unfinished_facts(recipe: Recipe, dataset: Dataset, settings: Settings) -> li
 
 
 def _spec(plan: TrainingPlan, search: Search | None, kind: str) -> RunSpec:
-    data = plan.metadata.dataset
-    facts = {"--data": data.reference} | _facts(plan.recipe, search)
+    facts = {"--data": plan.metadata.data_reference} | _facts(plan.recipe, search)
     if kind == "run":  # a lone run can be given more epochs
         del facts["train.epochs"]
-    subject = f"{kind} of {plan.recipe.name} on {data.name}"
+    subject = f"{kind} of {plan.recipe.name} on {plan.metadata.data_name}"
     return RunSpec(subject=subject, facts=facts)
 
 
@@ -249,6 +248,8 @@ def _digest(plan: TrainingPlan, spec: RunSpec) -> str:
         )
     metadata = hashed.model_dump_json(include=_HASHED_METADATA)
     digest = hashlib.sha256(f"{spec.model_dump_json()}{metadata}{plan.encoder_weights}".encode())
+    for data in hashed.other_datasets:
+        digest.update(data.fingerprint.encode())
     if hashed.labels:
         digest.update(hashed.labels.model_dump_json().encode())
     if hashed.template:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
@@ -22,11 +23,13 @@ from eyescribe.scoring.keywords import (
     score_keywords,
     select,
 )
+from eyescribe.scoring.keywords import indicators as phrase_indicators
 from eyescribe.scoring.overlap import score
 from eyescribe.scoring.skill import skill_of
 from eyescribe.scoring.statements import TrueStatements
 from eyescribe.training.plan import TrainingPlan, Validation
 from eyescribe_data.batches import batched
+from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.record import Entry
 from eyescribe_models.generator import Learner
 from eyescribe_models.inputs import Cues
@@ -90,6 +93,22 @@ class KeywordTask:
         true, known = self._indicators([example.target for example in plan.training])
         self.shares = true.sum(axis=0) / known.sum(axis=0).clip(1)
         self.model.expect(self.shares.tolist())
+        phrases, cohorts = self.labeller.known, (plan.cohorts.get(e.row) for e in plan.validation)
+        unknown = [sorted(own.unknown(phrases.phrases)) if own else [] for own in cohorts]
+        self.unknown = phrase_indicators(unknown, phrases)
+        """(record, phrase): the labels that a validation record's cohort never assessed."""
+
+    def _scores(
+        self,
+        probabilities: np.ndarray,
+        selections: Mapping[float, np.ndarray],
+        rows: range | None = None,
+    ) -> dict[float, KeywordScores]:
+        """Of the validation records, or of those among one dataset's `rows`."""
+        own = [n for n, e in enumerate(self.plan.validation) if rows is None or e.row in rows]
+        chosen = {key: (one & ~self.unknown)[own] for key, one in selections.items()}
+        true, known = [self.true[n] for n in own], self.labeller.known
+        return score_keywords(probabilities[own], true, known, chosen, self.unknown[own])
 
     def _indicators(self, targets: Sequence[Sequence[int]]) -> list[np.ndarray]:
         like = torch.empty(len(targets), self.model.classify.out_features, dtype=torch.float64)
@@ -105,9 +124,9 @@ class KeywordTask:
         probabilities = torch.tensor(np.stack(answers)).sigmoid().numpy()
         tried = self.plan.recipe.keywords.thresholds
         chosen = {t: select(probabilities, t) for t in sorted({*tried, *PLOTTED_THRESHOLDS})}
-        curve = score_keywords(probabilities, self.true, self.labeller.known, chosen)
+        curve = self._scores(probabilities, chosen)
         best = max(tried, key=lambda threshold: self.plan.objective.of(curve[threshold]))
-        return self._judged(curve[best], best, curve, chosen[best])
+        return self._judged(curve[best], best, curve, chosen[best], probabilities)
 
     def _judged(
         self,
@@ -115,10 +134,17 @@ class KeywordTask:
         threshold: float,
         curve: Mapping[float, KeywordScores],
         chosen: np.ndarray,
+        probabilities: np.ndarray,
     ) -> tuple[Validation, Samples]:
         phrases = np.array(self.labeller.known.phrases)
+        by_dataset = {
+            reference: dict(self._scores(probabilities, {0: chosen}, rows)[0])
+            for reference, rows in self.plan.parts.items()
+            if len(self.plan.parts) > 1 and any(e.row in rows for e in self.plan.validation)
+        }
+        by_threshold = {t: dict(row) for t, row in curve.items()}
         return (
-            Validation(dict(scores), threshold, {t: dict(row) for t, row in curve.items()}),
+            Validation(dict(scores), threshold, by_threshold, by_dataset=by_dataset),
             {
                 "true": [*map(", ".join, self.true)],
                 "generated": [", ".join(phrases[c]) for c in chosen],
@@ -131,10 +157,33 @@ class FindingsTask(KeywordTask):
 
     def __init__(self, plan: TrainingPlan) -> None:
         super().__init__(plan)
-        self.truth = self._indicators([*map(self.labeller.target, plan.validation)])
+        targets = [self.labeller.target(e, plan.cohorts.get(e.row)) for e in plan.validation]
+        self.truth = self._indicators(targets)
+        if plan.cohorts:
+            self.labeller.model.priors = torch.tensor(self._priors()).float()
         if plan.passes > 1:  # so few records are soon learned by heart
             dropout = self.labeller.model.dropout
             dropout.p += (1 - dropout.p) * plan.recipe.train.repeat_dropout
+
+    def _priors(self) -> np.ndarray:
+        """(cohort, output): the log odds of each in that cohort, less those in all training."""
+        plan = self.plan
+        true, known = self._indicators([example.target for example in plan.training])
+        numbers = np.array([plan.cohorts[example.row].number for example in plan.training])
+
+        def log_odds(records: np.ndarray) -> np.ndarray:
+            counts = (own[records].sum(axis=0) + 0.5 for own in (true, known - true))
+            return np.log(np.divide(*counts))
+
+        priors = np.array([log_odds(numbers == n) for n in range(numbers.max() + 1)])
+        priors -= log_odds(numbers >= 0)
+        # A declared grade measures the image, and must read the same however common it is.
+        priors[:, [n for scale, own in self.labeller.cuts if scale.bands for n in own]] = 0
+        return priors
+
+    def cues(self, record: int, epoch: int) -> Cues:
+        cohort = self.plan.cohorts.get(self.plan.training[record].row)
+        return super().cues(record, epoch)._replace(cohort=cohort.number if cohort else 0)
 
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         """Calibrates the head on validation, its findings apart from its statements."""
@@ -165,10 +214,12 @@ class FindingsTask(KeywordTask):
         even = {
             t: labeller.chosen(chances, np.full(chances.shape[1], t)) for t in PLOTTED_THRESHOLDS
         }
-        curve = score_keywords(probabilities, self.true, labeller.known, even)
-        [scores] = score_keywords(probabilities, self.true, labeller.known, {0: chosen}).values()
+        curve, scores = (
+            self._scores(probabilities, even),
+            self._scores(probabilities, {0: chosen})[0],
+        )
         figures = {**scores, "log_loss": self.log_loss(chances)}
-        return self._judged(figures, float(labeller.thresholds.max()), curve, chosen)
+        return self._judged(figures, float(labeller.thresholds.max()), curve, chosen, probabilities)
 
 
 class StatementTask(FindingsTask):
@@ -178,7 +229,8 @@ class StatementTask(FindingsTask):
 
     def __init__(self, plan: TrainingPlan) -> None:
         super().__init__(plan)
-        metadata, entries, labeller = plan.metadata, plan.validation, self.labeller
+        metadata, labeller = plan.metadata, self.labeller
+        entries = [entry for entry in plan.validation if entry.report]
         self.true_statements = TrueStatements(labeller.template, entries)
         self.true_findings = None
         if plan.recipe.composes and metadata.findings:
@@ -205,12 +257,20 @@ class StatementTask(FindingsTask):
         queries = (Query(torch.empty(0), entry.flow, eye=entry.eye) for entry in entries)
         inferences = [*map(heads.composed, queries, map(labeller.decide, logits))]
         texts, drafts = zip(*(one.written[1:] for one in inferences if one.written), strict=True)
+        samples = {
+            "true": [e.report or ", ".join(e.keywords) for e in entries],
+            "generated": [*drafts],
+        }
         reports = [entry.report for entry in entries]
-        scores = score(texts, [[report] for report in reports], self.plan.metadata.tokenizer.split)
+        texts, drafts = (tuple(compress(own, reports)) for own in (texts, drafts))
+        references = [[report] for report in reports if report]
+        scores = score(texts, references, self.plan.metadata.tokenizer.split)
         scores |= self.true_findings.scores(drafts) if self.true_findings else {}
         scores |= self.true_statements.scores(drafts) | {"log_loss": self.log_loss(chances)}
-        threshold = of_findings[0].threshold if of_findings else None
-        return Validation(scores, threshold, skill=skill), {"true": reports, "generated": [*drafts]}
+        labels = of_findings[0] if of_findings else Validation({})
+        return Validation(
+            scores, labels.threshold, skill=skill, by_dataset=labels.by_dataset
+        ), samples
 
 
 class ReportTask:
@@ -230,9 +290,12 @@ class ReportTask:
         self.thresholds = (
             plan.recipe.keywords.thresholds if self.labeller and not self.decides else ()
         )
-        labels, self.findings = plan.metadata.labels, None
-        if labels and (plan.metadata.by_findings or plan.metadata.keywords):
-            self.findings = TrueFindings.of(plan.validation, labels, labels.language)
+        metadata, self.findings = plan.metadata, None
+        if plan.recipe.text.keep == "all":  # without punctuation, no finding can be read
+            reader = metadata.labels or load_lexicon(None)
+            true = TrueFindings.of(plan.validation, reader, metadata.language)
+            is_needed = metadata.labels and (metadata.by_findings or metadata.keywords)
+            self.findings = true if is_needed or any(true.true) else None
 
     def cues(self, record: int, epoch: int) -> Cues:
         recipe, example = self.plan.recipe, self.plan.training[record]

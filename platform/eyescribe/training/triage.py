@@ -1,6 +1,6 @@
 """Fitting a trained model's triage: what health and spoiled images look like, and its limits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eyescribe.data.datasets import sample, scored
+from eyescribe.data.datasets import learned, sample
 from eyescribe.data.encoding import image_means, torch_threads
 from eyescribe.evaluation.batch import ModelOnData
 from eyescribe.evaluation.health import true_health
@@ -40,8 +40,8 @@ def add_triage(folder: Path, dataset: Dataset, storage: Location) -> None:
     """Adds triage to the bundle in `folder`, from the dataset that it has just been trained on."""
     stored = ModelOnData(Model(folder, "cpu"), dataset, storage)
     metadata = stored.model.metadata
-    training = scored(dataset, metadata.recipe, "train")
-    validation = sample(scored(dataset, metadata.recipe, "val"), MOST_VALIDATION, 0)
+    training = learned(dataset, metadata.recipe, "train")
+    validation = sample(learned(dataset, metadata.recipe, "val"), MOST_VALIDATION, 0)
     true = true_health(metadata, dataset, validation)
     screen, rules = new_screen(metadata.channels, TriageRules()), dict[str, object]()
     # One thread gives the same sums on every machine.
@@ -71,29 +71,44 @@ def _learn_health(
     health = zip(training, true_health(metadata, dataset, training), strict=True)
     healthy = sample([entry for entry, is_healthy in health if is_healthy], MOST_HEALTHY, 0)
     patients = {patient: n for n, patient in enumerate(dict.fromkeys(e.patient for e in healthy))}
-    passed, diseased = (np.array([own is kind for own in true]) for kind in (True, False))
     checked = {entry.patient for entry, own in zip(validation, true, strict=True) if own}
-    if len(patients) < LEAST_TRAINING or len(checked) < LEAST_VALIDATION or not diseased.any():
+    if len(patients) < LEAST_TRAINING or len(checked) < LEAST_VALIDATION or False not in true:
         return {}
     images = [record[n % len(record)] for n, record in enumerate(_features(stored, healthy))]
     screen.learn_health(images, [patients[entry.patient] for entry in healthy], MIN_PATIENTS)
     if not len(screen.centres):
         return {}
 
+    sensitivity = metadata.recipe.findings.triage_sensitivity
+    queries = map(Query, _features(stored, validation), (entry.flow for entry in validation))
+    limits = health_limits(model, screen, queries, true, sensitivity)
+    return {"centres": len(screen.centres), **limits}
+
+
+def health_limits(
+    model: Model,
+    screen: Screen,
+    queries: Iterable[Query],
+    healthy: Sequence[bool | None],
+    sensitivity: float,
+) -> dict[str, float]:
+    """The novelty that most healthy records stay under, and the health that few diseased reach."""
     novelties, healths = [], []
-    for entry, features in zip(validation, _features(stored, validation), strict=True):
-        decision = model.decide(Query(features, entry.flow))
-        novelties.append(screen.novelty(screen.distances(features)))
+    for query in queries:
+        decision = model.decide(query)
+        novelties.append(screen.novelty(screen.distances(query.features)))
         healths.append(0 if decision.has_finding else decision.health)
+    passed, diseased = (np.array([own is kind for own in healthy]) for kind in (True, False))
     novelty = np.array(novelties)
     most_novelty = float(np.quantile(novelty[passed], HEALTHY_PASSED, method="higher"))
     missed = np.where(novelty > most_novelty, 0, healths)[diseased]
-    least = np.quantile(missed, metadata.recipe.findings.triage_sensitivity, method="higher")
-    return {
-        "centres": len(screen.centres),
-        "most_novelty": most_novelty,
-        "least_health": max(0.5, float(least)),
-    }
+    least = np.quantile(missed, sensitivity, method="higher")
+    return {"most_novelty": most_novelty, "least_health": max(0.5, float(least))}
+
+
+def most_poorness_to_clear(poorness: Sequence[float], healthy: Sequence[bool | None]) -> float:
+    of_healthy = [own for own, is_healthy in zip(poorness, healthy, strict=True) if is_healthy]
+    return float(np.quantile(of_healthy or [1], SHARP_PASSED, method="higher"))
 
 
 def _learn_quality(
@@ -128,6 +143,5 @@ def _learn_quality(
     # A few bad validation images must not switch the check off.
     most = float(np.clip(np.quantile(poorness, REAL_PASSED), 0.85, 0.95))
     profiles = [ImageProfile.of(copies[faults == n]) for n in range(len(FAULTS))]
-    of_healthy = [own for own, is_healthy in zip(poorness, true, strict=True) if is_healthy]
-    to_clear = float(np.quantile(of_healthy or [1], SHARP_PASSED, method="higher"))
+    to_clear = most_poorness_to_clear(poorness, true)
     return {"most_poorness": most, "most_poorness_to_clear": to_clear, "spoiled": profiles}

@@ -1,4 +1,4 @@
-"""The MLflow run of a model that was trained elsewhere."""
+"""MLflow runs for bundles that no training made here: received ones, and calibrated ones."""
 
 import shutil
 import tempfile
@@ -38,11 +38,15 @@ def log_received(
     if earlier := client.search_runs([experiment], query, max_results=1):
         return str(earlier[0].info.run_id)
     tags = {FORMAT_TAG: str(FORMAT_VERSION), RECEIVED_TAG: mark, **code_tags()}
-    tags[SYNTHETIC_TAG] = str(metadata.dataset.synthetic).lower()
-    run_id, outcome = (
-        client.create_run(experiment, run_name=name, tags=tags).info.run_id,
-        Outcome.FAILED,
-    )
+    tags[SYNTHETIC_TAG] = str(metadata.synthetic).lower()
+    run_id = str(client.create_run(experiment, run_name=name, tags=tags).info.run_id)
+    finish_with_bundle(client, run_id, bundle)
+    return run_id
+
+
+def finish_with_bundle(client: MlflowClient, run_id: str, bundle: Path) -> None:
+    """Logs the bundle as the run's model, and ends the run."""
+    outcome = Outcome.FAILED
     try:
         with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
             start_model_folder(folder := Path(scratch, MODEL_ARTIFACT))
@@ -52,4 +56,3 @@ def log_received(
     finally:
         client.set_tag(run_id, OUTCOME_TAG, outcome.value)
         client.set_terminated(run_id, outcome.status)
-    return str(run_id)
