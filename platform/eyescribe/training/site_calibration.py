@@ -4,6 +4,7 @@ Its features are centred on the site's healthy eyes. Then each labelled finding 
 that are right on average there and a threshold that reaches a sensitivity, and triage new limits.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +90,7 @@ class SiteCalibration:
             self._shift_probabilities(logits, truth, label, true)
         self._set_thresholds(logits, truth, labels, calibration.sensitivity)
         if sets_triage:
-            self._set_triage(calibration.sensitivity)
+            self._set_triage()
         self._save(calibration)
 
         after, results = self._stated(logits), []
@@ -189,19 +190,24 @@ class SiteCalibration:
         for label, true in labels.items():
             outputs = self.labeller.outputs_of(truth.findings[label])
             tried, columns = usual.copy(), self._columns(truth, label)
+            # A new case is as likely to fall in any gap between these, and there is one gap more.
+            cases = int((true == 1).sum())
+            needed = min(cases, math.ceil(wanted * (cases + 1)))
             for shift in SHIFTS[::-1]:
                 tried[outputs] = _moved(usual[outputs], shift)
-                if self._stated(logits, tried)[true == 1][:, columns].any(axis=1).mean() >= wanted:
+                if self._stated(logits, tried)[true == 1][:, columns].any(axis=1).sum() >= needed:
                     break
             found[outputs] = np.minimum(found[outputs], tried[outputs])
         own = self.labeller.model.classify_threshold.weight
         own.copy_(torch.tensor(np.where(np.isfinite(found), found, usual)))
 
-    def _set_triage(self, sensitivity: float) -> None:
+    def _set_triage(self) -> None:
+        """A hundred records show little of a rare error, so none of the diseased may be cleared."""
         screen, rules = self.model.screen, self.metadata.triage
         assert screen and rules
         queries = map(Query, self.features, (entry.flow for entry in self.entries))
-        limits = health_limits(self.model, screen, queries, self.healthy, sensitivity)
+        limits = health_limits(self.model, screen, queries, self.healthy, 1)
+        limits["least_health"] = max(limits["least_health"], rules.least_health)
         if rules.spoiled:
             poorness = [float(screen.poorness(record).max()) for record in self.features]
             limits["most_poorness_to_clear"] = most_poorness_to_clear(poorness, self.healthy)
