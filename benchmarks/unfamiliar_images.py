@@ -12,7 +12,8 @@ from eyescribe.data.encoding import encode, image_means
 from eyescribe.inference.bundle import PROFILED_RECORDS, ImageProfile
 from eyescribe.settings import Settings
 from eyescribe_data.dataset import Dataset
-from eyescribe_data.images import to_pixels
+from eyescribe_data.images import decoded
+from eyescribe_data.preprocessing import prepare
 from eyescribe_models.encoder import ImageEncoder
 
 SIZE, TEST_RECORDS = 224, 200
@@ -21,7 +22,8 @@ SIZE, TEST_RECORDS = 224, 200
 def means(encoder: ImageEncoder, dataset: Dataset, split: str, most: int) -> np.ndarray:
     entries = sample([entry for entry in dataset.entries if entry.split == split], most, seed=0)
     records = dataset.shards.take("images", [entry.row for entry in entries])
-    features = encode(encoder, [to_pixels(images, SIZE) for images in records], frozen=True)
+    views = (((image, None) for image in decoded(images)) for images in records)
+    features = encode(encoder, [prepare(own, SIZE, False).pixels for own in views], frozen=True)
     return np.concatenate([*map(image_means, features)])
 
 

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
+FEW_IMAGES, IMAGES_HELD = 8, 192
+
 
 def with_progress(items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
     total = total or length_hint(items)
@@ -50,3 +52,8 @@ def usable_cpus() -> int:
     import joblib
 
     return joblib.cpu_count()
+
+
+def fitting(records: int, images: int) -> int:
+    """That many records, or fewer if each has so many images that they would not fit in memory."""
+    return records if images <= FEW_IMAGES else max(1, min(records, IMAGES_HELD // images))

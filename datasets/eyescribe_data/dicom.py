@@ -31,6 +31,10 @@ def is_dicom(content: bytes) -> bool:
 @contextmanager
 def reading_dicom(name: str) -> Iterator[None]:
     """pydicom reads a tag only when it is used, so any use of a file can find it damaged."""
+    from pydicom import charset
+
+    # pydicom expects Python's codec to strip GB 2312's escape sequence, which it leaves in.
+    charset.handled_encodings = ("iso2022_jp", "iso2022_jp_2")  # type: ignore[assignment]
     with warnings.catch_warnings(action="ignore"):  # they quote the file's tags
         try:
             yield
@@ -95,6 +99,16 @@ def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -
         return frame_levels(file, 0, name)
 
 
+def dicom_frames(content: bytes, name: str) -> Iterator[np.ndarray]:
+    """The levels of each frame of a volume or a loop."""
+    with reading_dicom(name):
+        file = parse_dicom(content, name)
+    for index in range(frame_count(file)):
+        with reading_dicom(name):
+            levels = frame_levels(file, index, name)
+        yield levels
+
+
 def frame_levels(file: "Dataset", index: int, name: str) -> np.ndarray:
     """uint8 (row, column) or (row, column, RGB)."""
     return (255 * _brightness(file, _stored(file, index, name)).clip(0, 1)).round().astype("u1")
@@ -117,6 +131,8 @@ def _stored(file: "Dataset", index: int, name: str) -> np.ndarray:
     if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
         frames = encaps.generate_frames(file.PixelData, number_of_frames=frame_count(file))
         return _jpeg(file, next(islice(frames, index, None)))
+    if syntax in (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K):
+        return _high_throughput(file, index)
     if syntax not in (
         *uid.UncompressedTransferSyntaxes,
         *uid.JPEG2000TransferSyntaxes,
@@ -133,6 +149,18 @@ def _stored(file: "Dataset", index: int, name: str) -> np.ndarray:
             values = pixel_array(file, index=index, photometric_interpretation="RGB")
             return _from_ybr(values) if _is_ybr(values) else values
     return pixel_array(file, index=index)
+
+
+def _high_throughput(file: "Dataset", index: int) -> np.ndarray:
+    """A frame in HTJ2K, for which pydicom has no decoder of its own."""
+    import imagecodecs
+    from pydicom import encaps
+
+    frame = encaps.get_frame(file.PixelData, index, number_of_frames=frame_count(file))
+    # A stream that claims more pixels than the tags do does not fit in this, and so fails.
+    room: Any = bytearray(2 * file.Rows * file.Columns * min(file.SamplesPerPixel, 3))
+    values = imagecodecs.jpeg2k_decode(frame, out=room)
+    return _from_ybr(values) if file.PhotometricInterpretation == "YBR_FULL" else values
 
 
 def _jpeg(file: "Dataset", frame: bytes) -> np.ndarray:

@@ -12,30 +12,26 @@ import struct
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
 
-from eyescribe_data.dicom import dicom_levels, is_dicom, stretched
+from eyescribe_data.dicom import dicom_frames, dicom_levels, is_dicom, stretched
 from eyescribe_data.errors import InputError
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
-MAX_BYTES = 128 * 2**20
+MAX_BYTES = 512 * 2**20
 MAX_PIXELS = 80_000_000
-MAX_IMAGES = 32
-"""The most that one record may have."""
+MAX_IMAGES = 1024
+"""The most that one record may have. Each slice of a volume, or frame of a loop, is one."""
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
-MAX_PAGES = 1000
+MAX_PAGES = 2 * MAX_IMAGES + 2
 _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _PLANAR = 254, 258, 262, 284
 
 AnyImage = bytes | str | os.PathLike[str] | Image.Image | np.ndarray
-
-Region = tuple[float, float, float, float]
-"""Left, top, right and bottom, as fractions of an image's width and height."""
-BLACK, LIT_SHARE, LIT_PIXELS = 20, 0.01, 256
 
 ORIENTATION = 0x112
 
@@ -53,17 +49,65 @@ _UNDEFINED, _SHORT, _LONG = 7, 3, 4
 
 def open_image(path: Path) -> tuple[bytes, Image.Image]:
     """The bytes to store, which have no tag that could name the patient, and their pixels."""
-    name = f"image {path.name}"
+    image = decode(content := _read(path), f"image {path.name}")
+    return without_tags(content, image), image
+
+
+def open_frames(path: Path) -> Iterator[tuple[bytes, Image.Image]]:
+    """The same for each frame of a file that may be a volume or a loop."""
+    content, name = _read(path), f"image {path.name}"
+    if image := _only_frame(content, name):
+        yield without_tags(content, image), image
+    else:
+        yield from ((encode(frame), frame) for frame in _several_frames(content, name))
+
+
+def _read(path: Path) -> bytes:
     try:
-        size = path.stat().st_size
-        if size > MAX_BYTES:
-            raise _too_heavy(name)
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise _too_heavy(f"image {path.name}")
         with path.open("rb") as file:
-            content = file.read(size)
+            return file.read(size)
     except OSError as error:
         raise InputError(f"cannot read image {path}: {error.strerror}. Check the path.") from None
-    image = decode(content, name)
-    return without_tags(content, image), image
+
+
+def frames_in(content: bytes, name: str = "the image") -> Iterator[Image.Image]:
+    """A file's one picture, or each slice of its volume or frame of its loop."""
+    image = _only_frame(content, name)
+    return iter([image]) if image else _several_frames(content, name)
+
+
+def _only_frame(content: bytes, name: str) -> Image.Image | None:
+    """None if it has several."""
+    try:
+        return decode(content, name)
+    except InputError as error:
+        if error.code != "frames":
+            raise
+        if int(error.items[0]) > MAX_IMAGES:
+            raise too_many_frames(name) from None
+        return None
+
+
+def too_many_frames(name: str) -> InputError:
+    return InputError(
+        f"{name} has over {MAX_IMAGES:,} frames. Export fewer.", "frames", [MAX_IMAGES]
+    )
+
+
+def _several_frames(content: bytes, name: str) -> Iterator[Image.Image]:
+    if is_dicom(content):
+        yield from (Image.fromarray(one).convert("RGB") for one in dicom_frames(content, name))
+        return
+    with _reading(name):
+        opened = Image.open(io.BytesIO(content), formats=FORMATS)
+        pages = sorted(_pages(opened))
+    for page in pages:
+        with _reading(name):
+            opened.seek(page)
+            frame = _as_rgb(ImageOps.exif_transpose(_at_its_depth(opened, content)))
+        yield frame
 
 
 def without_tags(content: bytes, shown: Image.Image | None = None) -> bytes:
@@ -112,7 +156,9 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 
 def read_image(path: Path) -> bytes:
-    return open_image(path)[0]
+    """The bytes of `open_image`. A volume or a loop stays the file that it is."""
+    image = _only_frame(content := _read(path), f"image {path.name}")
+    return without_tags(content, image) if image else content
 
 
 def decode(content: bytes, name: str = "the image") -> Image.Image:
@@ -129,12 +175,19 @@ def decode(content: bytes, name: str = "the image") -> Image.Image:
 
     if is_dicom(content):
         return Image.fromarray(dicom_levels(content, name, check)).convert("RGB")
+    with _reading(name):
+        opened = Image.open(io.BytesIO(content), formats=FORMATS)
+        frames = len(_pages(opened))
+        check(opened.width * opened.height, frames)
+        return _as_rgb(ImageOps.exif_transpose(_at_its_depth(opened, content)))
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Turns whatever Pillow raises into a message."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            opened = Image.open(io.BytesIO(content), formats=FORMATS)
-            frames = _main_page(opened)
-            check(opened.width * opened.height, frames)
-            return _as_rgb(ImageOps.exif_transpose(_at_its_depth(opened, content)))
+            yield
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -154,16 +207,16 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _main_page(image: Image.Image) -> int:
-    """Turns a TIFF to its largest page, and counts the pictures that are not previews of it."""
+def _pages(image: Image.Image) -> Sequence[int]:
+    """Turns a TIFF to its largest page, and lists the pictures that are not previews of that."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
-        return getattr(image, "n_frames", 1) if image.format == "PNG" else 1
+        return range(getattr(image, "n_frames", 1) if image.format == "PNG" else 1)
     pages = islice(ImageSequence.Iterator(image), MAX_PAGES)
     found = [(page.size, image.tag_v2.get(_SUBFILE_TYPE, 0) & 1) for page in pages]
     areas = [width * height for (width, height), _ in found]
     image.seek(main := areas.index(max(areas)))
     others = (n for n, (_, marked) in enumerate(found) if n != main and not marked)
-    return 1 + sum(areas[n] > areas[main] / 4 for n in others)
+    return [main, *(n for n in others if areas[n] > areas[main] / 4)]
 
 
 def _at_its_depth(image: Image.Image, content: bytes) -> Image.Image:
@@ -209,9 +262,9 @@ def encode(image: Image.Image, kind: str = "PNG") -> bytes:
     return file.getvalue()
 
 
-def preview(content: bytes, most_pixels: int) -> bytes:
+def preview(image: bytes | Image.Image, most_pixels: int) -> bytes:
     """A JPEG for a browser, with no side longer than `most_pixels`."""
-    image = decode(content)
+    image = next(frames_in(image)) if isinstance(image, bytes) else image
     image.thumbnail((most_pixels, most_pixels))
     return encode(image, "JPEG")
 
@@ -230,12 +283,16 @@ def picture_of(image: bytes | Image.Image) -> str:
 
 
 def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[Image.Image]:
-    """A record's images, one at a time. `most_pixels` is for all together."""
+    """A record's images, one at a time and frame by frame. `most_pixels` is for all together."""
     if not 1 <= len(images) <= MAX_IMAGES:
         raise InputError(f"A record needs 1 to {MAX_IMAGES} images, not {len(images)}.")
+    frames = (
+        one for n, content in enumerate(images, 1) for one in frames_in(content, f"image {n}")
+    )
     pixels = 0
-    for number, content in enumerate(images, 1):
-        image = decode(content, f"image {number}")
+    for number, image in enumerate(frames, 1):
+        if number > MAX_IMAGES:
+            raise too_many_frames("The record")
         if (pixels := pixels + image.width * image.height) > most_pixels:
             raise InputError(
                 f"The images have more than {most_pixels:,} pixels. Send fewer.", "too_large"
@@ -243,44 +300,11 @@ def decoded(images: Sequence[bytes], most_pixels: float = math.inf) -> Iterator[
         yield image
 
 
-def to_pixels(
-    images: Sequence[bytes], size: int, most_pixels: float = math.inf, trim: bool = False
-) -> np.ndarray:
-    """A record's images as uint8 (image, size, size, RGB). `trim` cuts off their black margins.
-
-    Nothing else is cut, which could lose a lesion, or flipped, which swaps nasal and temporal.
-    """
-    resized = (
-        image.resize((size, size), Image.Resampling.BILINEAR, _lit_box(image) if trim else None)
-        for image in decoded(images, most_pixels)
-    )
-    return np.stack([np.asarray(image) for image in resized])
-
-
-def regions(images: Sequence[bytes], trim: bool) -> list[Region]:
-    """The part of each image that `to_pixels` keeps."""
-    if not trim:
-        return [(0, 0, 1, 1)] * len(images)
-    boxes = ((_lit_box(image), *image.size) for image in decoded(images, math.inf))
-    return [(x0 / w, y0 / h, x1 / w, y1 / h) for (x0, y0, x1, y1), w, h in boxes]
-
-
-def _lit_box(image: Image.Image) -> tuple[int, int, int, int]:
-    """Without the outer rows and columns that are black, but for a little noise."""
-    step = math.ceil(max(image.size) / LIT_PIXELS)
-    lit = np.asarray(image.reduce(step)).max(axis=2) > BLACK
-    columns, rows = (np.flatnonzero(lit.mean(axis=axis) > LIT_SHARE) for axis in (0, 1))
-    if len(columns) < lit.shape[1] / 4 or len(rows) < lit.shape[0] / 4:  # it is dark all over
-        return 0, 0, *image.size
-    right, bottom = np.minimum([(columns[-1] + 1) * step, (rows[-1] + 1) * step], image.size)
-    return int(columns[0] * step), int(rows[0] * step), int(right), int(bottom)
-
-
 def _stripped(content: bytes) -> bytes:
     """Only the orientation stays. Of a TIFF, so does only the main page."""
     image = Image.open(io.BytesIO(content))
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        _main_page(image)
+        _pages(image)
         return _tiff(content, image.tag_v2)
     if image.format == "PNG":
         return b"".join(_png(content, _orientation(image) if b"eXIf" in content else b""))

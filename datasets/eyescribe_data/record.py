@@ -49,6 +49,10 @@ class Cell(TypedDict):
     text: str | None
 
 
+KIND_COLUMN, ULTRASOUND = "image_kind", "ultrasound"
+"""The column in which a DICOM import says what its images are, and one of its values."""
+
+
 def shown(value: str | float) -> str:
     """A cell's value as a person writes it."""
     return value if isinstance(value, str) else f"{value:.12g}"

@@ -12,6 +12,8 @@ from torch.nn import functional as F
 
 WORST_PATCHES = 12
 """An image is as novel as this many of its patches are, which one speck of dust cannot be."""
+AT_ONCE = 8
+"""Images, which bounds the memory that a volume takes."""
 MOST_CENTRES, PATCHES_A_CENTRE, PATCHES_AN_IMAGE, ROUNDS = 1000, 20, 100, 4
 
 
@@ -33,7 +35,8 @@ class Screen(nn.Module):
 
     def distances(self, features: Tensor) -> Tensor:
         """(image, patch, channel) -> (image, patch): cosine distance to the nearest centre."""
-        return 1 - (self._units(_smoothed(features.to(self.mean))) @ self.centres.T).amax(dim=-1)
+        units = (self._units(_smoothed(some.to(self.mean))) for some in features.split(AT_ONCE))
+        return 1 - torch.cat([(some @ self.centres.T).amax(dim=-1) for some in units])
 
     def novelty(self, distances: Tensor) -> float:
         """That of a record's most novel image."""
@@ -42,7 +45,7 @@ class Screen(nn.Module):
 
     def poorness(self, features: Tensor) -> Tensor:
         """(image, patch, channel) -> (image): the probability that it is spoiled."""
-        means = features.to(self.mean).mean(dim=1)
+        means = features.mean(dim=1, dtype=torch.float32).to(self.mean)
         return 1 - F.linear(means, self.quality[:, :-1], self.quality[:, -1]).softmax(dim=1)[:, 0]
 
     def learn_health(self, images: Sequence[Tensor], patients: Sequence[int], least: int) -> None:

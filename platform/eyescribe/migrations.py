@@ -13,6 +13,7 @@ from eyescribe_data import migrations
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.privacy.keys import Key
 from eyescribe_data.storage import Location
+from eyescribe_data.store import DatasetNotes, DatasetStore
 
 
 def former_features(storage: Location, dataset: str) -> Location:
@@ -63,6 +64,13 @@ def pooled_its_test(unfinished: Iterable[Mapping[str, str]]) -> bool:
 def as_first_read(dataset: Dataset) -> Dataset:
     """The dataset, read with the pilot release's lexicons."""
     return replace(dataset, lexicons=migrations.PILOT_RELEASE_LEXICONS)
+
+
+def crops_to_try(store: DatasetStore, name: str) -> list[bool]:
+    """For a bundle that does not say whether its frames were cropped: both, the likelier first."""
+    notes = DatasetNotes.read(store.home(name))
+    is_from_table = store.versions(name) and (notes.from_tables or not notes.key)
+    return [False, True] if is_from_table else [True, False]
 
 
 def objections_to_champion(number: str, description: str, has_code_tag: bool) -> list[str] | None:

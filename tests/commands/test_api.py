@@ -114,7 +114,7 @@ def test_a_predictor_takes_any_model_and_any_image(eyes, trained, tmp_path):
         (np.full((8, 8), 200.0), "from 0 to 1"),
         (np.full((8, 8), np.nan), "from 0 to 1"),
         (7, "int is no image"),
-        ([], "needs 1 to 32 images"),
+        ([], "needs 1 to 1024 images"),
     ],
 )
 def test_what_is_no_image_is_refused(trained, image, message):

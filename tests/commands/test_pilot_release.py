@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from eyescribe.pilot.history import History, Signed
+from eyescribe.pilot.events import Signed
+from eyescribe.pilot.history import History
 from eyescribe.serving.users import Users
 from eyescribe_data.privacy.patients import Patient
 from harness import assert_same, shade

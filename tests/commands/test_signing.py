@@ -10,7 +10,8 @@ import pytest
 import requests
 
 from eyescribe.pilot import signing
-from eyescribe.pilot.history import Draft, EyeDraft, Header, History, Signed, now
+from eyescribe.pilot.events import Draft, EyeDraft, Header, Signed, now
+from eyescribe.pilot.history import History
 from eyescribe.pilot.summary import summarise
 from eyescribe.pilot.watcher import HEADER_TAGS
 from eyescribe.serving import worklist

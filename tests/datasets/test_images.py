@@ -66,7 +66,7 @@ def test_a_tiffs_further_pages_are_not_dropped_silently_but_its_preview_is():
 def test_too_large_a_file_is_refused(tmp_path):
     with (tmp_path / "huge.png").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
-    with pytest.raises(InputError, match="larger than 128 MiB"):
+    with pytest.raises(InputError, match="larger than 512 MiB"):
         read_image(tmp_path / "huge.png")
 
 

@@ -10,7 +10,8 @@ from eyescribe.explanation.measures import measure, naming
 from eyescribe.inference.predictor import Query
 from eyescribe_data import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
-from eyescribe_data.images import encode, regions
+from eyescribe_data.images import encode
+from eyescribe_data.preprocessing import prepare
 from eyescribe_data.record import Box
 from eyescribe_data.text import Tokenizer
 
@@ -93,7 +94,7 @@ def test_a_findings_words_are_found_however_they_are_cut():
 def test_evidence_boxes_and_masks_lie_on_the_original_image_though_its_margins_were_trimmed():
     pixels, lesion = np.zeros((2, 100, 200), np.uint8)
     pixels[:, 50:150], lesion[30:34, 130:134] = 200, 1
-    [region] = regions([encode(Image.fromarray(pixels))], trim=True)
+    [region] = prepare([(Image.fromarray(pixels), None)], 8, trim=True).regions
     assert region == (0.25, 0, 0.75, 1)
     scores = np.zeros((1, 1, 4, 4))
     scores[0, 0, 1, 3] = 5

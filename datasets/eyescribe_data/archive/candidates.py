@@ -1,4 +1,4 @@
-"""One study's images and report, sorted into a candidate for each eye, or rejected."""
+"""One study's images and report, as a candidate for each eye and kind of image."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from eyescribe_data.archive.fetched import Fetched, Fetcher, Reading, study_id
+from eyescribe_data.archive.frames import in_order
 from eyescribe_data.archive.reports import divided, texts_by_eye
 from eyescribe_data.archive.sources import DicomStudy, Folder, Instance
 from eyescribe_data.errors import InputError
@@ -15,11 +16,13 @@ from eyescribe_data.importers.rows import Row
 from eyescribe_data.imports import Candidate, Images
 from eyescribe_data.privacy.keys import Key
 from eyescribe_data.privacy.patients import Patient, normal_id
-from eyescribe_data.record import FLOW_FIELDS, Eye, Record
+from eyescribe_data.record import FLOW_FIELDS, KIND_COLUMN, Cell, Eye, Record
 from eyescribe_data.rejects import WITHDRAWN, Reject
 
 
-def new_record(key: Key, study_uid: str, patient: Patient, eye: Eye, report: str | None) -> Record:
+def new_record(
+    key: Key, study_uid: str, patient: Patient, eye: Eye, report: str | None, kind: str
+) -> Record:
     """Its images and its split come when it is stored."""
     return Record(
         id=f"{study_id(key, study_uid)}-{eye}",
@@ -29,6 +32,7 @@ def new_record(key: Key, study_uid: str, patient: Patient, eye: Eye, report: str
         images=[],
         report=report,
         split="train",
+        columns=[Cell(name=KIND_COLUMN, number=None, text=kind)] if kind else [],
     )
 
 
@@ -63,35 +67,44 @@ class StudyEyes:
         if len({reading.patient for reading in self.readings.values()} - {""}) > 1:
             yield self._rejected("all of it", "Its files name different patients. Correct them.")
             return
-        pictures: dict[Eye, dict[str, int]] = defaultdict(dict)
+        pictures: dict[Eye, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
         for instance, reading in self.readings.items():
             reason = None if instance.is_report else reading.held
-            if reading.eye and len(pictures[reading.eye] | reading.pictures) > MAX_IMAGES:
-                reason = f"Its eye has {MAX_IMAGES} images already, which is the limit."
-            elif reading.eye:
-                pictures[reading.eye] |= reading.pictures
+            if reading.eye:
+                own = pictures[reading.eye][reading.kind]
+                if len(own) + len(reading.pictures) > MAX_IMAGES:
+                    reason = f"Its eye has {MAX_IMAGES} images already, which is the limit."
+                else:
+                    own |= reading.pictures
             if reason:
                 yield self._rejected(f"instance {instance.uid}", reason, instance)
         for eye in sorted(pictures):
             try:
-                yield self._candidate(eye, pictures)
+                for number, kind in enumerate(in_order(pictures[eye])):
+                    one = self._candidate(eye, [*pictures], kind, pictures[eye][kind])
+                    name = one.record.id + f"-{kind.replace(' ', '-')}" * bool(number)
+                    yield replace(one, record=replace(one.record, id=name))
             except InputError as error:
                 yield self._rejected(f"{eye} eye", str(error))
 
-    def _candidate(self, eye: Eye, pictures: Mapping[Eye, dict[str, int]]) -> Candidate:
+    def _candidate(
+        self, eye: Eye, eyes: Sequence[Eye], kind: str, pictures: Mapping[str, int]
+    ) -> Candidate:
         row, split, faults = self._row(eye), None, list[str]()
-        text = (row and self._table_text(row, eye, pictures)) or self._own_text(eye, pictures)
-        record = new_record(self.fetcher.key, self.study.uid, self.patient, eye, text)
+        text = (row and self._table_text(row, eye, eyes)) or self._own_text(eye, eyes)
+        record = new_record(self.fetcher.key, self.study.uid, self.patient, eye, text, kind)
         if row and (table := self.fetcher.table):
             annotation = table.annotate(row.fields)._replace(report=record.report)
             flow, faults = usable_flow({f: v for f in FLOW_FIELDS if (v := row.fields.get(f))})
+            own = [cell for cell in annotation.columns if cell["name"] != KIND_COLUMN]
+            annotation = annotation._replace(columns=[*own, *record.columns])
             record = replace(record, blood_flow=flow, **annotation._asdict())
             split = parse_split(stated) if (stated := row.fields.get("split")) else None
         return Candidate(
             f"study {self.study.uid}, {eye} eye",
             record,
-            partial(_load, self.fetcher.fetched, self.name, [*pictures[eye]]),
-            [*pictures[eye].values()],
+            partial(_load, self.fetcher.fetched, self.name, [*pictures]),
+            [*pictures.values()],
             stated_split=split,
             dropped=faults,
             hides_id=True,

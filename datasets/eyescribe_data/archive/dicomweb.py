@@ -25,6 +25,7 @@ from eyescribe_data.text import yes_or_no
 
 SCHEME = "dicomweb+"
 USER, PASSWORD, TOKEN = (f"EYESCRIBE_ARCHIVE_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
+TOKEN_FILE = "EYESCRIBE_ARCHIVE_TOKEN_FILE"
 BEHIND_PROXY = "EYESCRIBE_ARCHIVE_BEHIND_PROXY"
 PAGE = 200
 ATTEMPTS, FIRST_PAUSE_S = 6, 0.5
@@ -34,6 +35,15 @@ TIMEOUTS_S = 10, 120
 _MODALITIES = "ModalitiesInStudy"
 _FIELDS = ["IssuerOfPatientID"]
 _BUSY = (408, 429, 502, 503, 504)
+_REFUSALS = {
+    400: "The archive does not understand the request (400). Check its conformance statement.",
+    404: "The archive no longer has it (404).",
+    406: "The archive cannot send it in a form that EyeScribe reads (406).",
+    409: "The archive has something that conflicts with it (409). Check its patient's tags.",
+    413: "The archive, or a proxy before it, takes nothing so large (413). Have its limit raised.",
+    415: "The archive does not take this kind of object (415). Have it allowed.",
+    500: "The archive failed on it (500). Its administrator will find the cause in its log.",
+}
 
 # It logs the traceback of each failed request, which is explained here instead.
 logging.getLogger("retrying").addFilter(lambda record: False)
@@ -50,6 +60,10 @@ class ArchiveDown(ArchiveError):
     """It may be back soon."""
 
 
+class SearchRefused(ArchiveError):
+    """It gave no answer to this search. DICOMweb's searches are not all offered everywhere."""
+
+
 @dataclass(frozen=True)
 class Credentials:
     user: str = ""
@@ -57,16 +71,46 @@ class Credentials:
     token: str = field(default="", repr=False)
     certificates: str = ""
     """The file of the authority that signed the archive's certificate."""
+    token_file: str = ""
+    """It is read for each request, since a cloud archive's tokens last only an hour."""
 
     @classmethod
     def from_environment(cls) -> "Credentials":
         names = USER, PASSWORD, TOKEN, "REQUESTS_CA_BUNDLE"
         user, password, token, file = (os.environ.get(name, "") for name in names)
-        if not (token.isascii() and token.strip().isprintable()):
-            raise InputError(f"{TOKEN} holds a character that no token has. Copy it again.")
         if file and not Path(file).exists():
             raise InputError(f"REQUESTS_CA_BUNDLE names {file}, which does not exist. Correct it.")
-        return cls(user, password, token.strip(), file and os.path.realpath(file))
+        renewed = os.environ.get(TOKEN_FILE, "")
+        files = file and os.path.realpath(file), renewed and str(Path(renewed).absolute())
+        return cls(user, password, _checked(token, TOKEN), *files)
+
+    def authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self.token or self.token_file:
+            request.headers["Authorization"] = f"Bearer {self._token()}"
+        elif self.user:  # as bytes, or requests would encode them as Latin-1
+            requests.auth.HTTPBasicAuth(self.user.encode(), self.password.encode())(request)
+        return request
+
+    def _token(self) -> str:
+        if not self.token_file:
+            return self.token
+        try:
+            return _checked(Path(self.token_file).read_text("utf-8-sig", "replace"), TOKEN_FILE)
+        except OSError as error:
+            raise ArchiveError(f"Cannot read {TOKEN_FILE}: {error.strerror}. Correct it.") from None
+
+
+def _checked(token: str, variable: str) -> str:
+    if not (token.isascii() and token.strip().isprintable()):
+        raise ArchiveError(f"{variable} holds a character that no token has. Copy it again.")
+    return token.strip()
+
+
+def _without_charset(response: requests.Response, **_: object) -> None:
+    """The client compares a reply's type as a whole, and JSON is always UTF-8."""
+    kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    if kind.endswith(("json", "xml")):
+        response.headers["Content-Type"] = kind
 
 
 def archive_url(address: str) -> str:
@@ -102,15 +146,14 @@ class Archive:
     ) -> None:
         self.url, self.attempts = archive_url(address), attempts
         self.rejects: list[Reject] = []
+        self._takes_long_pages = True
         credentials = credentials or Credentials.from_environment()
         session = requests.Session()
         # It calls this address alone: no proxy, and nothing that a redirect names.
         session.trust_env, session.max_redirects = False, 0
         session.verify = credentials.certificates or True
-        if credentials.token:
-            session.headers["Authorization"] = f"Bearer {credentials.token}"
-        elif credentials.user:
-            session.auth = _basic(credentials)
+        session.auth = credentials.authorise
+        session.hooks["response"].append(_without_charset)
         self._client = DICOMwebClient(self.url, session, permissive_uid=True, timeout=TIMEOUTS_S)
         self._client.set_http_retry_params(retry=False)  # it would not repeat a broken answer
 
@@ -133,7 +176,7 @@ class Archive:
                 *(f for f in narrower if f != filters),
                 *(filters | {"StudyTime": h} for h in halves),
             ]
-        listed = (study.uid for part in narrower for study in self._studies(part))
+        listed = (study.uid for part in narrower for study in self._if_offered(part))
         if {study.uid for study in studies}.issuperset(listed):
             return studies
         if parts == [selection]:
@@ -142,6 +185,19 @@ class Archive:
                 "its administrator to raise its limit of results (LimitFindResults in Orthanc)."
             )
         return [study for part in parts for study in self.studies(part)]
+
+    def _if_offered(self, filters: Filters) -> list[DicomStudy]:
+        """Azure's service, for one, refuses to search by the time of day."""
+        with suppress(*[SearchRefused] if "StudyTime" in filters else []):
+            return self._studies(filters)
+        return []
+
+    def study(self, uid: str) -> DicomStudy | None:
+        """As the archive has it now, or None if it has been deleted."""
+        found = self._search(
+            self._client.search_for_studies, {"StudyInstanceUID": uid}, 0, 1, _FIELDS
+        )
+        return next(map(DicomStudy.of, found), None)
 
     def _studies(self, filters: Filters) -> list[DicomStudy]:
         search, modality = self._client.search_for_studies, filters.get(_MODALITIES)
@@ -193,7 +249,7 @@ class Archive:
     ) -> Iterator[Dataset]:
         """A short page is not the last: an archive may have a smaller page size of its own."""
         seen, offset = set[str](), 0
-        while page := self._search(search, filters, offset, PAGE, fields):
+        while page := self._page(search, filters, offset, fields):
             known, offset = len(seen), offset + len(page)
             for tags in page:  # a study that arrives meanwhile moves the others by a place
                 if (own := str(tags.get(uid))) not in seen:
@@ -203,6 +259,17 @@ class Archive:
                 return
             if len(seen) == known and offset > 2 * known:
                 raise ArchiveError(f"{self.url} gives the same page for every offset.")
+
+    def _page(
+        self, search: Callable[..., Any], filters: Filters, offset: int, fields: Sequence[str]
+    ) -> list[Dataset]:
+        """Pages grow, since an archive may repeat its whole search for each. Not all allow it."""
+        if self._takes_long_pages and offset > PAGE:
+            try:
+                return self._search(search, filters, offset, offset, fields)
+            except SearchRefused:
+                self._takes_long_pages = False
+        return self._search(search, filters, offset, PAGE, fields)
 
     def _search(
         self,
@@ -221,7 +288,7 @@ class Archive:
         except ArchiveError:
             raise
         except InputError:
-            raise ArchiveError(
+            raise SearchRefused(
                 f"{self.url} does not answer a search as a DICOMweb archive does. Check the "
                 "address, which often ends in /dicom-web."
             ) from None
@@ -246,7 +313,7 @@ class Archive:
         if status in (401, 403):
             return ArchiveError(
                 f"{self.url} refuses the credentials ({status}). Set {USER} and {PASSWORD}, or "
-                f"{TOKEN}."
+                f"{TOKEN}, or {TOKEN_FILE} for a token that expires."
             )
         if isinstance(error, requests.TooManyRedirects):
             return ArchiveError(f"{self.url} redirects elsewhere. Give the archive's own address.")
@@ -256,7 +323,8 @@ class Archive:
                 "certificate authority in REQUESTS_CA_BUNDLE."
             )
         if isinstance(error, requests.JSONDecodeError) or status not in (None, *_BUSY):
-            return InputError(f"The archive refused it ({status or 'no JSON'}).")
+            usual = f"The archive refused it ({status or 'no JSON'})."
+            return InputError(_REFUSALS.get(status or 0, usual))
         return ArchiveDown(f"{self.url} does not answer ({status or type(error).__name__}).")
 
 
@@ -281,8 +349,3 @@ def _parts(selection: Selection, studies: Sequence[DicomStudy]) -> list[Selectio
     if not selection.until or middle < selection.until:
         parts.append(replace(selection, since=middle + day))
     return parts
-
-
-def _basic(credentials: Credentials) -> requests.auth.HTTPBasicAuth:
-    # As bytes, or requests would encode them as Latin-1.
-    return requests.auth.HTTPBasicAuth(credentials.user.encode(), credentials.password.encode())

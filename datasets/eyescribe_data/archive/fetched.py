@@ -18,7 +18,7 @@ from pydicom import Dataset
 
 from eyescribe_data import migrations
 from eyescribe_data.archive.dicomweb import ArchiveError
-from eyescribe_data.archive.frames import eye_of, frames_of
+from eyescribe_data.archive.frames import eye_of, frames_of, kind_of
 from eyescribe_data.archive.reports import DicomReport, report_in
 from eyescribe_data.archive.sources import DicomStudy, Instance, Source, tag_text
 from eyescribe_data.archive.table import ReportTable
@@ -47,6 +47,7 @@ class Reading(Section):
     person: tuple[str, str] = ("", "")
     """Those of the name and the birth date, by which two people with one id are told apart."""
     eye: Eye | None = None
+    kind: str = ""
     pictures: dict[str, int] = Field(default_factory=dict)
     """The size of each one's file."""
     checksum: int = 0
@@ -59,7 +60,7 @@ class Reading(Section):
 
 
 class FetchedStudy(Document):
-    format_version: int = 2
+    format_version: int = 3
     source: str = OWN
     readings: dict[str, Reading] = Field(default_factory=dict)
     """By `instance_key` or `row_key`."""
@@ -187,17 +188,19 @@ class Fetcher:
                     if "Image" in getattr(file.get("SOPClassUID"), "name", ""):
                         raise InputError("It is damaged: its picture is missing. Export it again.")
                     return whose.model_copy(update={"report": report_in(file)})
-                eye, people = eye_of(file), Identity.in_tags(file)
-                images = [f.checked(people) if self.searched else f.crop for f in frames_of(file)]
+                eye, kind, people = eye_of(file), kind_of(file), Identity.in_tags(file)
+                images = (f.checked(people) if self.searched else f.crop for f in frames_of(file))
+                contents = {picture_of(image): encode(image) for image in images}
         except InputError as error:
             is_final = INSTALL_OCR not in str(error)
             return whose.model_copy(update={"held": str(error), "is_final": is_final})
-        contents = {picture_of(image): encode(image) for image in images}
         for picture, content in contents.items():
             self.fetched.picture(name, picture).write(content)
         sizes = {picture: len(content) for picture, content in contents.items()}
         checksum = crc32(b"".join(contents.values()))
-        return whose.model_copy(update={"eye": eye, "pictures": sizes, "checksum": checksum})
+        return whose.model_copy(
+            update={"eye": eye, "kind": kind, "pictures": sizes, "checksum": checksum}
+        )
 
     def _whose(self, study: DicomStudy, file: Dataset) -> Reading:
         patient = patient_of(self.key, tag_text(file, "PatientID"), study.uid, OWN)

@@ -1,6 +1,8 @@
-"""A DICOM image's eye, its frames, and the check that none of them shows printed text."""
+"""A DICOM image's eye, its kind, its frames, and the check that none of them shows printed text."""
 
 import re
+from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +10,15 @@ from PIL import Image
 from pydicom import Dataset
 
 from eyescribe_data.archive.sources import tag_text
-from eyescribe_data.building.frames import ROUNDNESS, Rectangle, Scan
+from eyescribe_data.building.frames import Rectangle, globe_in
 from eyescribe_data.dicom import frame_count, frame_levels
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.sides import REMOVABLE_SIDE, sides_of
-from eyescribe_data.images import MAX_PIXELS
+from eyescribe_data.images import MAX_IMAGES, MAX_PIXELS, too_many_frames
 from eyescribe_data.privacy.burned_in import check_picture
 from eyescribe_data.privacy.deidentify import Identity
-from eyescribe_data.record import Eye
+from eyescribe_data.record import ULTRASOUND, Eye
 
-KEPT_FRAMES, SAMPLED_FRAMES = 3, 24
 THUMBNAIL = (32, 32)
 FAINT = 0.25
 """With less than this share of a loop's best contrast, the probe was not on the eye."""
@@ -25,6 +26,14 @@ FAINT = 0.25
 _EYES: dict[str, Eye] = {"L": "left", "R": "right"}
 _SIDE_WORD = re.compile(r"\b(?:[RL][ET]|(?i:right|left))\b(?!-)")
 _PRINTED_KINDS = re.compile("Ultrasound|Secondary Capture")
+COLOUR, OCT = "colour photograph", "OCT"
+_PHOTOGRAPHS = {
+    "angiography": re.compile(r"\b(?:F?FA|ICGA?)\b|ANGIO|FLUORESCEIN|造影"),
+    "autofluorescence": re.compile(r"\b(?:[FB]?AF)\b|AUTOFLUO|自发荧光"),
+    "infrared": re.compile(r"\b(?:N?IR|SLO)\b|INFRA ?RED|红外"),
+    "red-free photograph": re.compile(r"RED.?FREE|无赤光"),
+}
+"""The signs of each in a photograph's Image Type or Series Description."""
 
 
 class Frame(NamedTuple):
@@ -35,7 +44,7 @@ class Frame(NamedTuple):
 
     @property
     def crop(self) -> Image.Image:
-        return self.whole.crop(self.box) if self.box else self.whole
+        return (self.whole.crop(self.box) if self.box else self.whole).convert("RGB")
 
     def checked(self, identity: Identity) -> Image.Image:
         """The crop, if it is safe to keep in a dataset."""
@@ -64,43 +73,59 @@ def eye_of(file: Dataset) -> Eye:
     return eye
 
 
+def kind_of(file: Dataset) -> str:
+    """What a model must have learned to read it. All kinds of photograph share the modality OP."""
+    modality, sop = tag_text(file, "Modality").upper(), getattr(file.get("SOPClassUID"), "name", "")
+    if modality in ("US", "OPUS") or "Ultrasound" in sop:
+        return ULTRASOUND
+    if modality == "OPT" or "Ophthalmic Tomography" in sop:
+        return OCT
+    if file.get("ContrastBolusAgentSequence"):
+        return "angiography"
+    words = f"{tag_text(file, 'ImageType')} {tag_text(file, 'SeriesDescription')}"
+    named = (
+        kind
+        for kind, signs in _PHOTOGRAPHS.items()
+        if signs.search(words.upper().replace("_", " "))
+    )
+    is_grey = tag_text(file, "PhotometricInterpretation").startswith("MONO")
+    return next(named, "grey image" if is_grey else COLOUR)
+
+
+def in_order(kinds: Iterable[str]) -> list[str]:
+    """The main kinds first, and those that only accompany them after."""
+    return sorted(kinds, key=lambda kind: (kind not in (COLOUR, OCT, ULTRASOUND), kind))
+
+
 def frames_of(file: Dataset) -> list[Frame]:
+    """Every slice of a volume, and every frame of a loop in which the probe is on the eye."""
     if file.Rows * file.Columns > MAX_PIXELS:
         raise InputError(f"It has more than {MAX_PIXELS:,} pixels. Reduce it.")
-    kind = getattr(file.get("SOPClassUID"), "name", "")
-    is_ultrasound = tag_text(file, "Modality") in ("US", "OPUS") or "Ultrasound" in kind
+    if (count := frame_count(file)) > MAX_IMAGES:
+        raise too_many_frames("It")
+    is_ultrasound = kind_of(file) == ULTRASOUND
     # Scanners that print the name on every frame often declare that they do not.
-    printed = is_ultrasound or bool(_PRINTED_KINDS.search(kind))
+    printed = is_ultrasound or bool(
+        _PRINTED_KINDS.search(getattr(file.get("SOPClassUID"), "name", ""))
+    )
     printed |= tag_text(file, "BurnedInAnnotation").upper() == "YES"
-    images = (_frame(file, index) for index in _representative(file))
-    return [Frame(i, _box(file, i) if is_ultrasound else None, printed) for i in images]
-
-
-def _frame(file: Dataset, index: int) -> Image.Image:
-    return Image.fromarray(frame_levels(file, index, "It")).convert("RGB")
-
-
-def _representative(file: Dataset) -> list[int]:
-    """From each third of a loop, the frame that is most like the others in it."""
-    if (count := frame_count(file)) == 1:
-        return [0]
-    sampled = np.unique(np.linspace(0, count - 1, SAMPLED_FRAMES).round().astype(int))
-    small = [_frame(file, int(index)).convert("L").resize(THUMBNAIL) for index in sampled]
-    levels = np.array(small, np.float32).reshape(len(sampled), -1)  # (frame, pixel)
-    contrast = levels.std(axis=1)
-    usable = np.flatnonzero(contrast >= FAINT * contrast.max())
-    chosen = []
-    for part in np.array_split(usable, min(KEPT_FRAMES, len(usable))):
-        distances = abs(levels[part] - np.median(levels[part], axis=0)).sum(axis=1)
-        chosen.append(int(sampled[part[distances.argmin()]]))
-    return chosen
+    # Grey frames stay grey until they are read, which takes a quarter of the memory.
+    images = [Image.fromarray(frame_levels(file, index, "It")) for index in range(count)]
+    if is_ultrasound:
+        contrast = [np.std(np.asarray(image.convert("L").resize(THUMBNAIL))) for image in images]
+        images = [*compress(images, np.array(contrast) >= FAINT * max(contrast))]
+    # A header stands on every frame, so three get the slow search, and the rest the quick one.
+    suspect = {0, len(images) // 2, len(images) - 1} if printed else ()
+    return [
+        Frame(image, _box(file, image.convert("RGB")) if is_ultrasound else None, n in suspect)
+        for n, image in enumerate(images)
+    ]
 
 
 def _box(file: Dataset, image: Image.Image) -> Rectangle | None:
     """The globe, as `dataset build` crops it, or else the scan that the scanner declares."""
-    globe = Scan(image).globe()
-    if globe and globe.roundness >= ROUNDNESS[0]:
-        return globe.square
+    if globe := globe_in(image):
+        return Rectangle(*globe)
     for region in file.get("SequenceOfUltrasoundRegions") or ():
         corners = ("MinX0", "MinY0", "MaxX1", "MaxY1")
         left, top, right, bottom = (int(region.get(f"RegionLocation{c}") or 0) for c in corners)

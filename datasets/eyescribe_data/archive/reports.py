@@ -39,6 +39,8 @@ _PLAIN_TITLE = re.compile(
     re.IGNORECASE,
 )
 """A title that says nothing of the eye. Any other is a form's, and stays with its value."""
+_DEVICES = re.compile(r"OP\w*|OAM|OCT|IOL|US|AR|KER|LEN|SRF|VA|XC")
+"""The modalities of instruments. A PDF that has one was printed by the instrument."""
 _SHORT_SIDE = re.compile(r"\b(?:([RL])E\b|([RL])(?=:))")
 
 Passage = tuple[Eye | None, str]
@@ -56,7 +58,9 @@ class DicomReport(Section):
 
 
 def report_in(file: Dataset) -> DicomReport | None:
-    """None for one without text, such as a scanner's list of measurements."""
+    """None for what is no finished clinical report, such as a device's list or printout."""
+    if file.get("CompletionFlag") == "PARTIAL" or file.get("PreliminaryFlag") == "PRELIMINARY":
+        return None
     eye = None
     with suppress(InputError):
         eye = parse_eye(tag_text(file, "ImageLaterality") or tag_text(file, "Laterality"))
@@ -67,7 +71,7 @@ def report_in(file: Dataset) -> DicomReport | None:
         passages = [] if _is_measurements(file) else list(_passages(file, eye))
         _check_characters(file, "".join(text for _, text in passages))
     elif kind == uid.EncapsulatedPDFStorage:
-        passages = [(eye, _pdf_text(file.EncapsulatedDocument, people))]
+        passages = [(eye, _pdf_text(file, people))]
     else:
         return None
     if sum(len(text) for _, text in passages) > MAX_REPORT_CHARACTERS:
@@ -169,14 +173,22 @@ def _check_characters(file: Dataset, text: str) -> None:
         )
 
 
-def _pdf_text(content: bytes, people: Identity) -> str:
-    """What stands under its headings. A page without any must hold nothing but findings."""
-    lines = pdf_lines(content, read_lines if has_ocr() else None)
+def _pdf_text(file: Dataset, people: Identity) -> str:
+    """What stands under its headings, or nothing if it is a device's printout.
+
+    A page without any heading must hold nothing but findings.
+    """
+    is_verified = file.get("VerificationFlag") == "VERIFIED"
+    if not is_verified and _DEVICES.fullmatch(tag_text(file, "Modality").upper()):
+        return ""
+    lines = pdf_lines(file.EncapsulatedDocument, read_lines if has_ocr() else None)
     sections = printed.sections_of([n._replace(text=printed.plain_line(n.text)) for n in lines])
     text = "\n".join(text for _, text in sections.texts if text)
+    doubts = set(sections.doubts)
+    if not is_verified and printed.NO_HEADING in doubts and _is_measured(text):
+        return ""
     if not text:
         raise InputError(f"No text was found in the PDF. {BY_TABLE}")
-    doubts = set(sections.doubts)
     if not names_each_eye(text):
         doubts.discard(printed.UNCLEAR_BREAK)
     sentences = re.findall(r"[^\n.。]*\w[^\n.。]*", _cleaned(text, people))
@@ -185,6 +197,13 @@ def _pdf_text(content: bytes, people: Identity) -> str:
     if doubts:
         raise InputError(f"The PDF's text is in doubt. {' '.join(sorted(doubts))} {BY_TABLE}")
     return text
+
+
+def _is_measured(text: str) -> bool:
+    """Whether half of a page's lines are readings, and no sentences."""
+    lines = text.splitlines()
+    readings = [line for line in lines if re.search(r"\d", line) and not line.endswith((".", "。"))]
+    return len(readings) >= max(2, len(lines) / 2)
 
 
 def texts_by_eye(reports: Sequence[DicomReport], eyes: Collection[Eye]) -> dict[Eye, str]:

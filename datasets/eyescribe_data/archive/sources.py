@@ -51,6 +51,8 @@ class DicomStudy(NamedTuple):
     instance_count: int | None = None
     issuer: str = ""
     """Who gave out the patient's id."""
+    person: tuple[str, str] = ("", "")
+    """The patient's name and birth date, as a search gives them."""
 
     @classmethod
     def of(cls, tags: Dataset) -> "DicomStudy":
@@ -58,7 +60,8 @@ class DicomStudy(NamedTuple):
         uid, patient, accession, day, time = (tag_text(tags, name) for name in named)
         count = tag_text(tags, "NumberOfStudyRelatedInstances")
         rest = time, int(count) if count else None, tag_text(tags, "IssuerOfPatientID")
-        return cls(uid, patient, accession, day.replace(".", ""), *rest)
+        person = tag_text(tags, "PatientName"), tag_text(tags, "PatientBirthDate")
+        return cls(uid, patient, accession, day.replace(".", ""), *rest, person)
 
 
 class Instance(NamedTuple):

@@ -339,3 +339,9 @@ class Screener:
         if words and automatic:
             reason = "There is text in the crop, which may name the patient."
             screened.verdict = held(f"{screened.verdict.reason} {reason}".strip())
+
+
+def globe_in(image: Image.Image) -> Rectangle | None:
+    """The square round the globe in an ultrasound frame, or None if none is found."""
+    globe = Scan(image).globe()
+    return globe.square if globe and globe.roundness >= ROUNDNESS[0] else None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +18,14 @@ from eyescribe_data.fields import (
     parse_split,
     usable_flow,
 )
-from eyescribe_data.images import MAX_BYTES, MAX_PIXELS, open_image, picture_of
+from eyescribe_data.images import (
+    MAX_BYTES,
+    MAX_IMAGES,
+    MAX_PIXELS,
+    open_frames,
+    picture_of,
+    too_many_frames,
+)
 from eyescribe_data.importers.annotations import Annotator
 from eyescribe_data.importers.flow_table import FlowTable
 from eyescribe_data.importers.layouts import Located
@@ -33,16 +41,17 @@ from eyescribe_data.spec import (
 )
 from eyescribe_data.text import normalise
 
-MAX_RECORD_BYTES = 4 * MAX_BYTES
+MAX_RECORD_BYTES = MAX_BYTES
 _BOXES = TypeAdapter(list[Box])
 
 
 def load(files: Sequence[Path], searched: bool) -> Images:
     """A record's images without their tags, and if they are `searched`, the text in them."""
-    contents, pictures, printed = [], [], []
+    contents, pictures, printed = list[bytes](), [], []
     try:
-        for file in files:
-            content, image = open_image(file)
+        for content, image in chain.from_iterable(map(open_frames, files)):
+            if len(contents) == MAX_IMAGES:
+                raise too_many_frames("it")
             contents.append(content)
             pictures.append(picture_of(image))
             printed += text_in(image) if searched else []

@@ -105,5 +105,5 @@ def erase_shared_pictures(review: Path) -> None:
 
 
 def is_read_as_today(format_version: int) -> bool:
-    """Whether a fetched study had today's checks. One of the pilot release is fetched again."""
-    return format_version > 1
+    """Whether a fetched study had today's checks and frames. An older one is fetched again."""
+    return format_version > 2

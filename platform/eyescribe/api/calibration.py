@@ -29,7 +29,8 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.store import check_name
 
-MOST_RECORDS = 500
+MOST_RECORDS, MOST_IMAGES = 500, 6400
+"""Their features are all held in memory."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +93,8 @@ def calibrate(
     entries = [entry for entry in used or dataset.entries if labels.rows.get(entry.row)]
     if metadata.learned_from(dataset.manifest):  # it knows its training records by heart
         entries = [entry for entry in entries if entry.split == "val"]
-    if not (entries := sample(entries, MOST_RECORDS, 0)):
+    most = min(MOST_RECORDS, MOST_IMAGES // max(map(len, dataset.pictures)))
+    if not (entries := sample(entries, most, 0)):
         raise InputError(
             f"{dataset.manifest.label} has no labelled record that training never saw."
         )

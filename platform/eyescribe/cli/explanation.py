@@ -126,7 +126,6 @@ def _explain_record(
     from eyescribe.explanation import attention, figure
     from eyescribe.explanation.evidence import UNEXPLAINED
     from eyescribe.inference import predictor
-    from eyescribe_data.images import regions
 
     model = predictor.Model(bundle)
     query = model.query(images, keywords, flow, anyway, eye)
@@ -135,7 +134,7 @@ def _explain_record(
     if prediction.abstained:
         output.show(asdict(prediction) | {"evidence": []}, NO_DRAFT)
         return
-    found = attention.evidence(model, query, draft, regions(images, recipe.encoder.trim))
+    found = attention.evidence(model, query, draft, model.metadata.prepared(images).regions)
     has_words = model.writer or not (found or prediction.statements)
     words = attention.explain(model, query, draft) if has_words else None
     # A map is shown for each finding that is stated or to be checked, or else for the likeliest.
@@ -173,7 +172,8 @@ def _explain_record(
         note = recipe.name + ", trained on synthetic data" * model.metadata.synthetic
         if model.writer and prediction.keyword_source:
             note += f", from {prediction.keyword_source} keywords"
-        figure.draw(words, shown, images, [f"{note}:", prediction.text], recipe.encoder.trim, out)
+        read = model.metadata.prepared(images).pixels
+        figure.draw(words, shown, images, [f"{note}:", prediction.text], read, out)
     parts.append(f"Figure: {out}" if out else "For the maps, add --out FILE.png or --json.")
     value = (asdict(words) | {"written": words.report} if words else {}) | asdict(prediction)
     value |= {"evidence": [*map(asdict, found)], "figure": out and str(out.resolve())}

@@ -85,13 +85,14 @@ def import_signed(
     append: Append = False,
     replace: Replace = False,
     skip_bad_rows: SkipBadRows = False,
+    model: Annotated[str | None, typer.Option(help="Only what this served model drafted.")] = None,
     key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Turn the signed reports and their images into a dataset version."""
+    """Turn the signed reports and saved corrections into a dataset version."""
     with command(as_json) as output:
         from eyescribe.api.importing import ImportResult
-        from eyescribe.pilot.training_data import import_signed
+        from eyescribe.pilot.training_data import import_history
         from eyescribe_data import DatasetStore
         from eyescribe_data.imports import Import
         from eyescribe_data.succession import mode_of
@@ -99,7 +100,7 @@ def import_signed(
         history = _history(settings := open_settings(), key)
         store = DatasetStore(str(settings.storage), history.keys)
         target = Import(store, name, mode=mode_of(append, replace), skip_bad_rows=skip_bad_rows)
-        output.show_result(ImportResult.of_import(import_signed(history, target)))
+        output.show_result(ImportResult.of_import(import_history(history, target, model)))
 
 
 @pilot.command()

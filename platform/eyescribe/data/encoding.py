@@ -19,8 +19,8 @@ from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.layers import whole_float32
 from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_file
 
-IMAGES_A_PASS = 32
-"""This bounds the encoder's memory, however many images a batch's records have."""
+CPU_PASS = 16
+"""Images. This bounds the encoder's memory, however many images a batch's records have."""
 
 CPU_BATCH, GPU_BATCH = 4, 32
 COARSEST_PATCH = 64
@@ -46,14 +46,18 @@ def new_encoder(settings: Encoder, pretrained: bool = False) -> ImageEncoder:
 @whole_float32()
 def encode(encoder: ImageEncoder, pixels: Sequence[np.ndarray], frozen: bool) -> list[Tensor]:
     """A frozen encoder's features are halved in precision, as the cache holds them."""
-    passes = torch.tensor(np.concatenate(pixels)).split(IMAGES_A_PASS)
-    features = torch.cat([encoder(images.to(encoder.mean.device)) for images in passes])
-    return list((features.half() if frozen else features).split([*map(len, pixels)]))
+    images, device = torch.from_numpy(np.concatenate(pixels)), encoder.mean.device
+    passes = (
+        encoder(some.to(device))
+        for some in images.split(CPU_PASS if device.type == "cpu" else GPU_BATCH)
+    )
+    features = torch.cat([some.half() if frozen else some for some in passes])
+    return list(features.split([*map(len, pixels)]))
 
 
 def image_means(features: Tensor) -> np.ndarray:
     """(image, patch, channel) -> (image, channel)."""
-    return features.float().mean(dim=1).cpu().numpy()
+    return torch.stack([image.float().mean(dim=0) for image in features]).cpu().numpy()
 
 
 def initial_encoder(settings: Encoder) -> ImageEncoder:
@@ -127,8 +131,9 @@ class SegmentEncoder:
 
     def __call__(self, wanted: Sequence[Wanted]) -> None:
         self.encoder.to("cuda" if self.gpu else "cpu").eval()
-        records = self.records.take("images", [each.row for each in wanted])
-        images = [record[each.image] for record, each in zip(records, wanted, strict=True)]
+        rows = [*dict.fromkeys(each.row for each in wanted)]  # a volume is read once
+        records = dict(zip(rows, self.records.take("images", rows), strict=True))
+        images = [records[each.row][each.image] for each in wanted]
         # Each thread takes whole batches, so the features do not depend on the number of threads.
         with torch_threads(1), ThreadPoolExecutor(self.threads) as pool:
             pixels = list(pool.map(self.settings.pixels, ([image] for image in images)))

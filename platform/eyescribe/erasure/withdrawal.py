@@ -15,7 +15,8 @@ from eyescribe.erasure.features import erase_features
 from eyescribe.erasure.patients import DatasetPatients
 from eyescribe.erasure.pilot import withdraw_from_pilot
 from eyescribe.erasure.samples import Step, sample_steps
-from eyescribe.pilot.history import History, Signed, StudyHistory
+from eyescribe.pilot.events import Signed
+from eyescribe.pilot.history import History, StudyHistory
 from eyescribe.rating.store import ReaderStudies
 from eyescribe.serving import corrections
 from eyescribe.settings import Settings
@@ -190,6 +191,12 @@ class _Erasure:
         for folder in self.correction_folders:
             if corrections.hold(folder, traces):
                 yield f"the corrections in {folder}", partial(corrections.erase, folder, traces)
+        for case in self.history.corrections() if self.history.exists() else ():
+            if (
+                any(map(traces.patients.__contains__, case.patients))
+                or case.pictures & traces.pictures
+            ):
+                yield "a correction in the history", partial(self.history.erase, case.id)
         copies, self._unowned = self.fetched.of(traces)
         if copies:
             yield (

@@ -21,7 +21,7 @@ from eyescribe.inference.prediction import Prediction
 from eyescribe.inference.predictor import Inference, Model, Query
 from eyescribe.scoring.scorer import Reports
 from eyescribe.settings import Settings
-from eyescribe_data.batches import Item, Result, Runner, batched
+from eyescribe_data.batches import Item, Result, Runner, batched, fitting
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.record import Entry, Split
 from eyescribe_data.storage import Location
@@ -123,7 +123,8 @@ class Reader:
     def stream(self, passes: Sequence[Pass]) -> Generator[Answer, None, None]:
         """In one job. The batches are fixed, so the number of workers changes nothing."""
         stored = ModelOnData(self.model, self.dataset, self.storage)
-        size = self.model.metadata.recipe.decoding.batch_size
+        images = max(map(len, self.dataset.pictures))
+        size = fitting(self.model.metadata.recipe.decoding.batch_size, images)
         batches = []
         for whole in passes:
             parts = [whole._replace(entries=part) for part in batched(whole.entries, size)]
@@ -192,7 +193,7 @@ def shared_columns(metadata: BundleMetadata, drafts: Sequence[Prediction]) -> di
 def _answer(stored: ModelOnData, batch: Pass) -> list[Answer]:
     model, entries = stored.model, batch.entries
     features = stored.features([entry.row for entry in entries])
-    means = [record.float().mean(dim=(0, 1)).cpu().numpy() for record in features]
+    means = [image_means(record).mean(axis=0) for record in features]
     if not batch.predict:
         return [Answer(mean) for mean in means]
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from eyescribe.evaluation.batch import has_keyword_columns, shared_columns
 from eyescribe.inference.prediction import Prediction
 from eyescribe.inference.predictor import Model, Query
-from eyescribe_data.batches import batched, with_progress
+from eyescribe_data.batches import with_progress
 from eyescribe_data.dicom import is_dicom
 from eyescribe_data.errors import InputError
 from eyescribe_data.images import SUFFIXES, read_image
@@ -36,22 +38,23 @@ def draft_each(
     model: Model, files: Sequence[Path], anyway: bool, eye: Eye | None = None
 ) -> dict[str, list[Any]]:
     """A file that cannot be read gets a row that says why."""
-    recipe, drafts = model.metadata.recipe, {}
-    task = f"Predicting for {len(files)} images"
-    for batch in with_progress(batched(files, recipe.decoding.batch_size), task):
-        pixels = {}
-        for file in batch:
-            try:
-                pixels[file] = recipe.encoder.pixels([read_image(file)])
-            except InputError as error:
-                drafts[file] = Prediction(
-                    None, abstained=True, warnings=[str(error)], triage="ungradable"
-                )
-        if pixels:
-            queries = [
-                Query(one, anyway=anyway, eye=eye) for one in model.encode([*pixels.values()])
-            ]
-            drafts |= zip(pixels, (draft.prediction for draft in model.draft(queries)), strict=True)
+    drafts: dict[Path, Prediction] = {}
+    waiting: dict[Path, np.ndarray] = {}
+    for number, file in enumerate(with_progress(files, f"Predicting for {len(files)} images"), 1):
+        try:
+            waiting[file] = model.metadata.prepared([read_image(file)]).pixels
+        except InputError as error:
+            drafts[file] = Prediction(
+                None, abstained=True, warnings=[str(error)], triage="ungradable"
+            )
+        is_full = sum(map(len, waiting.values())) >= model.metadata.recipe.decoding.batch_size
+        if waiting and (is_full or number == len(files)):
+            features = model.encode([*waiting.values()])
+            queries = [Query(one, anyway=anyway, eye=eye, files=1) for one in features]
+            drafts |= zip(
+                waiting, (draft.prediction for draft in model.draft(queries)), strict=True
+            )
+            waiting = {}
     rows = [drafts[file] for file in files]
     columns: dict[str, list[Any]] = {"image": [*map(str, files)]}
     columns |= {"report": [row.report or "" for row in rows]} if model.metadata.drafts else {}

@@ -12,7 +12,7 @@ from eyescribe.explanation.evidence import UNEXPLAINED, Evidence, evidence_of
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe.inference.predictor import Inference, Model, Query, Writer
 from eyescribe_data.errors import InputError
-from eyescribe_data.images import Region
+from eyescribe_data.preprocessing import Region
 from eyescribe_data.record import ARTERIES
 from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.inputs import BOS, Source

@@ -6,11 +6,14 @@ from itertools import zip_longest
 
 import numpy as np
 
-from eyescribe_data.images import Region
+from eyescribe_data.preprocessing import Region
+from eyescribe_data.statements.meaning import meaning_of
 
 CELLS = 32
 """A side of a map."""
 DIGITS = 3
+MANY_IMAGES, FAINT, MOST_MAPS = 32, 0.05, 6
+"""Of a volume with more slices, only the likeliest findings get maps, and faint slices none."""
 UNEXPLAINED = "unexplained region"
 """In place of a finding: where an image is unlike any healthy one."""
 
@@ -33,6 +36,8 @@ class Evidence:
     """(image, row, column), over each original image: the odds there, as a share of the peak's."""
     topic: str | None = None
     """If set, `finding` is the text of a statement of this topic."""
+    is_normal: bool = False
+    """It says that all is well, so its peak marks no lesion."""
 
 
 def evidence_of(
@@ -44,15 +49,34 @@ def evidence_of(
 ) -> list[Evidence]:
     """The likeliest first. `scores` is (finding, image, row, column), over each image's region."""
     side, every = scores.shape[-1], []
+    least = (
+        np.sort(probabilities)[-MOST_MAPS:].min(initial=0.5) if len(regions) > MANY_IMAGES else 0
+    )
     for finding, probability, own, topic in zip_longest(findings, probabilities, scores, topics):
+        if probability < least:
+            continue
         image, row, column = map(int, np.unravel_index(own.argmax(), own.shape))
         left, top, right, bottom = regions[image]
         x = left + (right - left) * (column + 0.5) / side
         y = top + (bottom - top) * (row + 0.5) / side
         odds = np.exp(own.astype(float) - own.max()).round(DIGITS)
-        maps = [_over_image(*each).tolist() for each in zip(odds, regions, strict=True)]
+        maps = [
+            [[0.0]]
+            if len(own) > MANY_IMAGES and grid.max() < FAINT
+            else _over_image(grid, region).tolist()
+            for grid, region in zip(odds, regions, strict=True)
+        ]
         peak = Peak(image, round(x, 4), round(y, 4))
-        every.append(Evidence(finding, round(float(probability), 4), peak, maps, topic))
+        every.append(
+            Evidence(
+                finding,
+                round(float(probability), 4),
+                peak,
+                maps,
+                topic,
+                meaning_of(finding).is_normal,
+            )
+        )
     return sorted(every, key=lambda evidence: -evidence.probability)
 
 

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure, SubFigure
 from eyescribe.explanation.evidence import Evidence
 from eyescribe.explanation.words import Explanation, Word
 from eyescribe_data.errors import InputError
-from eyescribe_data.images import to_pixels
+from eyescribe_data.images import decoded
+from eyescribe_data.preprocessing import prepare
 from eyescribe_data.summaries.pages import font_families
 from eyescribe_data.text import HAN
 
@@ -40,10 +41,13 @@ def draw(
     evidence: Sequence[Evidence],
     images: Sequence[bytes],
     heading: Sequence[str],
-    trim: bool,
+    read: np.ndarray,
     path: Path,
 ) -> None:
-    """The evidence of each finding comes first, and then the attention of each word."""
+    """The evidence of each finding comes first, and then the attention of each word.
+
+    Evidence lies over the `images`, and attention over the pixels that the model `read` of them.
+    """
     words = [w for w in explanation.words if any(map(str.isalnum, w.word))] if explanation else []
     weights: dict[str, list[float]] = {}
     if explanation:
@@ -54,17 +58,21 @@ def draw(
     chinese = bool(HAN.search("".join([*heading, *weights, *(one.finding for one in evidence)])))
     lines = [line for text in heading for line in textwrap.wrap(text, 75 if chinese else 145)]
 
-    shown = images[:MAX_IMAGES]
+    # Of a volume, the slices with the evidence are shown.
+    shown = sorted(
+        [*dict.fromkeys([*(one.peak.image for one in evidence), *range(len(read))])][:MAX_IMAGES]
+    )
+    frames = ((frame, None) for n, frame in enumerate(decoded(images)) if n in shown)
+    whole = prepare(frames, PIXELS, trim=False).pixels
     columns, parts = COLUMNS // len(shown), []
     found = [(f"{one.finding}\n{one.probability:.0%}", one.map) for one in evidence]
     # Each map has its own scale, so without its peak a flat one would look as sure as a sharp one.
     attended = [(f"{w.word}  {np.max(w.patches):.0%}", w.patches) for w in words if w.patches]
-    for panels, label, trimmed in ((found, EVIDENCE, False), (attended, ATTENTION, trim)):
+    for panels, label, pixels in ((found, EVIDENCE, whole), (attended, ATTENTION, read[shown])):
         if panels or (label == ATTENTION and not found):  # the images are always shown
-            strip = np.hstack(list(to_pixels(shown, PIXELS, trim=trimmed)))
-            parts.append(
-                _Maps(strip, panels, label, math.ceil((1 + len(panels)) / columns), columns)
-            )
+            own = [(title, [grids[n] for n in shown]) for title, grids in panels]
+            rows = math.ceil((1 + len(panels)) / columns)
+            parts.append(_Maps(np.hstack(list(pixels)), own, label, rows, columns))
     heights = [LINE_IN * (len(lines) + 1)]
     heights += [part.rows * (WIDTH_IN / COLUMNS + 2 * LINE_IN) + 0.6 for part in parts]
     heights += [LINE_IN * len(weights) + 1.4] if weights and words else []
@@ -89,7 +97,7 @@ def _maps(figure: SubFigure, maps: _Maps) -> None:
     panels[0].imshow(strip)
     panels[0].set_title("(input)")
     for panel, (title, grids) in zip(panels[1:], maps.panels, strict=False):
-        grid = np.hstack(list(np.array(grids)[:MAX_IMAGES]))
+        grid = np.hstack(np.broadcast_arrays(*grids))  # a faint slice's map is one cell
         panel.imshow(strip.mean(axis=-1), cmap="gray", extent=extent, vmin=0, vmax=255)
         panel.imshow(grid, COLOURS, extent=extent, alpha=0.55, vmin=0, interpolation="bilinear")
         panel.set_title("\n".join(textwrap.fill(line, 22) for line in title.splitlines()), size=9)

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from eyescribe_data.errors import InputError
-from eyescribe_data.images import Region, read_image
+from eyescribe_data.images import read_image
+from eyescribe_data.preprocessing import Region
 from eyescribe_data.record import Box
 
 LESION_SHARE = 0.02

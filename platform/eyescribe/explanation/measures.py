@@ -20,7 +20,8 @@ from eyescribe.scoring.overlap import Tokenize
 from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.lexicon import Lexicon
-from eyescribe_data.images import Region, decode, regions
+from eyescribe_data.images import decode
+from eyescribe_data.preprocessing import Region, prepare
 from eyescribe_data.record import Box, Entry
 from eyescribe_models.attribution import drops
 
@@ -151,7 +152,10 @@ def _measure(
     images = stored.shards.take("images", [entry.row])[0] if boxes or masks else []
     trim = model.metadata.recipe.encoder.trim
     lesions = _Lesions(
-        boxes, masks, [decode(i).size for i in images], images and regions(images, trim)
+        boxes,
+        masks,
+        [decode(i).size for i in images],
+        images and prepare(((decode(i), None) for i in images), 1, trim).regions,
     )
 
     evidence = []

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from pydantic import Field
 
 from eyescribe.data.datasets import resplit_for, scored
@@ -29,6 +30,8 @@ from eyescribe_data.documents import Document, Section, parse_json, write_file
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.findings.labels import LabelScheme
 from eyescribe_data.findings.lexicon import load_lexicon
+from eyescribe_data.images import decoded
+from eyescribe_data.preprocessing import Box, Prepared, prepare
 from eyescribe_data.record import FLOW_FIELDS, Flow, Split
 from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
@@ -204,6 +207,10 @@ class BundleMetadata(Document):
     """Set when the training of a findings head ends."""
     most_images: int = 4
     """The most that a training record had. A bundle that does not say gets this default."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of image that it learned, the commonest first. Only DICOM imports name them."""
+    crops: bool | None = None
+    """It learned ultrasound frames that were cropped to the globe. Older bundles do not say."""
     min_patients: int = 1
     """So many training patients had each of its words and keywords."""
     split_by_record: bool = False
@@ -251,6 +258,19 @@ class BundleMetadata(Document):
         """Its training data as one dataset, if all of it is stored here."""
         found = [data.among(store.every_version(data.name)) for data in self.datasets]
         return combine([*filter(None, found)]) if all(found) else None
+
+    def prepared(self, images: Sequence[bytes], most_pixels: float = math.inf) -> Prepared:
+        """A record's files as the model saw its training images."""
+
+        def box_of(image: Image.Image) -> Box | None:
+            if not self.crops or image.width == image.height:  # a square is cropped already
+                return None
+            from eyescribe_data.building.frames import globe_in  # it loads SciPy
+
+            return globe_in(image)
+
+        encoder, frames = self.recipe.encoder, decoded(images, most_pixels)
+        return prepare(((one, box_of(one)) for one in frames), encoder.image_size, encoder.trim)
 
     @property
     def tokenizer(self) -> Tokenizer:

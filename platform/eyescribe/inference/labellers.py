@@ -13,6 +13,7 @@ from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Decision, FindingProbability
 from eyescribe.scoring.calibration import LEAST_THRESHOLD, sensitive_threshold
 from eyescribe.scoring.keywords import KnownKeywords, select
+from eyescribe_data.batches import batched
 from eyescribe_data.cohorts import Cohort
 from eyescribe_data.findings.labels import Scale
 from eyescribe_data.record import Entry, Flow
@@ -28,6 +29,7 @@ NEAR = 2
 DIGITS = 4
 STATEMENT_WEIGHT = 0.25
 """In the loss, beside a finding's 1. There are many more statements, and findings come first."""
+IMAGES_AT_ONCE = 16
 _NO_KEYWORDS = KnownKeywords.of([], None)
 
 
@@ -73,11 +75,12 @@ class KeywordLabeller:
 
         The statements of a template follow the phrases.
         """
-        if (scores := self.model.evidence(self._source([features], [None]))) is None:
-            return None
-        side = math.isqrt(features.shape[1])
-        maps = scores[0].T.float().cpu().numpy().reshape(-1, len(features), side, side)
-        return maps[self._outputs_with_evidence()]
+        side, maps = math.isqrt(features.shape[1]), []
+        for some in features.split(IMAGES_AT_ONCE):
+            if (scores := self.model.evidence(self._source([some], [None]))) is None:
+                return None
+            maps.append(scores[0].T.float().cpu().numpy().reshape(-1, len(some), side, side))
+        return np.concatenate(maps, axis=1)[self._outputs_with_evidence()]
 
     def _outputs_with_evidence(self) -> list[int]:
         return list(range(len(self.known.phrases)))
@@ -137,6 +140,30 @@ class FindingsLabeller(KeywordLabeller):
         if level is None or (cohort and cohort.assessed.isdisjoint(scale.levels)):
             return 0, top
         return level, level
+
+    def logits(self, features: Sequence[Tensor], flows: Sequence[Flow | None]) -> np.ndarray:
+        """A record with more images than any in training, such as a volume, is read in parts."""
+        most = self.metadata.most_images
+        if all(len(record) <= most for record in features):
+            return super().logits(features, flows)
+        pairs = zip(features, flows, strict=True)
+        return np.stack([self._of_parts(record.split(most), flow) for record, flow in pairs])
+
+    def _of_parts(self, parts: Sequence[Tensor], flow: Flow | None) -> np.ndarray:
+        """The odds of a finding are the mean of its odds in the parts, as it may be in any one.
+
+        So one clear slice is enough, but many doubtful ones do not add up. Health must be in all.
+        """
+        read, size = super().logits, max(1, IMAGES_AT_ONCE // len(parts[0]))
+        logits = np.concatenate([read(some, [flow] * len(some)) for some in batched(parts, size)])
+        signs = np.where(self._says_health(), -1, 1)
+        return (signs * (np.logaddexp.reduce(signs * logits) - math.log(len(parts)))).astype("f4")
+
+    def _says_health(self) -> np.ndarray:
+        """Whether each output stands for the absence of disease."""
+        healthy = np.zeros(len(self.names), bool)
+        healthy[: len(self.plain)] = [*map(self.scheme.is_normal, self.plain)]
+        return healthy
 
     def adopt(self, slopes: np.ndarray, offsets: np.ndarray) -> None:
         """A calibration of each output. It becomes part of the weights, as the thresholds do."""
@@ -315,6 +342,11 @@ class StatementLabeller(FindingsLabeller):
         if cuts.scale.bands:
             return chances[:, cuts.outputs].sum(axis=1).round().astype(int)
         return super()._level(cuts, chances, thresholds)
+
+    def _says_health(self) -> np.ndarray:
+        healthy = super()._says_health()
+        healthy[self.own] = [self.template.statements[n].is_normal for n in self.learned]
+        return healthy
 
     def set_pooled_thresholds(self, thresholds: np.ndarray) -> None:
         self.model.classify_threshold.weight[self.pooled] = torch.tensor(thresholds)

@@ -28,7 +28,13 @@ from eyescribe.inference.bundle import (
 from eyescribe.inference.labellers import FindingsLabeller, KeywordLabeller, new_labeller
 from eyescribe.inference.prediction import Decision, Prediction
 from eyescribe.inference.statements import Chosen, Composition, StatementWriter, choices_of
-from eyescribe.inference.triage import Verdict, new_screen, verdict_on, without_all_clear
+from eyescribe.inference.triage import (
+    Verdict,
+    new_screen,
+    ungradable,
+    verdict_on,
+    without_all_clear,
+)
 from eyescribe.inference.warnings import (
     WITHHELD,
     Caveat,
@@ -179,6 +185,8 @@ class Query(NamedTuple):
     """Answer even if an image is unlike the training images."""
     eye: Eye | None = None
     statements: Chosen | None = None
+    files: int | None = None
+    """How many files its images came in, if a volume's slices should count as one."""
 
 
 @dataclass
@@ -337,10 +345,9 @@ class Model(Heads):
         if not anyway:
             check_image_count(self.metadata, len(images))
         choices_of(statements, self.metadata.template, eye)
-        [features] = self.features([images])
-        return Query(
-            features, flow, keywords or None, anyway=anyway, eye=eye, statements=statements
-        )
+        [features] = self.encode([self.metadata.prepared(images).pixels])
+        query = Query(features, flow, keywords or None, anyway=anyway, eye=eye)
+        return query._replace(statements=statements, files=len(images))
 
     def decide(self, query: Query) -> Decision:
         assert self.labeller
@@ -386,7 +393,9 @@ class Model(Heads):
             unfamiliar = verdict.images if verdict else self.out_of_distribution(query.features)
             poor = bool(verdict and verdict.reason == "poor_image")
             caveats = of_model(metadata) + inference.caveats
-            caveats += of_images(metadata, len(query.features), unfamiliar, query.anyway, poor)
+            caveats += of_images(
+                metadata, query.files or len(query.features), unfamiliar, query.anyway, poor
+            )
             if WITHHELD in caveats:
                 inference = Inference(
                     Prediction(None, abstained=True, triage=inference.prediction.triage)
@@ -410,7 +419,7 @@ class Model(Heads):
     def out_of_distribution(self, features: Tensor) -> list[int]:
         """The numbers of a record's images that are far from the training images."""
         profile = self.metadata.images
-        return profile.out_of_distribution(image_means(features)) if profile else []
+        return [*ungradable(profile.distances(image_means(features)) > 1)] if profile else []
 
     def predict(
         self,

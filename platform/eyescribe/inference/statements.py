@@ -11,7 +11,7 @@ from eyescribe_data.errors import InputError, nearest, shortened
 from eyescribe_data.findings.blanks import with_eye
 from eyescribe_data.findings.labels import without_opposites
 from eyescribe_data.findings.notes import Doubt
-from eyescribe_data.record import Eye, Flow
+from eyescribe_data.record import EYES, Eye, Flow
 from eyescribe_data.statements.composition import Choices, Composer, Judgement, Selection
 from eyescribe_data.statements.labels import LabelledStatements
 from eyescribe_data.statements.layout import draft_of, written_out
@@ -215,7 +215,9 @@ def choices_of(chosen: Chosen | None, template: Template | None, eye: Eye | None
             hint = nearest(name, [topic.name for topic in template.topics])
             raise InputError(f"The model has no topic {shortened(name)}. {hint}")
         texts = {n: template.statements[n].text for n in template.members[topic]}
-        numbers = {name_key(form): n for n, t in texts.items() for form in (with_eye(t, eye), t)}
+        # A choice outlives a change of the eye. Its own eye's wording comes last, and so wins.
+        sides = None, *EYES, eye
+        numbers = {name_key(with_eye(t, side)): n for side in sides for n, t in texts.items()}
         if text and name_key(text) not in numbers:
             hint = nearest(text, texts.values())
             raise InputError(f"The topic {name} has no statement {shortened(text)}. {hint}")

@@ -19,6 +19,8 @@ STEEPNESS = 4
 """How fast the score of health falls with novelty above its limit."""
 WIDER = 1.3
 """An image up to this far outside the training images is referred, and a farther one withheld."""
+SLICES, BAD_SLICES = 8, 0.25
+"""From this many images on, this share of them may be bad. Such a record is never cleared."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,16 @@ def verdict_on(
     if rules.spoiled:
         is_near = np.min([own.distances(means) for own in rules.spoiled], axis=0) <= 1
         poor = (poorness > rules.most_poorness) & (is_near | ~foreign)
+    if not ungradable(foreign | poor):
+        return verdict
     if (foreign := foreign & ~poor).any():
         return replace(verdict, reason="unfamiliar_images", images=_numbers(foreign))
-    return replace(verdict, reason="poor_image", images=_numbers(poor)) if poor.any() else verdict
+    return replace(verdict, reason="poor_image", images=_numbers(poor))
+
+
+def ungradable(is_bad: np.ndarray) -> tuple[int, ...]:
+    """The numbers of the images that stop a draft. A volume or a loop may have a few bad ones."""
+    return () if len(is_bad) >= SLICES and is_bad.mean() <= BAD_SLICES else _numbers(is_bad)
 
 
 def _numbers(chosen: np.ndarray) -> tuple[int, ...]:

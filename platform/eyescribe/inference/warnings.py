@@ -36,6 +36,7 @@ Code = Literal[
     "unexplained",
     "unsure",
     "unable",
+    "other_kind",
 ]
 _TEXTS: dict[Code, str] = {
     "synthetic_data": "This model was trained on synthetic data. Do not use it on patients.",
@@ -61,6 +62,7 @@ _TEXTS: dict[Code, str] = {
     "unchecked": UNCHECKED["en"],
     "unassessed_flow": "No blood flow was given, so the draft says nothing of it.",
     "poor_image": "Image {} is too dark, bright, blurred or covered to be graded. Take it again.",
+    "other_kind": "This model has not learned this kind of image: {}.",
     "unexplained": DOUBTS["unexplained"]["en"],
     "unsure": DOUBTS["unsure"]["en"],
     "unable": DOUBTS["unable"]["en"],

@@ -1,4 +1,4 @@
-"""All that a pilot has drafted and signed, in files that are written once and never changed.
+"""All that was drafted, signed or corrected, in files that are written once and never changed.
 
 pilot/pilot.json                        its key's fingerprint, its first day and its last search
 pilot/withdrawn.json                    the patients that it must leave alone
@@ -6,8 +6,10 @@ pilot/history/<study>/draft-1.json      a second one follows if more images arri
 pilot/history/<study>/signed-1.json     a second one is an amendment
 pilot/history/<study>/sent-1.json       the archive has confirmed signed-1
 pilot/history/<study>/reference-1.json  the archive's own report
+pilot/history/<study>/dismissed-1.json  it was taken off the worklist without a report
+pilot/history/<case>/corrected-1.json   a draft for uploaded images was corrected and saved
 pilot/history/<study>/opened-<user>.json    the one kind that is rewritten
-pilot/files/<study>/<name>              frames, and the DICOM files of signed reports
+pilot/files/<study>/<name>              frames, evidence, and the DICOM files of signed reports
 pilot/lexicons/<digest>.json            what each model reads findings with
 pilot/templates/<digest>.json           and the statements that it drafts with
 
@@ -21,129 +23,46 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
-from typing import ClassVar, TypeVar
-
-from pydantic import Field
+from datetime import date, timedelta
+from functools import cached_property, lru_cache
+from typing import TypeVar, cast
 
 from eyescribe import migrations
-from eyescribe.inference.prediction import Triage
-from eyescribe.inference.statements import Composition
-from eyescribe.inference.warnings import Caveat
+from eyescribe.pilot.events import (
+    Corrected,
+    Dismissed,
+    Draft,
+    Event,
+    Header,
+    Opened,
+    Reference,
+    Sent,
+    Signed,
+)
 from eyescribe.settings import Settings
 from eyescribe_data.archive.fetched import patient_of
-from eyescribe_data.documents import Document, Section, parse_json
+from eyescribe_data.documents import Document, parse_json
+from eyescribe_data.errors import InputError
 from eyescribe_data.findings.lexicon import Lexicon
 from eyescribe_data.migrations import withdrawn_list
 from eyescribe_data.privacy.keys import Key, Keyring
-from eyescribe_data.privacy.patients import OWN, Patient
+from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.privacy.withdrawal import Withdrawn
-from eyescribe_data.record import Eye
 from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
-from eyescribe_data.text import Language
 
 FIRST_DAYS = 7
 """How far back a new pilot looks, unless it is given a day."""
-_EVENT = re.compile(r"([a-z]{14})/(draft|signed|sent|reference)-\d+\.json")
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
+EVENTS_KEPT = 2000
+_EVENT = re.compile(r"([a-z]{14})/(draft|signed|sent|reference|dismissed|corrected)-\d+\.json")
 
 
 class Setup(Document):
     format_version: int = 2
     key: str
-    since: date
-    searched: date
-
-
-class Header(Document):
-    """A study's patient and study tags, which a report repeats. It is stored only encrypted."""
-
-    tags: dict[str, str]
-    images: list[tuple[str, str, str]]
-    """The class, the series and the UID of each."""
-
-
-class StoredFrame(Section):
-    picture: str
-    """The digest of the part that a model reads, and the name of the whole frame's file."""
-    box: tuple[int, int, int, int] | None
-    may_have_print: bool
-
-
-class EyeDraft(Section):
-    frames: list[StoredFrame]
-    report: str | None
-    """None if it was withheld."""
-    urgent: list[str]
-    caveats: list[Caveat]
-    note: str | None = None
-    """What is signed with a decoder's draft: that its wording was not checked."""
-    composition: Composition | None = None
-    """The statements that another model's draft is made of."""
-    triage: Triage | None = None
-
-
-class Event(Document):
-    KIND: ClassVar[str]
-
-    time: datetime = Field(default_factory=now)
-
-
-class Draft(Event):
-    KIND = "draft"
-
-    patient: str
-    """A pseudonym."""
-    source: str = OWN
-    header: str
-    instances: str
-    """A digest of the images that it was made for."""
-    model: str
-    version: str | None
-    language: Language
-    lexicon: str
-    template: str | None = None
-    shadow: bool
-    in_training: bool
-    """The model has learned from this patient."""
-    eyes: dict[Eye, EyeDraft]
-    held: list[str]
-    """Why some images are in neither eye."""
-
-
-class Signed(Event):
-    KIND = "signed"
-
-    signer: str
-    draft: int
-    texts: dict[Eye, str]
-    opened: datetime | None
-    """When the signer last opened the study."""
-    files: tuple[str, str]
-    """The UIDs of its structured report and of its PDF."""
-
-
-class Sent(Event):
-    KIND = "sent"
-
-
-class Reference(Event):
-    KIND = "reference"
-
-    texts: dict[Eye, str]
-    held: str | None = None
-    """Why a report there could not be read."""
-
-
-class Opened(Event):
-    KIND = "opened"
-
-    user: str
+    since: date | None = None
+    """None until a pilot begins. Corrections may be saved before that."""
+    searched: date | None = None
 
 
 E = TypeVar("E", bound=Event)
@@ -173,7 +92,9 @@ class StudyHistory:
     def add(self, event: Event) -> bool:
         """False if another writer has added one of its kind since."""
         file = self.history.events / self.id / f"{event.KIND}-{self.count(type(event)) + 1}.json"
-        return file.create(self.history.key.encrypted(event.model_dump_json().encode()))
+        is_new = file.create(self.history.key.encrypted(event.model_dump_json().encode()))
+        self.history.changed.add(self.id)
+        return is_new
 
     @property
     def draft(self) -> Draft:
@@ -182,12 +103,14 @@ class StudyHistory:
     @property
     def patients(self) -> set[Patient]:
         """The patients of its drafts. There are several if the archive has moved it to another."""
-        return {*map(self.history.patient, self.every(Draft))}
+        saved = (Patient.of(one.patient_id) for one in self.every(Corrected) if one.patient_id)
+        return {*map(self.history.patient, self.every(Draft)), *saved}
 
     @property
     def pictures(self) -> set[str]:
         eyes = (eye for draft in self.every(Draft) for eye in draft.eyes.values())
-        return {frame.picture for eye in eyes for frame in eye.frames}
+        saved = {picture for one in self.every(Corrected) for picture in one.pictures}
+        return saved | {frame.picture for eye in eyes for frame in eye.frames}
 
     @property
     def revision(self) -> str:
@@ -199,7 +122,16 @@ class StudyHistory:
         return range(self.count(Sent) + 1, self.count(Signed) + 1)
 
     @property
+    def dismissal(self) -> Dismissed | None:
+        """It holds until the study gets a new draft, or is signed all the same."""
+        last, signed = self.last(Dismissed), self.last(Signed)
+        is_current = last and last.draft == self.count(Draft)
+        return last if is_current and not (signed and signed.draft == self.count(Draft)) else None
+
+    @property
     def needs_signing(self) -> bool:
+        if self.dismissal:
+            return False
         if signed := self.last(Signed):
             return signed.draft < self.count(Draft)
         reference = self.last(Reference)
@@ -212,20 +144,42 @@ class History:
     def __init__(self, settings: Settings, keys: Keyring | None = None) -> None:
         self.folder, self.keys = settings.storage / "pilot", keys or Keyring(settings.home)
         self.events, self.files = self.folder / "history", self.folder / "files"
-        self._events: dict[tuple[str, str, int], Event] = {}
+        self.changed: set[str] = set()
+        """The studies that this process has added to or erased. The worklist takes them out."""
+        self._read = lru_cache(maxsize=EVENTS_KEPT)(self._numbered)
+        self._remaining: tuple[Withdrawn | None, set[tuple[str, int]]] = None, set()
         self._documents: dict[str, Document] = {}
 
     def exists(self) -> bool:
         return (self.folder / "pilot.json").exists()
 
     def setup(self) -> Setup:
-        """The first call begins the pilot."""
-        file, today = self.folder / "pilot.json", date.today()
-        if not file.exists():
-            since = today - timedelta(FIRST_DAYS)
-            first = Setup(key=self.keys.first().fingerprint, since=since, searched=today)
-            file.create(first.model_dump_json().encode())
+        """The first call begins the history."""
+        if not (file := self.folder / "pilot.json").exists():
+            file.create(Setup(key=self.keys.first().fingerprint).model_dump_json().encode())
         return parse_json(Setup, file.read(), str(file))
+
+    def begin_pilot(self) -> tuple[date, date]:
+        """Its first day, and that of its last search."""
+        self.key  # noqa: B018  It refuses another key.
+        if (setup := self.setup()).since and setup.searched:
+            return setup.since, setup.searched
+        days = date.today() - timedelta(FIRST_DAYS), date.today()
+        self.note_search(*days)
+        return days
+
+    def note_search(self, since: date, searched: date) -> None:
+        self.note(self.setup().model_copy(update={"since": since, "searched": searched}))
+
+    def check_storage(self) -> None:
+        """Refuses a storage that lets two writers create one file, as some S3 stores do."""
+        self.setup()
+        file = self.folder / "pilot.json"
+        if file.create(file.read()):
+            raise InputError(
+                f"{self.folder} ignores If-None-Match, so two clinicians could both sign first. "
+                "Use a folder, or an S3 store that has conditional writes."
+            )
 
     def note(self, setup: Setup) -> None:
         (self.folder / "pilot.json").write(setup.model_dump_json().encode())
@@ -243,6 +197,14 @@ class History:
         """Those that have a draft."""
         return [study for study in self._listed(self.events.files()) if study.count(Draft)]
 
+    def corrections(self) -> list[StudyHistory]:
+        """The cases that were saved from uploaded images, without those of withdrawn patients."""
+        saved, listed = (
+            (c for c in self._listed(self.events.files()) if c.count(Corrected)),
+            self.withdrawn(),
+        )
+        return [case for case in saved if not self.is_withdrawn(case, listed)]
+
     def study(self, name: str) -> StudyHistory:
         files = (f"{name}/{file}" for file in (self.events / name).names())
         return next(iter(self._listed(files)), StudyHistory(self, name, Counter()))
@@ -254,11 +216,10 @@ class History:
         return [StudyHistory(self, name, own) for name, own in sorted(counts.items())]
 
     def read(self, study: str, kind: type[E], number: int) -> E:
-        if not isinstance(event := self._events.get((study, kind.KIND, number)), kind):
-            file = self.events / study / f"{kind.KIND}-{number}.json"
-            event = self._event(kind, file)
-            self._events[study, kind.KIND, number] = event
-        return event
+        return cast(E, self._read(study, kind, number))
+
+    def _numbered(self, study: str, kind: type[Event], number: int) -> Event:
+        return self._event(kind, self.events / study / f"{kind.KIND}-{number}.json")
 
     def _event(self, kind: type[E], file: Location) -> E:
         return parse_json(kind, migrations.pilot_event(file.read(), self.key), str(file))
@@ -326,7 +287,7 @@ class History:
         for study in self._listed(self.events.files()) if listed else ():
             with suppress(FileNotFoundError):  # another command is erasing it
                 # Events without a draft were written while their study was being erased.
-                if not study.count(Draft):
+                if not (study.count(Draft) or study.count(Corrected)):
                     self.erase(study.id)
                 elif self.is_withdrawn(study, listed):
                     waiting += bool(study.unsent)
@@ -338,10 +299,18 @@ class History:
         return erased, waiting
 
     def is_withdrawn(self, study: StudyHistory, listed: Withdrawn) -> bool:
-        return bool(listed) and (
-            any(listed.has(patient, self.key) for patient in study.patients)
-            or listed.shows(study.pictures, self.key)
-        )
+        if not listed:
+            return False
+        if (earlier := self._remaining[0]) is not listed:
+            self._remaining = listed, self._remaining[1] if earlier == listed else set()
+        # A study that this list has spared need not be decrypted again.
+        spared, state = self._remaining[1], (study.id, study.count(Draft) + study.count(Corrected))
+        if state in spared:
+            return False
+        is_named = any(listed.has(patient, self.key) for patient in study.patients)
+        if not (is_withdrawn := is_named or listed.shows(study.pictures, self.key)):
+            spared.add(state)
+        return is_withdrawn
 
     def current(self) -> list[StudyHistory]:
         """The studies, without those of withdrawn patients that are not erased yet."""
@@ -355,6 +324,8 @@ class History:
         """The drafts go last, since they say whose it is."""
         (self.files / study).delete_folder()
         for name in reversed((self.events / study).names()):
-            if name.startswith(("signed-", "reference-", "opened-")):
+            if name.startswith(("signed-", "reference-", "opened-", "dismissed-")):
                 (self.events / study / name).delete_file()
         (self.events / study).delete_folder()
+        self._read.cache_clear()
+        self.changed.add(study)

@@ -19,7 +19,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import cidfonts, pdfmetrics, ttfonts
 from reportlab.platypus import Paragraph, SimpleDocTemplate
 
-from eyescribe.pilot.history import Draft, Header, Signed
+from eyescribe.pilot.events import Draft, Header, Signed
 from eyescribe_data.archive.reports import LATERALITY_CODES
 from eyescribe_data.archive.sources import with_tags
 from eyescribe_data.record import Eye
@@ -128,6 +128,10 @@ class SignedReport:
         )
         [observer] = file.VerifyingObserverSequence
         observer.VerificationDateTime = f"{self.signed.time.astimezone():%Y%m%d%H%M%S%z}"
+        return self._finished(file)
+
+    def _finished(self, file: Dataset) -> Dataset:
+        file.TimezoneOffsetFromUTC = f"{self.signed.time.astimezone():%z}"
         return with_tags(file, self.header.tags)
 
     def _content(self) -> Dataset:
@@ -176,7 +180,7 @@ class SignedReport:
         file.MIMETypeOfEncapsulatedDocument = "application/pdf"
         file.EncapsulatedDocument = content = self._pdf()
         file.EncapsulatedDocumentLength = len(content)
-        return with_tags(file, self.header.tags)
+        return self._finished(file)
 
     def _pdf(self) -> bytes:
         tags, signed, say = self.header.tags, self.signed, self._say
@@ -205,17 +209,21 @@ class SignedReport:
         SimpleDocTemplate(content, pagesize=A4, title=say("title"), author="EyeScribe").build(story)
         return content.getvalue()
 
-    def fhir(self, study: str, pdf: bytes) -> dict[str, Any]:
+    def fhir(
+        self, study: str, pdf: bytes, patient_system: str, accession_system: str
+    ) -> dict[str, Any]:
         """A DiagnosticReport of FHIR R4. All versions of a study's report have one id."""
         tags, signed = self.header.tags, self.signed
         texts = [f"{self._say(eye)}\n{text}" for eye, text in signed.texts.items()]
         patient = {
             "type": "Patient",
-            "identifier": tags["PatientID"] and {"value": tags["PatientID"]},
+            "identifier": tags["PatientID"]
+            and _identifier("MR", patient_system, tags["PatientID"]),
             "display": person_name(tags["PatientName"]) or "Unknown",
         }
         day = shown_day(tags["StudyDate"])
-        request = {"type": "ServiceRequest", "identifier": {"value": tags["AccessionNumber"]}}
+        accession = _identifier("ACSN", accession_system, tags["AccessionNumber"])
+        request = {"type": "ServiceRequest", "identifier": accession}
         coding = {"system": "http://loinc.org", "code": _TITLE[0]}
         report = {
             "resourceType": "DiagnosticReport",
@@ -239,6 +247,11 @@ class SignedReport:
         return {name: value for name, value in report.items() if value}  # FHIR allows none empty
 
 
+def _identifier(kind: str, system: str, value: str) -> dict[str, Any]:
+    coding = {"system": "http://terminology.hl7.org/CodeSystem/v2-0203", "code": kind}
+    return {"type": {"coding": [coding]}, "system": system, "value": value}
+
+
 def _dicom_identifier(value: str) -> dict[str, str]:
     return {"system": "urn:dicom:uid", "value": f"urn:oid:{value}"}
 
@@ -257,14 +270,19 @@ def _fonts() -> list[ttfonts.TTFont]:
     return fonts
 
 
+def _font_of(character: str) -> str | None:
+    code = ord(" " if character.isspace() else character)
+    own = (font.fontName for font in _fonts() if code in font.face.charToGlyph)
+    return next(own, _READERS_FONT if character.encode("gbk", "ignore") else None)
+
+
+def unprintable(text: str) -> list[str]:
+    """The characters that no font has, and that the PDF therefore shows by their numbers."""
+    return [one for one in dict.fromkeys(text) if not (one.isascii() or _font_of(one))]
+
+
 def _marked_up(text: str) -> str:
     """Each character in a font that has it. One that none has is written as its number."""
-
-    def font_of(character: str) -> str | None:
-        code = ord(" " if character.isspace() else character)
-        own = (font.fontName for font in _fonts() if code in font.face.charToGlyph)
-        return next(own, _READERS_FONT if character.encode("gbk", "ignore") else None)
-
-    shown = "".join(c if font_of(c) else f"[U+{ord(c):04X}]" for c in text)
-    runs = ((font, escape("".join(run))) for font, run in groupby(shown, font_of))
+    shown = "".join(c if _font_of(c) else f"[U+{ord(c):04X}]" for c in text)
+    runs = ((font, escape("".join(run))) for font, run in groupby(shown, _font_of))
     return "".join(f'<font name="{font}">{run}</font>' for font, run in runs).replace("\n", "<br/>")

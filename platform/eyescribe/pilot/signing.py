@@ -10,7 +10,8 @@ from collections.abc import Mapping
 
 from pydicom import uid
 
-from eyescribe.pilot.history import Draft, History, Sent, Signed, StudyHistory
+from eyescribe.pilot.events import Dismissed, Draft, Sent, Signed, TopicChoices
+from eyescribe.pilot.history import History, StudyHistory
 from eyescribe.pilot.reports import SignedReport
 from eyescribe_data.archive.dicomweb import Archive, ArchiveError
 from eyescribe_data.archive.sources import DicomStudy
@@ -29,14 +30,22 @@ class Outdated(InputError):
     """The signer has not seen the study as it is now."""
 
 
-def sign(study: StudyHistory, signer: str, texts: Mapping[Eye, str], revision: str) -> None:
+def sign(
+    study: StudyHistory,
+    signer: str,
+    texts: Mapping[Eye, str],
+    revision: str,
+    choices: Mapping[Eye, TopicChoices] | None = None,
+) -> None:
     """`revision` is the study's when the signer opened it."""
     history, draft = study.history, study.draft
     checked = _checked(texts, draft)
-    if _is_signed(study, signer, checked):
-        return
     if revision != study.revision:
+        if _is_signed(study, signer, checked):
+            return
         raise _outdated(study, revision)
+    if (last := study.last(Signed)) and (last.texts, last.draft) == (checked, study.count(Draft)):
+        raise InputError("This amendment changes nothing, so it was not signed.", "unchanged")
     openings = [opened.time for opened in history.openings(study.id) if opened.user == signer]
     signed = Signed(
         signer=signer,
@@ -44,6 +53,7 @@ def sign(study: StudyHistory, signer: str, texts: Mapping[Eye, str], revision: s
         texts=checked,
         opened=max(openings, default=None),
         files=(uid.generate_uid(None), uid.generate_uid(None)),
+        choices={eye: own for eye, own in (choices or {}).items() if own},
     )
     report = SignedReport(history.header(draft), draft, signed, study.every(Signed))
     with _typesetting:
@@ -56,6 +66,15 @@ def sign(study: StudyHistory, signer: str, texts: Mapping[Eye, str], revision: s
             (history.files / study.id / name).delete_file()
         if not _is_signed(study := history.study(study.id), signer, checked):
             raise _outdated(study, revision)
+
+
+def dismiss(study: StudyHistory, user: str, reason: str, revision: str) -> None:
+    """Takes a study off the worklist without a report."""
+    if not reason.strip():
+        raise InputError("Say why this study needs no report.", "no_reason")
+    if revision != study.revision:
+        raise _outdated(study, revision)
+    study.add(Dismissed(user=user, reason=reason.strip(), draft=study.count(Draft)))
 
 
 def _is_signed(study: StudyHistory, signer: str, texts: dict[Eye, str]) -> bool:
@@ -73,7 +92,7 @@ def _outdated(study: StudyHistory, revision: str) -> Outdated:
             f"{last.signer} has signed this study meanwhile. Read that, and amend it if needed."
         )
         return Outdated(message, "signed_meanwhile", [last.signer])
-    message = "This study has new images, or a report in the archive. Look at it again."
+    message = "This study has changed in the archive, or has a report there. Look at it again."
     return Outdated(message, "changed_meanwhile")
 
 

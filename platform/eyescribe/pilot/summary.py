@@ -2,20 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 from statistics import mean, median
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from eyescribe.pilot.history import Draft, History, Reference, Signed, StudyHistory
+from eyescribe.pilot.events import Corrected, Draft, Reference, Signed
+from eyescribe.pilot.history import History, StudyHistory
+from eyescribe.pilot.topics import Edit, TopicCorrections, corrected_topics
 from eyescribe.scoring.display import Part, Result, TextTable, number
 from eyescribe.scoring.findings import Match
 from eyescribe_data.findings.notes import without_notes
 from eyescribe_data.record import Eye
 
 NOTICE = "The drafts came from a research model."
+TOPICS = 10
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class Summary(Result):
     waiting: int
     """The signed reports that the archive has not confirmed yet."""
     warnings: list[str]
+    corrections: int
+    """The drafts for uploaded images that were corrected and saved. Only `topics` counts them."""
+    topics: list[TopicCorrections]
 
     def parts(self) -> list[Part]:
         header = ["Week", "Model", "Drafts", "Withheld", "Compared", "Unchanged", "Edit distance"]
@@ -61,8 +67,13 @@ class Summary(Result):
             ]
             for w in self.weeks
         ]
+        topics = TextTable(
+            ["Model", "Topic", "Drafts", "Corrected"], map(astuple, self.topics[:TOPICS])
+        )
+        most: list[Part] = ["The topics that are corrected most", topics] if self.topics else []
         return [
             TextTable(header, rows),
+            *most,
             f"{self.waiting} signed report(s) wait to be sent. {NOTICE}",
         ]
 
@@ -94,10 +105,24 @@ def summarise(history: History) -> Summary:
         f"{learned} shadow studies are left out: the model learned from their patients.": learned,
         f"{unread} shadow studies have a report in the archive that could not be read.": unread,
     }
+    saved = [case.every(Corrected)[-1] for case in history.corrections()]
+    edits = [
+        Edit(draft.model, draft.template, eye, own.report, texts[eye])
+        for draft, texts, signed in (outcome for group in groups.values() for outcome in group)
+        for eye, own in draft.eyes.items()
+        if signed and draft.template and own.report and eye in texts
+    ]
+    edits += (
+        Edit(one.model, one.template, one.eye, one.draft, one.report)
+        for one in saved
+        if one.template and one.draft and one.report
+    )
     return Summary(
         [_week(key[0], groups[key], history) for key in order],
         sum(len(study.unsent) for study in history.studies()),
         [note for note, count in notes.items() if count],
+        len(saved),
+        corrected_topics(history, edits),
     )
 
 

@@ -18,7 +18,8 @@ from pydantic import (
 
 from eyescribe_data.documents import Document, Section
 from eyescribe_data.errors import nearest
-from eyescribe_data.images import to_pixels
+from eyescribe_data.images import decoded
+from eyescribe_data.preprocessing import prepare
 from eyescribe_data.privacy.sharing import MIN_PATIENTS
 from eyescribe_data.splits import SHARES
 from eyescribe_data.text import Keep
@@ -67,9 +68,9 @@ class Encoder(Section):
             raise ValueError("give both `mean` and `std`, and no deviation of 0")
         return self
 
-    def pixels(self, images: Sequence[bytes], most_pixels: float = math.inf) -> np.ndarray:
-        """A record's images as this encoder reads them."""
-        return to_pixels(images, self.image_size, most_pixels, self.trim)
+    def pixels(self, images: Sequence[bytes]) -> np.ndarray:
+        """A stored record's images as this encoder reads them."""
+        return prepare(((one, None) for one in decoded(images)), self.image_size, self.trim).pixels
 
     @field_validator("stages")
     @classmethod

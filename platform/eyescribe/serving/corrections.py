@@ -1,4 +1,6 @@
-"""Drafts that clinicians corrected, in a folder for each model that `eyescribe import` takes.
+"""Saving the drafts that clinicians corrected. They go into the history, beside signed reports.
+
+The service's folder gets a plain copy for each model, which `eyescribe import` takes.
 
 <model>/records.jsonl          a line for each save. Only a withdrawal ever takes one away.
 <model>/images/<id>-1.png      pixels only: an upload's tags and name may identify the patient
@@ -10,13 +12,15 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from eyescribe.pilot.events import Corrected, TopicChoices
+from eyescribe.pilot.history import History
 from eyescribe.serving.releases import Served
 from eyescribe.settings import Settings
 from eyescribe_data.documents import Document, parse_json, read_yaml, writing
@@ -29,11 +33,14 @@ from eyescribe_data.privacy.burned_in import check_picture
 from eyescribe_data.privacy.deidentify import Identity
 from eyescribe_data.privacy.patients import Patient
 from eyescribe_data.privacy.withdrawal import Traces
-from eyescribe_data.record import Eye, Flow
+from eyescribe_data.record import FLOW_FIELDS, Eye, Flow
 from eyescribe_data.spec import SPEC_FILE
 from eyescribe_data.storage import Location
+from eyescribe_data.text import Language, language_of
 
 RECORDS = "records.jsonl"
+SHORT = 40
+"""A shorter report may be all abbreviations, and so be in either language."""
 _HISTORY = ["author", "client", "saved", "model", "model_version", "draft"]
 """What a line says of its save, and not of its record."""
 
@@ -53,6 +60,7 @@ class Correction:
     author: str | None = None
     client: str | None = None
     """The network address that sent it."""
+    choices: TopicChoices = field(default_factory=dict)
 
 
 class _Folder(Document):
@@ -70,6 +78,57 @@ def prepare_folder(folder: str, settings: Settings) -> None:
         raise InputError(f"Cannot write to {folder}. Name another folder for the corrections.")
     note = settings.storage / "corrections" / f"{_digest(folder)}.json"
     note.write(_Folder(path=folder).model_dump_json().encode())
+    history = History(settings)
+    for table in _tables(Path(folder)):
+        _adopt(table, history)
+
+
+def _adopt(table: Path, history: History) -> None:
+    """Adds the lines that the history lacks, as it does all that an earlier release saved."""
+    language = (
+        read_yaml(spec).get("language") if (spec := table.with_name(SPEC_FILE)).exists() else None
+    )
+    for _, line in _lines(table):
+        with suppress(LookupError, OSError, TypeError, ValueError):  # the line is damaged
+            line = {"model": table.parent.name, "saved": "2000-01-01T00:00:00+00:00"} | line
+            case = history.study(history.key.pseudonym("correction", line["model"] + line["id"]))
+            saved = datetime.fromisoformat(line["saved"]), line.get("report")
+            if saved not in [(one.time, one.report) for one in case.every(Corrected)]:
+                files = (table.parent / "images" / Path(name).name for name in line["images"])
+                own = language or language_of([line.get("report") or ""])
+                _record(history, line, [file.read_bytes() for file in files], own)
+
+
+def _record(
+    history: History,
+    line: dict[str, Any],
+    images: Sequence[bytes],
+    language: Language,
+    template: str | None = None,
+    choices: TopicChoices | None = None,
+) -> None:
+    name = history.key.pseudonym("correction", line["model"] + line["id"])
+    flow = {key: line.get(key) for key in FLOW_FIELDS}
+    same: dict[str, Any] = {
+        k: line.get(k) for k in ("patient_id", "eye", "report", "author", "draft")
+    }
+    event = Corrected(
+        time=line["saved"],
+        record=line["id"],
+        pictures=[*map(picture_of, images)],
+        keywords=line.get("keywords") or [],
+        flow=flow if any(value is not None for value in flow.values()) else None,
+        version=line.get("model_version"),
+        language=language,
+        template=template,
+        choices=choices or {},
+        model=line["model"],
+        **same,
+    )
+    for picture, content in zip(event.pictures, images, strict=True):
+        history.write_file(name, picture, content)
+    while not history.study(name).add(event):  # another save of this record came first
+        pass
 
 
 def known_folders(settings: Settings) -> list[Path]:
@@ -85,6 +144,9 @@ def save(
     if served.metadata.drafts and not without_notes(correction.report or ""):
         raise InputError("The report is empty, so there is nothing to save.", "empty_report")
     refuse_blanks(correction.report or "")
+    text = without_notes(correction.report or "")
+    if len(text) > SHORT and language_of([text]) != served.metadata.language:
+        raise InputError("The report is in another language than this model's.", "language")
     check_flow(correction.flow or {})
     patient = Patient.of(correction.patient_id) if correction.patient_id else None
     identity = Identity.of(numbers=[correction.patient_id or ""])
@@ -111,7 +173,7 @@ def save(
     record_id = f"saved-{_digest(repr((pictures, patient_id)))}"
     home = Location.of(folder) / served.source.name
     files = [f"images/{record_id}-{number}.png" for number in range(1, len(images) + 1)]
-    line = {
+    line: dict[str, Any] = {
         "id": record_id,
         "patient_id": patient_id,
         "eye": correction.eye,
@@ -126,6 +188,9 @@ def save(
         "model_version": correction.model_version or served.source.version,
         "draft": draft,
     }
+    history = History(settings)
+    template = history.add_template(metadata.template) if metadata.template else None
+    _record(history, line, images, metadata.language, template, correction.choices)
     with home.lock():
         for file, content in zip(files, images, strict=True):
             (home / file).write(content)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from eyescribe.explanation.attention import evidence, explain
 from eyescribe.inference.predictor import Inference, Model, Query
 from eyescribe.inference.warnings import Caveat, unchecked_note
+from eyescribe.serving.amendments import handle_of
 from eyescribe.serving.messages import DraftRequest, ModelInfo, PredictedKeyword, Report
 from eyescribe_data.errors import InputError
 
@@ -14,7 +15,17 @@ DIGITS = 4
 def draft(model: Model, requests: Sequence[DraftRequest]) -> list[Report]:
     features = model.encode([request.pixels for request in requests])
     queries = [
-        Query(own, r.flow, r.keywords, r.threshold, r.keywords_only, r.anyway, r.eye, r.statements)
+        Query(
+            own,
+            r.flow,
+            r.keywords,
+            r.threshold,
+            r.keywords_only,
+            r.anyway,
+            r.eye,
+            r.statements,
+            r.files,
+        )
         for r, own in zip(requests, features, strict=True)
     ]
     return [
@@ -55,6 +66,7 @@ def _reply(model: Model, request: DraftRequest, query: Query, inference: Inferen
         evidence=evidence(model, query, inference, request.regions) if request.regions else [],
         explanation=explanation,
         composition=inference.composition,
+        handle=handle_of(metadata, inference.composition, prediction.keywords),
         triage=prediction.triage,
         abnormal=prediction.abnormal,
         abstained=prediction.abstained,

@@ -16,7 +16,7 @@ from eyescribe.inference.prediction import FindingProbability, StatementProbabil
 from eyescribe.inference.statements import Chosen, Composition
 from eyescribe.inference.warnings import Caveat
 from eyescribe.registry.source import ModelSource
-from eyescribe_data.images import Region
+from eyescribe_data.preprocessing import Region
 from eyescribe_data.record import Eye, Flow
 from eyescribe_data.text import Language
 
@@ -46,6 +46,8 @@ class DraftRequest:
     regions: Sequence[Region] = ()
     """The part of each image that `pixels` show. It is given only when evidence is asked for."""
     statements: Chosen | None = None
+    files: int | None = None
+    """How many files the images came in, since a volume's slices count as one."""
 
 
 class Reply(BaseModel):
@@ -102,6 +104,8 @@ class Models(Reply):
     models: list[ModelDetails]
     saves_corrections: bool
     has_worklist: bool
+    user: str | None
+    """Whose personal token asked."""
     warnings: list[str]
     """Why a version is not served, or the registry is not followed."""
 
@@ -152,8 +156,18 @@ class Report(Keywords):
     keyword_source: Literal["expert", "predicted"] | None
     explanation: Explanation | None
     """With `explain`."""
+    handle: str | None = None
+    """For a draft of statements, what `amendments` takes in place of the images."""
     composition: SkipJsonSchema[Composition | None] = Field(default=None, exclude=True)
     """What a pilot stores, so that it can offer the statements without the model."""
+
+
+class Amended(Reply):
+    report: str
+    blanks: list[str]
+    statements: list[StatementProbability]
+    keywords: list[str]
+    """The findings that it states."""
 
 
 Ask = Callable[[DraftRequest], Coroutine[Any, Any, Report]]

@@ -22,6 +22,10 @@ class Service(Document):
     """Drafts are made and hidden, to be scored against the archive's own reports."""
     archive_seconds: PositiveFloat = 30
     """How often the archive is asked for new studies, and offered reports that wait."""
+    patient_system: str = "urn:eyescribe:patient-id"
+    """In FHIR, the URI of your hospital's patient ids."""
+    accession_system: str = "urn:eyescribe:accession-number"
+    """And that of its accession numbers."""
     behind_proxy: bool = False
     """A proxy in front of it speaks TLS, so it may listen on a network without."""
     batch_size: PositiveInt = 16
@@ -43,7 +47,7 @@ class Service(Document):
     """The GPUs of each replica. With 0.25, four share one."""
     upload_mib: PositiveInt = MAX_BYTES >> 20
     """The largest request, in MiB."""
-    megapixels: PositiveInt = 200
+    megapixels: PositiveInt = 600
     """Most in one request's images together."""
     poll_seconds: PositiveFloat = 5
     """How often the registry is asked whether an alias has moved."""

@@ -71,7 +71,8 @@ def _with_pilot(service: Service, settings: Settings) -> Service:
         log.warning(f"{error} The service will keep trying.")
     if not service.shadow:
         require_gate(metadata, service.models[0])
-    History(settings).key  # noqa: B018  It begins the pilot, or refuses another key.
+    (history := History(settings)).begin_pilot()
+    history.check_storage()
     if not (service.shadow or Users(settings.storage).exist()):
         log.warning("Nobody can open the worklist yet. Run `eyescribe user add NAME`.")
     return service

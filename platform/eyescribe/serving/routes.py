@@ -16,12 +16,15 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from urllib3 import encode_multipart_formdata
 
 from eyescribe.inference.statements import choices_of, parse_chosen
 from eyescribe.inference.warnings import check_image_count
 from eyescribe.serving import corrections
 from eyescribe.serving.access import Access, Admission, Refused, refusal, unavailable
+from eyescribe.serving.amendments import amend
 from eyescribe.serving.messages import (
+    Amended,
     Ask,
     DraftRequest,
     Keywords,
@@ -37,7 +40,7 @@ from eyescribe.serving.options import Service
 from eyescribe.serving.releases import Releases, Served
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.fields import parse_eye, parse_flow, parse_keywords, parse_patient, parse_report
-from eyescribe_data.images import MAX_IMAGES, preview, regions
+from eyescribe_data.images import decoded, preview
 
 if TYPE_CHECKING:
     from eyescribe.serving.pilot import Pilot
@@ -50,7 +53,9 @@ PAGE_HEADERS = {
 
 DECODERS = 4
 """Threads. Each may hold an image of the largest size."""
-PREVIEW_PIXELS = 1024
+PREVIEW_PIXELS = 1536
+MAX_FILES = 512
+"""In one request. A volume of more slices comes as one file."""
 REFUSALS = {
     400: "The form is malformed.",
     401: "The token is missing or wrong.",
@@ -161,8 +166,8 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
 
     async def with_contents(uploads: list[UploadFile], use: Callable[[list[bytes]], T]) -> T:
         """Uploads stay in their files until a thread is free for them."""
-        if len(uploads) > MAX_IMAGES:
-            raise HTTPException(413, f"Send at most {MAX_IMAGES} images, not {len(uploads)}.")
+        if len(uploads) > MAX_FILES:
+            raise HTTPException(413, f"Send at most {MAX_FILES} files, not {len(uploads)}.")
         for upload in uploads:
             await upload.seek(0)
         return await asyncio.get_running_loop().run_in_executor(
@@ -174,22 +179,23 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
         uploads: list[UploadFile],
         anyway: bool,
         evidence: bool = False,
+        one_eye: bool = False,
         **fields: Any,
     ) -> Report:
-        encoder = served.metadata.recipe.encoder
-        pixels = await with_contents(uploads, lambda images: encoder.pixels(images, most_pixels))
-        if evidence:
-            fields["regions"] = await with_contents(uploads, partial(regions, trim=encoder.trim))
-        if not anyway:
+        prepare = partial(served.metadata.prepared, most_pixels=most_pixels)
+        pixels, regions = await with_contents(uploads, prepare)
+        if not (anyway or one_eye):
             check_image_count(served.metadata, len(uploads))
+        fields |= {"regions": regions if evidence else (), "files": len(uploads)}
         return await ask(DraftRequest(served.source, pixels, anyway=anyway, **fields))
 
     @routes.get("/models")
-    async def list_models() -> Models:
+    async def list_models(request: Request) -> Models:
         return Models(
             models=[ModelDetails.of(*served) for _, served in sorted(releases.by_name.items())],
             saves_corrections=bool(service.corrections),
             has_worklist=bool(service.archive),
+            user=request.state.user,
             warnings=list(releases.problems.values()),
         )
 
@@ -207,6 +213,9 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
             bool, Form(description="Take empty keywords as none, and do not predict any.")
         ] = False,
         anyway: Anyway = False,
+        one_eye: Annotated[
+            bool, Form(description="These are all of one eye, though training had fewer.")
+        ] = False,
         statements: Statements = "",
     ) -> Report:
         """A draft. Without keywords, a model that reads them predicts them."""
@@ -220,8 +229,18 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
         choices_of(chosen, served.metadata.template, side)  # refused here, and not in a batch
         fields["statements"] = chosen
         return await draft(
-            served, image, anyway, evidence, threshold=threshold, explain=explain, **fields
+            served, image, anyway, evidence, one_eye, threshold=threshold, explain=explain, **fields
         )
+
+    @routes.post("/models/{name}/amendments")
+    def amend_report(
+        name: str,
+        handle: Annotated[str, Form(max_length=500_000, description="As a draft gave it.")],
+        statements: Statements = "",
+        eye: EyeName = "",
+    ) -> Amended:
+        """A draft with other statements, or for another eye. It needs no images."""
+        return amend(find(name).metadata, handle, parse_chosen(statements), parse_eye(eye))
 
     @routes.post("/models/{name}/keywords")
     async def predict_keywords(
@@ -235,7 +254,7 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
         """Keywords or findings alone, which is quicker than a report."""
         if not (served := find(name)).metadata.keywords:
             raise InputError(f"{name} predicts no keywords. Ask it for a report.")
-        fields = {"flow": parse_flow(flow), "threshold": threshold}
+        fields: dict[str, Any] = {"flow": parse_flow(flow), "threshold": threshold}
         return await draft(served, image, anyway, evidence, keywords_only=True, **fields)
 
     @routes.post("/models/{name}/corrections", status_code=201)
@@ -255,6 +274,7 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
             str, Form(alias="draft", description="What the model wrote; else it is asked again.")
         ] = "",
         model_version: Annotated[str, Form(max_length=20, description="That wrote it.")] = "",
+        statements: Statements = "",
     ) -> Saved:
         """Store a record for retraining, if the service was started with a folder for them."""
         if not (folder := service.corrections):
@@ -267,12 +287,13 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
         if not parse_report(written):
             again = await draft(served, image, anyway=True, flow=fields[2], eye=person[1])
             written, model_version = again.report or ", ".join(again.keywords), ""
+        choices_of(chosen := parse_chosen(statements), served.metadata.template, person[1])
         client = request.client.host if request.client else None
         author = request.state.user or author.strip()
         history = written, model_version or None, author or None, client
 
         def save(images: list[bytes]) -> str:
-            correction = corrections.Correction(images, *fields, *person, *history)
+            correction = corrections.Correction(images, *fields, *person, *history, dict(chosen))
             return corrections.save(folder, served, correction, most_pixels, releases.settings)
 
         try:
@@ -287,5 +308,22 @@ def build_routes(service: Service, releases: Releases, ask: Ask) -> APIRouter:
         """The image as a model sees it before resizing. Browsers show neither DICOM nor TIFF."""
         content = await with_contents([image], lambda images: preview(images[0], PREVIEW_PIXELS))
         return Response(content, media_type="image/jpeg")
+
+    @routes.post(
+        "/slices",
+        response_class=Response,
+        responses={200: {"content": {"multipart/form-data": {}}}},
+    )
+    async def preview_slices(image: Annotated[UploadFile, File()]) -> Response:
+        """The same for every slice of a volume or frame of a loop, as parts named `slice`."""
+
+        def slices(images: list[bytes]) -> tuple[bytes, str]:
+            shown = (preview(frame, PREVIEW_PIXELS) for frame in decoded(images, most_pixels))
+            return encode_multipart_formdata(
+                [("slice", ("slice.jpg", one, "image/jpeg")) for one in shown]
+            )
+
+        content, kind = await with_contents([image], slices)
+        return Response(content, media_type=kind)
 
     return routes

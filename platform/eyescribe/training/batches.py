@@ -39,7 +39,10 @@ class Schedule:
         self.training_rows = np.array([example.row for example in plan.training])
         self.terms = np.array([example.terms for example in plan.training])
         # Whole batches are dealt out, so that even rounding is the same for any worker count.
-        rows, size = [entry.row for entry in plan.validation], plan.recipe.decoding.batch_size
+        rows, size = (
+            [entry.row for entry in plan.validation],
+            plan.at_once(plan.recipe.decoding.batch_size),
+        )
         self._validation = batched(rows, size)
         self.validation = self._validation[rank::workers]
 
@@ -83,7 +86,9 @@ class Schedule:
 
 def read_ahead(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:
     """Reads in this process, on a thread that stays one part ahead of training."""
-    parts = (part for epoch in epochs for part in batched(schedule.rows(epoch), READ_ROWS))
+    parts = (
+        part for epoch in epochs for part in batched(schedule.rows(epoch), plan.at_once(READ_ROWS))
+    )
     with ThreadPoolExecutor(1) as reader:
         reads = ((p, reader.submit(plan.inputs.read, p, plan.placement.threads)) for p in parts)
         current = next(reads, None)

@@ -164,12 +164,13 @@ class Worker:
             sample = self._sample([example.row for example in plan.training])
             self.task.model.standardise.fit(map(self.task.model.pooled, sample))
         self.optimizer = self._optimizer()
+        held = plan.at_once(plan.batch_size)
         self.stepper = Stepper(
             self.model,
             self.optimizer,
             precision=self._precision(),
             clip_value=recipe.optimizer.clip_value,
-            micro_batch=recipe.scaling.micro_batch,
+            micro_batch=recipe.scaling.micro_batch or (held if held < plan.batch_size else None),
             distributed=context.workers > 1,
         )
         decay = recipe.optimizer.averaging
@@ -272,7 +273,7 @@ class Worker:
         plan = self.plan
         rows, size = (
             rows[:: math.ceil(len(rows) / PROFILED_RECORDS)],
-            plan.recipe.decoding.batch_size,
+            plan.at_once(plan.recipe.decoding.batch_size),
         )
         self.model.eval()
         for batch in batched(rows, size):

@@ -13,6 +13,7 @@ from eyescribe.data.features import CachedFeatures, Pixels
 from eyescribe.inference.bundle import ENCODER, KEYWORD_PREDICTOR, BundleMetadata, ImageProfile
 from eyescribe.recipes.schema import Recipe
 from eyescribe.scoring.objective import Objective
+from eyescribe_data.batches import fitting
 from eyescribe_data.cohorts import Cohort
 from eyescribe_data.documents import Document
 from eyescribe_data.record import Entry, Eye, Flow
@@ -23,6 +24,8 @@ PREDICTIONS = "validation.json"
 IMAGE_PROFILE = "images.json"
 """In the best epoch's folder: where the training images lie in the encoder's space."""
 LEAST_PROFILED = 8
+MANY_IMAGES = 32
+"""A step has fewer records if they have more images than this, as volumes do."""
 
 Figures = dict[str, Any]
 """Scores of reports, or of keywords."""
@@ -101,7 +104,15 @@ class TrainingPlan:
     @property
     def batch_size(self) -> int:
         train, records = self.recipe.train, self.passes * len(self.training)
-        return min(train.batch_size, max(1, records // train.min_steps))
+        size, images = (
+            min(train.batch_size, max(1, records // train.min_steps)),
+            self.metadata.most_images,
+        )
+        return fitting(size, images) if images > MANY_IMAGES else size
+
+    def at_once(self, records: int) -> int:
+        """How many of so many records are held together. Of volumes, that is only a few."""
+        return fitting(records, self.metadata.most_images)
 
     @property
     def rate_factor(self) -> float:

@@ -1,6 +1,7 @@
 """The work that every epoch and every trial share: vocabulary, encoder and features."""
 
 import logging
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -45,12 +46,14 @@ from eyescribe_data.cohorts import cohorts_of
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
 from eyescribe_data.findings.labels import LabelScheme
+from eyescribe_data.images import decode
 from eyescribe_data.privacy.sharing import common
-from eyescribe_data.record import Entry
+from eyescribe_data.record import KIND_COLUMN, ULTRASOUND, Entry
 from eyescribe_data.shards import RowReader
 from eyescribe_data.statements.labels import pooled_findings, with_labels
 from eyescribe_data.statements.template import Template
 from eyescribe_data.storage import Location
+from eyescribe_data.store import DatasetNotes
 from eyescribe_data.text import read_word_vectors
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.inputs import FIRST_WORD
@@ -60,6 +63,8 @@ FEW_SEGMENTS = 8
 """The features of this many, about 1,000 images, are computed in this process."""
 FEW_RECORDS = 100
 """On fewer in validation, F1 moves in steps of luck, so the log loss chooses a head's epoch."""
+GREY = 2
+"""A grey image's colours differ by less than this on average."""
 MAX_THREADS = 8
 RESTARTS = 2
 
@@ -163,10 +168,28 @@ def metadata_for(
             earlier.metadata.most_images if earlier else 1,
             *(len(dataset.pictures[entry.row]) for entry in learned(dataset, recipe, "train")),
         ),
+        kinds=(kinds := _kinds(learned(dataset, recipe, "train"))),
+        crops=ULTRASOUND in kinds or any(_was_built(part) for part, _ in dataset.parts),
         min_patients=least,
         split_by_record=manifest.split_by_record and not dataset.assigned,
         fold=split_digest(dataset),
     )
+
+
+def _kinds(entries: list[Entry]) -> tuple[str, ...]:
+    """Empty unless every record says what kind its images are."""
+    counts = Counter(str(entry.values.get(KIND_COLUMN, "")) for entry in entries)
+    return () if "" in counts else tuple(kind for kind, _ in counts.most_common())
+
+
+def _was_built(dataset: Dataset) -> bool:
+    """Whether its images are crops from `dataset build`, or from an earlier release's archive."""
+    notes, last = DatasetNotes.read(dataset.home), dataset.entries[-1]
+    if not notes.key or notes.from_tables or KIND_COLUMN in last.values:
+        return False
+    image = decode(dataset.shards.take("images", [last.row])[0][0])
+    is_grey = np.ptp(np.asarray(image), axis=2).mean() < GREY
+    return bool(notes.reviews or (image.width == image.height and is_grey))
 
 
 def _template(

@@ -41,7 +41,11 @@ def shard(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Any:
         records = ray.data.from_blocks([pa.table(schedule.dealt(epoch)) for epoch in epochs])
         return records.filter(expr=col("worker") == schedule.rank, **here).map_batches(
             Loader,
-            fn_constructor_args=(ray.put(plan.inputs), plan.placement.threads),
+            fn_constructor_args=(
+                ray.put(plan.inputs),
+                plan.placement.threads,
+                plan.at_once(READ_ROWS),
+            ),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=1, max_tasks_in_flight_per_actor=1),
@@ -52,15 +56,15 @@ def shard(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Any:
 class Loader:
     """An actor, so that it keeps its files open. It reads and decodes on several threads."""
 
-    def __init__(self, inputs: Any, threads: int) -> None:
+    def __init__(self, inputs: Any, threads: int, rows_at_once: int) -> None:
         import ray
 
         tune_process()
         self.inputs: CachedFeatures | Pixels = ray.get(inputs)
-        self.threads = threads
+        self.threads, self.rows_at_once = threads, rows_at_once
 
     def __call__(self, records: pa.Table) -> Iterator[pa.Table]:
-        for rows in batched(records["row"].to_pylist(), READ_ROWS):
+        for rows in batched(records["row"].to_pylist(), self.rows_at_once):
             yield pa.table({"row": rows, "content": _pack(self.inputs.read(rows, self.threads))})
 
 

@@ -15,7 +15,7 @@ from eyescribe.evaluation.health import true_health
 from eyescribe.inference.bundle import METADATA, SCREEN, ImageProfile, TriageRules
 from eyescribe.inference.predictor import Model, Query
 from eyescribe.inference.triage import new_screen
-from eyescribe_data.batches import batched, usable_cpus
+from eyescribe_data.batches import batched, fitting, usable_cpus
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.documents import write_file
 from eyescribe_data.privacy.sharing import MIN_PATIENTS
@@ -55,7 +55,7 @@ def add_triage(folder: Path, dataset: Dataset, storage: Location) -> None:
 
 
 def _features(stored: ModelOnData, entries: Sequence[Entry]) -> Iterator[Tensor]:
-    for batch in batched(entries, BATCH):
+    for batch in batched(entries, fitting(BATCH, stored.model.metadata.most_images)):
         yield from stored.features([entry.row for entry in batch])
 
 
@@ -74,7 +74,9 @@ def _learn_health(
     checked = {entry.patient for entry, own in zip(validation, true, strict=True) if own}
     if len(patients) < LEAST_TRAINING or len(checked) < LEAST_VALIDATION or False not in true:
         return {}
-    images = [record[n % len(record)] for n, record in enumerate(_features(stored, healthy))]
+    images = [
+        record[n % len(record)].clone() for n, record in enumerate(_features(stored, healthy))
+    ]
     screen.learn_health(images, [patients[entry.patient] for entry in healthy], MIN_PATIENTS)
     if not len(screen.centres):
         return {}
@@ -122,11 +124,16 @@ def _learn_quality(
     from sklearn.linear_model import LogisticRegression
 
     real = sample(training, MOST_REAL, 0)
-    originals = stored.shards.take("images", [e.row for e in sample(real, MOST_SPOILED, 0)])
+    rows = batched([e.row for e in sample(real, MOST_SPOILED, 0)], BATCH)
+    originals = [
+        images[len(images) // 2] if images[2:] else images[0]
+        for some in rows
+        for images in stored.shards.take("images", some)
+    ]
     faults = np.arange(len(originals)) % len(FAULTS)
 
     def spoil(n: int) -> np.ndarray:
-        image = spoiled(originals[n][0], FAULTS[faults[n]], np.random.default_rng(n))
+        image = spoiled(originals[n], FAULTS[faults[n]], np.random.default_rng(n))
         return image_means(stored.model.features([[image]])[0])
 
     with ThreadPoolExecutor(min(usable_cpus(), MAX_THREADS)) as pool:

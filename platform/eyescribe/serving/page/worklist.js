@@ -1,176 +1,150 @@
-// A pilot's page: its state, and what the clinician can do to it. Nothing that they typed is
-// replaced without a question.
-import { $ } from "./elements.js";
-import { Refused, getJson, request } from "./service.js";
-import { withStatement } from "./statements.js";
-import { refusalText, switchLanguage, text } from "./texts.js";
-import { BLANK } from "./view.js";
-import { draw } from "./worklist-view.js";
+// A pilot's page: the worklist, the summary, and the address of each screen.
+import { marks } from "./editor.js";
+import { $, element, fillList, refill } from "./elements.js";
+import { getJson } from "./service.js";
+import { action, ask, redraw, showRefusal, start } from "./shell.js";
+import { Study } from "./study.js";
+import { nameOf, problemText, text } from "./texts.js";
+import { Work, forgetFiles } from "./work.js";
 
 const REFRESH_MS = 5000;
+const MEASURES = ["drafts", "withheld", "compared", "unchanged", "edit_distance", "findings_added", "findings_removed", "urgent_missed", "seconds_to_sign"];
 
-const state = { view: "list", list: null, summary: null, study: null, texts: {}, chosen: {}, images: {}, amending: false };
-// A slow answer must not appear as another patient's.
-let opened = 0;
+let list, work, summary, study, view, outage, searches = 0, visits = 0;
+/** The studies that were opened since the list was shown, which Next passes over. */
+const seen = new Set();
 
-const lastSignature = () => state.study.signatures.at(-1);
-const startingText = ({ eye, draft }) => lastSignature()?.texts[eye] ?? draft ?? "";
-const isEditable = () => state.amending || state.study.status === "open" || !lastSignature();
-const hasUnsavedWork = () => Boolean(state.study?.drafts.some((one) => state.texts[one.eye] !== startingText(one)));
-const route = (study, rest) => `worklist/${study.id}/${rest}`;
-
-/** Nobody signs for an image that they cannot see. */
-function canSign() {
-  const { drafts } = state.study;
-  const isWritten = ({ eye }) => state.texts[eye].trim() && state.texts[eye].search(BLANK) < 0;
-  const isShown = ({ images }) => images.every((picture) => state.images[picture]);
-  return drafts.length > 0 && drafts.every(isWritten) && drafts.every(isShown) && !state.signing && !state.choosing;
+/** On a phone a table's rows become cards, in which each cell names its column. */
+function drawTable(table, keys, from, rows) {
+  const cell = (content, n) => {
+    const node = element("td", {}, ...[content].flat());
+    node.dataset.column = text(keys[n]);
+    return node;
+  };
+  refill(table, from, () => [
+    element("thead", {}, element("tr", {}, ...keys.map((key) => element("th", {}, text(key))))),
+    element("tbody", {}, ...rows().map((cells) => element("tr", {}, ...cells.map(cell)))),
+  ]);
 }
 
-function redraw() {
-  draw({ ...state, editable: state.study && isEditable(), canSign: state.study && canSign() }, actions);
+function drawList() {
+  const { studies, open, older, search } = list, begun = work.names();
+  fillList($("problems"), [list.shadow && text("shadow"), outage && text("stale"), ...list.problems.map((code, n) => problemText(code, list.warnings[n]))].filter(Boolean));
+  drawTable($("studies"), ["patientName", "patient", "day", "eye", "status"], [studies, begun], () => studies.map((one) => [
+    element("a", { href: `#/study/${one.id}`, name: one.id }, one.patient.name || "–"), one.patient.id, one.day,
+    one.eyes.map((eye) => text(eye)).join(", "),
+    [
+      ...(one.status === "open" ? [...marks(one), text(one.withheld || !one.eyes.length ? "noDraft" : "status_open")] : [element("small", {}, text(`status_${one.status}`, one.signer))]),
+      begun.includes(one.id) && element("small", {}, " ", text("begun")),
+    ],
+  ]));
+  $("rest").textContent = [search && !studies.length && text("noMatch"), open ? text("waiting", open) : text("nothingOpen"), older && text("older", older)].filter(Boolean).join(" ");
 }
 
-function show(error) {
-  if (!(error instanceof Refused)) throw error;
-  state.needsToken = [401, 403].includes(error.status);
-  state.error = state.needsToken && !sessionStorage.token ? null : () => refusalText(error);
+function drawSummary() {
+  const { weeks, topics, warnings } = summary;
+  const figure = (value, measure) => (value === null ? "–" : value.toFixed(measure === "edit_distance" ? 3 : 0));
+  drawTable($("weeks"), ["week", "model", ...MEASURES.map((measure) => `of_${measure}`)], weeks, () => weeks.map((week) => [
+    week.week, nameOf({ name: week.model, version: week.version }) + (week.shadow ? text("inShadow") : ""),
+    ...MEASURES.map((measure) => figure(week[measure], measure)),
+  ]));
+  $("topic-part").hidden = !topics.length;
+  drawTable($("topics"), ["topic", "model", "of_drafts", "of_corrected"], topics, () => topics.map((one) => [one.topic, one.model, one.drafts, one.corrected]));
+  fillList($("summary-notes"), warnings);
 }
 
-/** Makes a listener that shows what went wrong, and then redraws. */
-const action = (work) => async (event) => {
-  if (event?.type === "submit") event.preventDefault();
-  state.error = null;
-  try {
-    await work(event);
-  } catch (error) {
-    show(error);
-  } finally {
-    redraw();
-  }
-};
+function draw() {
+  if (!list) return;
+  $("menu").hidden = $("account").hidden = false;
+  $("user").textContent = list.user;
+  for (const id of ["list", "study", "summary"]) $(id).hidden = view !== id;
+  $("finish").hidden = view !== "study";
+  if (view === "list") drawList();
+  if (view === "summary") drawSummary();
+  if (view === "study") study.draw(list.studies.find(({ id }) => id === study.id));
+}
 
 async function refresh() {
-  Object.assign(state, { list: await getJson("worklist"), needsToken: false });
+  const own = ++searches, search = view === "list" ? $("find").value.trim() : "";
+  const found = await (search ? getJson("worklist/searches", { text: search }) : getJson("worklist"));
+  if (own === searches) list = { ...found, search };
+  work ??= new Work(found.user);
+  outage = false;
 }
 
-/** False if the clinician would rather keep their text. */
-function close() {
-  if (hasUnsavedWork() && !confirm(text("discardCase"))) return false;
-  opened++;
-  Object.values(state.images).forEach(URL.revokeObjectURL);
-  Object.assign(state, { study: null, texts: {}, chosen: {}, images: {}, amending: false, view: "list" });
-  return true;
-}
-
-/** Opening the same study again keeps what was typed for it. */
-async function open(listed) {
-  const own = ++opened, study = await getJson(route(listed, "openings"), {});
-  if (own !== opened) return;
-  const typed = state.study?.id === study.id && hasUnsavedWork() ? state.texts : {};
-  Object.assign(state, { study, view: "study" });
-  state.texts = Object.fromEntries(study.drafts.map((one) => [one.eye, typed[one.eye] ?? startingText(one)]));
-  state.chosen = Object.fromEntries(study.drafts.map(({ eye, draft, statements }) => [eye, { choices: {}, draft, statements }]));
-  state.amending = Object.keys(typed).length > 0;
+/** Shows what the address names. The last patient goes at once, and a slow answer never follows. */
+async function route() {
+  const own = ++visits, [, kind, id] = location.hash.split("/");
+  document.querySelector("dialog")?.close();
+  study?.close();
+  study = view = null;
   redraw();
-  for (const picture of study.drafts.flatMap(({ images }) => images).filter((one) => !state.images[one])) {
-    const image = await (await request(route(study, `images/${picture}`), null, "image/")).blob();
-    if (own !== opened) return;
-    state.images[picture] = URL.createObjectURL(image);
-    redraw();
+  if (kind === "study") {
+    const opened = new Study(id, list.user, work);
+    seen.add(id);
+    await opened.open();
+    if (own !== visits) return opened.close();
+    [study, view, $("reason").value, $("dismissing").open] = [opened, "study", "", false];
+  } else if (kind === "summary") {
+    summary = await getJson("pilot");
+    if (own === visits) view = "summary";
+  } else {
+    view = "list";
+    seen.clear();
+    await refresh();
   }
-}
-
-/** An edited text only has the topic's blank filled, unless the clinician gives up their edits. */
-async function choose({ eye, ...choice }) {
-  const own = opened, before = state.chosen[eye], typed = state.texts[eye];
-  const filled = withStatement(typed, [...typed.matchAll(BLANK)], choice), isEdited = typed !== before.draft;
-  if (state.choosing || (isEdited && filled === typed && !confirm(text("discardEdits")))) return;
-  const { [choice.topic]: _, ...others } = before.choices, choices = { ...others, [choice.topic]: choice.text };
-  state.choosing = true;
+  if (own !== visits) return;
   redraw();
-  try {
-    const { draft, statements } = await getJson(route(state.study, `drafts/${eye}`), { statements: JSON.stringify(choices) });
-    if (own !== opened) return;
-    state.chosen[eye] = { choices, draft, statements };
-    state.texts[eye] = isEdited && filled !== typed ? filled : draft;
-  } finally {
-    state.choosing = false;
-  }
+  scrollTo(0, 0);
+  (view === "list" ? $("studies").querySelector("a") : $("who"))?.focus({ preventScroll: true });
 }
 
-const actions = {
-  open: action((study) => close() && open(study)),
-  type: (eye, value) => ((state.texts[eye] = value), redraw()),
-  choose: action(choose),
-};
-
+window.onhashchange = action(route);
+$("find").oninput = action(refresh);
 $("sign").onclick = action(async () => {
-  const { study } = state, own = opened;
-  if (!confirm(text(lastSignature() ? "confirmAmendment" : "confirmSigning", study.patient.name, state.list.user))) return;
-  state.signing = true;
+  const own = study;
+  await own.sign();
   redraw();
-  try {
-    const signed = await getJson(route(study, "signatures"), { revision: study.revision, ...state.texts });
-    if (own === opened) Object.assign(state, { study: signed, texts: { ...signed.signatures.at(-1).texts }, amending: false });
-  } catch (error) {
-    if (error.status === 409 && own === opened) await open(study);
-    throw error;
-  } finally {
-    state.signing = false;
-  }
+  if (own === study && !own.isEditable) $("next").focus();
   await refresh();
 });
-$("amend").onclick = action(() => (state.amending = true));
-$("next").onclick = action(async () => {
-  const { id } = state.study;
-  if (!close()) return;
-  await refresh();
-  const next = state.list.studies.find((study) => study.status === "open" && study.id !== id);
-  if (next) await open(next);
-});
-$("fhir").onclick = action(async () => {
-  const { study } = state, report = await request(route(study, "fhir"), null, "application/fhir+json");
-  const href = URL.createObjectURL(await report.blob());
-  Object.assign(document.createElement("a"), { href, download: `report-${study.id}.json` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-});
-
-$("show-list").onclick = action(() => close() && refresh());
-$("show-summary").onclick = action(async () => {
-  if (close()) Object.assign(state, { summary: await getJson("pilot"), view: "summary" });
-});
-$("sign-in").onsubmit = action(async () => {
-  sessionStorage.token = $("token").value.trim();
-  $("token").value = "";
-  await refresh();
-  if (state.study) await open(state.study);
-});
-$("sign-out").onclick = action(() => {
-  if (!close()) return;
-  sessionStorage.clear();
-  Object.assign(state, { list: null, needsToken: true });
-});
-$("language").onclick = () => (switchLanguage(), redraw());
-$("find").oninput = redraw;
-window.onbeforeunload = (event) => {
-  if (hasUnsavedWork()) event.preventDefault();
+document.onkeydown = (event) => {
+  if (view !== "study" || event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog")) return;
+  event.preventDefault();
+  $("sign").click();
 };
+$("amend").onclick = action(() => (study.isAmending = true));
+$("cancel").onclick = action(() => study.cancel());
+$("retry").onclick = action(() => study.fetchPictures());
+$("fhir").onclick = action(() => study.downloadFhir());
+$("dismiss").onsubmit = action(() => study.dismiss($("reason").value));
+$("next").onclick = action(async () => {
+  await refresh();
+  const next = list.studies.find(({ id, status }) => status === "open" && !seen.has(id));
+  location.hash = next ? `/study/${next.id}` : "/";
+});
+$("sign-out").onclick = action(async () => {
+  const begun = work.names();
+  if (begun.some((name) => !["case", "author"].includes(name)) && !(await ask(element("p", {}, text("discardWork")), "signOut"))) return;
+  await forgetFiles(work.get("case")?.tickets ?? []);
+  list = null;
+  begun.forEach((name) => work.set(name, null));
+  sessionStorage.removeItem("token");
+  location.replace(location.pathname);
+});
 
-/** A message about what the clinician did stays. One about this refresh goes when it works again. */
+/** A failure here is said on the list, so that it never replaces a message about what was done. */
 async function keepFresh() {
-  if (!document.hidden && !state.needsToken) {
-    try {
-      await refresh();
-      if (state.error === state.refreshError) state.error = null;
-    } catch (error) {
-      show(error);
-      state.refreshError = state.error;
-    }
+  if (!document.hidden && $("sign-in").hidden) {
+    await refresh().catch((refusal) => (refusal.status === 401 ? showRefusal(refusal) : (outage = true)));
+    if (study?.missing.length) study.fetchPictures();
     redraw();
   }
   setTimeout(keepFresh, REFRESH_MS);
 }
 
-await action(refresh)();
-setTimeout(keepFresh, REFRESH_MS);
+start(async () => {
+  await refresh();
+  setTimeout(keepFresh, REFRESH_MS);
+  await route();
+}, draw);
