@@ -29,15 +29,17 @@ from eyescribe.cluster.local import free_port
 from eyescribe.settings import Settings
 from eyescribe.tracking.client import open_client
 from eyescribe_data import DatasetStore, phantoms
-from eyescribe_data.images import decode, encode
+from eyescribe_data.images import decode, decoded, encode
 from eyescribe_data.importers import tables
 from eyescribe_data.imports import Import
 from eyescribe_data.phantoms.reports import DICTIONARY
+from eyescribe_data.preprocessing import prepare
 from eyescribe_data.privacy.keys import Keyring
 from eyescribe_data.storage import Location
 from forked import Forked
 
 BIN = Path(sys.executable).parent
+SHARED = "the-token-that-programs-share"
 SPLITS = ["train"] * 25 + ["val"] * 13 + ["test"] * 7
 TINY = {
     "extends": "cmn-cpu",
@@ -295,6 +297,13 @@ class Clinician:
         return self.ask(f"worklist/{study['id']}/signatures", revision=study["revision"], **texts)
 
 
+def log_in(page, url, token):
+    page.goto(f"{url}/worklist")
+    page.locator("#token").fill(token)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
 def assert_same(now, then, where, revised=()):
     """A later release may add keys, and another processor may round differently."""
     if isinstance(then, dict):
@@ -341,6 +350,10 @@ def as_dicom(image):
 def shade(number):
     """A small image of its own for each number."""
     return encode(Image.new("RGB", (8, 8), (number % 256, number // 256 * 40, 128)), "PNG")
+
+
+def to_pixels(images, size, **limits):
+    return prepare(((frame, None) for frame in decoded(images, **limits)), size, trim=False).pixels
 
 
 def import_files(store, sources, name, encoding="utf-8", **options):

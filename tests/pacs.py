@@ -4,9 +4,11 @@ import io
 import json
 import re
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +86,10 @@ class Orthanc:
         )
         contents = (self.get(f"/instances/{one}/file").content for one in found.json())
         return sorted((dcmread(io.BytesIO(c)) for c in contents), key=lambda f: f.InstanceNumber)
+
+    def delete(self, study):
+        [found] = self.session.post(f"{self.address}/tools/lookup", study.uid, timeout=60).json()
+        self.session.delete(self.address + found["Path"], timeout=60).raise_for_status()
 
     def requests(self, pattern):
         """How many of those in its log match."""
@@ -164,3 +170,40 @@ def typed_pdf(*lines):
         page.drawString(60, 780 - 18 * number, line)
     page.save()
     return content.getvalue()
+
+
+@contextmanager
+def in_front_of(orthanc, answer):
+    """A proxy that gives Orthanc another archive's ways. It yields its DICOMweb address.
+
+    `answer(request)` gives a status to refuse with, or None. Every type gets a charset.
+    """
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if status := answer(self):
+                self.send_error(status)
+                return
+            passed = {k: v for k, v in self.headers.items() if k in ("Accept", "Content-Type")}
+            got = orthanc.session.request(
+                self.command, orthanc.address + self.path, data=body, headers=passed
+            )
+            kind = got.headers.get("Content-Type", "")
+            self.send_response(got.status_code)
+            self.send_header("Content-Type", kind + "; charset=utf-8" * kind.endswith("json"))
+            self.end_headers()
+            self.wfile.write(got.content)
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/dicom-web"
+        finally:
+            server.shutdown()

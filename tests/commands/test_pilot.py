@@ -5,7 +5,6 @@ import csv
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -17,49 +16,15 @@ from playwright.sync_api import expect
 from eyescribe import Predictor
 from eyescribe.pilot.history import History
 from eyescribe.registry.models import Registry
-from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users
 from eyescribe_data.archive.frames import frames_of
 from eyescribe_data.findings.lexicon import load_lexicon
 from eyescribe_data.images import decode
-from gateway import gateway
-from harness import BEST, Clinician, Site, as_passed, shade
+from harness import BEST, SHARED, Clinician, Site, as_passed, log_in, shade
 from pacs import CREDENTIALS, Study
 
 SCOPE = "The model assessed only: .*? nothing else.|模型仅评估了：.*?均未评估。"
 """A draft's line on itself, which is no part of a training report."""
-SHARED = "the-token-that-programs-share"
-
-
-@pytest.fixture
-def site(orthanc, fresh_site, monkeypatch):
-    monkeypatch.setenv("EYESCRIBE_SERVE_TOKEN", SHARED)
-    fresh_site.home.mkdir()
-    (fresh_site.home / "pseudonym.key").write_text("a fixed key gives the same splits")
-    return fresh_site
-
-
-@pytest.fixture
-def piloting(site, orthanc, decided):
-    passed = as_passed(decided["model"], site.folder / "passed")
-
-    @contextmanager
-    def piloting(model=passed, **options):
-        service = Service(models=[model], archive=orthanc.url, archive_seconds=0.3, **options)
-        with gateway(site.settings, service) as url:
-            yield url
-
-    return piloting
-
-
-@pytest.fixture
-def tokens(site):
-    return [Users(site.settings.storage).add(name)[1] for name in ("Ann Ledbury", "赵岚")]
-
-
-@pytest.fixture(scope="module")
-def scans(eyes):
-    return [record.images[0] for record in eyes.records() if record.split == "train"]
 
 
 def texts_of(report):
@@ -75,13 +40,6 @@ def printed(pdf):
         return re.sub(r"\s", "", "".join(p.get_textpage().get_text_range() for p in document))
 
 
-def log_in(page, url, token):
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(f"{url}/worklist")
-    page.locator("#token").fill(token)
-    page.keyboard.press("Enter")
-
-
 @pytest.mark.parametrize(
     ("language", "column", "patient", "signer", "added", "notice"),
     [
@@ -91,7 +49,7 @@ def log_in(page, url, token):
     ids=["en", "zh"],
 )  # fmt: skip
 def test_from_the_archive_to_a_signed_report_and_back(
-    site, orthanc, piloting, public_data, page, language, column, patient, signer, added, notice
+    hospital, orthanc, piloting, public_data, page, language, column, patient, signer, added, notice
 ):
     with (public_data / "csdi/CSDI_annotations.csv").open(encoding="utf-8-sig") as file:
         *rows, first, second = csv.DictReader(file)
@@ -105,16 +63,18 @@ def test_from_the_archive_to_a_signed_report_and_back(
         orthanc.add(
             study.image(photograph(row), "LR"[n % 2]), study.report(row[f"{column}_diagnosis"])
         )
-    imported = site.json("import", f"dicomweb+{orthanc.url}", "--name", "csdi", "--modality", "OP")
+    imported = hospital.json(
+        "import", f"dicomweb+{orthanc.url}", "--name", "csdi", "--modality", "OP"
+    )
     assert (imported["records"], imported["rejected"], imported["language"]) == (185, 0, language)
-    stored = sorted(entry.report for entry in site.store.open("csdi").entries)
+    stored = sorted(entry.report for entry in hospital.store.open("csdi").entries)
     assert stored == sorted(row[f"{column}_diagnosis"].strip() for row in rows)
     flags = (
         f"--set={s}" for s in ("train.epochs=2", "train.batch_size=32", "train.min_patients=3")
     )
-    run = site.json("train", *BEST, "--data", "csdi", "--name", "fundus", *flags)
-    Registry(site.settings).note_gate(run["run_id"], [])  # two epochs would not pass it
-    token = site.json("user", "add", signer)["token"]
+    run = hospital.json("train", *BEST, "--data", "csdi", "--name", "fundus", *flags)
+    Registry(hospital.settings).note_gate(run["run_id"], [])  # two epochs would not pass it
+    token = hospital.json("user", "add", signer)["token"]
 
     faults, study = [], Study(999, patient, SpecificCharacterSet="GB18030", PatientSex="U")
     page.on("pageerror", lambda error: faults.append(error))
@@ -122,8 +82,8 @@ def test_from_the_archive_to_a_signed_report_and_back(
         log_in(page, url, token)
         expect(page.get_by_text("No study waits")).to_be_visible()
         orthanc.add(study.image(photograph(first), "R"), study.image(photograph(second), "L"))
-        expect(page.locator("#studies tr")).to_contain_text(["Right eye, Left eye"])
-        page.locator("#studies button").click()
+        expect(page.locator("#studies tbody tr")).to_contain_text(["Right, Left"])
+        page.locator("#studies a").click()
         expect(page.locator("#who")).to_contain_text("MRN7700999")
         model, signed = Predictor(run["model"]), {}
         for eye, row in (("right", first), ("left", second)):
@@ -146,10 +106,10 @@ def test_from_the_archive_to_a_signed_report_and_back(
             expect(editor).to_have_value(accepted.report)
             assert len({own.report, chosen.report, accepted.report}) == 3
             expect(card.locator(".triage")).to_have_text(own.triage.capitalize())
-            page.screenshot(path=site.folder / "study.png", full_page=True)
+            page.screenshot(path=hospital.folder / "study.png", full_page=True)
             editor.fill(editor.input_value() + added + " [size]")
             expect(page.locator("#sign")).to_be_disabled()
-            while (boxes := card.locator(".filling:visible input")).count():
+            while (boxes := card.locator(".blanks:visible input")).count():
                 boxes.first.fill("3 mm")
                 boxes.first.press("Enter")
             signed[eye] = editor.input_value()
@@ -158,13 +118,15 @@ def test_from_the_archive_to_a_signed_report_and_back(
             page.get_by_role("button", name="中文").click()
         expect(page.locator("body")).to_contain_text(notice)
         page.locator("#sign").click()
+        page.locator("dialog .primary").click()
         expect(page.locator("#signatures h2")).to_contain_text(
             [re.compile("in the archive|已归档")]
         )
         with page.expect_download() as download:
             page.locator("#fhir").click()
-        page.locator("#show-summary").click()
+        page.locator("[data-text=summary]").first.click()
         expect(page.locator("#weeks td").nth(4)).to_have_text("2")
+        expect(page.locator("#topics")).to_contain_text(other.topic)
     assert faults == []
 
     [report], [document] = orthanc.files(study, "SR"), orthanc.files(study, "DOC")
@@ -185,11 +147,11 @@ def test_from_the_archive_to_a_signed_report_and_back(
     for text in signed.values():
         assert re.sub(r"\s", "", text) in printed(pdf) and text in fhir["conclusion"]
 
-    assert site.json("pilot", "import", "--name", "csdi", "--append")["records"] == 187
-    from_history = [r for r in site.store.open("csdi").records() if "3 mm" in r.report]
-    again = site.json("import", f"dicomweb+{orthanc.url}", "--name", "csdi")
+    assert hospital.json("pilot", "import", "--name", "csdi", "--append")["records"] == 187
+    from_history = [r for r in hospital.store.open("csdi").records() if "3 mm" in r.report]
+    again = hospital.json("import", f"dicomweb+{orthanc.url}", "--name", "csdi")
     assert (again["records"], again["fetched"]) == (187, 4)
-    assert [r for r in site.store.open("csdi").records() if "3 mm" in r.report] in (
+    assert [r for r in hospital.store.open("csdi").records() if "3 mm" in r.report] in (
         from_history,
         from_history[::-1],
     )
@@ -228,9 +190,9 @@ def test_urgent_studies_come_first_and_unfamiliar_ones_get_no_draft(
 
 
 def test_ultrasound_is_cropped_only_for_a_model_that_learned_from_crops(
-    site, orthanc, piloting, tokens, decided, scans
+    hospital, orthanc, piloting, tokens, decided, scans
 ):
-    site.add("eyes")  # the model's dataset, which came from a table
+    hospital.add("eyes")  # the model's dataset, which came from a table
     model, study = Predictor(decided["model"]), Study(0)
     crops = (frames_of(study.image(scan, modality="US"))[0].crop for scan in scans)
     drafts = (
@@ -247,7 +209,7 @@ def test_ultrasound_is_cropped_only_for_a_model_that_learned_from_crops(
 
 
 def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
-    site, orthanc, piloting, tokens, scans, monkeypatch
+    hospital, orthanc, piloting, tokens, scans, monkeypatch
 ):
     orthanc.add(Study(0).image(scans[0]))
     with piloting() as url:
@@ -267,23 +229,23 @@ def test_only_a_named_user_signs_and_a_revoked_one_is_refused_at_once(
             ({"left": "无" * 20_001}, "long_report"),
         ]:
             assert ann.sign(study, **texts).json()["code"] == code
-        site.json("user", "revoke", "ann ledbury")
+        hospital.json("user", "revoke", "ann ledbury")
         assert ann.sign(study, left="无").status_code == ann.ask("models").status_code == 401
         assert zhao.open(study)["signatures"] == []
-        renewed = site.json("user", "add", "Ann Ledbury")["token"]
+        renewed = hospital.json("user", "add", "Ann Ledbury")["token"]
         assert [Clinician(url, t).ask("models").status_code for t in (renewed, ann.token)] == [
             200,
             401,
         ]
-    assert "has a token already" in site.run("user", "add", "赵岚").stderr
-    stored = b"".join(file.read_bytes() for file in site.home.rglob("*") if file.is_file())
+    assert "has a token already" in hospital.run("user", "add", "赵岚").stderr
+    stored = b"".join(file.read_bytes() for file in hospital.home.rglob("*") if file.is_file())
     assert not [
         s for s in (*tokens, renewed, "Quillfeather", "MRN77", "ACC88") if s.encode() in stored
     ]
 
     monkeypatch.delenv("EYESCRIBE_SERVE_TOKEN")
     for name in ("赵岚", "Ann Ledbury"):
-        Users(site.settings.storage).revoke(name)
+        Users(hospital.settings.storage).revoke(name)
     with piloting() as url:
         assert [Clinician(url, t).ask("models").status_code for t in (None, renewed)] == [401, 401]
 
@@ -298,18 +260,22 @@ def test_of_two_who_sign_one_is_told_and_may_amend(orthanc, piloting, tokens, sc
             assert sorted(answer.status_code for answer in answers) == [201] + [409] * 7
 
         log_in(page, url, zhao.token)
-        page.locator("#studies tr", has_text="MRN7700000").get_by_role("button").click()
+        page.locator("#studies tr", has_text="MRN7700000").get_by_role("link").click()
         expect(page.locator("#notes")).to_contain_text("Ann Ledbury also opened this study")
         page.get_by_label("Left eye", exact=True).fill("视网膜脱离。")
         for _ in range(2):  # as when the answer is lost
             assert len(ann.sign(own, left="玻璃体混浊。").json()["signatures"]) == 1
         page.get_by_role("button", name="Sign the report").click()
+        page.locator("dialog .primary").click()
         expect(page.locator("#error")).to_contain_text(
             "Ann Ledbury has signed this study meanwhile"
         )
         expect(page.locator("#signatures")).to_contain_text("玻璃体混浊。")
-        expect(page.get_by_label("Left eye", exact=True)).to_have_value("视网膜脱离。")
+        editor = page.get_by_label("Left eye", exact=True)
+        assert "视网膜脱离" in editor.input_value() and "玻璃体混浊" in editor.input_value()
+        editor.fill("视网膜脱离。")
         page.get_by_role("button", name="Sign the amendment").click()
+        page.locator("dialog .primary").click()
         expect(page.locator("#signatures h2")).to_contain_text(["Signed by Ann", "Amended by 赵岚"])
         assert ann.ask(f"worklist/{own['id']}/fhir").json()["status"] == "amended"
 
@@ -329,7 +295,7 @@ def test_of_two_who_sign_one_is_told_and_may_amend(orthanc, piloting, tokens, sc
 
 
 def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
-    site, orthanc, piloting, tokens, decided, scans
+    hospital, orthanc, piloting, tokens, decided, scans
 ):
     studies = [Study(n) for n in range(3)]
     orthanc.add(*(study.image(scan) for study, scan in zip(studies, scans, strict=False)))
@@ -341,7 +307,7 @@ def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
             return weeks and weeks[0].items() >= figures.items()
 
         Site.until(lambda: week(drafts=3, compared=0, shadow=True), 60)
-        hidden = {"id": History(site.settings).studies()[0].id, "revision": "1.0.0"}
+        hidden = {"id": History(hospital.settings).studies()[0].id, "revision": "1.0.0"}
         assert ann.studies() == [] and ann.open(hidden)["code"] == "no_study"
         assert ann.sign(hidden, left="无").status_code == 404
         same = Predictor(decided["model"]).predict(scans[0], eye="left").report
@@ -350,19 +316,19 @@ def test_shadow_drafts_are_hidden_and_scored_by_the_archives_reports(
     with piloting() as url:  # only the study that nobody has reported gets a draft to sign
         [study] = Clinician(url, tokens[0]).studies(1)
         assert study["accession"] == "ACC8800002"
-    weeks = site.json("pilot", "summary")["weeks"]
+    weeks = hospital.json("pilot", "summary")["weeks"]
     assert [(week["shadow"], week["drafts"]) for week in weeks] == [(False, 1), (True, 3)]
     assert orthanc.requests("POST /dicom-web") == 0
 
 
 def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
-    site, orthanc, piloting, tokens, scans
+    hospital, orthanc, piloting, tokens, scans
 ):
     studies = [Study(n) for n in range(4)]
     orthanc.add(*(study.image(scan) for study, scan in zip(studies, scans, strict=False)))
     archive = "import", f"dicomweb+{orthanc.url}", "--name", "eyes"
-    site.json(*archive)
-    history = History(site.settings)
+    hospital.json(*archive)
+    history = History(hospital.settings)
     names = [history.key.pseudonym("study", study.uid) for study in studies]
 
     def stranger(record):
@@ -370,10 +336,10 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         return replace(record, patient_id=f"MRN77{number}", source="north", images=images)
 
     def is_stored(name):
-        files = [path for path in (site.home / "storage").rglob("*") if path.is_file()]
+        files = [path for path in (hospital.home / "storage").rglob("*") if path.is_file()]
         return any(name in str(path) or name.encode() in path.read_bytes() for path in files)
 
-    site.add("theirs", stranger)
+    hospital.add("theirs", stranger)
     with piloting() as url:
         ann = Clinician(url, tokens[0])
         opened = sorted(map(ann.open, ann.studies(4)), key=lambda study: study["accession"])
@@ -383,19 +349,19 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
         orthanc.kill()
         assert ann.sign(opened[1], left="视网膜脱离。").json()["status"] == "waiting"
         Site.until(lambda: "Signed reports wait" in str(ann.ask("worklist").json()["warnings"]), 60)
-        assert site.json("pilot", "import", "--name", "eyes", "--append")["rows"] == 3
+        assert hospital.json("pilot", "import", "--name", "eyes", "--append")["rows"] == 3
 
-        other = site.json("dataset", "withdraw", "theirs", "--patient=MRN7700002")
+        other = hospital.json("dataset", "withdraw", "theirs", "--patient=MRN7700002")
         assert (other["removed"] > 0, other["signed_reports"]) == (True, 0)
         withdraw = "dataset", "withdraw", "eyes", "--patient=MRN7700000", "--patient=mrn7700001"
-        assert "2 of them signed" in site.run(*withdraw).stderr
-        assert site.json(*withdraw, "--dry-run")["signed_reports"] == 2
+        assert "2 of them signed" in hospital.run(*withdraw).stderr
+        assert hospital.json(*withdraw, "--dry-run")["signed_reports"] == 2
         assert len(ann.studies()) == 4
-        done = site.json(*withdraw, "--yes")
+        done = hospital.json(*withdraw, "--yes")
         assert done["removed"] == 2 and "1 signed report(s) have not reached" in str(
             done["warnings"]
         )
-        assert site.json("pilot", "withdraw", "--patient", "MRN7700003")["erased"] == 1
+        assert hospital.json("pilot", "withdraw", "--patient", "MRN7700003")["erased"] == 1
         assert [study["accession"] for study in ann.studies()] == ["ACC8800002"]
         assert [is_stored(name) for name in names[:3]] == [False, True, True]
         orthanc.start()
@@ -404,13 +370,13 @@ def test_a_withdrawal_reaches_the_pilot_and_loses_no_signed_report(
     orthanc.add(Study(8, PatientID="MRN7700000").image(scans[8]), Study(9).image(scans[9]))
     with piloting() as url:
         assert [s["accession"][-1] for s in Clinician(url, tokens[0]).studies(2)] == ["9", "2"]
-    assert (site.json(*archive)["rejected"], len(history.studies())) == (3, 2)
+    assert (hospital.json(*archive)["rejected"], len(history.studies())) == (3, 2)
     assert not any(map(is_stored, names[:2]))
 
 
-def test_a_pilot_that_cannot_work_safely_is_refused_before_it_starts(site, orthanc, decided):
+def test_a_pilot_that_cannot_work_safely_is_refused_before_it_starts(hospital, orthanc, decided):
     pilot = decided["model"], "--archive", orthanc.url
-    Path(ungated := as_passed(decided["model"], site.folder / "ungated"), "gate.json").unlink()
+    Path(ungated := as_passed(decided["model"], hospital.folder / "ungated"), "gate.json").unlink()
     for flags, reason in [
         ([*pilot, "--host", "0.0.0.0"], "--tls-cert and --tls-key, or --set behind_proxy=true"),
         ([*pilot, "--tls-cert", "cert.pem"], "needs both --tls-cert and --tls-key"),
@@ -422,6 +388,8 @@ def test_a_pilot_that_cannot_work_safely_is_refused_before_it_starts(site, ortha
         (pilot[1:], "Name the model that drafts"),
         ([pilot[0], "--shadow"], "need an archive"),
     ]:
-        done = site.run("serve", *flags, EYESCRIBE_SERVE_TOKEN=SHARED, COLUMNS="200", **CREDENTIALS)
+        done = hospital.run(
+            "serve", *flags, EYESCRIBE_SERVE_TOKEN=SHARED, COLUMNS="200", **CREDENTIALS
+        )
         assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
-    assert "has no pilot" in site.run("pilot", "summary").stderr
+    assert "has no pilot" in hospital.run("pilot", "summary").stderr

@@ -101,7 +101,7 @@ def test_bad_requests_are_explained(service, images):
         (post([], image="scan.jpg"), 422, "image: send a file"),
         (post([encode(Image.new("1", (9000, 9000)))]), 422, "80,000,000 pixels"),
         (post([encode(Image.new("1", (1500, 1500)))] * 2), 422, "4,000,000 pixels"),
-        (post(images[:1] * 33), 413, "at most 32"),
+        (post([b"x"] * 513), 413, "at most 512"),
         (post([bytes(30 << 20)]), 413, "larger than 2 MiB"),
         (raw(iter([opening, *[bytes(1 << 20)] * 5])), 413, "larger than 2 MiB"),
         (raw(b"no form"), 400, "multipart"),

@@ -1,20 +1,23 @@
 """A signed report when the service or the archive is killed, and what the history shows of it."""
 
 import os
+import re
 import signal
 import warnings
-from datetime import timedelta
+from datetime import date, timedelta
 from itertools import count
 
 import pytest
 import requests
 
 from eyescribe.pilot import signing
+from eyescribe.pilot.drafting import HEADER_TAGS
 from eyescribe.pilot.events import Draft, EyeDraft, Header, Signed, now
 from eyescribe.pilot.history import History
 from eyescribe.pilot.summary import summarise
-from eyescribe.pilot.watcher import HEADER_TAGS
-from eyescribe.serving import worklist
+from eyescribe.serving.worklist_index import WorklistIndex
+from eyescribe.serving.worklist_messages import opened
+from eyescribe_data import InputError
 from eyescribe_data.archive.dicomweb import Archive, ArchiveDown
 from eyescribe_data.archive.reports import report_in
 from eyescribe_data.archive.sources import tag_text
@@ -173,8 +176,58 @@ def test_the_worklist_has_referred_studies_before_cleared_ones(fresh_site):
         own = (EyeDraft(frames=[], report="", urgent=[], caveats=[], triage=t) for t in eyes)
         eyes = dict(zip(("right", "left"), own, strict=True))
         names.append(drafted(history, Study(number), {}, eyes=eyes)[0])
-    listed = sorted(map(worklist._listed, history.studies()), key=worklist._rank)
+    listed = WorklistIndex(history, shadow=False).find().studies
     assert [(one.id, one.triage) for one in listed] == [
         (names[1], "refer"),
         (names[0], "nothing found"),
     ]
+
+
+def test_a_search_finds_names_and_dates_as_people_write_them(fresh_site):
+    history = History(fresh_site.settings)
+    for number, (name, day) in enumerate([("Müller^Jürgen", 9), ("Wang^Fang=王^芳", 2)]):
+        drafted(history, Study(number, name, date(2024, 3, day)), {"left": "Drusen."})
+    index = WorklistIndex(history, shadow=False)
+
+    def found(text):
+        return "".join(study.accession[-1] for study in index.find(text).studies)
+
+    assert found("") == "10"  # the older study first, though it was drafted later
+    assert {*map(found, ["Müller, Jürgen", "muller", "MUELLER", "09.03.2024", "MRN7700000"])} == {
+        "0"
+    }
+    assert {*map(found, ["wang fang", "fang wang", "王芳", "2024-03-02", "02/03/2024"])} == {"1"}
+    assert index.find("nobody") == ([], 2, 0)
+
+
+def test_a_long_history_is_not_read_again_for_each_worklist(fresh_site, monkeypatch):
+    history, read = History(fresh_site.settings), []
+    names = [drafted(history, Study(n), {"left": "Drusen."})[0] for n in range(5)]
+    (index := WorklistIndex(History(fresh_site.settings), shadow=False)).find()
+    signing.dismiss(history.study(names[0]), "Ann", "A test scan.", "1.0.0")  # by another process
+    original = Location.read
+    monkeypatch.setattr(Location, "read", lambda file: read.append(str(file)) or original(file))
+    monkeypatch.setattr("eyescribe.serving.worklist_index.QUICK_S", 60)
+    assert index.find().open == 4
+    assert [name for name in names if any(name in file for file in read)] == names[:1]
+
+
+def test_a_storage_that_lets_two_create_one_file_is_refused(fresh_site, monkeypatch):
+    (history := History(fresh_site.settings)).check_storage()
+    monkeypatch.setattr(Location, "create", lambda file, content: file.write(content) or True)
+    with pytest.raises(InputError, match="ignores If-None-Match"):
+        history.check_storage()
+
+
+def test_a_report_has_its_time_zone_and_its_identifiers_systems(fresh_site):
+    history = History(fresh_site.settings)
+    name, _ = drafted(history, Study(0, "王^\U0002a6d6"), {"left": "Drusen."})
+    signing.sign(history.study(name), "Ann", {"left": "Drusen."}, "1.0.0")
+    report, pdf = signing.signed_report(history.study(name))
+    assert re.fullmatch(r"[+-]\d{4}", report.structured().TimezoneOffsetFromUTC)
+    fhir = report.fhir(name, pdf, "urn:patients", "urn:orders")
+    systems = [one["identifier"]["system"] for one in (fhir["subject"], *fhir["basedOn"])]
+    assert systems == ["urn:patients", "urn:orders"]
+    assert opened(history.study(name), "Ann").unprintable == ["\U0002a6d6"]
+    with pytest.raises(InputError, match="changes nothing"):
+        signing.sign(history.study(name), "Bo", {"left": "Drusen."}, "1.1.0")

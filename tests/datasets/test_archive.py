@@ -13,7 +13,7 @@ from eyescribe_data.archive import dicomweb
 from eyescribe_data.archive.dicomweb import Archive, Credentials
 from eyescribe_data.archive.sources import Selection
 from harness import self_signed, shade
-from pacs import PASSWORD, USER, Study
+from pacs import PASSWORD, USER, Study, in_front_of
 
 FETCH = r"GET /dicom-web/studies/\S+/instances/\S+"
 DAY = date(2024, 3, 1)
@@ -182,3 +182,46 @@ def test_an_archives_issuers_keep_two_patients_with_one_id_apart(orthanc, store)
     entries = store.open("eyes").entries
     assert sorted(entry.patient.source for entry in entries) == ["", "", "north"]
     assert len({entry.patient_id for entry in entries}) == 2
+
+
+def test_a_cloud_archives_token_is_renewed_and_no_time_need_be_searchable(
+    orthanc, tmp_path, monkeypatch
+):
+    studies, token, refused = fill(orthanc, 3), tmp_path / "token", []
+
+    def cloud(request):
+        if request.headers["Authorization"] != f"Bearer {token.read_text().strip()}":
+            return 401
+        refused.extend([400] * ("StudyTime=" in request.path))
+        return 400 if "StudyTime=" in request.path else None
+
+    monkeypatch.setenv("EYESCRIBE_ARCHIVE_TOKEN_FILE", str(token))
+    with in_front_of(orthanc, cloud) as url:
+        archive = Archive(url)
+        for hour in ("first\n", "second"):
+            token.write_text(hour)
+            assert {study.uid for study in archive.studies(Selection())} == {s.uid for s in studies}
+        archive.store(studies[0].report("Drusen."))  # its reply's type has a charset
+    assert refused and len(orthanc.files(studies[0], "SR")) == 2
+
+
+def test_each_refusal_of_a_report_has_its_own_remedy(orthanc):
+    statuses = iter([400, 413, 500])
+    with in_front_of(orthanc, lambda _: next(statuses)) as url:
+        for remedy in ("conformance statement", "limit raised", "in its log"):
+            with pytest.raises(InputError, match=remedy):
+                Archive(url).store(Study(0).report("Drusen."))
+
+
+def test_an_instance_that_cannot_be_fetched_holds_up_no_other(orthanc, store):
+    study, asked = Study(0), []
+    orthanc.add(study.image(shade(0)), lost := study.image(shade(1), "R"))
+
+    def losing(request):
+        asked.append(request.path)
+        return 500 if lost.SOPInstanceUID in request.path else None
+
+    with in_front_of(orthanc, losing) as url:
+        result = import_data(f"dicomweb+{url}", "eyes")
+    assert (result.records, result.rejected) == (1, 1)
+    assert any("includefield=SOPClassUID" in path for path in asked)

@@ -9,7 +9,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from eyescribe_data import InputError
-from eyescribe_data.images import MAX_BYTES, decode, read_image, to_pixels
+from eyescribe_data.images import MAX_BYTES, decode, read_image
+from harness import to_pixels
 
 
 def saved(image, kind="PNG", **options):

@@ -135,7 +135,7 @@ def test_a_patient_whom_the_file_splits_is_reported(run):
         ("9,p,left,/etc/hostname,Clear.,,train,", "but outside it"),
         ("9,p,left,..\\outside.png,Clear.,,train,", "but outside it"),
         pytest.param(f"9,p,left,a.png,{'x' * 20_001},,train,", "exceeds 20,000", id="long"),
-        pytest.param(f"9,p,left,{'a.png;' * 33},Clear.,,train,", "names 33 images", id="many"),
+        pytest.param(f"9,p,left,{'a.png;' * 1025},Clear.,,train,", "names 1025 images", id="many"),
         ("9,p,left,a.png,Clear, no mass,,train,1", "more cells than the header"),
     ],
 )

@@ -4,6 +4,7 @@ import csv
 from datetime import date
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -206,7 +207,7 @@ def test_a_table_is_joined_by_accession_number(export, tmp_path):
     assert reported == {
         "has drusen.": ("left", "high"), "A tear.": ("right", "low"), "A hole.": ("left", "low"),
     }  # fmt: skip
-    assert (len(records), export.result.columns) == (7, ["device", "score"])
+    assert (len(records), export.result.columns) == (7, ["device", "image_kind", "score"])
     assert "row 4 names another patient" in reasons(export.result)[0]
     assert "1 row(s) have no study's accession number" in " ".join(export.result.warnings)
 
@@ -251,18 +252,68 @@ def test_without_ocr_such_an_image_is_held_until_it_can_be_checked(export, monke
 
 
 @pytest.mark.parametrize("compressed", [False, True])
-def test_a_cine_loop_gives_a_typical_frame_of_each_third(compressed):
+def test_a_cine_loop_keeps_a_brief_lesion_and_loses_only_frames_off_the_eye(compressed):
     loop = np.zeros((36, 32, 48), np.uint8)  # the probe is off the eye for the first six
-    for number in range(6, 36):
-        third = (number - 6) // 10
-        loop[number, :, 16 * third : 16 * third + 16] = 200
-    loop[9:11] = np.random.default_rng(0).integers(0, 255, (2, 32, 48))
-    file = Study(1).image(loop)
+    loop[6:, :, :16], loop[20, 8:16, 32:40] = 200, 255
+    file = Study(1).image(loop, kind=uid.UltrasoundMultiFrameImageStorage, modality="US")
     if compressed:
         file.PixelData = encaps.encapsulate([encode(Image.fromarray(f), "JPEG") for f in loop])
         file.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
-    frames = np.array([frame.crop.convert("L") for frame in frames_of(file)], int)
-    assert abs(frames - loop[[6, 16, 26]]).max() < 3
+    frames = np.array([frame.whole for frame in frames_of(file)], int)
+    assert abs(frames - loop[6:]).max() < 3
+
+
+def test_every_b_scan_of_a_volume_is_stored_in_order_by_each_door(export, store, tmp_path):
+    volume = np.arange(40, dtype=np.uint8)[:, None, None] * np.ones((1, 16, 24), np.uint8)
+    file = Study(1).image(volume, kind=uid.OphthalmicTomographyImageStorage, modality="OPT")
+    (table := tmp_path / "table").mkdir()
+    (table / "a.dcm").write_bytes(as_bytes(file))
+    first, *others = map(Image.fromarray, volume + 100)
+    first.save(table / "b.tif", save_all=True, append_images=others)
+    (table / "reports.csv").write_text("image,report\na.dcm,Drusen.\nb.tif,Oedema.\n")
+    import_data(table, "listed")
+    records = [*export(file), *store.open("listed").records()]
+    shades = [[decode(image).getpixel((0, 0))[0] for image in r.images] for r in records]
+    assert sorted(shades) == [[*range(40)], [*range(40)], [*range(100, 140)]]
+
+
+def test_only_a_finished_clinical_report_counts(export):
+    printout, partial, preliminary, final = map(Study, range(4))
+    files = [s.image(shade(n)) for n, s in enumerate([printout, partial, preliminary, final])]
+    files += [
+        printout.pdf(typed_pdf("Macular Cube 512x128", "Signal Strength: 9/10", "Thickness 251")),
+        partial.report("Drusen.", CompletionFlag="PARTIAL"),
+        preliminary.report("Drusen.", PreliminaryFlag="PRELIMINARY"),
+        final.report("A tear.", CompletionFlag="COMPLETE", PreliminaryFlag="FINAL"),
+    ]
+    reports = sorted(record.report or "" for record in export(*files))
+    assert (reports, export.result.rejected) == (["", "", "", "A tear."], 0)
+
+
+def test_each_kind_of_photograph_is_a_record_of_its_own(export):
+    study = Study(1)
+    records = export(
+        study.image(shade(0)),
+        study.image(shade(1), SeriesDescription="IR 30°"),
+        study.image(shade(2), ImageType=["ORIGINAL", "PRIMARY", "", "FA"]),
+        study.image(shade(3)),
+    )
+    assert {record.columns[0]["text"]: len(record.images) for record in records} == {
+        "colour photograph": 2, "infrared": 1, "angiography": 1,
+    }  # fmt: skip
+
+
+def test_htj2k_and_iso_2022_ir_58_are_decoded(export):
+    pixels, study = np.random.default_rng(0).integers(255, size=(64, 64), dtype=np.uint8), Study(1)
+    file = study.image(pixels)
+    file.PixelData = encaps.encapsulate([imagecodecs.htj2k_encode(pixels, reversible=True)])
+    file.file_meta.TransferSyntaxUID = uid.HTJ2KLossless
+    escaped = b"\x1b$)A" + "玻璃体混浊。".encode("gb2312")
+    report = study.report("x" * len(escaped), SpecificCharacterSet=["", "ISO 2022 IR 58"])
+    (export.folder / "report").write_bytes(as_bytes(report).replace(b"x" * len(escaped), escaped))
+    [record] = export(file)
+    assert record.report == "玻璃体混浊。"
+    assert np.array_equal(decode(record.images[0]).convert("L"), pixels)
 
 
 def test_a_report_loses_relatives_and_doctors_and_a_name_in_undeclared_gbk(export):

@@ -21,7 +21,7 @@ from harness import import_files
 @pytest.fixture
 def saved(lab, tmp_path):
     served = Served(ModelSource("eyes", "2", ""), read_metadata(lab.bundle(tmp_path, "cmn-cpu")))
-    settings = Settings(tmp_path, Location.of(lab.folder), "")
+    settings = Settings(tmp_path, Location.of(tmp_path / "storage"), "")
     return lambda correction: save(str(tmp_path), served, correction, 10**6, settings)
 
 

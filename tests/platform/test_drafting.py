@@ -10,7 +10,7 @@ from eyescribe.serving.drafting import draft
 from eyescribe.serving.messages import DraftRequest
 from eyescribe.serving.replica import answer_all
 from eyescribe_data.fields import parse_flow
-from eyescribe_data.images import to_pixels
+from harness import to_pixels
 
 
 @pytest.fixture(scope="module")

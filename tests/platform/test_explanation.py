@@ -45,7 +45,8 @@ def test_each_word_has_a_map_of_each_image_and_weights_by_name(explained):
 @pytest.mark.filterwarnings("error:Glyph")
 def test_the_figure_has_every_glyph_and_takes_text_as_text(explained, tmp_path):
     evidence = evidence_of(KEYWORDS, np.ones(2), np.ones((2, 2, 3, 3)), [WHOLE] * 2)
-    draw(explained[0], evidence, explained[1], ["模型"], False, tmp_path / "figure.png")
+    read = np.zeros((2, 96, 96, 3), np.uint8)
+    draw(explained[0], evidence, explained[1], ["模型"], read, tmp_path / "figure.png")
     assert Image.open(tmp_path / "figure.png").width > 1000
 
 
@@ -94,7 +95,7 @@ def test_a_findings_words_are_found_however_they_are_cut():
 def test_evidence_boxes_and_masks_lie_on_the_original_image_though_its_margins_were_trimmed():
     pixels, lesion = np.zeros((2, 100, 200), np.uint8)
     pixels[:, 50:150], lesion[30:34, 130:134] = 200, 1
-    [region] = prepare([(Image.fromarray(pixels), None)], 8, trim=True).regions
+    [region] = prepare([(Image.fromarray(pixels).convert("RGB"), None)], 8, trim=True).regions
     assert region == (0.25, 0, 0.75, 1)
     scores = np.zeros((1, 1, 4, 4))
     scores[0, 0, 1, 3] = 5

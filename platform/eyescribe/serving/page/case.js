@@ -140,18 +140,17 @@ export class Case {
   /** Asks for the draft of the present input. */
   async write() {
     const { work } = this, { report } = work;
-    if (this.keywordsAreEdited) await this.suggest(); // the edits apply to those
+    if (this.keywordsAreEdited) { // the edits apply to the predicted ones
+      const suggested = await this.#ask("keywords");
+      if (!suggested) return;
+      work.predicted = suggested.predicted_keywords;
+    }
     const input = this.input, answer = await this.#ask("reports", this.#fields(report));
     if (!answer) return;
     Object.assign(this, { answer, answered: input });
     report.propose(shownText(answer), work.images !== this.images && work.images !== "");
     Object.assign(work, { predicted: answer.predicted_keywords, images: this.images });
     if (!report.hasWork) work.written = { draft: answer.report ?? "", model_version: answer.model.version ?? "" };
-  }
-
-  async suggest() {
-    const { work } = this, answer = await this.#ask("keywords");
-    if (answer) work.predicted = answer.predicted_keywords;
   }
 
   /** The draft of the same images with other choices, as the editor asks for it. */

@@ -22,7 +22,6 @@ const TEXTS = {
   oa: ["Ophthalmic artery", "眼动脉"],
   cra: ["Central retinal artery", "视网膜中央动脉"],
   pca: ["Posterior ciliary artery", "睫状后动脉"],
-  write: ["Write draft", "生成草稿"],
   writeAgain: ["Write again", "重新生成"],
   writing: ["Writing…", "正在生成…"],
   outdated: ["The input has changed since this draft.", "生成此草稿后，输入已更改。"],

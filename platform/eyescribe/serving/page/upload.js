@@ -19,6 +19,9 @@ const asking = (begin) => action((event) => {
   return answered;
 });
 
+/** Makes a listener that changes the input, and asks for its draft. */
+const rewriting = (change = () => {}) => asking(() => (change(), write()));
+
 /** Why the report cannot be copied or saved now, as the key of a text. */
 function obstacle() {
   if (own.uploads) return "uploading";
@@ -38,8 +41,8 @@ function draw() {
   setValue($("patient"), kept.patient);
   refill($("names"), kept.tickets, () => kept.tickets.map((ticket) => chip(ticket.name, () => removeImage(ticket))));
   // Each doubt has a question of its own: that images are of one eye says nothing of their kind.
-  const alarms = doubt ? [{ sentence: refusalText(doubt), label: text("oneEye"), onclick: agree(() => (own.kept.ofOneEye = own.images)) }]
-    : answer?.abstained ? [{ label: text("anyway"), onclick: agree(() => (own.work.anyway = own.images)) }] : [];
+  const alarms = doubt ? [{ sentence: refusalText(doubt), label: text("oneEye"), onclick: rewriting(() => (own.kept.ofOneEye = own.images)) }]
+    : answer?.abstained ? [{ label: text("anyway"), onclick: rewriting(() => (own.work.anyway = own.images)) }] : [];
   editor.node.classList.toggle("empty", !hasImages);
   editor.draw({
     report, answer, alarms, sources: own.sources, title: text(hasImages ? "draft" : "images"), label: text("edit"),
@@ -50,8 +53,7 @@ function draw() {
   for (const input of $("flow").querySelectorAll("input")) setValue(input, kept.flow[input.name] ?? "");
 
   const reason = obstacle(), isSaved = kept.saved === own.snapshot;
-  $("write").hidden = !hasImages || (model.decides_findings && !model.reads_flow && reason !== "outdated");
-  $("write").textContent = text(answer ? "writeAgain" : "write");
+  $("write").hidden = !hasImages || Boolean(doubt) || reason !== "outdated";
   $("finish").hidden = !hasImages && !own.uploads;
   $("copy").hidden = !model.writes_reports;
   $("copy").disabled = Boolean(reason);
@@ -74,7 +76,7 @@ function drawKeywords() {
   setValue($("threshold"), ($("threshold-value").textContent = threshold ?? model.threshold));
   refill($("chips"), [keywords, predicted], () => keywords.map((keyword) => {
     const probability = predicted.find((one) => one.keyword === keyword)?.probability;
-    return chip(keyword, action(() => {
+    return chip(keyword, rewriting(() => {
       own.work.typed = own.work.typed.filter((other) => other !== keyword);
       if (probability !== undefined) own.work.removed.push(keyword);
     }), probability !== undefined && element("small", {}, percent(probability)));
@@ -83,8 +85,6 @@ function drawKeywords() {
 
 const chip = (name, remove, detail) =>
   element("li", { keyword: name }, name, detail, Object.assign(button("×", remove), { ariaLabel: text("remove", name) }));
-
-const agree = (note) => asking(() => (note(), write()));
 
 async function write() {
   const { model } = own;
@@ -107,7 +107,7 @@ async function newCase(tickets = []) {
 const removeImage = action(async (ticket) => {
   if (!own.endsWithout(ticket)) own.remove([ticket]);
   else if (!(await newCase(own.kept.tickets.filter((other) => other !== ticket)))) return;
-  await asking(write)();
+  await rewriting()();
 });
 
 async function addImages(files) {
@@ -130,7 +130,7 @@ async function addImages(files) {
   } finally {
     target.uploads--;
   }
-  if (refusals.length < files.length) await asking(write)();
+  if (refusals.length < files.length) await rewriting()();
   if (refusals.length) showError(() => refusals.map(([name, refusal]) => `${name}: ${refusalText(refusal)}`).join(" "));
 }
 
@@ -163,10 +163,9 @@ document.ondrop = (event) => {
 $("eye").onchange = asking(() => own.changeEye($("eye").value));
 $("patient").oninput = () => ((own.kept.patient = $("patient").value), redraw());
 $("flow").oninput = ({ target }) => ((own.kept.flow[target.name] = target.value), redraw());
-$("add-keyword").onsubmit = action(takeTypedKeywords);
+$("add-keyword").onsubmit = $("write").onclick = rewriting(takeTypedKeywords);
 $("threshold").oninput = () => ((own.work.threshold = $("threshold").value), redraw());
-$("threshold").onchange = asking(() => own.suggest());
-$("write").onclick = asking(() => (takeTypedKeywords(), write()));
+$("threshold").onchange = $("flow").onchange = rewriting();
 $("author").oninput = () => work.set("author", $("author").value);
 $("confirm").onchange = () => ((own.work.confirmed = $("confirm").checked ? own.keywords.join() : null), redraw());
 $("copy").onclick = action(() => {
@@ -178,7 +177,7 @@ $("copy").onclick = action(() => {
   document.removeEventListener("copy", put);
 });
 $("save").onclick = asking(async () => {
-  takeTypedKeywords();
+  if ($("keyword").value.trim()) await (takeTypedKeywords(), write());
   if (obstacle()) return;
   const target = own, sent = own.snapshot;
   isSaving = true;
@@ -211,5 +210,5 @@ start(async () => {
   const kept = work.get("case"), model = service.models.find(({ name }) => name === kept?.model) ?? service.models[0];
   own = (kept && (await Case.restored(model, kept))) || new Case(model);
   forgetFiles([]);
-  await asking(write)();
+  await rewriting()();
 }, draw);

@@ -74,6 +74,7 @@ async function refresh() {
 
 /** Shows what the address names. The last patient goes at once, and a slow answer never follows. */
 async function route() {
+  if (!list) return; // the page is still loading, and comes here by itself
   const own = ++visits, [, kind, id] = location.hash.split("/");
   document.querySelector("dialog")?.close();
   study?.close();
