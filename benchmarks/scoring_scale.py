@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from commands import scratch_home, seconds, start
-from eyescribe.evaluation.controls import nearest_neighbours
+from eyescribe.evaluation.neighbours import nearest_neighbours
 from eyescribe.settings import Settings
 
 CHANNELS = 1536

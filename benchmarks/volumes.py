@@ -26,7 +26,7 @@ from eyescribe_data.images import decode
 from eyescribe_data.record import Record
 
 SLICES, DISEASED = 24, 2
-VOLUMES = {"train": 40, "val": 12, "test": 200}
+VOLUMES = {"train": 160, "val": 20, "test": 200}
 LARGE, SLICE_SIZE = 128, (512, 1024)
 MEASURED = """
 import sys, eyescribe

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.cmn import CMN
 from eyescribe_models.config import ModelConfig
-from eyescribe_models.inputs import ARTERIES, PAD, SEP, Rows, Source
+from eyescribe_models.inputs import ARTERIES, PAD, SEP, Cues, Rows, Source
 from eyescribe_models.keyword_predictors import Labeller, indicators
 from eyescribe_models.layers import ArteryTokens, Standardise
 from eyescribe_models.transformer import Inputs
@@ -55,6 +55,8 @@ class FindingsHead(Labeller):
 
     Only the loss adds them. They explain what the camera gives away, so the head need not learn it.
     """
+    of_health: Tensor | None
+    """Set for a head that learns from volumes: whether each class says that all is well."""
 
     def __init__(self, config: ModelConfig, channels: int, classes: int) -> None:
         super().__init__()
@@ -77,6 +79,7 @@ class FindingsHead(Labeller):
         self.register_buffer("owners", torch.arange(classes), persistent=False)
         self.register_buffer("weights", torch.ones(classes), persistent=False)
         self.register_buffer("priors", torch.zeros(1, classes), persistent=False)
+        self.register_buffer("of_health", None, persistent=False)
 
     def tie(self, owners: Sequence[int]) -> None:
         """For the spotter, class n takes the score of class `owners[n]`, with a bias of its own.
@@ -97,7 +100,26 @@ class FindingsHead(Labeller):
         return self._spots(self._patches(source))
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        logits = torch.stack(self._judge(source)) + self.priors[source.cohorts]
+        return self._loss(torch.stack(self._judge(source)) + self.priors[source.cohorts], targets)
+
+    def loss_of(
+        self, records: Sequence[Tensor], targets: Sequence[Sequence[int]], cues: Sequence[Cues]
+    ) -> Tensor:
+        """Each slice of a volume is judged alone, and a finding's odds are the mean of theirs.
+
+        So every slice gets a gradient at first, and later those that show the finding get it all.
+        """
+        if self.of_health is None:
+            return super().loss_of(records, targets, cues)
+        counts, signs = [*map(len, records)], 1 - 2 * self.of_health.float()
+        each = [own for own, count in zip(cues, counts, strict=False) for _ in range(count)]
+        source = Source.join([one for record in records for one in record.split(1)], each)
+        logits = signs * (torch.stack(self._judge(source)) + self.priors[source.cohorts])
+        pooled = [own.logsumexp(1) - math.log(own.shape[1]) for own in logits.split(counts, dim=1)]
+        return self._loss(signs * torch.stack(pooled, dim=1), targets)
+
+    def _loss(self, logits: Tensor, targets: Sequence[Sequence[int]]) -> Tensor:
+        """From both judges' logits, (judge, record, class)."""
         true, known = (part.expand_as(logits) for part in indicators(targets, logits[0]))
         weights = known * self.weights
         return F.binary_cross_entropy_with_logits(logits, true, weights, reduction="sum") / 2

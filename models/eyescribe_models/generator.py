@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search, sample
-from eyescribe_models.inputs import PAD, Source
+from eyescribe_models.inputs import PAD, Cues, Source
 from eyescribe_models.layers import Standardise, whole_float32
 
 
@@ -30,6 +30,12 @@ class Learner(nn.Module, ABC):
     def pooled(self, features: Tensor) -> Tensor:
         """A record's (image, patch, channel) features as this model reads them."""
         return features
+
+    def loss_of(
+        self, records: Sequence[Tensor], targets: Sequence[Sequence[int]], cues: Sequence[Cues]
+    ) -> Tensor:
+        """The loss, from each record's (image, patch, channel) features."""
+        return self.loss(Source.join([*map(self.pooled, records)], cues), targets)
 
     @abstractmethod
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:

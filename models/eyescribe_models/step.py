@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.generator import Learner
-from eyescribe_models.inputs import Cues, Source
+from eyescribe_models.inputs import Cues
 from eyescribe_models.layers import whole_float32
 
 Capability = tuple[int, ...]
@@ -36,7 +36,7 @@ class TrainableModel(nn.Module):
     ) -> Tensor:
         """A record is its pixels if there is an encoder, else its features."""
         features = self.encoder.per_record(records) if self.encoder else records
-        return self.model.loss(Source.join([*map(self.model.pooled, features)], cues), targets)
+        return self.model.loss_of(features, targets, cues)
 
 
 class Batch(NamedTuple):

@@ -9,15 +9,20 @@ from dataclasses import fields
 import numpy as np
 import pytest
 import torch
+import typer
 from PIL import Image
 
 import eyescribe
 from eyescribe import InputError, Predictor
-from eyescribe.cli import datasets, scoring, services, training
+from eyescribe.cli import app
 from eyescribe_data.summaries.export import export
 
-COMMANDS = [datasets.import_data, training.train, training.tune, scoring.evaluate]
-COMMANDS += [scoring.compare, services.promote]
+SERVERS = {"up", "demo", "serve", "deploy", "study_serve"}
+COMMANDS = {
+    f"{name}_{part}".rstrip("_"): command
+    for name, group in typer.main.get_command(app).commands.items()
+    for part, command in getattr(group, "commands", {"": group}).items()
+}
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +36,30 @@ def as_printed(result):
     return json.loads(json.dumps(result.as_json()))
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_function_takes_its_commands_arguments(command):
-    flags = set(inspect.signature(command).parameters) - {"as_json"}
-    expected = {"overrides" if flag == "assignments" else flag for flag in flags}
-    assert set(inspect.signature(getattr(eyescribe, command.__name__)).parameters) == expected
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in SERVERS])
+def test_every_command_has_a_function_with_its_arguments(name):
+    function = getattr(
+        eyescribe, {"import": "import_data", "recipes": "list_recipes"}.get(name, name)
+    )
+    renamed = {"assignments": "overrides", "reference": "data", "record": "id"}
+    renamed |= {"name": "data"} if name == "dataset_relabel" else {}
+    flags = {renamed.get(p.name, p.name) for p in COMMANDS[name].params} - {"as_json"}
+    assert set(inspect.signature(function).parameters) == flags
+
+
+def test_the_smaller_functions_give_what_their_commands_give(desk, eyes, composed, tmp_path):
+    (scan := tmp_path / "scan.jpg").write_bytes(next(eyes.records()).images[0])
+    (text := tmp_path / "a.txt").write_text("Retinal detachment.\nThe vitreous is clear.\n")
+    for result, command in [
+        (eyescribe.dataset_stats("eyes"), ["dataset", "stats", "eyes"]),
+        (eyescribe.score(str(text), text, meteor=False), ["score", text, text, "--no-meteor"]),
+        (eyescribe.explain(composed["model"], str(scan)), ["explain", composed["model"], scan]),
+    ]:
+        assert json.loads(json.dumps(result.as_json())) == desk.json(*command)
+    assert eyescribe.findings(text).reports[0][0]["finding"] == "retinal detachment"
+    assert "Triage: " in repr(eyescribe.predict(composed["model"], scan))
+    with pytest.raises(InputError, match="Add --yes"):
+        eyescribe.dataset_delete("eyes@1")
 
 
 def test_from_files_to_a_champion_it_gives_what_the_commands_give(desk, eyes, trained, tmp_path):

@@ -261,7 +261,7 @@ def test_a_volume_is_read_whole_and_opens_at_its_evidence(
         next(r.images[0] for r in eyes.records() if r.split == "train" and has(r.keywords))
         for has in (lambda k: "未见明显异常" in k, lambda k: "视网膜脱离" in k)
     )
-    volume = np.stack([decode(detached if n in (17, 18) else clear) for n in range(24)])
+    volume = np.stack([decode(detached if n == 17 else clear) for n in range(24)])
     volume[:, 0, 0, 0] = range(24)  # or the equal slices would be one
     file = Study(0).image(volume, kind=uid.OphthalmicTomographyImageStorage, modality="OPT")
     orthanc.add(file)

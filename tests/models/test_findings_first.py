@@ -64,3 +64,20 @@ def test_the_decoder_averages_each_images_patches():
     features = torch.arange(32.0).view(2, 16, 1)
     pooled = build_model(config, channels=1, classes=8).pooled(features)
     assert pooled[..., 0].tolist() == [[2.5, 4.5, 10.5, 12.5], [18.5, 20.5, 26.5, 28.5]]
+
+
+def test_a_head_learns_from_a_volumes_label_which_slice_has_the_lesion():
+    torch.manual_seed(0)
+    head = build_model(ModelConfig(name="findings-head", feedforward=16), channels=8, classes=2)
+    head.of_health, adam = torch.tensor([False, True]), torch.optim.Adam(head.parameters(), 0.02)
+
+    def volumes():
+        slices = torch.randn(8, 12, 4, 8)
+        slices[::2, 5, :, 0] += 6
+        return slices
+
+    for _ in range(60):
+        update(head.loss_of(list(volumes()), [[0], [1]] * 4, ()), adam, None)
+    stated = head.eval()(Source.join(volumes().flatten(0, 1).split(1))).view(8, 12, 2) > 0
+    assert stated[..., 0].nonzero().tolist() == [[0, 5], [2, 5], [4, 5], [6, 5]]
+    assert stated[1::2, :, 1].all()

@@ -53,14 +53,18 @@ def test_batches_change_with_the_seed_and_the_epoch():
 
 
 def test_batches_shrink_only_where_an_epoch_would_have_too_few_steps():
-    metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_steps": 10}), most_images=1)
+    metadata = SimpleNamespace(
+        recipe=vary(RECIPE, {"train.min_steps": 10}), most_images=1, by_slice=False
+    )
     plans = [TrainingPlan(metadata, None, None, None, [None] * n) for n in (3, 30, 300)]
     assert [plan.batch_size for plan in plans] == [1, 3, 5]
     assert [round(5 * plan.rate_factor**2) for plan in plans] == [1, 3, 5]
 
 
 def test_an_epoch_goes_over_a_small_dataset_several_times():
-    metadata = SimpleNamespace(recipe=vary(RECIPE, {"train.min_records": 90}), most_images=1)
+    metadata = SimpleNamespace(
+        recipe=vary(RECIPE, {"train.min_records": 90}), most_images=1, by_slice=False
+    )
     for records, passes in ((31, 3), (70, 1), (900, 1)):
         plan = TrainingPlan(metadata, None, None, None, [Example(0, [], 1)] * records)
         steps = [step.records for step in Schedule(plan, 0, 1).steps(1)]

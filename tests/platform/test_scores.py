@@ -9,7 +9,8 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from scipy.stats import binomtest, permutation_test
 
-from eyescribe.evaluation.controls import constant_report, derangement, nearest_neighbours
+from eyescribe.evaluation.controls import constant_report, derangement
+from eyescribe.evaluation.neighbours import nearest_neighbours
 from eyescribe.scoring.bootstrap import Bootstrap, holm, mean_tally
 from eyescribe.scoring.display import number
 from eyescribe.scoring.findings import TrueFindings
@@ -237,8 +238,16 @@ def test_no_record_keeps_its_own_images_in_the_shuffle(count):
 
 
 def test_retrieval_in_blocks_finds_what_one_product_finds(monkeypatch):
-    monkeypatch.setattr("eyescribe.evaluation.controls.CANDIDATE_BLOCK", 7)
+    monkeypatch.setattr("eyescribe.evaluation.neighbours.CANDIDATE_BLOCK", 7)
     rng = np.random.default_rng(0)
     queries, candidates = rng.normal(size=(40, 5)), rng.normal(size=(30, 5))
     cosines = queries @ (candidates / np.linalg.norm(candidates, axis=1, keepdims=True)).T
     assert nearest_neighbours(queries, iter(candidates)) == cosines.argmax(axis=1).tolist()
+
+
+def test_many_queries_still_find_their_near_copies(monkeypatch):
+    monkeypatch.setattr("eyescribe.evaluation.neighbours.MOST_EXACT", 10)
+    rng = np.random.default_rng(0)
+    candidates = 3 + rng.normal(size=(3000, 32))
+    queries = candidates[::5] + rng.normal(0, 0.2, (600, 32))
+    assert nearest_neighbours(queries, iter(candidates)) == [*range(0, 3000, 5)]

@@ -4,6 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,10 +15,11 @@ from eyescribe_data.errors import InputError, printable
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+Files = str | Path | Sequence[str | Path]
 
 
 def open_settings() -> Settings:
-    """Whatever uses the storage first clears up after a command that was killed."""
+    """The user's settings. It first closes the runs of any command that was killed."""
     guard_this_process()
     show_progress()
     settings = Settings.from_environment()
@@ -44,6 +46,14 @@ def show_progress() -> None:
 def listed(given: str | Sequence[str] | None) -> list[str]:
     """An argument whose flag may be repeated."""
     return [given] if isinstance(given, str) else list(given or ())
+
+
+def paths(given: Files | None) -> list[Path]:
+    return [*map(Path, [given] if isinstance(given, str | Path) else given or ())]
+
+
+def optional_path(given: str | Path | None) -> Path | None:
+    return Path(given) if given else None
 
 
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

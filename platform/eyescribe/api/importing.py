@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import PositiveInt
 
-from eyescribe.api.calls import checked, listed, open_settings
+from eyescribe.api.calls import Files, checked, listed, open_settings
 from eyescribe.cluster.pool import FileWork
 from eyescribe.scoring.display import Part, Result
 from eyescribe_data.dataset import Dataset
@@ -26,9 +26,6 @@ from eyescribe_data.text import Language, read_dictionary
 
 if TYPE_CHECKING:
     from eyescribe_data.archive.sources import Source
-
-
-Files = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)

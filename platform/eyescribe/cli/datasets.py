@@ -1,11 +1,8 @@
 """`import`, and `dataset` with its subcommands."""
 
-import sys
-from dataclasses import asdict
 from datetime import date
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,14 +15,7 @@ from eyescribe.cli.console import (
     Workers,
     command,
     day_option,
-    open_settings,
 )
-from eyescribe.scoring.display import TextTable
-
-if TYPE_CHECKING:
-    from eyescribe_data.dataset import Dataset
-    from eyescribe_data.summaries.statistics import Statistics
-
 
 Name = Annotated[str, typer.Option(help="The dataset to add a version to.")]
 Language = Annotated[
@@ -55,7 +45,6 @@ FileWorkers = Annotated[
 app = typer.Typer(help="Build, inspect, export and delete datasets.", no_args_is_help=True)
 
 Reference = Annotated[str, typer.Argument(help="NAME or NAME@VERSION.", metavar="DATASET")]
-BAR_CELLS = 30
 
 
 def import_data(
@@ -180,77 +169,34 @@ def build(
 ) -> None:
     """Screen, crop, read and de-identify a hospital's raw ultrasound export."""
     with command(as_json) as output:
-        from eyescribe.cluster.pool import FileWork
-        from eyescribe_data import DatasetStore
-        from eyescribe_data.building.build import Options, build_dataset
-        from eyescribe_data.building.review import default_folder
-        from eyescribe_data.imports import Import
-        from eyescribe_data.privacy.keys import Keyring
-        from eyescribe_data.spec import Spec
-        from eyescribe_data.store import check_name
-        from eyescribe_data.succession import mode_of
-        from eyescribe_data.text import read_dictionary
-
-        check_name(name)
-        settings = open_settings()
-        store = DatasetStore(str(settings.storage), Keyring(settings.home, key))
-        options = Options(
-            review=review or default_folder(settings.home, name),
-            boxes=boxes,
-            abbreviations=abbreviations,
-            per=per,
-            encoding=encoding,
+        output.show_result(
+            eyescribe.dataset_build(
+                raw,
+                name,
+                review=review,
+                boxes=boxes,
+                abbreviations=abbreviations,
+                per=per,
+                key=key,
+                append=append,
+                replace=replace,
+                skip_name_check=skip_name_check,
+                source=source,
+                language=language,
+                dictionary=dictionary,
+                encoding=encoding,
+                split=split,
+                split_seed=split_seed,
+                workers=workers,
+            )
         )
-        spec = Spec(
-            source=source,
-            language=language,
-            dictionary=read_dictionary(dictionary, encoding) if dictionary else [],
-            split=split,
-            split_seed=split_seed,
-        )
-        target = Import(
-            store, name, spec, mode_of(append, replace), skip_name_check=skip_name_check
-        )
-        built = build_dataset(target, raw, options, FileWork(settings, workers))
-        value, summary = described(built.dataset)
-        counts = built.counts
-        output.show(
-            value | counts | {"review": str(built.page), "warnings": built.warnings},
-            f"{summary}, {counts['held']} items held for review, {counts['excluded']} excluded",
-            f"Review: {built.page}",
-        )
-
-
-def described(dataset: "Dataset") -> tuple[dict[str, Any], str]:
-    """A new version, for --json and for reading."""
-    from eyescribe.api.importing import DatasetVersion
-
-    version = DatasetVersion.of(dataset)
-    return asdict(version), version.summary()
 
 
 @app.command("list")
 def list_datasets(as_json: AsJson = False) -> None:
     """List every version of every dataset."""
     with command(as_json) as output:
-        store = open_settings().datasets
-        versions = [dataset for name in store.names() for dataset in store.every_version(name)]
-        manifests = [dataset.manifest for dataset in versions]
-        warnings = [
-            f"{d.manifest.reference} hides {len(d.withdrawn)} record(s) of withdrawn patients that "
-            f"are still on disk. `eyescribe dataset withdraw {d.manifest.name}` erases them."
-            for d in versions
-            if d.withdrawn
-        ]
-        shown = {"name", "version", "fingerprint", "language", "synthetic", "splits"}
-        output.show(
-            {"datasets": [manifest.model_dump(include=shown) for manifest in manifests]}
-            | {"warnings": warnings},
-            TextTable(
-                ["Dataset", "Language", "Train", "Val", "Test", "Fingerprint"],
-                [[m.label, m.language, *m.splits.values(), m.fingerprint] for m in manifests],
-            ),
-        )
+        output.show_result(eyescribe.dataset_list())
 
 
 @app.command()
@@ -265,50 +211,9 @@ def stats(
 ) -> None:
     """Count patients, eyes, tokens, findings, report lengths and blood flow."""
     with command(as_json) as output:
-        from eyescribe.data.datasets import open_dataset
-        from eyescribe_data.documents import check_destination
-        from eyescribe_data.summaries.pages import write_page
-        from eyescribe_data.summaries.statistics import describe, gallery_of, shareable
-
-        if out:
-            check_destination(out, (".html",))
-        found = describe(dataset := open_dataset(open_settings().datasets, reference), lexicon)
-        if out:
-            records = gallery_of(dataset, lexicon) if gallery else None
-            write_page(
-                out,
-                "statistics.html",
-                statistics=found if gallery else shareable(found, dataset),
-                gallery=records,
-            )
-        page = f"Page: {out}" if out else "--out FILE.html writes these as a page, with the images."
-        output.show(asdict(found) | {"page": out and str(out)}, *_tables(found), page)
-
-
-def _tables(found: "Statistics") -> list[Any]:
-    def bar(count: int, most: int) -> str:
-        return "█" * round(BAR_CELLS * count / most)
-
-    tables = [TextTable([found.dataset, ""], found.summary())]
-    if common := found.common_findings():
-        rows = [[n, c, f"{c / found.records:.1%}", bar(c, common[0][1])] for n, c in common]
-        tables.append(TextTable([f"Finding ({found.findings_from})", "Records", "Share", ""], rows))
-    if unread := found.unread_clauses:
-        tables.append(
-            TextTable(["Commonest clauses with no finding read", "Times"], unread.items())
+        output.show_result(
+            eyescribe.dataset_stats(reference, out=out, lexicon=lexicon, gallery=gallery)
         )
-    if lengths := found.report_tokens:
-        rows = [[name, count, bar(count, max(lengths.counts))] for name, count in lengths.bins()]
-        tables.append(TextTable(["Tokens in a report", "Reports", ""], rows))
-    if found.blood_flow:
-        rows = [
-            [name, d.count, d.minimum, d.median, d.mean, d.maximum, d.sparkline()]
-            for name, d in found.blood_flow.items()
-        ]
-        tables.append(
-            TextTable(["Blood flow", "Records", "Min", "Median", "Mean", "Max", ""], rows)
-        )
-    return tables
 
 
 @app.command()
@@ -377,13 +282,7 @@ def example(
 ) -> None:
     """Write a spreadsheet and scans of synthetic patients, to practise on."""
     with command(as_json) as output:
-        from eyescribe_data.phantoms.example import write_example
-
-        table = write_example(folder, records, language)
-        output.show(
-            {"path": str(table.resolve()), "records": records},
-            f"Wrote {table}, and {records} synthetic scans in {folder / 'scans'}",
-        )
+        output.show_result(eyescribe.dataset_example(folder, records=records, language=language))
 
 
 @app.command()
@@ -394,13 +293,7 @@ def export(
 ) -> None:
     """Write annotation.json, the images and a blood-flow table, which `import` reads back."""
     with command(as_json) as output:
-        from eyescribe.data.datasets import open_dataset
-        from eyescribe_data.summaries.export import export
-
-        dataset = open_dataset(open_settings().datasets, reference)
-        export(dataset, out)
-        value, summary = described(dataset)
-        output.show(value | {"path": str(out.resolve())}, summary, f"Exported to {out}")
+        output.show_result(eyescribe.dataset_export(reference, out))
 
 
 @app.command()
@@ -422,39 +315,17 @@ def withdraw(
 ) -> None:
     """Erase a patient from every version and all that came of it, and keep them out."""
     with command(as_json) as output:
-        from eyescribe.erasure.withdrawal import withdraw
-
-        done = withdraw(
-            open_settings(),
-            name,
-            patient or [],
-            corrections or [],
-            key,
-            source,
-            dry_run,
-            partial(_confirm, yes=yes),
+        output.show_result(
+            eyescribe.dataset_withdraw(
+                name,
+                patient=patient,
+                corrections=corrections,
+                source=source,
+                key=key,
+                dry_run=dry_run,
+                yes=yes,
+            )
         )
-        value, summary = described(done.dataset) if done.dataset else ({"name": name}, name)
-        shown = "removed", "erased", "signed_reports", "still_in", "models"
-        figures = {field: getattr(done, field) for field in shown} | {"dry_run": dry_run}
-        output.show(
-            value | figures | {"warnings": done.out_of_reach},
-            f"{summary}, {done.removed} {'to remove' if dry_run else 'removed'}",
-            *(f"{'Would erase' if dry_run else 'Erased'} from {place}" for place in done.erased),
-        )
-
-
-def _confirm(question: str, yes: bool) -> None:
-    """Returns only if the user agrees."""
-    from eyescribe_data import InputError
-
-    if yes:
-        return
-    if not sys.stdin.isatty():
-        raise InputError(f"{question} Add --yes to do so.")
-    print(f"{question} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise InputError("Nothing was deleted.")
 
 
 @app.command("source")
@@ -465,11 +336,7 @@ def state_source(
 ) -> None:
     """Say whose patient ids a dataset has, if it was imported before `--source` existed."""
     with command(as_json) as output:
-        from eyescribe_data.privacy.patients import source_named
-
-        store = open_settings().datasets
-        store.state_source(store.open(name).manifest.name, source_named(source))
-        output.show({"name": name, "source": source}, f"{name} has the patient ids of {source}.")
+        output.show_result(eyescribe.dataset_source(name, source))
 
 
 @app.command()
@@ -481,41 +348,4 @@ def delete(
 ) -> None:
     """Remove a version with its caches for good, and list the models trained on it."""
     with command(as_json) as output:
-        from eyescribe_data import InputError
-
-        settings = open_settings()
-        dataset = settings.datasets.open(reference)
-        if reference != dataset.manifest.reference:
-            raise InputError(f"Name the version to delete, such as {dataset.manifest.reference}.")
-
-        from eyescribe.erasure import deletion
-
-        lineage = deletion.trained_on(settings, reference)
-        caches = deletion.caches_of(settings, dataset, lineage.runs)
-        if not dry_run:
-            _confirm(f"This deletes {reference} for good.", yes)
-            deletion.delete(settings, dataset, lineage.runs)
-
-        models = {
-            model["run_id"]: " @".join([f"{model['name']} v{model['version']}", *model["aliases"]])
-            for model in lineage.models
-        }
-        rows = [[run, name, models.get(run, "")] for run, name in lineage.runs.items()]
-        kept = (
-            f"{len(rows)} run(s) learned from {reference}. Their models stay "
-            "in MLflow until you delete them there and run `mlflow gc`."
-        )
-        output.show(
-            {
-                "dataset": reference,
-                "deleted": not dry_run,
-                "caches": list(map(str, caches)),
-                "runs": list(lineage.runs),
-                "models": lineage.models,
-                "warnings": [kept] if rows else [],
-            },
-            f"{'Would delete' if dry_run else 'Deleted'} {reference} and {len(caches)} cache(s)",
-            TextTable(["Trained on it", "Run", "Registered as"], rows)
-            if rows
-            else "No run used it.",
-        )
+        output.show_result(eyescribe.dataset_delete(reference, dry_run=dry_run, yes=yes))

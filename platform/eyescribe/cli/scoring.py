@@ -1,6 +1,5 @@
 """`evaluate`, `crossval`, `calibrate`, `compare`, `score` and `findings`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,7 +18,6 @@ from eyescribe.cli.console import (
     Workers,
     command,
 )
-from eyescribe.scoring.display import TextTable
 
 Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and about 15 s to start.")]
 By = Annotated[
@@ -158,56 +156,17 @@ def score(
 ) -> None:
     """Score text files."""
     with command(as_json) as output:
-        from eyescribe.evaluation.results import accuracy_table, finding_tables, score_table
-        from eyescribe.scoring.findings import TrueFindings
-        from eyescribe.scoring.overlap import characters
-        from eyescribe.scoring.report_files import read_parallel
-        from eyescribe.scoring.scorer import Reports, Scorer, Tokens, Truth, intervals_of
-        from eyescribe_data.findings.lexicon import load_lexicon
-        from eyescribe_data.text import Tokenizer, language_of, read_dictionary
-
-        written, true = read_parallel(hypotheses, references, encoding)
-        language = language or language_of(text for texts in true for text in texts)
-        tokenizer = Tokenizer(
-            language, tuple(read_dictionary(dictionary, encoding) if dictionary else ())
-        )
-        choices = {
-            "words": Tokens.words(tokenizer),
-            "whitespace": Tokens(str.split, "tokens between spaces"),
-            "chars": Tokens(characters, "characters"),
-        }
-        chosen = choices[tokens]
-        also = choices["chars"] if language == "zh" and tokens != "chars" else None
-        lines = [f"line {n}" for n, _ in enumerate(written, 1)]
-        truth = Truth(lines, lines, [texts[0] for texts in true], true)
-        loaded = load_lexicon(lexicon)
-        findings = TrueFindings(loaded, language, [*map(loaded.reader(language), truth.reports)])
-        scorer = Scorer(truth, findings, chosen, also, meteor)
-        [scored] = scorer.score({"": Reports.of(written)}).values()
-
-        clinical = scored.clinical
-        rows = {chosen.description: scored.row}
-        intervals = {chosen.description: intervals_of(scored.estimates)}
-        if also:
-            rows["characters"] = scored.character_row
-            intervals["characters"] = intervals_of(scored.by_character)
-        output.show(
-            {
-                **scored.row,
-                "records": len(written),
-                "tokens": chosen.description,
-                "intervals": intervals[chosen.description],
-                "character_row": rows["characters"] if also else None,
-                "character_intervals": intervals["characters"] if also else None,
-                "findings": [*map(asdict, clinical.findings)],
-                "urgent_misses": [*map(asdict, clinical.urgent_misses)],
-                "invented": [*map(asdict, clinical.invented)],
-                "warnings": scorer.warnings,
-            },
-            f"{len(written)} reports. In brackets, 95% intervals.",
-            score_table(rows, intervals),
-            *finding_tables(clinical.findings, clinical.urgent_misses, clinical.invented),
-            *([accuracy_table(clinical.findings)] if clinical.findings else []),
+        output.show_result(
+            eyescribe.score(
+                hypotheses,
+                references,
+                tokens=tokens,
+                language=language,
+                dictionary=dictionary,
+                encoding=encoding,
+                lexicon=lexicon,
+                meteor=meteor,
+            )
         )
 
 
@@ -222,26 +181,9 @@ def findings(
 ) -> None:
     """Show each finding that reports mention, with its status and side."""
     with command(as_json) as output:
-        from eyescribe.scoring.report_files import read_reports
-        from eyescribe_data.findings.lexicon import load_lexicon
-        from eyescribe_data.text import HAN
-
-        loaded, reports = load_lexicon(lexicon), []
-        # A line of abbreviations alone is in the language of a lexicon that has only one.
-        plain: Literal["en", "zh"] = "en" if any(f.en for f in loaded.findings) else "zh"
-        for text in read_reports(file, encoding):
-            mentions = loaded.reader(language or ("zh" if HAN.search(text) else plain)).mentions(
-                text
-            )
-            reports.append(
-                [{"finding": m.finding, "status": m.status, "side": m.side} for m in mentions]
-            )
-        rows = [
-            [number, *(value or "" for value in mention.values())]
-            for number, mentions in enumerate(reports, 1)
-            for mention in mentions or [{"finding": "(none)", "status": "", "side": ""}]
-        ]
-        output.show({"reports": reports}, TextTable(["Report", "Finding", "Status", "Side"], rows))
+        output.show_result(
+            eyescribe.findings(file, lexicon=lexicon, language=language, encoding=encoding)
+        )
 
 
 def compare(

@@ -6,7 +6,6 @@ import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,7 +24,6 @@ from eyescribe.cli.console import (
     day_option,
     open_settings,
 )
-from eyescribe.scoring.display import TextTable
 
 if TYPE_CHECKING:
     from eyescribe.cluster.local import Server
@@ -204,33 +202,10 @@ def wait_for_interrupt(servers: Sequence["Server"] = ()) -> None:
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check that every node reaches the storage and MLflow, as training does before it starts."""
+    """Check that every node reaches the storage and MLflow, and that its GPUs run the models."""
     with command(as_json) as output:
-        from eyescribe.cluster.connect import connect
-        from eyescribe.cluster.placement import live_nodes, nodes_at_most
-        from eyescribe.recipes.schema import Scaling
-
-        settings = open_settings()
-        settings.storage.require()
-        with connect(settings):
-            from eyescribe.cluster.doctor import inspect_nodes, problems_of
-
-            reports = inspect_nodes(settings, gpus=True)
-            nodes = nodes_at_most(Scaling()) or live_nodes()
-        cpus, gpus = (sum(node.get(key, 0) for node in nodes) for key in ("CPU", "GPU"))
-        problems = problems_of(reports)
-        rows = [[r.address, r.cpus, r.gpus, "no" if r.problems else "yes"] for r in reports]
-        output.show(
-            {
-                "ready": not problems,
-                "nodes": [asdict(report) for report in reports],
-                "capacity": {"nodes": len(nodes), "cpus": cpus, "gpus": gpus},
-            },
-            TextTable(["Node", "CPUs", "GPUs", "Ready"], rows),
-            f"At most {len(nodes)} node(s), {cpus:g} CPUs and {gpus:g} GPUs.",
-            *(problems or [f"Every node reaches MLflow and {settings.storage}."]),
-        )
-        if problems:
+        output.show_result(result := eyescribe.doctor())
+        if not result.ready:
             raise typer.Exit(USAGE_ERROR)
 
 
@@ -260,12 +235,4 @@ def rollback(
 ) -> None:
     """Give @champion back to the version that had it before the last promotion."""
     with command(as_json) as output:
-        from eyescribe.registry.models import Registry
-        from eyescribe.registry.promotion import roll_back
-
-        name = name.removesuffix("@champion")
-        move = roll_back(Registry(open_settings()), name)
-        output.show(
-            {"name": name} | move.model_dump(include={"version", "previous"}),
-            f"Version {move.version} of {name} is its @champion again, after {move.previous}.",
-        )
+        output.show_result(eyescribe.rollback(name))

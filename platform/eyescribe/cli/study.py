@@ -1,18 +1,14 @@
 """`study create`, `serve`, `summary` and `list`."""
 
 import logging
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+import eyescribe
 from eyescribe.cli.console import AsJson, Data, Model, Split, Workers, command, open_settings
 from eyescribe.cli.services import Port, TlsCertificate, TlsKey
-from eyescribe.scoring.display import Part, TextTable, number, with_interval
-
-if TYPE_CHECKING:
-    from eyescribe.rating.summary import PartSummary
 
 app = typer.Typer(help="Have specialists rate reports in a browser.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The study's name.")]
@@ -35,41 +31,10 @@ def create(
 ) -> None:
     """Sample cases and write their reports."""
     with command(as_json) as output:
-        from eyescribe.data.datasets import open_dataset, sample
-        from eyescribe.evaluation.unseen import unseen
-        from eyescribe.inference.bundle import for_scoring, read_metadata
-        from eyescribe.rating.store import ReaderStudies
-        from eyescribe.registry.references import find_model
-
-        settings = open_settings()
-        studies = ReaderStudies(settings.storage)
-        studies.check_free(name)
-        dataset, source = open_dataset(settings.datasets, data), find_model(model, settings)
-        bundle = source.fetch(settings)
-        metadata = read_metadata(bundle)
-        dataset = for_scoring(dataset, metadata, split)
-        dataset, _, left_out = unseen(dataset, split, [metadata], settings.datasets)
-
-        from eyescribe.evaluation.batch import open_reader
-        from eyescribe.rating.creation import design_study, parts_for
-
-        parts, entries = parts_for(metadata, only), sample(dataset.reported(split), cases, seed)
-        reader = open_reader(bundle, dataset, settings, workers)
-        label = f"{source.name} version {source.version}" if source.version else model
-        design = design_study(name, label, reader, entries, parts, seed, left_out)
-        studies.add(design)
-
-        warnings = list(design.warnings)
-        if len(entries) < cases:
-            warnings.append(f"The {split} split has only {len(entries)} reports, so all are used.")
-        if not only and len(parts) == 1:
-            warnings.append("The model reads no keywords, so there is no interpretability part.")
-        items = len(design.items())
-        output.show(
-            {"name": name, "cases": len(entries), "parts": parts, "items": items}
-            | {"warnings": warnings},
-            f"{name}: {len(entries)} cases, for {' and '.join(parts)}. Each rater gives {items} "
-            f"ratings. Next: eyescribe study serve {name} --rater NAME",
+        output.show_result(
+            eyescribe.study_create(
+                name, model, data, cases=cases, only=only, split=split, seed=seed, workers=workers
+            )
         )
 
 
@@ -139,67 +104,11 @@ def summary(
 ) -> None:
     """Means, intervals and agreement between raters, for each part."""
     with command(as_json) as output:
-        from eyescribe.rating.store import ReaderStudies
-        from eyescribe.rating.summary import summarise
-        from eyescribe.scoring.bootstrap import few_patients
-        from eyescribe_data.documents import check_destination, to_csv, write_file
-
-        study = ReaderStudies(open_settings().storage).open(name)
-        design, ratings = study.design, study.ratings()
-        if out:
-            check_destination(out, [".csv"])
-            header = ["rater", "case", "part", "condition", "score", "time"]
-            rows = (rating.model_dump(mode="json") for rating in ratings)
-            write_file(out, to_csv(header, ([row[key] for key in header] for row in rows)))
-        parts = {part: summarise(design, ratings, part) for part in design.parts}
-        rated = {rating.case for rating in ratings}
-        patients = len({case.whose for case in design.cases if case.id in rated})
-        data = design.dataset.reference
-        output.show(
-            {"name": name, "model": design.model, "dataset": data, "cases": len(design.cases)}
-            | {part: asdict(one) for part, one in parts.items()}
-            | {"warnings": design.warnings + (few_patients(patients) if patients else [])},
-            f"{name}: {design.model} on {len(design.cases)} {design.split} cases of {data}. "
-            "In brackets, 95% intervals.",
-            *(shown for part, one in parts.items() for shown in _readable(part, one)),
-        )
-
-
-def _readable(part: str, one: "PartSummary") -> list[Part]:
-    if not one.raters:
-        return [f"{part.title()}: no ratings yet."]
-    names = [condition.replace("_", " ") for condition in one.conditions]
-    gap, agreement = one.difference, one.agreement
-    lines = [
-        [name, mean.ratings, with_interval(mean.mean, mean.interval), ""]
-        for name, mean in zip(names, one.conditions.values(), strict=True)
-    ]
-    difference = with_interval(gap.value, gap.interval, "+")
-    lines.append([f"{names[1]} minus {names[0]}", one.pairs, difference, number(gap.p)])
-    raters = [
-        [name, f"{rater.rated} of {rater.of}", *map(number, rater.means.values())]
-        for name, rater in one.raters.items()
-    ]
-    return [
-        TextTable([part.title(), "Ratings", "Mean", "p"], lines),
-        TextTable(["Rater", "Rated", *names], raters),
-        "Agreement, Krippendorff's ordinal α: "
-        + with_interval(agreement.value, agreement.interval),
-    ]
+        output.show_result(eyescribe.study_summary(name, out=out))
 
 
 @app.command("list")
 def list_studies(as_json: AsJson = False) -> None:
     """List the studies."""
     with command(as_json) as output:
-        from eyescribe.rating.store import ReaderStudies
-
-        studies, rows = ReaderStudies(open_settings().storage), []
-        for study in map(studies.open, studies.names()):
-            design, ratings = study.design, study.ratings()
-            rows.append(
-                {"name": design.name, "model": design.model, "cases": len(design.cases)}
-                | {"raters": len({rating.rater for rating in ratings}), "ratings": len(ratings)}
-            )
-        header = ["Study", "Model", "Cases", "Raters", "Ratings"]
-        output.show({"studies": rows}, TextTable(header, [[*row.values()] for row in rows]))
+        output.show_result(eyescribe.study_list())

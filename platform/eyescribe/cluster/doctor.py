@@ -16,7 +16,7 @@ from eyescribe_data.errors import InputError
 from eyescribe_data.s3 import endpoint
 from eyescribe_data.storage import Location
 
-ANSWER_S = 180
+ANSWER_S, MODELS_S = 180, 480
 _SHARE_STORAGE = "Set EYESCRIBE_STORAGE to s3://bucket/prefix, or to a folder that all nodes mount."
 _SHARE_STORE = "Run an MLflow server that all nodes reach, and set MLFLOW_TRACKING_URI to it."
 _SHARE_ARTIFACTS = "Start MLflow with --artifacts-destination, or with its artifact root on S3."
@@ -90,7 +90,10 @@ def problems_of(reports: list[NodeReport]) -> list[str]:
     return [f"Node {', '.join(addresses)}: {problem}" for problem, addresses in nodes.items()]
 
 
-def inspect_nodes(settings: Settings, *, gpus: bool, tracking: bool = True) -> list[NodeReport]:
+def inspect_nodes(
+    settings: Settings, *, gpus: bool, tracking: bool = True, models: bool = False
+) -> list[NodeReport]:
+    """With `models`, a node with GPUs also checks every model on one, which takes minutes."""
     here = ray.get_runtime_context().get_node_id()
     nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
     uses_gpus = {key: gpus and "GPU" in node["Resources"] for key, node in nodes.items()}
@@ -109,12 +112,15 @@ def inspect_nodes(settings: Settings, *, gpus: bool, tracking: bool = True) -> l
         probe = Probe(markers, store, settings.tracking_uri if served else None)
         task: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_on_node)
         asked = {
-            key: task.options(label_selector={"ray.io/node-id": key}).remote(probe, uses_gpus[key])
+            key: task.options(label_selector={"ray.io/node-id": key}).remote(
+                probe, uses_gpus[key], models
+            )
             for key in nodes
             if key != here or uses_gpus[key]
         }
+        seconds = ANSWER_S + MODELS_S * (models and any(uses_gpus.values()))
         problems = {} if here in asked else {here: probe.problems()}
-        ray.wait(list(asked.values()), num_returns=len(asked), timeout=ANSWER_S)
+        ray.wait(list(asked.values()), num_returns=len(asked), timeout=seconds)
         alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
         problems |= {key: _answer(answer) for key, answer in asked.items() if key in alive}
     return [
@@ -153,10 +159,10 @@ def _local_artifact_root(settings: Settings) -> Location | None:
     return None
 
 
-def _on_node(probe: Probe, uses_gpus: bool) -> list[str]:
+def _on_node(probe: Probe, uses_gpus: bool, models: bool) -> list[str]:
     guard_this_process()
     os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = "20"
-    return probe.problems() + (_gpu_problems() if uses_gpus else [])
+    return probe.problems() + (_gpu_problems(models) if uses_gpus else [])
 
 
 def _answer(asked: Any) -> list[str]:
@@ -164,15 +170,19 @@ def _answer(asked: Any) -> list[str]:
         return ray.get(asked, timeout=0.1)
     except ray.exceptions.GetTimeoutError:
         ray.cancel(asked, force=True)
-        return [f"It did not answer in {ANSWER_S} s. Check that nodes reach each other's ports."]
+        return ["It did not answer in time. Check that nodes reach each other's ports."]
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()[-1]
         return [f"It cannot run EyeScribe ({cause}). Install the same packages on every node."]
 
 
-def _gpu_problems() -> list[str]:
+def _gpu_problems(models: bool) -> list[str]:
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # Ray hides them from a task that holds none
         del os.environ["CUDA_VISIBLE_DEVICES"]
     from eyescribe_models.devices import gpu_problems
 
-    return [f"{problem} {_OR_CPU}" for problem in gpu_problems()]
+    if not (problems := gpu_problems()) and models:
+        from eyescribe_models.check import model_problems
+
+        problems = model_problems()
+    return [f"{problem} {_OR_CPU}" for problem in problems]

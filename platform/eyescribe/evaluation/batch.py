@@ -15,7 +15,8 @@ from torch import Tensor
 from eyescribe.cluster.pool import ModelWork
 from eyescribe.data.encoding import image_means, torch_threads
 from eyescribe.data.features import FeatureCache
-from eyescribe.evaluation.controls import derangement, nearest_neighbours
+from eyescribe.evaluation.controls import derangement
+from eyescribe.evaluation.neighbours import nearest_neighbours
 from eyescribe.inference.bundle import BundleMetadata
 from eyescribe.inference.prediction import Prediction
 from eyescribe.inference.predictor import Inference, Model, Query

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import accumulate, islice
+from itertools import accumulate
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from eyescribe_data.record import Entry, Split
 from eyescribe_data.statements.clauses import clauses_of
 
 NGRAM_ORDERS = range(1, 5)
-CANDIDATE_BLOCK = 1024
 
 MOST, FEW, TIMES_FEWER = 0.9, 10, 3
 DERIVED = "Derived keywords come from the true report, so rows that are given them are inflated."
@@ -141,21 +140,6 @@ def _grams(tokens: list[str], n: int) -> Iterator[tuple[tuple[str, ...], int]]:
     """Each n-gram with the number of its occurrence, so that a second use needs a second match."""
     counts = Counter(zip(*(tokens[start:] for start in range(n)), strict=False))
     return ((gram, use) for gram, count in counts.items() for use in range(count))
-
-
-def nearest_neighbours(queries: np.ndarray, candidates: Iterable[np.ndarray]) -> list[int]:
-    """For each row of (query, channel), the first candidate at the least angle.
-
-    Only a block of the candidates is held at a time.
-    """
-    nearest, cosines = np.zeros(len(queries), int), np.full(len(queries), -np.inf)
-    remaining, first = iter(candidates), 0
-    while len(block := np.array([*islice(remaining, CANDIDATE_BLOCK)])):
-        found = queries @ (block / np.linalg.norm(block, axis=1, keepdims=True).clip(min=1e-12)).T
-        best = found.max(axis=1)
-        nearest = np.where(best > cosines, first + found.argmax(axis=1), nearest)
-        cosines, first = np.maximum(best, cosines), first + len(block)
-    return nearest.tolist()
 
 
 def derangement(count: int) -> list[int]:

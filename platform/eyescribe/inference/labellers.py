@@ -121,6 +121,8 @@ class FindingsLabeller(KeywordLabeller):
             *(f"{s.name} {n}" for s, own in self.cuts for n in range(len(own))),
             *further,
         ]
+        if metadata.by_slice:
+            self.model.of_health = torch.tensor(self._says_health())
 
     def target(self, entry: Entry, cohort: Cohort | None = None) -> list[int]:
         target = _target(self.plain, entry, cohort)
@@ -142,22 +144,27 @@ class FindingsLabeller(KeywordLabeller):
         return level, level
 
     def logits(self, features: Sequence[Tensor], flows: Sequence[Flow | None]) -> np.ndarray:
-        """A record with more images than any in training, such as a volume, is read in parts."""
-        most = self.metadata.most_images
+        """A volume, or any record with more images than those in training, is read in parts."""
+        most = 1 if self.metadata.by_slice else self.metadata.most_images
         if all(len(record) <= most for record in features):
             return super().logits(features, flows)
         pairs = zip(features, flows, strict=True)
         return np.stack([self._of_parts(record.split(most), flow) for record, flow in pairs])
 
     def _of_parts(self, parts: Sequence[Tensor], flow: Flow | None) -> np.ndarray:
-        """The odds of a finding are the mean of its odds in the parts, as it may be in any one.
+        """Each finding's logit in the part that shows it best. Health must be in all parts.
 
-        So one clear slice is enough, but many doubtful ones do not add up. Health must be in all.
+        So a lesion that one slice shows is never lost among the others, however many they are. A
+        head that learned from volumes takes the mean odds, as it did then, over as many slices.
         """
         read, size = super().logits, max(1, IMAGES_AT_ONCE // len(parts[0]))
         logits = np.concatenate([read(some, [flow] * len(some)) for some in batched(parts, size)])
         signs = np.where(self._says_health(), -1, 1)
-        return (signs * (np.logaddexp.reduce(signs * logits) - math.log(len(parts)))).astype("f4")
+        pooled = (signs * logits).max(axis=0)
+        if self.metadata.by_slice:
+            count = min(len(parts), self.metadata.most_images)
+            pooled = np.logaddexp.reduce(signs * logits) - math.log(count)
+        return (signs * pooled).astype("f4")
 
     def _says_health(self) -> np.ndarray:
         """Whether each output stands for the absence of disease."""

@@ -3,7 +3,7 @@
 import html
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -108,9 +108,9 @@ def print_parts(parts: Iterable[Part], stream: TextIO) -> None:
 
 
 class Result(ABC):
-    """What a function of the Python API returns: a dataclass with the keys of its command's JSON.
+    """What a function of the Python API returns. Its fields are the keys of its command's JSON.
 
-    Subclasses are declared with `repr=False`, so that they show as the command prints them.
+    A dataclass is declared with `repr=False`, so that it shows as the command prints it.
     """
 
     warnings: list[str]
@@ -134,3 +134,22 @@ class Result(ABC):
             f"<p>{html.escape(part)}</p>" if isinstance(part, str) else part._repr_html_()
             for part in self._with_warnings()
         )
+
+
+class Shown(Result):
+    """A result that is given as its command's JSON. Each key of that is also an attribute."""
+
+    def __init__(self, fields: Mapping[str, Any], *parts: Part) -> None:
+        self._fields, self._parts = dict(fields), [*parts]
+        self.warnings = self._fields.get("warnings", [])
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_fields", ()):
+            raise AttributeError(f"This result has no field {name!r}.")
+        return self._fields[name]
+
+    def parts(self) -> list[Part]:
+        return self._parts
+
+    def as_json(self) -> dict[str, Any]:
+        return self._fields

@@ -104,11 +104,14 @@ class TrainingPlan:
     @property
     def batch_size(self) -> int:
         train, records = self.recipe.train, self.passes * len(self.training)
-        size, images = (
-            min(train.batch_size, max(1, records // train.min_steps)),
-            self.metadata.most_images,
-        )
+        size = min(train.batch_size // self._bulk, records // train.min_steps)
+        size, images = max(1, size), self.metadata.most_images
         return fitting(size, images) if images > MANY_IMAGES else size
+
+    @property
+    def _bulk(self) -> int:
+        """How many records a volume counts as, in the size of a batch and of an epoch."""
+        return self.metadata.most_images // 4 if self.metadata.by_slice else 1
 
     def at_once(self, records: int) -> int:
         """How many of so many records are held together. Of volumes, that is only a few."""
@@ -118,12 +121,14 @@ class TrainingPlan:
     def rate_factor(self) -> float:
         """A batch that was shrunk gives a noisier gradient, so Adam's rate falls with its root."""
         train = self.recipe.train
-        return math.sqrt(self.batch_size / train.batch_size) if train.min_steps > 1 else 1
+        return (
+            math.sqrt(self.batch_size * self._bulk / train.batch_size) if train.min_steps > 1 else 1
+        )
 
     @property
     def passes(self) -> int:
         """How often an epoch goes over the training records."""
-        return max(1, round(self.recipe.train.min_records / len(self.training)))
+        return max(1, round(self.recipe.train.min_records / len(self.training) / self._bulk))
 
     def rows_by_camera(self) -> list[list[int]]:
         """The training rows of each dataset and cohort. Very small ones go with the largest."""

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ from eyescribe.recipes.schema import Recipe, Scaling
 from eyescribe.scoring.keywords import KnownKeywords
 from eyescribe.settings import Settings
 from eyescribe.training.plan import Example, TrainingPlan, WarmStart
-from eyescribe_data.batches import batched, in_this_process, usable_cpus
+from eyescribe_data.batches import FEW_IMAGES, batched, in_this_process, usable_cpus
 from eyescribe_data.cohorts import cohorts_of
 from eyescribe_data.dataset import Dataset
 from eyescribe_data.errors import InputError
@@ -147,6 +148,7 @@ def metadata_for(
         flow = FlowStatistics.of([entry.flow for entry in training])
         if earlier and earlier.metadata.flow:  # its weights were learned on its own scale
             flow = flow.under(earlier.metadata.flow)
+    counts = [len(dataset.pictures[entry.row]) for entry in learned(dataset, recipe, "train")]
     return BundleMetadata(
         recipe=recipe,
         dataset=first,
@@ -164,10 +166,8 @@ def metadata_for(
         one_label=traits.decides and not traits.writes and {*map(len, labelled)} == {1},
         by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
-        most_images=max(
-            earlier.metadata.most_images if earlier else 1,
-            *(len(dataset.pictures[entry.row]) for entry in learned(dataset, recipe, "train")),
-        ),
+        most_images=max(earlier.metadata.most_images if earlier else 1, *counts),
+        by_slice=traits.decides and median(counts) > FEW_IMAGES,
         kinds=(kinds := _kinds(learned(dataset, recipe, "train"))),
         crops=ULTRASOUND in kinds or any(_was_built(part) for part, _ in dataset.parts),
         min_patients=least,
