@@ -8,7 +8,7 @@ applications:
   - name: eyescribe
     route_prefix: /
     import_path: eyescribe.serving.application:build
-    args:  # any key of docs/serving.md
+    args:  # the settings of `eyescribe serve`
       batch_size: 16
       max_replicas: 2
       behind_proxy: false

@@ -1,6 +1,6 @@
 """Runs `eyescribe` in a process of its own without the seconds that its imports take.
 
-Each process is forked from a server that has imported torch and MLflow, and nothing of Ray.
+Each process is forked from a server that has run `warm.py`, and imported nothing of Ray.
 """
 
 import multiprocessing
@@ -9,13 +9,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE, TimeoutExpired
 
-PRELOADED = ["pytest", "timm", "torch._dynamo", "matplotlib.figure", "mlflow.pyfunc"]
-PRELOADED += [f"mlflow.store.{part}.sqlalchemy_store" for part in ("tracking", "model_registry")]
-PRELOADED += ["eyescribe.api.cross_validation"]
-PRELOADED += [f"eyescribe.{name}" for name in ("cli", "api.models", "api.training", "training.run")]
-
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(PRELOADED)
+SERVER.set_forkserver_preload(["warm"])
 
 
 def _run(arguments, environment, folder, pipes):

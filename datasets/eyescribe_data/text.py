@@ -5,8 +5,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args
@@ -133,11 +134,19 @@ class Tokenizer:
         return _join_english(tokens) if self.language == "en" else _join_chinese(tokens)
 
 
+@cache
+def _general_segmenter() -> jieba.Tokenizer:
+    """With jieba's own dictionary, which takes a second to load."""
+    jieba.setLogLevel(logging.WARNING)
+    (segmenter := jieba.Tokenizer()).initialize()
+    return segmenter
+
+
 @lru_cache(maxsize=4)
 def _chinese(dictionary: tuple[str, ...]) -> tuple[jieba.Tokenizer, re.Pattern[str]]:
     """A segmenter of our own: jieba's global one would mix the dictionaries of two models."""
-    jieba.setLogLevel(logging.WARNING)
-    segmenter = jieba.Tokenizer()
+    segmenter = copy(_general_segmenter())
+    segmenter.FREQ = dict(segmenter.FREQ)
     words = [normalise(word) for word in dictionary]
     for word in words:
         segmenter.add_word(word)

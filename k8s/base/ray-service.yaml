@@ -13,7 +13,7 @@ spec:
       - name: eyescribe
         route_prefix: /
         import_path: eyescribe.serving.application:build
-        args:  # any key of docs/serving.md
+        args:  # the settings of `eyescribe serve`
           cpus: 1
           min_replicas: 1
           max_replicas: 4

@@ -27,6 +27,7 @@ def described(record):
     return replace(
         record,
         id=f"{record.id}<b>",
+        split=record.split.replace("test", "val"),  # a stated test split would be left alone
         report=record.report + HOSTILE * (record.eye == "left" and device == "B"),
         grades=[{"name": "haze", "band": BANDS[level], "bands": BANDS}],
         columns=[{"name": "device", "number": None, "text": device}],
@@ -187,8 +188,8 @@ def test_the_report_shows_the_worst_first_and_filters_them(crossed, page):
 def test_dataset_stats_has_the_same_gallery_unless_told(desk, cohort, page, tmp_path):
     desk.json("dataset", "stats", "cohort", "--out", file := tmp_path / "stats.html")
     cards = visit(page, file)
-    page.get_by_label("Split").select_option(label="test (7)")
-    expect(cards).to_have_count(7)
+    page.get_by_label("Split").select_option(label="val (20)")
+    expect(cards).to_have_count(20)
     expect(cards.first.locator("img").first).not_to_have_js_property("naturalWidth", 0)
     desk.json("dataset", "stats", "cohort", "--out", file, "--no-gallery")
     assert "synthetic-000" not in file.read_text() and "image/jpeg" not in file.read_text()

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from harness import BEST, Site
 
 HEALTHY, DETACHED, MASS = "no abnormality", "retinal detachment", "choroidal mass"
 SPLITS = ["train"] * 3 + ["val", "test"]
+PACKAGE = re.compile("booktabs|graphicx|ctex")
 QUICK = "--set=train.epochs=4", "--set=train.min_records=1"
 
 
@@ -92,7 +95,7 @@ def test_either_dataset_knows_the_model_that_learned_from_it(site):
     assert "ward@1" in card and "survey@1" in card
 
 
-def test_crossval_scores_each_dataset_leaves_the_test_alone_and_draws_a_curve(site):
+def test_crossval_scores_each_dataset_leaves_the_test_alone_and_draws_a_curve(site, program):
     command = "crossval", *BEST, *QUICK, "--data=ward", "--data=survey", "--folds=2", "--no-meteor"
     refused = site.run(*command, "--truth=keywords", "--label=nothing=glaucoma")
     assert refused.returncode == 2 and "epoch" not in refused.stderr
@@ -102,6 +105,20 @@ def test_crossval_scores_each_dataset_leaves_the_test_alone_and_draws_a_curve(si
     few, more, most = result["learning_curve"]
     assert few["records"] < more["records"] < most["records"] < 58
     assert most["score"] == result["spread"]["finding_f1"]["pooled"]
+
+    # The report's LaTeX compiles, with only the packages that each table's first line names.
+    tables = [file.read_text() for file in Path(result["path"], "tables").glob("*.tex")]
+    named = {name for table in tables for name in PACKAGE.findall(table.splitlines()[0])}
+    preamble = "".join(rf"\usepackage{{{name}}}" for name in sorted(named))
+    body = "\\clearpage\n".join(tables)
+    (site.folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}{preamble}\begin{{document}}"
+        + f"\n{body}\n"
+        + r"\end{document}"
+    )
+    latex = program("pdflatex"), "-interaction=nonstopmode", "paper.tex"
+    done = subprocess.run(latex, cwd=site.folder, capture_output=True, text=True, errors="replace")
+    assert (len(tables) > 3, done.returncode) == (True, 0), done.stdout
 
 
 def test_reports_and_keywords_in_one_dataset_are_all_scored(site):

@@ -1,4 +1,4 @@
-"""The steps of docs/one-server.md, in order, with Docker's own Compose on Podman's engine."""
+"""The steps of docs/deploying.md, in order, with Docker's own Compose on Podman's engine."""
 
 import json
 import shutil

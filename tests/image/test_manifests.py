@@ -1,4 +1,4 @@
-"""The steps of docs/kubernetes.md, in order, through the manifests' own containers."""
+"""The steps of docs/deploying.md, in order, through the manifests' own containers."""
 
 import json
 import subprocess

@@ -95,12 +95,17 @@ class Lexicon(Document):
         """For each finding that has grades, their names in order, with its own in its place."""
         scales = {}
         for parent in (f for f in self.findings if f.name(language) and not f.grade_of):
-            family = [f for f in self.findings if f is parent or parent.is_called(f.grade_of or "")]
+            family = [
+                f
+                for f in self.findings
+                if f is parent or (f.grade_of and parent.is_called(f.grade_of))
+            ]
             if len(names := [*dict.fromkeys(filter(None, (f.name(language) for f in family)))]) > 1:
                 scales[str(parent.name(language))] = names
         return scales
 
 
+@lru_cache(maxsize=2**14)
 def _key(wording: str) -> str:
     return plain(wording).lower()
 
