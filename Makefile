@@ -31,7 +31,7 @@ demo: $(INSTALLED)
 	$(BIN)/eyescribe demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not slow'
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup -m 'not slow'
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow

@@ -40,10 +40,13 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs a lane for each kind of cluster, and a third in the time that they wait."""
-    lanes = {"system": "one-node", "datasets": "spare", "models": "spare"}
+    """`make test` has a lane for each kind of cluster, one for commands, and a spare one.
+
+    Clusters spend much of their time waiting, which the other lanes use.
+    """
+    lanes = {"system": "one-node", "nodes": "several-nodes", "commands": "commands"}
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(lanes.get(item.path.parent.name, "several-nodes")))
+        item.add_marker(pytest.mark.xdist_group(lanes.get(item.path.parent.name, "spare")))
 
 
 def pytest_runtest_setup(item):

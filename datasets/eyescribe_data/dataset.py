@@ -112,7 +112,7 @@ class Dataset:
     keys: Keyring | None = field(default=None, compare=False)
 
     def as_stored(self) -> "Dataset":
-        """With its own splits and keywords."""
+        """The dataset with its own stored splits and keywords."""
         plain = replace(self, lexicon=None, scheme=None, resplit=None, assigned=None)
         return replace(plain, seen=frozenset(), unused=frozenset())
 
@@ -221,7 +221,10 @@ class Dataset:
         return self.having(split, "keywords", self.is_labelled)
 
     def is_labelled(self, entry: Entry) -> bool:
-        """No keyword is an answer, unless the report names a finding that was left unlabelled."""
+        """Whether a record's keywords can be learned from.
+
+        No keyword is an answer, unless the report names a finding that was left unlabelled.
+        """
         if self.scheme and self.scheme.lexicon:
             return bool(entry.report or entry.grades or self.stored[entry.row].keywords)
         if entry.keywords or self.lexicon or not self._has_keywords:

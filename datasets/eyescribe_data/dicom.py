@@ -86,7 +86,7 @@ def frame_count(file: "Dataset") -> int:
 
 
 def dicom_levels(content: bytes, name: str, check: Callable[[int, int], None]) -> np.ndarray:
-    """Those of its one frame. `check` sees the counts of pixels and frames."""
+    """The grey or colour levels of a file's one frame. `check` sees its pixels and frames."""
     with reading_dicom(name):
         file = parse_dicom(content, name)
         if not has_pixels(file):
@@ -254,7 +254,7 @@ def _windowed(values: np.ndarray, file: "Dataset") -> np.ndarray:
 
 
 def stretched(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1. Scanners rarely fill 16 bits, so viewers spread out what is there."""
+    """The values spread from 0 to 1, as viewers do, since scanners rarely fill 16 bits."""
     levels = np.nan_to_num(values.astype(np.float32))
     levels -= levels.min()
     return levels / (levels.max() or 1)

@@ -98,7 +98,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def parse_yaml(text: str, origin: str) -> Any:
-    """Its tree is walked before it is built, since an alias can make it endless."""
+    """Parse YAML within the limits on its size.
+
+    Its tree is walked before it is built, since an alias can make it endless.
+    """
     too_much = InputError(
         f"{origin} has more than {MAX_YAML_VALUES:,} values or {MAX_YAML_DEPTH} levels, or refers "
         "to itself. Simplify it."

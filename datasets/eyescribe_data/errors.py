@@ -12,7 +12,7 @@ UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 class InputError(Exception):
-    """Its message gives the cause and the remedy, and is shown without a traceback.
+    """A user's mistake. Its message gives the cause and the remedy, and needs no traceback.
 
     `code` and `items` say the same in a form that the served page can translate.
     """
@@ -27,7 +27,7 @@ def shortened(text: str, most: int = QUOTED_CHARACTERS) -> str:
 
 
 def printable(text: str) -> str:
-    """With whatever a terminal would obey written as an escape, in a form that JSON reads back."""
+    """The text with escapes for whatever a terminal would obey, in a form that JSON reads back."""
     return UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

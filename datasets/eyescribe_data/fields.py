@@ -65,7 +65,7 @@ def parse_patient(text: str) -> str | None:
 
 
 def parse_eye(text: str) -> Eye | None:
-    """Also as "Left eye", "O.S." or "左眼(OS)"."""
+    """The eye that a text names, also as "Left eye", "O.S." or "左眼(OS)"."""
     if is_blank(text):
         return None
     words = set(re.findall(r"[^\W_]+", _plain(text).replace(".", ""))) - {"eye", "eyes"}
@@ -174,7 +174,10 @@ def usable_flow(readings: Mapping[str, str]) -> tuple[Flow | None, list[str]]:
 
 
 def flow_faults(flow: Flow, ri_tolerance: float = RI_TOLERANCE) -> dict[str, str]:
-    """By artery. A negative EDV is allowed: flow can reverse in diastole, and RI then exceeds 1."""
+    """What is impossible in these blood-flow values.
+
+    By artery. A negative EDV is allowed: flow can reverse in diastole, and RI then exceeds 1.
+    """
     faults = {}
     for artery in ARTERIES:
         psv, edv, ri = (flow.get(f"{artery}_{index}") for index in INDICES)

@@ -350,7 +350,7 @@ def batches_of(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
 
 
 def shard_rows_for(sizes: Sequence[int]) -> int:
-    """`sizes` has the bytes of each record's images."""
+    """How many records go into a shard. `sizes` has the bytes of each record's images."""
     rows = SHARD_ROWS
     while rows > 1 and any(sum(shard) - max(shard) > SHARD_BYTES for shard in batched(sizes, rows)):
         rows //= 2

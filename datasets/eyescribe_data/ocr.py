@@ -41,7 +41,7 @@ def has_ocr() -> bool:
 
 @dataclass(frozen=True)
 class OcrReader:
-    """It keeps what it has read, so that a build after corrections is quick."""
+    """Reads print in pictures. It keeps what it has read, so that a second build is quick."""
 
     cache: Path
 

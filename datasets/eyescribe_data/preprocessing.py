@@ -27,7 +27,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(views: Iterable[tuple[Image.Image, Box | None]], size: int, trim: bool) -> Prepared:
-    """Each view is an image with the box to crop it to, if any. `trim` cuts off black margins."""
+    """Crop and resize a record's images.
+
+    Each view is an image with the box to crop it to, if any. `trim` cuts off black margins.
+    """
     pixels, regions = [], []
     for whole, box in views:
         image, (x, y) = (whole.crop(box), box[:2]) if box else (whole, (0, 0))

@@ -52,7 +52,7 @@ def _region(session: Any) -> str | None:
 
 
 class Bucket(fs.S3FileSystem):
-    """It is pickled as its name alone.
+    """An S3 bucket's filesystem. It is pickled as its name alone, and so without keys.
 
     pyarrow's own pickle would lose the retries, and Ray Tune would store its keys in the bucket.
     """
@@ -155,7 +155,10 @@ def require_folder(bucket: str, folder: str) -> None:
 
 
 def create_object(bucket: str, key: str, content: bytes) -> bool:
-    """False if another writer made it. Each writer's content must be its own."""
+    """Create an object unless it exists.
+
+    False if another writer made it. Each writer's content must be its own.
+    """
     from botocore.exceptions import ClientError
 
     client = _client(WRITE_ATTEMPTS)

@@ -74,7 +74,7 @@ class Shards:
     def read(
         self, shard: int, columns: list[str] | None = None, optional: Sequence[str] = ()
     ) -> pa.Table:
-        """Those of `columns` that are `optional` are left out if the shard lacks them."""
+        """Read a shard's columns. An `optional` one is left out if the shard lacks it."""
         with self._open(shard) as (file, parquet):
             lacking = set(optional).difference(parquet.schema_arrow.names)
             columns = columns and [name for name in columns if name not in lacking]

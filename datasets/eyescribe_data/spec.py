@@ -89,12 +89,15 @@ SPEC_FILE = "eyescribe-spec.yaml"
 
 
 def header_key(header: str) -> str:
-    """`Patient ID ` and `patient_id` are the same header."""
+    """A header in the form that is compared, so that `Patient ID ` is `patient_id`."""
     return re.sub(r"[\s_()\[\].:-]+", "_", normalise(header).lower()).strip("_")
 
 
 def usual_columns(keys: Iterable[str]) -> Usual:
-    """By field, and by eye for headers such as `left_image`. Only images have several columns."""
+    """The columns whose headers need no spec.
+
+    By field, and by eye for headers such as `left_image`. Only images have several columns.
+    """
     by_name: Usual = {}
     for key in keys:
         name, eye = _without_eye(key)
@@ -120,7 +123,7 @@ def check_distinct(usual: Usual, used: Iterable[str], headers: Sequence[str]) ->
 
 
 def flow_field(key: str) -> str | None:
-    """`SVp (OA)`, `OA PSV (cm/s)` and `眼动脉PSV` are all oa_psv."""
+    """The blood-flow field that a header names: `SVp (OA)` and `眼动脉PSV` are both oa_psv."""
     for artery, arteries in ARTERY_NAMES.items():
         for index, indices in INDEX_NAMES.items():
             either_way = f"(?:{arteries})_?(?:{indices})|(?:{indices})_?(?:{arteries})"
@@ -233,7 +236,7 @@ class GradeColumn(Section):
         return self.order or sorted(self.bands, key=self.bands.__getitem__)
 
     def band_of(self, cell: str) -> str | None:
-        """None if it is on no band."""
+        """The band of a value, or None if it is in none."""
         text, number = normalise(cell).strip().casefold(), math.nan
         with suppress(ValueError):
             number = float(text.replace(",", "."))
@@ -390,7 +393,7 @@ def check_unused(key: str, cells: Sequence[str], fields: Collection[str], spec: 
 
 
 def holds_text(cells: Iterable[str]) -> bool:
-    """As opposed to numbers, such as grades or the 0 and 1 of a label."""
+    """Whether a column holds text, and not numbers such as grades or a label's 0 and 1."""
     return any(re.search(r"[^\W\d_]", cell) for cell in cells)
 
 

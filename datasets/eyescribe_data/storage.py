@@ -94,11 +94,11 @@ class Location:
         return [entry.path.removeprefix(f"{self.path}/") for entry in listing if entry.is_file]
 
     def open(self) -> pa.NativeFile:
-        """For reading parts. On S3 the file must keep its size while it is open."""
+        """Open the file for reading parts. On S3 it must keep its size while it is open."""
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
-        """One version of it, whole, even if another is written meanwhile."""
+        """The file's content: one whole version of it, even if another is written meanwhile."""
         if not self.is_local:
             return filesystem_of(self.bucket).read(self.key)
         with self.open() as file:
@@ -145,7 +145,7 @@ class Location:
                 partial.unlink(missing_ok=True)
 
     def idle_seconds(self) -> float:
-        """Since a file in this folder was last written; 0 if it has none."""
+        """The seconds since a file in this folder was last written, or 0 if it has none."""
         listing = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return min((time.time() - e.mtime.timestamp() for e in listing if e.mtime), default=0)
 
@@ -184,7 +184,7 @@ def _flush(path: Path) -> None:
 
 
 class OpenFiles:
-    """For many small reads in one folder, whose files must keep their sizes meanwhile.
+    """Files of one folder, kept open for many small reads. They must keep their sizes meanwhile.
 
     On S3, opening a file is a request of its own and holds nothing, so files stay open. On a
     disk it is the reverse.
@@ -203,5 +203,5 @@ class OpenFiles:
         return nullcontext(self._open[file])
 
     def map(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """With as many reads under way as pays."""
+        """Map a function over items, with as many reads under way as pays."""
         return list(self._pool.map(read, items))

@@ -100,7 +100,7 @@ class DatasetStore:
         return self._root / name
 
     def open(self, reference: str) -> Dataset:
-        """`name` for the latest version, or `name@version`."""
+        """Open a dataset: `name` for its latest version, or `name@version`."""
         name, _, version = reference.partition("@")
         versions = [str(number) for number in self.versions(name)]
         if not versions:

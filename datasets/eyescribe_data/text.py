@@ -77,7 +77,7 @@ def is_chinese_word(text: str) -> bool:
 
 
 def unsegmented(text: str) -> str:
-    """Without spaces between Chinese characters, which another segmenter may have left."""
+    """The text without spaces between Chinese characters, which a segmenter may have left."""
     return _BETWEEN_HAN.sub("", text)
 
 

@@ -17,7 +17,7 @@ MASKS_A_PASS = 16
 
 
 class AttentionMaps(NamedTuple):
-    """For one record. Row n of each is the attention with which token n + 1 was predicted."""
+    """One record's attention. Row n of each map is that with which token n + 1 was predicted."""
 
     patches: Tensor | None = None
     """(step, patch)."""
@@ -57,7 +57,9 @@ def mean_over_heads(queries: Tensor, keys: Tensor) -> Tensor:
 
 
 def probabilities(model: nn.Module, source: Source, tokens: Tensor, hidden: Tensor) -> Tensor:
-    """One record and (1, length) from BOS on, under each of (mask, patch) -> (mask, length - 1).
+    """The probability of each token while some patches are hidden.
+
+    One record and (1, length) from BOS on, under each of (mask, patch) -> (mask, length - 1).
 
     A hidden patch is left out as padding is. Zeroing it would show the model an input that it
     has never seen.

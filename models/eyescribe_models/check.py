@@ -123,7 +123,7 @@ def _milliseconds(work: Callable[[], object], device: torch.device) -> float:
 
 
 def check_gpu(device: torch.device) -> Iterator[Checked]:
-    """Each model in turn. One that raises an error holds up no other."""
+    """Check each model in turn. One that raises an error holds up no other."""
     for name in list_models():
         try:
             yield check_model(replace(STEADY, name=name), device, precisions_of(device))

@@ -22,7 +22,7 @@ CACHED_SCORES = 2**20
 
 
 def best_places(scores: Tensor, count: int) -> Tensor:
-    """Those of `topk`. It is slow on long rows, so the groups with the best maxima go first."""
+    """The indices that `topk` gives. That is slow on long rows, so the best groups go first."""
     groups, rest = divmod(scores.shape[-1], GROUP)
     if rest or groups < 4 * count:
         return scores.topk(count, sorted=False).indices

@@ -104,7 +104,7 @@ class Uncached:
 def sample(
     decoding: Decoding, source: Source, *, count: int, max_length: int
 ) -> list[list[list[int]]]:
-    """`count` reports for each record, without BOS and EOS."""
+    """Sample `count` reports for each record, without BOS and EOS."""
     device = source.patches.device
     # Every record gets the same draws, so its batch matters only through rounding. At each step
     # they are evenly spaced, in a new order, which needs fewer samples than independent ones.
@@ -137,7 +137,7 @@ def sample(
 def most_agreed(
     texts: list[list[int]], recall_weight: float, among: list[list[int]] | None = None
 ) -> list[int]:
-    """That with the best mean F-score of n-grams against all, where β is `recall_weight`.
+    """The text with the best mean F-score of n-grams against all, where β is `recall_weight`.
 
     Only those `among` the texts may win, if any are named.
     """

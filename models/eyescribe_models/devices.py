@@ -11,7 +11,7 @@ from eyescribe_models.step import capability_of, choose_precision
 
 
 def gpu_problems() -> list[str]:
-    """Each has its remedy."""
+    """What keeps this machine's GPUs from running the models, each with its remedy."""
     if not torch.cuda.is_available():
         return ["It has GPUs that torch cannot use. Install their driver and torch's CUDA build."]
     problems = []
@@ -40,7 +40,7 @@ def run_kernels(device: torch.device) -> None:
 
 
 def explain(error: Exception, gpu: str, built_for: list[str]) -> str | None:
-    """None for a GPU that is only full, as Ray knows who holds it."""
+    """A GPU's error with its remedy. It is None for a full GPU, as Ray knows who holds it."""
     said = str(error).strip().partition("\n")[0][:200]
     if "out of memory" in said or "ALLOC_FAILED" in said or "busy" in said:
         return None

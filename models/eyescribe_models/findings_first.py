@@ -82,7 +82,7 @@ class FindingsHead(Labeller):
         self.register_buffer("of_health", None, persistent=False)
 
     def tie(self, owners: Sequence[int]) -> None:
-        """For the spotter, class n takes the score of class `owners[n]`, with a bias of its own.
+        """Make the spotter give class n the score of class `owners[n]`, with a bias of its own.
 
         A grade's classes, "at least mild", "at least moderate" and so on, are then cuts through
         one score, and share one map.
@@ -105,7 +105,9 @@ class FindingsHead(Labeller):
     def loss_of(
         self, records: Sequence[Tensor], targets: Sequence[Sequence[int]], cues: Sequence[Cues]
     ) -> Tensor:
-        """Each slice of a volume is judged alone, and a finding's odds are the mean of theirs.
+        """The loss, for which a volume's slices may be judged one by one.
+
+        Each slice of a volume is judged alone, and a finding's odds are the mean of theirs.
 
         So every slice gets a gradient at first, and later those that show the finding get it all.
         """

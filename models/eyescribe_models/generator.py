@@ -39,7 +39,7 @@ class Learner(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        """Summed, not averaged, so that the losses of a batch's parts add up to its own."""
+        """The summed loss. It is not averaged, so that the losses of a batch's parts add up."""
 
 
 class Generator(Learner):
@@ -57,11 +57,11 @@ class Generator(Learner):
         """Do once whatever does not depend on the tokens."""
 
     def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
-        """Of one record, as it reads (1, length) from BOS on. Empty if it attends to nothing."""
+        """One record's attention as it reads (1, length) from BOS on. It may be empty."""
         return AttentionMaps()
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        """Each target is a report from BOS on."""
+        """The summed cross-entropy. Each target is a report from BOS on."""
         tokens = padded(targets, source)
         return cross_entropy(self(source, tokens[:, :-1]), tokens)
 
@@ -91,7 +91,7 @@ def padded(reports: Sequence[Sequence[int]], source: Source) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, tokens: Tensor) -> Tensor:
-    """Summed over the tokens after the first."""
+    """The cross-entropy, summed over the tokens after the first."""
     return F.cross_entropy(
         logits.flatten(0, 1), tokens[:, 1:].flatten(), ignore_index=PAD, reduction="sum"
     )

@@ -43,7 +43,7 @@ class Source:
 
     @classmethod
     def join(cls, records: Sequence[Tensor], cues: Sequence[Cues] = ()) -> "Source":
-        """From one (image, patch, channel) tensor a record. Image counts may differ."""
+        """A batch from one (image, patch, channel) tensor a record. Image counts may differ."""
         joined = [images.flatten(0, 1) for images in records]
         patches = pad_sequence(joined, batch_first=True).float()
         device, counts = patches.device, [len(record) for record in joined]

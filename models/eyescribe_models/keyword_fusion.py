@@ -45,7 +45,7 @@ class Refine(nn.Sequential):
 
 
 class Fusion(nn.Module):
-    """Each patch attends to the keywords. These have no positions, so their order is free."""
+    """The block in which each patch attends to the keywords, whose order does not matter."""
 
     def __init__(self, config: ModelConfig, channels: int) -> None:
         super().__init__()
@@ -69,7 +69,7 @@ class Fusion(nn.Module):
         return self.refine(queries + attended.transpose(1, 2).flatten(2))
 
     def weights(self, patches: Tensor, keywords: Rows) -> Tensor:
-        """Of one record: (patch, keyword token)."""
+        """One record's attention, (patch, keyword token)."""
         queries, keys = self.query(patches), self.key(keywords.values)
         return mean_over_heads(self._heads(queries), self._heads(keys))
 

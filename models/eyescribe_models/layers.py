@@ -26,7 +26,7 @@ FLOOR = 0.01
 
 @contextmanager
 def whole_float32() -> Iterator[None]:
-    """Left alone, cuDNN cuts float32 to 10 bits (TF32), and a GPU's results part from a CPU's."""
+    """Keep cuDNN from cutting float32 to 10 bits (TF32), so that a GPU agrees with a CPU."""
     cudnn: Any = torch.backends.cudnn
     before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
@@ -124,7 +124,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, real: Tensor) -> "Layout":
-        """From (row, length), False on padding."""
+        """The layout of a (row, length) mask that is False on padding."""
         return cls(len(real), real.shape[1], real.flatten().nonzero()[:, 0])
 
     @classmethod
@@ -160,7 +160,7 @@ class Attention(nn.Module):
         return KeysValues(self._heads(self.key(x), layout), self._heads(self.value(x), layout))
 
     def weights(self, x: Tensor, layout: Layout, over: KeysValues) -> Tensor:
-        """Of one record: (position, key)."""
+        """One record's attention, (position, key)."""
         return mean_over_heads(self._heads(self.query(x), layout), over.keys)
 
     def forward(
@@ -272,7 +272,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(channels))
 
     def fit(self, records: Iterable[Tensor]) -> None:
-        """Each is (image, patch, channel)."""
+        """Take the mean and the scale from records, each (image, patch, channel)."""
         count, sums = 0, torch.zeros(2, len(self.mean), dtype=torch.float64)
         for record in records:
             patches = record.flatten(0, 1).cpu().double()

@@ -45,7 +45,7 @@ class WrongWeights(ValueError):
 
 
 class Normalisation(NamedTuple):
-    """For red, green and blue, on a scale of 0 to 1."""
+    """The mean and deviation of red, green and blue, on a scale of 0 to 1."""
 
     mean: Sequence[float]
     std: Sequence[float]
@@ -58,7 +58,10 @@ def weights_file(path: Path) -> Path:
 
 
 def load_pretrained(backbone: nn.Module, path: Path) -> Normalisation | None:
-    """Returns the normalisation that the weights came with. None leaves the model's own."""
+    """Load a user's weights into a backbone.
+
+    Returns the normalisation that the weights came with. None leaves the model's own.
+    """
     file = weights_file(path)
     stored = _read(file)
     held = next((stored[key] for key in _HOLDERS if isinstance(stored.get(key), Mapping)), stored)

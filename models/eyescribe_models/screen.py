@@ -39,7 +39,7 @@ class Screen(nn.Module):
         return 1 - torch.cat([(some @ self.centres.T).amax(dim=-1) for some in units])
 
     def novelty(self, distances: Tensor) -> float:
-        """That of a record's most novel image."""
+        """How unlike healthy images a record's most novel image is."""
         count = min(WORST_PATCHES, math.ceil(distances.shape[1] / 10))
         return float(distances.topk(count).values.mean(dim=1).max())
 

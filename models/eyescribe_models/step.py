@@ -80,7 +80,7 @@ class Stepper:
 
     @whole_float32()
     def step(self, batch: Batch) -> Tensor:
-        """Returns this rank's summed loss, still on the device so that nothing waits for it."""
+        """Make one update. This rank's summed loss stays on the device, so nothing waits for it."""
         count = len(batch.records)
         size = self.micro_batch or count
         total = torch.zeros((), device=self.device)
@@ -134,7 +134,7 @@ def capability_of(device: torch.device) -> Capability:
 
 
 def choose_precision(asked: str, capability: Capability) -> torch.dtype:
-    """`asked` is `auto` or a type's name. Raises ValueError if the device cannot do it."""
+    """The type to compute in, for `auto` or a type's name. ValueError if the device lacks it."""
     able = {
         "bfloat16": capability >= FAST_BFLOAT16,
         "float16": capability >= FAST_FLOAT16,
@@ -210,7 +210,7 @@ class WeightAverage(nn.Module):
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Inside it, the model has the average for its weights."""
+        """A block inside which the model has the average for its weights."""
         self._swap()
         try:
             yield

@@ -67,7 +67,7 @@ def as_first_read(dataset: Dataset) -> Dataset:
 
 
 def crops_to_try(store: DatasetStore, name: str) -> list[bool]:
-    """For a bundle that does not say whether its frames were cropped: both, the likelier first."""
+    """Both ways to read frames, the likelier first, for a bundle that does not say if it crops."""
     notes = DatasetNotes.read(store.home(name))
     is_from_table = store.versions(name) and (notes.from_tables or not notes.key)
     return [False, True] if is_from_table else [True, False]

@@ -106,7 +106,7 @@ def guard_this_process() -> None:
 
 
 def tune_process() -> None:
-    """For a process that is about to import torch, Ray or MLflow.
+    """Speed up the start of a process that is about to import torch, Ray or MLflow.
 
     It collects garbage less often. Walking their objects, during the imports and again at exit, is
     otherwise a third of the time that such a process needs to start and end.

@@ -118,7 +118,7 @@ def test_nothing_that_a_fold_fits_depends_on_the_records_that_it_holds_out(desk,
 
     changed = desk.add("altered", altered)
     fold = "--set=split.folds=3", "--set=split.fold=2"
-    other = Path(desk.json("train", *RECIPE, *fold, "--data", "altered")["model"])
+    other = Path(desk.json("train", *RECIPE[:-2], *fold, "--data", "altered")["model"])
     for name in before.files:
         assert (other / name).read_bytes() == (folder / name).read_bytes()
     after = read_metadata(other)

@@ -14,6 +14,7 @@ from eyescribe import Predictor
 from eyescribe.data.encoding import initial_encoder
 from eyescribe.inference.bundle import read_metadata
 from eyescribe.inference.labellers import new_labeller
+from eyescribe_data.cohorts import Cohort
 from eyescribe_data.findings.lexicon import load_lexicon
 from harness import FINDINGS_FIRST
 
@@ -107,7 +108,8 @@ def test_a_record_without_a_report_teaches_only_the_labels_that_it_has(decided, 
     entry, number = entry._replace(keywords=["视网膜脱离"]), labeller.names.index("视网膜脱离")
     assert labeller.target(entry) == [number]
     unknown = [~n for n in range(len(labeller.names)) if n != number]
-    assert labeller.target(entry._replace(report="")) == [number, *unknown]
+    unreported = Cohort(1, frozenset(["视网膜脱离"]), {})
+    assert labeller.target(entry._replace(report=""), unreported) == [number, *unknown]
 
 
 def test_a_papers_model_is_given_the_eye_or_says_that_it_guesses(trained, records):

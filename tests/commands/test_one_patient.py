@@ -11,7 +11,7 @@ import pytest
 from eyescribe import import_data
 from eyescribe.erasure.withdrawal import withdraw
 from eyescribe.pilot.history import History
-from eyescribe.pilot.training_data import import_signed
+from eyescribe.pilot.training_data import import_history
 from eyescribe.serving.options import Service
 from eyescribe.serving.users import Users
 from eyescribe_data.building.build import Options, build_dataset
@@ -125,7 +125,7 @@ def by_pilot_and_corrections(people, saved, site, orthanc, model):
             form = {"report": one.heading + one.finding, "patient_id": one.spelling, "eye": "left"}
             page.post([one.picture(4)], name, "corrections", **form).raise_for_status()
         Site.until(lambda: {study["status"] for study in ann.studies()} == {"sent"}, 60)
-    import_signed(History(site.settings), Import(site.store, "eyes", mode="append"))
+    import_history(History(site.settings), Import(site.store, "eyes", mode="append"))
     import_data(saved / name, "eyes", append=True, language=people[0].language)
 
 

@@ -86,8 +86,8 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     page.get_by_label("患者编号").fill("p-17")
     page.get_by_label("眼别").select_option("left")
     expect(page.locator(".busy")).to_have_count(0)
-    report.fill(edited)
     page.get_by_role("button", name="不再保留").evaluate_all("all => all.forEach(b => b.click())")
+    page.get_by_label("您修改后的报告").fill(edited)
     page.get_by_label("以上关键词或所见正确").check()
     page.get_by_role("button", name="保存以用于再训练").click()
     expect(page.locator("#status")).to_contain_text("已保存。")
@@ -98,7 +98,7 @@ def test_a_clinician_corrects_a_draft_and_it_can_be_imported(desk, service, imag
     assert record.blood_flow["cra_psv"] == 4.5
 
     page.get_by_role("button", name="新病例").click()
-    expect(report).to_be_hidden()
+    expect(page.locator("textarea")).to_be_hidden()
     expect(page.get_by_label("CRA PSV")).to_have_value("")
     page.get_by_text("API 文档").click()
     expect(page.get_by_text("Write Report")).to_be_visible()

@@ -255,17 +255,17 @@ def test_a_study_is_listed_without_its_lost_image_and_despite_a_printout(
 
 
 def test_a_volume_is_read_whole_and_opens_at_its_evidence(
-    orthanc, piloting, tokens, composed, eyes, page
+    orthanc, piloting, tokens, composed, scans, page
 ):
-    clear, detached = (
-        next(r.images[0] for r in eyes.records() if r.split == "train" and has(r.keywords))
-        for has in (lambda k: "未见明显异常" in k, lambda k: "视网膜脱离" in k)
-    )
+    model = Predictor(composed["model"])
+    found = {scan: model.predict(scan).keywords for scan in scans}
+    clear = next(scan for scan in scans if not found[scan])
+    detached = next(scan for scan in scans if "视网膜脱离" in found[scan])
     volume = np.stack([decode(detached if n == 17 else clear) for n in range(24)])
     volume[:, 0, 0, 0] = range(24)  # or the equal slices would be one
     file = Study(0).image(volume, kind=uid.OphthalmicTomographyImageStorage, modality="OPT")
     orthanc.add(file)
-    predicted = Predictor(composed["model"]).predict(as_bytes(file), eye="left")
+    predicted = model.predict(as_bytes(file), eye="left")
     assert "视网膜脱离" in predicted.keywords
     with piloting("composed") as url:
         ann = Doctor(page, url, tokens[0])

@@ -12,8 +12,9 @@ from eyescribe_data import InputError
 from eyescribe_data.archive import dicomweb
 from eyescribe_data.archive.dicomweb import Archive, Credentials
 from eyescribe_data.archive.sources import Selection
+from eyescribe_data.dicom import parse_dicom
 from harness import self_signed, shade
-from pacs import PASSWORD, USER, Study, in_front_of
+from pacs import PASSWORD, USER, Study, as_bytes, in_front_of
 
 FETCH = r"GET /dicom-web/studies/\S+/instances/\S+"
 DAY = date(2024, 3, 1)
@@ -201,7 +202,8 @@ def test_a_cloud_archives_token_is_renewed_and_no_time_need_be_searchable(
         for hour in ("first\n", "second"):
             token.write_text(hour)
             assert {study.uid for study in archive.studies(Selection())} == {s.uid for s in studies}
-        archive.store(studies[0].report("Drusen."))  # its reply's type has a charset
+        # The type of its reply has a charset.
+        archive.store(parse_dicom(as_bytes(studies[0].report("Drusen."))))
     assert refused and len(orthanc.files(studies[0], "SR")) == 2
 
 

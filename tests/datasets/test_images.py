@@ -83,7 +83,7 @@ def test_a_file_with_changed_bytes_is_read_or_refused():
             outcomes[to_pixels([bytes(content)], 4).shape] += 1
         except InputError:
             outcomes["refused"] += 1
-    assert set(outcomes) == {(1, 4, 4, 3), "refused"}
+    assert set(outcomes) == {(1, 4, 4, 3), (2, 4, 4, 3), "refused"}  # a preview may become a page
 
 
 def test_a_limit_on_pixels_counts_all_images_together():

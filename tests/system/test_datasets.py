@@ -33,7 +33,7 @@ def test_an_import_killed_midway_leaves_the_earlier_version_and_no_other(site, t
     first = site.json("import", table(5), "--name", "killed")
     before = list(site.store.open("killed").records())
     home = Path(first["path"]).parent
-    with site.background("import", table(20_000), "--name", "killed") as process:
+    with site.background("import", table(5000), "--name", "killed") as process:
         site.until(lambda: len(list(home.rglob("*.parquet"))) > 2)
         assert site.titled("ray::MapWorker")
         process.kill()
@@ -46,7 +46,7 @@ def test_an_import_killed_midway_leaves_the_earlier_version_and_no_other(site, t
 
 def test_an_import_that_is_told_to_stop_ends_cleanly_and_leaves_nothing(site, table):
     home = Path(site.store.home("stopped").path)
-    with site.background("import", table(20_000), "--name", "stopped") as process:
+    with site.background("import", table(5000), "--name", "stopped") as process:
         site.until(lambda: any(home.rglob("*.parquet")))
         process.terminate()
         assert process.wait(60) == 130

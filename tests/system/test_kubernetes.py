@@ -242,7 +242,7 @@ def test_a_sweep_starts_as_a_copy_with_the_users_flags_and_only_once(applied):
     name = applied.must(K8S / "start-sweep.sh", "cmn", *flags).strip()
     template, copy = (applied.get("rayjob", each)["spec"] for each in ("tune-cmn", name))
     assert shlex.split(copy["entrypoint"]) == [*template["entrypoint"].split(), *flags]
-    assert parse(copy["entrypoint"])[1]["data"] == "ward"
+    assert parse(copy["entrypoint"])[1]["data"] == ["ward"]
     assert template["suspend"]
     assert copy == template | {"suspend": False, "entrypoint": copy["entrypoint"]}
     assert "already exists" in applied.run(K8S / "start-sweep.sh", "cmn", *flags).stderr

@@ -23,7 +23,7 @@ from eyescribe_data.rejects import WITHDRAWN, Reject
 def new_record(
     key: Key, study_uid: str, patient: Patient, eye: Eye, report: str | None, kind: str
 ) -> Record:
-    """Its images and its split come when it is stored."""
+    """The record of one eye of a study. Its images and its split come when it is stored."""
     return Record(
         id=f"{study_id(key, study_uid)}-{eye}",
         patient_id=patient.written,

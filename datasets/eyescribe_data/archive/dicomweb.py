@@ -57,11 +57,11 @@ class ArchiveError(InputError):
 
 
 class ArchiveDown(ArchiveError):
-    """It may be back soon."""
+    """The archive does not answer, and may be back soon."""
 
 
 class SearchRefused(ArchiveError):
-    """It gave no answer to this search. DICOMweb's searches are not all offered everywhere."""
+    """The archive refused a search. DICOMweb's searches are not all offered everywhere."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _without_charset(response: requests.Response, **_: object) -> None:
 
 
 def archive_url(address: str) -> str:
-    """Without `dicomweb+`. No error quotes it, since it may hold a password."""
+    """An archive's checked URL. No error quotes the address, since it may hold a password."""
     url = address.removeprefix(SCHEME).rstrip("/")
     try:
         parts = urlsplit(url)
@@ -161,7 +161,9 @@ class Archive:
         self._search(self._client.search_for_studies, {"StudyInstanceUID": "1.2"}, 0, 1)
 
     def studies(self, selection: Selection) -> list[DicomStudy]:
-        """Some archives stop at a number of results, whatever the page, and do not say so.
+        """All the studies of a selection.
+
+        Some archives stop at a number of results, whatever the page, and do not say so.
 
         A part of the search then has studies that the whole lacked, and each part is asked for.
         """
@@ -193,7 +195,7 @@ class Archive:
         return []
 
     def study(self, uid: str) -> DicomStudy | None:
-        """As the archive has it now, or None if it has been deleted."""
+        """One study as the archive has it now, or None if it has been deleted."""
         found = self._search(
             self._client.search_for_studies, {"StudyInstanceUID": uid}, 0, 1, _FIELDS
         )
@@ -233,7 +235,7 @@ class Archive:
         return self._ask(lambda: retrieve(study.uid, instance.address, instance.uid))
 
     def store(self, file: Dataset) -> None:
-        """It returns only if the archive has said that it has the file."""
+        """Store a file. It returns only if the archive has said that it has it."""
         answer = self._ask(lambda: self._client.store_instances([file], file.StudyInstanceUID))
         stored = (item.ReferencedSOPInstanceUID for item in answer.get("ReferencedSOPSequence", ()))
         if file.SOPInstanceUID not in stored:

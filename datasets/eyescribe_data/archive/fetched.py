@@ -40,7 +40,7 @@ _STUDY = "study.json"
 
 
 class Reading(Section):
-    """Of one instance, or of one row of a table."""
+    """What was read from one instance, or from one row of a table."""
 
     patient: str = ""
     """The pseudonym of the id in its tags."""

@@ -58,7 +58,7 @@ class DicomReport(Section):
 
 
 def report_in(file: Dataset) -> DicomReport | None:
-    """None for what is no finished clinical report, such as a device's list or printout."""
+    """A file's finished clinical report. It is None for a device's list or printout."""
     if file.get("CompletionFlag") == "PARTIAL" or file.get("PreliminaryFlag") == "PRELIMINARY":
         return None
     eye = None
@@ -207,7 +207,7 @@ def _is_measured(text: str) -> bool:
 
 
 def texts_by_eye(reports: Sequence[DicomReport], eyes: Collection[Eye]) -> dict[Eye, str]:
-    """For those of a study's `eyes` that have a report. An amendment replaces what it names."""
+    """The report of each of a study's `eyes` that has one. An amendment replaces what it names."""
     replaced = {earlier for report in reports for earlier in report.replaces}
     standing = [report for report in reports if report.uid not in replaced]
     ranks = [(report.is_structured, report.is_verified) for report in standing]

@@ -132,7 +132,7 @@ class Source(Protocol):
     def studies(self, selection: Selection) -> list[DicomStudy]: ...
 
     def instances(self, study: DicomStudy) -> list[Instance]:
-        """In their order."""
+        """A study's instances, in their order."""
 
     def fetch(self, study: DicomStudy, instance: Instance) -> Dataset: ...
 
@@ -170,7 +170,7 @@ def holds_dicom(folder: Path) -> bool:
 
 
 class Folder:
-    """Its files may have any names, at any depth. Only their tags say what they are."""
+    """A folder of DICOM files, with any names and at any depth. Their tags say what they are."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()

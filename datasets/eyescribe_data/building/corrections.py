@@ -24,7 +24,10 @@ Cell = str | float | None
 
 @dataclass
 class Corrections(Generic[T]):
-    """One kind's. A row's status is `held`, `use` or `exclude`; without that column, `use`."""
+    """A person's decisions on one kind of held item.
+
+    One kind's. A row's status is `held`, `use` or `exclude`; without that column, `use`.
+    """
 
     kind: str
     columns: Sequence[str]

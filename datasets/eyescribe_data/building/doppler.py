@@ -47,7 +47,7 @@ class Measurement:
 
 
 def on_frame(text: str, artery: str | None) -> Measurement | None:
-    """`artery` is the one in the file's name, if any."""
+    """The blood flow printed on a Doppler frame. `artery` is the one in the file's name, if any."""
     text = normalise(text)
     if not (artery or _INDEX.search(text) or _ARTERY.search(text)):
         return None
@@ -59,7 +59,7 @@ def on_frame(text: str, artery: str | None) -> Measurement | None:
 
 
 def in_report(text: str) -> list[Measurement]:
-    """Each artery's name is followed by its values."""
+    """The blood flow in a report, where each artery's name is followed by its values."""
     labels = list(_ARTERY.finditer(text))
     arteries = [None, *(_which(label, ARTERY_NAMES) for label in labels)]
     starts = [0, *(label.start() for label in labels), len(text)]
@@ -75,7 +75,7 @@ def has_values(text: str) -> bool:
 
 
 def without_values(clause: str) -> str:
-    """Nothing, if no more than labels would remain."""
+    """The text without its blood-flow values. It is empty if only labels would remain."""
     if not has_values(clause):
         return clause
     rest = _VALUE.sub("", clause).strip(" :、")

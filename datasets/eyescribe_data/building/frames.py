@@ -60,7 +60,7 @@ USED = Verdict("used")
 
 
 def held(reason: str) -> Verdict:
-    """Left out until a person decides."""
+    """Whether it is left out until a person decides."""
     return Verdict("held", reason)
 
 
@@ -164,7 +164,7 @@ class Scan:
         self.area = _largest_hull(self.grey > np.percentile(self.grey, 5) + 6)
 
     def colour_share(self) -> float:
-        """Of the scan. A tint, which some scanners give all echoes alike, does not count."""
+        """The share of the scan that has colour. A tint that all echoes have does not count."""
         size = (4 * self.area.shape[1], 4 * HEIGHT)
         inside = np.asarray(Image.fromarray(self.area).resize(size))
         pixels = np.asarray(self.frame.resize(size).convert("YCbCr"), np.float32)[inside]
@@ -259,7 +259,7 @@ class Screened:
 
 
 def examination_folder(number: str) -> str:
-    """In the review folder: all that shows one examination, so that it can be erased."""
+    """The review's folder for all that shows one examination, so that it can be erased."""
     return f"examinations/{hashlib.sha256(number.encode()).hexdigest()[:16]}"
 
 

@@ -38,7 +38,10 @@ def _check_pseudonyms(headers: list[str]) -> None:
 
 
 class Review:
-    """It shows raw frames and numbers, so it is as confidential as the export."""
+    """The page and the tables in which a person checks a build.
+
+    It shows raw frames and numbers, so it is as confidential as the export.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -90,7 +93,10 @@ class Review:
     def write(
         self, name: str, export: Path, cases: Sequence[ExaminedEye], unused: Mapping[str, str]
     ) -> dict[str, int]:
-        """Returns how many frames, texts, readings and other files are held and excluded."""
+        """Write the review.
+
+        Returns how many frames, texts, readings and other files are held and excluded.
+        """
         frames = [f for case in cases for f in case.frames if f.verdict.status == "held"]
         texts = [case for case in cases if case.verdict.status == "held"]
         readings = [r for case in cases for r in case.readings if r.verdict.status == "held"]

@@ -107,7 +107,7 @@ class LabelScheme(Section):
         return self.lexicon.scales(self.language) if self.lexicon else {}
 
     def scales(self, known: Collection[str]) -> list[Scale]:
-        """Those of a model that knows these findings."""
+        """The scales of a model that knows these findings."""
         scales = [
             s._replace(levels=[n if n in known else None for n in s.levels]) for s in self.declared
         ]
@@ -139,7 +139,7 @@ class LabelScheme(Section):
         return {*filter(None, [parent, *scale.levels]), *self._lexicon_scales.get(parent or "", ())}
 
     def level_of(self, entry: Entry, scale: Scale) -> int | None:
-        """None if the record lacks a declared grade, or has it on another scale."""
+        """A record's level on a scale. None if it lacks the grade, or has it on another scale."""
         if not scale.bands:
             return max(
                 (n for n, name in enumerate(scale.levels) if name in entry.keywords), default=0
@@ -160,7 +160,7 @@ class LabelScheme(Section):
         return stated
 
     def labelled(self, entry: Entry) -> Entry:
-        """With its labels for keywords: those of its own eye, and of each scale the highest."""
+        """The entry with its labels as keywords: those of its own eye, and each scale's highest."""
         labels = set(of_eye(self.truth(entry), entry))
         for scale in self.declared:
             if self.level_of(entry, scale) is None:
@@ -241,7 +241,7 @@ def _by_adjective(names: Iterable[str]) -> list[Scale]:
 
 
 def of_eye(stated: StatedFindings, entry: Entry) -> list[str]:
-    """Without what a report of both eyes says only of the other."""
+    """The findings without those that a report of both eyes gives only to the other."""
     return [
         name for name, sides in stated.items() if not (entry.eye and sides) or entry.eye in sides
     ]

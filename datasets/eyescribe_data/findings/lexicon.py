@@ -34,7 +34,7 @@ Wording = Annotated[
 
 
 class Term(Section):
-    """Its wordings in each language. The first is its name."""
+    """Something that reports mention, with its wordings in each language. The first is its name."""
 
     en: tuple[Wording, ...] = ()
     zh: tuple[Wording, ...] = ()
@@ -46,7 +46,7 @@ class Term(Section):
         return next((wording.lower() for wording in self.wordings(language)), None)
 
     def is_called(self, wording: str) -> bool:
-        """In any language."""
+        """Whether this is one of its wordings, in any language."""
         return _key(wording) in map(_key, self.en + self.zh)
 
 
@@ -87,7 +87,7 @@ class Lexicon(Document):
         return set(_names([f for f in self.findings if f.urgent], language).values())
 
     def synonyms(self, wording: str, language: Language) -> list[str]:
-        """In `language`, of a finding that is named in any."""
+        """The wordings in `language` of a finding that is named in any language."""
         named = (finding for finding in self.findings if finding.is_called(wording))
         return [*dict.fromkeys(other for finding in named for other in finding.wordings(language))]
 

@@ -57,7 +57,7 @@ _GRADE_AFTER = (
 
 
 def plain(text: str) -> str:
-    """Without the differences that mean nothing: of width, of spacing, and hyphens."""
+    """The text without the differences that mean nothing: of width, of spacing, and hyphens."""
     return re.sub(r"[^\S\n]+|(?<=[A-Za-z])-(?=[A-Za-z])", " ", unsegmented(normalise(text)))
 
 
@@ -122,7 +122,7 @@ class Reader:
         return stated
 
     def mentions(self, report: str) -> list[Mention]:
-        """In their order. The longest wording wins."""
+        """The findings that a text mentions, in their order. The longest wording wins."""
         text = _DOCTOR.sub("doctor", _DOTTED.sub(r"O\1", plain(without_notes(report))))
         text, mentions = _NO_FINDING.sub("it", text), list[Mention]()
         heading: Sides = frozenset()
@@ -202,7 +202,7 @@ class Reader:
                     break
 
     def name_of(self, wording: str) -> str | None:
-        """Of the finding that has just this wording."""
+        """The name of the finding that has just this wording."""
         return self._named([plain(wording).lower()])
 
     def _named(self, wordings: Iterable[str]) -> str | None:

@@ -181,7 +181,7 @@ _WARNED = re.compile(
 
 
 def status_at(outline: str, place: int, lasting: bool = False) -> Status:
-    """Of the finding at `place`. A `lasting` one, such as an implant, stays after its surgery."""
+    """The status of the finding at `place`. A `lasting` one stays after its surgery."""
     before, after = outline[max(0, place - REACH) : place], outline[place + 1 : place + REACH]
     earlier, later = _cue_before(before, after), _cue_after(after)
     if sign := _SIGN_BEFORE.search(before):

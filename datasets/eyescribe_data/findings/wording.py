@@ -65,7 +65,7 @@ class Templates:
             self.reports[frozenset(read(report))].append(report)
 
     def fill(self, findings: Collection[str]) -> str:
-        """If no report states just these, the nearest is made to."""
+        """A typical report with just these findings. If there is none, the nearest is mended."""
         nearest = min(self.reports, key=lambda stated: len(stated.symmetric_difference(findings)))
         text = self.typical(self.reports[nearest])
         return state_exactly(text, findings, self.language, self.read)

@@ -23,7 +23,10 @@ class Annotation(NamedTuple):
 
 
 class Annotator:
-    """It sees all rows first, since a column's type depends on all of its cells."""
+    """Reads a row's report, labels, grades and own columns.
+
+    It sees all rows first, since a column's type depends on all of its cells.
+    """
 
     def __init__(
         self, spec: Spec, fields: Iterable[str], rows: Sequence[Mapping[str, str]]

@@ -103,7 +103,7 @@ class FlowTable:
 
     @property
     def is_by_number(self) -> bool:
-        """Its rows are named as in paper 2: by ultrasound number, perhaps with an eye's digit."""
+        """Whether its rows are named by ultrasound number, perhaps with an eye's digit."""
         return self._key == "number" or all(map(PaperName.of, self._entries))
 
     def flow_of(

@@ -47,7 +47,7 @@ def split_of_path(path: str) -> Split | None:
 
 
 class ImageFolder:
-    """It looks inside the image folder and nowhere else."""
+    """Finds the images that a table names, inside the image folder and nowhere else."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
@@ -57,7 +57,9 @@ class ImageFolder:
         self._written_as: dict[Path, PureWindowsPath] = {}
 
     def find(self, name: str, split: Split | None = None) -> Path:
-        """As on Windows, either slash will do, case does not matter, and a suffix may be hidden.
+        """The file that a cell names.
+
+        As on Windows, either slash will do, case does not matter, and a suffix may be hidden.
 
         It may lie in any subfolder. Where several have the name, its row's `split` decides.
         """

@@ -33,7 +33,7 @@ def column_types(columns: Mapping[str, Sequence[str]]) -> tuple[dict[str, bool],
 
 
 def typed(name: str, cell: str, numeric: bool) -> Cell | None:
-    """None for a gap. In a column of words, "none" is a word."""
+    """A cell as a number or a text, or None for a gap. In a column of words, "none" is a word."""
     if not cell or (is_blank(cell) and (numeric or cell.lower() != "none")):
         return None
     number = as_number(cell) if numeric else None

@@ -62,7 +62,7 @@ def read_table(
     remedy: str = ENCODING_REMEDY,
     sheet: str | None = None,
 ) -> Table:
-    """From the one delimiter or sheet with a header for which `check_header` does not raise."""
+    """A table's rows, by the one delimiter or sheet whose header `check_header` accepts."""
     found: dict[str, tuple[list[str], Grid]] = {}
     fault, widest = InputError("it is empty."), -1
 
@@ -124,7 +124,7 @@ def grids_of(
 
 
 def text_lines(path: Path, encoding: str, remedy: str = ENCODING_REMEDY) -> list[str]:
-    """With their ends. Not str.splitlines, which also cuts at characters that a report may hold."""
+    """The lines with their ends. str.splitlines would also cut at characters that reports hold."""
     text = read_text(path, encoding, remedy)
     if max(text.count("\n"), text.count("\r")) > 2 * MAX_ROWS:
         raise _too_long(path)

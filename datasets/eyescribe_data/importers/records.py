@@ -149,7 +149,7 @@ class RecordBuilder:
 
 
 def paper_name(row: Row) -> PaperName | None:
-    """That of its first image, if all its images are of one eye."""
+    """A record's name in the ultrasound paper's layout, if all its images are of one eye."""
     names = [PaperName.of(PureWindowsPath(normalise(name)).stem) for name in image_names(row)]
     eyes = {name and (name.number, name.eye) for name in names}
     return names[0] if len(eyes) == 1 else None

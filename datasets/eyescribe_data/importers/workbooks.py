@@ -62,7 +62,7 @@ def _within_limits(path: Path, sheets: _Sheets) -> dict[str, list[Row]]:
 
 
 def check_row(place: str, values: list[Any]) -> int:
-    """Returns the number of its characters."""
+    """Refuse a row that is past the limits. Returns the number of its characters."""
     lengths = [len(value) for value in values if isinstance(value, str)]
     if len(values) > MAX_COLUMNS:
         raise InputError(f"{place} is past the limit of {MAX_COLUMNS:,} columns. Remove the rest.")

@@ -16,7 +16,10 @@ HEADER = ["Patient ID", "Date of birth", "Age", "Sex", "Device", "Eye", "Image",
 
 
 def write_example(folder: Path, records: int, language: Language) -> Path:
-    """Returns the spreadsheet. Age, sex and device are drawn at random, and affect nothing."""
+    """Write a spreadsheet and scans of synthetic patients.
+
+    Returns the spreadsheet. Age, sex and device are drawn at random, and affect nothing.
+    """
     names = (TABLE, "scans", "eyescribe-spec.yaml")
     if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(f"{folder} has a {taken[0]} already. Name a new folder.")

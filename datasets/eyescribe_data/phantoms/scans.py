@@ -25,7 +25,7 @@ class Rendered(NamedTuple):
 
 
 def render(case: Phantom, rng: np.random.Generator, shift: float = 0) -> Rendered:
-    """`shift` moves the globe to the right of the sector's axis."""
+    """Draw a phantom's B-scan. `shift` moves the globe to the right of the sector's axis."""
     globe = _Globe(case, rng, shift)
     echo = globe.anatomy()
     boxes = []

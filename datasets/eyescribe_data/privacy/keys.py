@@ -44,7 +44,7 @@ class Key:
         return self.digest("key", "fingerprint").hex()[:16]
 
     def digest(self, kind: str, text: str) -> bytes:
-        """`kind` keeps an admission number apart from an equal ultrasound number."""
+        """A keyed digest. `kind` keeps an admission number apart from an ultrasound number."""
         return hmac.digest(self.secret, f"{kind}:{text}".encode(), "sha256")
 
     def pseudonym(self, kind: str, number: str) -> str:

@@ -117,11 +117,11 @@ class Roster:
         return bool(self.find(patient))
 
     def find(self, patient: Patient) -> list[Patient]:
-        """Those who are this patient, as they were added."""
+        """The listed patients who are this one, as they were added."""
         return [other for other in self._with_id_of(patient) if other.source == patient.source]
 
     def in_any_source(self, patient: Patient) -> list[Patient]:
-        """Those who have this patient's id, whoever gave it out."""
+        """The listed patients who have this one's id, whoever gave it out."""
         return [other for other in self._with_id_of(patient) if other.is_known == patient.is_known]
 
     def _with_id_of(self, patient: Patient) -> list[Patient]:

@@ -68,12 +68,12 @@ class Clause(NamedTuple):
 
     @property
     def is_lesion(self) -> bool:
-        """It tells of something seen in one place, so there may be another beside it."""
+        """Whether it tells of something seen in one place, so another may be beside it."""
         return not self.meaning.is_normal and is_seen_at(self.text)
 
     @property
     def may_lead(self) -> bool:
-        """It begins a sentence or names a place, so the next clauses may describe it."""
+        """Whether it begins a sentence or names a place, so the next clauses may describe it."""
         is_placed = self.meaning.has_subject and bool(_PLACED.search(self.text))
         return is_placed or (
             self.starts != "clause" and (self.meaning.has_subject or bool(self.heading))

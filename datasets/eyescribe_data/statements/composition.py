@@ -118,7 +118,7 @@ class Composer:
     def without(
         self, selection: Selection, gone: Collection[int], added: Collection[int] = ()
     ) -> Selection:
-        """It also loses whatever implies, describes or only follows from what has gone."""
+        """The selection without these, or whatever implies, describes or follows from them."""
         before, held = selection.held, (selection.held - {*gone}) | {*added}
         while True:
             lost = before - held

@@ -67,7 +67,7 @@ class Meaning(NamedTuple):
 
     @property
     def is_measurement(self) -> bool:
-        """It claims nothing, since all that it says is in a blank."""
+        """Whether it claims nothing, since all that it says is in a blank."""
         return not (self.has_subject or self.marks)
 
     def negates(self, other: "Meaning") -> bool:

@@ -165,7 +165,7 @@ class Template(Document):
 
     @cached_property
     def all_clears(self) -> set[int]:
-        """Those that deny no one finding of their topic, and so call the whole record healthy."""
+        """The statements that deny no one finding, and so call the whole record healthy."""
         return {
             n
             for n in self.reassurances
@@ -221,7 +221,7 @@ class Template(Document):
         return Template(**self.model_dump(exclude={"topics"}), topics=tuple(topics))
 
     def settled(self) -> "Template":
-        """With each `normal` written out, so that no later list of words changes a model."""
+        """The template with each `normal` written out, so no later word list changes it."""
         content = self.model_dump()
         own = (statement for topic in content["topics"] for statement in topic["statements"])
         for fields, statement in zip(own, self.statements, strict=True):

@@ -49,7 +49,7 @@ class Gallery:
 
     @classmethod
     def of(cls, dataset: Dataset, cases: Sequence[Case]) -> "Gallery":
-        """It shows the first of `cases`."""
+        """A gallery of the first of `cases`."""
         kept = cases[:MOST_RECORDS]
         values = [{k: [shown(v)] for k, v in case.entry.values.items()} for case in kept]
         different = Counter(key for key, _ in {(k, v[0]) for own in values for k, v in own.items()})

@@ -28,7 +28,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 def font_families(chinese: bool) -> list[str]:
-    """For matplotlib. Empty if Chinese is needed and there is no font for it."""
+    """The font families for matplotlib. Empty if Chinese is needed and no font has it."""
     from matplotlib import font_manager
 
     if not chinese:

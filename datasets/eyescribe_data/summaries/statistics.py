@@ -121,7 +121,7 @@ class Statistics:
 
 
 def shareable(found: Statistics, dataset: Dataset) -> Statistics:
-    """Without the keywords and the clauses that only a few patients have."""
+    """The statistics without the keywords and the clauses that only a few patients have."""
     rare = rare_keywords(dataset.entries, dataset.manifest.language)
     clauses = common(
         (e.patient, map(str.strip, CLAUSE_END.split(e.report))) for e in dataset.entries

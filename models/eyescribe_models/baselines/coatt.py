@@ -47,7 +47,7 @@ class CoAtt(Recurrent):
         return hidden + reminder, (*state[:2], hidden, cell)
 
     def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
-        """It looks once for each sentence."""
+        """The attention of each word, which is that of its sentence."""
         with calls_to(self.patch_attention) as seen, calls_to(self.keyword_attention) as named:
             self(source, tokens)
         sentence = self._opens(tokens[0]).cumsum(0) - 1

@@ -24,7 +24,7 @@ class ParallelCoAttention(nn.Module):
         self.text_score = nn.Linear(width, 1, bias=False)
 
     def forward(self, patches: Rows, text: Rows) -> Tensor:
-        """Each is pooled in the light of the other, and the two are added: (record, width)."""
+        """Pool patches and keywords, each by the other, and add them: (record, width)."""
         patch_weights, text_weights = self.weights(patches, text)
         return patches.weighted(patch_weights) + text.weighted(text_weights)
 
@@ -65,7 +65,7 @@ class HCoAtt(Summarising):
         return summary
 
     def attended(self, source: Source, tokens: Tensor) -> AttentionMaps:
-        """It looks once for the whole report. This is the mean of its three levels."""
+        """The mean attention of its three levels, which is the same for the whole report."""
         levels = cast(list[ParallelCoAttention], self.levels)
         with calls_to(*levels) as calls:
             self.summarise(source)

@@ -29,7 +29,7 @@ class TwoWayLSTM(OneWayLSTM):
     def write(
         self, source: Source, *, width: int, max_length: int, cached: bool = True
     ) -> list[list[int]]:
-        """Of the two directions' reports, that with the higher mean log-probability."""
+        """Write in both directions, and keep the report with the higher mean log-probability."""
         candidates = []
         for model, order in ((self, 1), (self.backwards, -1)):
             found = model.search(source, width, max_length, cached)

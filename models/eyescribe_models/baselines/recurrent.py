@@ -70,7 +70,7 @@ class Summarising(Recurrent):
 
     @abstractmethod
     def summarise(self, source: Source) -> list[Tensor]:
-        """`parts` vectors, each (record, width)."""
+        """Summarise the source as `parts` vectors, each (record, width)."""
 
     def begin(self, source: Source) -> tuple[Context, State]:
         parts = self.summarise(source)
@@ -103,7 +103,7 @@ class AdditiveAttention(nn.Module):
 
 
 class RecurrentDecoding:
-    """Each beam is a row of the context and of the state."""
+    """An LSTM's state while it decodes. Each beam is a row of the context and of the state."""
 
     def __init__(self, model: Recurrent, source: Source) -> None:
         self.model = model

@@ -40,7 +40,7 @@ class ShowAndTell(Recurrent):
         return AttentionMaps(torch.cat([state[2] for _, state in self.unroll(source, tokens)]))
 
     def loss(self, source: Source, targets: Sequence[Sequence[int]]) -> Tensor:
-        """With a penalty on patches whose attention over the report does not add up to one."""
+        """The loss, with a penalty on patches whose attention does not sum to one."""
         tokens = padded(targets, source)
         outputs, states = zip(*self.unroll(source, tokens[:, :-1]), strict=True)
         real = tokens[:, 1:] != PAD

@@ -33,7 +33,7 @@ class _Printable(logging.Formatter):
 
 
 def show_progress() -> None:
-    """On standard error, unless the program has set up logging for itself."""
+    """Print progress on standard error, unless the program has set up logging for itself."""
     for package in ("eyescribe", "eyescribe_data"):
         logger = logging.getLogger(package)
         if not logger.hasHandlers():

@@ -51,7 +51,7 @@ class Predictor:
         statements: Mapping[str, str | None] | None = None,
         anyway: bool = False,
     ) -> "Prediction":
-        """For one record. Each image is a path, a file's bytes, a Pillow image or an array.
+        """Draft one record. Each image is a path, a file's bytes, a Pillow image or an array.
 
         `eye` is left or right. Without `keywords`, a model that reads keywords or findings predicts
         them. `flow` has any of `oa_psv` … `pca_ri`. Without `anyway`, an image that is unlike the

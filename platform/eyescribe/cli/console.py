@@ -123,7 +123,7 @@ def _of_disk(error: Exception) -> str | None:
 
 
 def open_settings() -> "Settings":
-    """As the API opens them, but imported only when a command runs."""
+    """The user's settings. The API that opens them is imported only when a command runs."""
     from eyescribe.api import calls
 
     return calls.open_settings()

@@ -42,7 +42,10 @@ def has_cluster(settings: Settings) -> bool:
 
 @contextmanager
 def connect(settings: Settings) -> Iterator[None]:
-    """Inside another such block, or after a user's own `ray.init`, it does nothing."""
+    """Connect to the running cluster for this block, or else to a private one.
+
+    Inside another such block, or after a user's own `ray.init`, it does nothing.
+    """
     if is_connected():
         yield
         return
@@ -84,7 +87,7 @@ def connect(settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def private_cluster(settings: Settings) -> Iterator[str]:
-    """Its address, once a driver has joined it. On a busy machine that may take a second start."""
+    """Start a cluster for this block, and give its address. A busy machine may need two tries."""
     for _ in range(STARTS):
         port = free_port()
         with ray_head(settings, port, free_port(), discoverable=False) as head:
@@ -104,7 +107,10 @@ def private_cluster(settings: Settings) -> Iterator[str]:
 
 
 def try_joining(address: str) -> None:
-    """In a process of its own, because Ray ends a driver that its raylet does not take."""
+    """Check that a driver can join the cluster.
+
+    In a process of its own, because Ray ends a driver that its raylet does not take.
+    """
     command = [sys.executable, "-c", f"import ray; ray.init({address!r})"]
     try:
         subprocess.run(
@@ -129,7 +135,7 @@ def _variables(values: dict[str, str]) -> Iterator[None]:
 
 
 def require_cluster(settings: Settings) -> None:
-    """For work that must outlive its command, as a private cluster does not."""
+    """Refuse to go on without a running cluster, for work that must outlive its command."""
     if not has_cluster(settings):
         raise InputError(
             "No Ray cluster is running. Start one with `eyescribe up`, or set RAY_ADDRESS."
@@ -165,7 +171,7 @@ def shipping() -> Iterator[dict[str, Any]]:
 
 
 def shipped() -> dict[str, Any]:
-    """That environment, for an actor that would not inherit it, as Serve's replicas do not."""
+    """The runtime environment with our code, for an actor that would not inherit it."""
     import ray
 
     modules = ray.is_initialized() and ray.get_runtime_context().runtime_env.get("py_modules")

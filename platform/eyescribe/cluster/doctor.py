@@ -93,7 +93,10 @@ def problems_of(reports: list[NodeReport]) -> list[str]:
 def inspect_nodes(
     settings: Settings, *, gpus: bool, tracking: bool = True, models: bool = False
 ) -> list[NodeReport]:
-    """With `models`, a node with GPUs also checks every model on one, which takes minutes."""
+    """Each node's resources and problems.
+
+    With `models`, a node with GPUs also checks every model on one, which takes minutes.
+    """
     here = ray.get_runtime_context().get_node_id()
     nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
     uses_gpus = {key: gpus and "GPU" in node["Resources"] for key, node in nodes.items()}

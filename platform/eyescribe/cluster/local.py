@@ -45,7 +45,7 @@ _next_ports = cycle(Random().sample(SPARE_PORTS, len(SPARE_PORTS)))
 
 
 def head_environment(settings: Settings, private_home: Path) -> dict[str, str]:
-    """For a Ray head, and so for its workers and jobs.
+    """The environment variables of a Ray head, and so of its workers and jobs.
 
     Ray's dashboard asks cloud metadata addresses at every start unless it finds
     ~/ray_bootstrap_config.yaml. That file does not belong in the user's home, so Ray gets a home
@@ -133,7 +133,10 @@ def require_free(port: int, flag: str) -> None:
 def ray_head(
     settings: Settings, port: int, dashboard_port: int, *, discoverable: bool
 ) -> Iterator[Server]:
-    """`ray job submit` finds a discoverable head without being told its address."""
+    """Start a Ray head.
+
+    `ray job submit` finds a discoverable head without being told its address.
+    """
     # Not under TMPDIR: Ray's socket paths must stay below about 100 characters.
     with tempfile.TemporaryDirectory(prefix="eyescribe-", dir="/tmp") as private:
         command = ["ray.scripts.scripts", "start", "--head", "--block", "--disable-usage-stats"]

@@ -94,7 +94,7 @@ def fit(
 
 
 def shrink(placement: Placement, scaling: Scaling, nodes: Sequence[Node]) -> Placement | None:
-    """As much of one run as these nodes hold. It never gives up its kind of device."""
+    """The largest part of one run's placement that these nodes hold, on the same kind of device."""
     for workers in range(placement.workers, 0, -1):
         fewer = scaling.model_copy(update={"workers": scaling.workers and workers})
         if found := fit(fewer, placement.gpus, 1, nodes, workers):
@@ -139,7 +139,7 @@ def live_nodes() -> list[Node]:
 
 
 def nodes_at_most(scaling: Scaling) -> list[Node] | None:
-    """None for a cluster that is not known to grow.
+    """The nodes of the cluster at its largest, or None if it is not known to grow.
 
     Ray's autoscaler does not publish its limits, so they are read where it reads them.
     """
@@ -178,7 +178,7 @@ def _kuberay_config() -> dict[str, Any]:
 
 
 def place(scaling: Scaling, runs: int, spread: int = 1) -> Placement:
-    """On the connected cluster, for up to `runs` at once. It returns when the first has room."""
+    """Place up to `runs` runs on the connected cluster. It returns when the first has room."""
     at_most = nodes_at_most(scaling)
     largest = _largest(scaling, runs, at_most or live_nodes(), spread)
     if at_most:
@@ -208,7 +208,7 @@ def _largest(scaling: Scaling, runs: int, nodes: Sequence[Node], spread: int) ->
 
 
 def place_again(placement: Placement, scaling: Scaling) -> Placement:
-    """After a loss. If nodes are gone and none come, the run makes do with those that are left.
+    """Place a run after a loss. If nodes are gone and none come, it makes do with the rest.
 
     While the nodes could hold it, it waits its turn: a sweep's other trials may be on them.
     """
@@ -227,13 +227,13 @@ def place_again(placement: Placement, scaling: Scaling) -> Placement:
 
 
 def within_memory(placement: Placement, node: Node) -> Placement:
-    """No more runs at once than `node` can drive under Ray Train."""
+    """The placement, with no more runs at once than `node` can drive under Ray Train."""
     room = (node.get("memory", 0) - COMMAND_BYTES) // DRIVER_BYTES
     return replace(placement, concurrent=max(1, min(placement.concurrent, int(room))))
 
 
 def own_resources() -> Node:
-    """Those of this process's node."""
+    """The resources of this process's node."""
     import ray
 
     here = ray.get_runtime_context().get_node_id()

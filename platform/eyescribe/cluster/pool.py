@@ -88,7 +88,10 @@ def on_actors(
     workers: int,
     **resources: Any,
 ) -> Generator[Result, None, None]:
-    """`work` is sent once to each actor, and may keep state there."""
+    """Run `work` on every item with Ray Data, and yield the results in order.
+
+    `work` is sent once to each actor, and may keep state there.
+    """
     import ray.data
 
     items = [pickle.dumps(batch) for batch in batches]
@@ -129,7 +132,7 @@ class _Worker:
 
 
 def data_context() -> AbstractContextManager[Any]:
-    """For the datasets made inside it: blocks in order, bounded read-ahead and no chatter."""
+    """Ray Data's settings for this block: ordered blocks, bounded read-ahead and no chatter."""
     import ray.data
 
     logging.getLogger("ray.data").setLevel(logging.ERROR)

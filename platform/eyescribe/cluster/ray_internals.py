@@ -42,7 +42,7 @@ def on_loopback() -> Iterator[None]:
 
 
 def free_resources() -> list[dict[str, float]]:
-    """For each node. Ray's public function gives only the sum."""
+    """Each node's free resources. Ray's public function gives only their sum."""
     from ray._private.state import available_resources_per_node
 
     return list(available_resources_per_node().values())
@@ -64,7 +64,9 @@ def autoscaling_config(ray_cluster: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def pausing_callback() -> type:
-    """When it is ahead of its reader, Ray Data's scheduling thread spins without sleeping.
+    """A callback that makes Ray Data's scheduling thread pause.
+
+    When it is ahead of its reader, Ray Data's scheduling thread spins without sleeping.
 
     That takes a core and the interpreter lock from training, which then runs 3 times slower. So
     it pauses at each step, and for longer while the reader has blocks waiting.

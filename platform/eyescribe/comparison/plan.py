@@ -145,7 +145,7 @@ def origins_of(tables: Sequence[TablePlan]) -> list[Origin]:
 
 
 def shared_lexicon(tables: Sequence[TablePlan]) -> Lexicon | None:
-    """That which the last recipe or model to name one was given. All rows are read with it."""
+    """The lexicon that reads all rows: that of the last recipe or model to name one."""
     for origin in reversed(origins_of(tables)):
         if not isinstance(origin, Path):
             if origin.findings.lexicon:

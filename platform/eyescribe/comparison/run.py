@@ -53,7 +53,10 @@ def run_comparison(
     out: Destination,
     folds: int | None = None,
 ) -> tuple[Comparison, str]:
-    """Returns the results and their MLflow run. With `folds`, every recipe has the same ones."""
+    """Train what a comparison lacks, and score its rows.
+
+    Returns the results and their MLflow run. With `folds`, every recipe has the same ones.
+    """
     # All training comes first, so that nothing is scored twice if it is interrupted.
     bundles = {origin: _bundles(origin, dataset, settings, folds) for origin in origins_of(tables)}
     subjects = {origin for table in tables for origin in table.contenders[-1].origins}

@@ -180,7 +180,7 @@ def learned(dataset: Dataset, recipe: Recipe, split: Split) -> list[Entry]:
 
 
 def is_split_by_record(dataset: Dataset) -> bool:
-    """As the papers split, which shares patients on purpose."""
+    """Whether the splits were drawn by record, as in the papers, and so may share patients."""
     return bool(dataset.resplit or dataset.manifest.split_by_record) and not dataset.assigned
 
 

@@ -108,7 +108,7 @@ def grid_of(encoder: ImageEncoder, size: int) -> Grid:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """For one block, since the process may be a user's notebook."""
+    """Set torch's thread count inside the block, and restore it afterwards."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

@@ -73,7 +73,7 @@ class FeatureCache:
         return [cls(home / name) for name in home.names() if name.startswith("@")]
 
     def add(self, features: Mapping[str, bytes], grid: Grid) -> None:
-        """One segment, from each picture's float16 (patch, channel)."""
+        """Store one segment, from each picture's float16 (patch, channel)."""
         header, count = np.zeros((), HEADER), len(features)
         header["grid"] = grid
         header["pictures"][:count] = list(features)
@@ -163,7 +163,7 @@ class CachedFeatures:
         return all(row in self.records for row in rows)
 
     def read(self, rows: Sequence[int], threads: int = 1) -> list[np.ndarray]:
-        """Each is float16 (image, patch, channel). It needs no CPU, and so no `threads`."""
+        """These rows' features, each float16 (image, patch, channel). It needs no `threads`."""
         runs = [_adjacent(self.records[row]) for row in rows]
         parts = iter(self._files.map(self._read, (run for own in runs for run in own)))
         return [self.restore(b"".join(islice(parts, len(own)))) for own in runs]
@@ -201,7 +201,7 @@ class Pixels:
     encoder: Encoder
 
     def read(self, rows: Sequence[int], threads: int) -> list[np.ndarray]:
-        """Each is uint8 (image, row, column, RGB)."""
+        """These rows' pixels, each uint8 (image, row, column, RGB)."""
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(self.encoder.pixels, self.images.take(rows)))
 

@@ -15,7 +15,7 @@ from eyescribe_data.statements.template import Template, load_template
 
 
 def users_template(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Template | None:
-    """That of `findings.template`. Its `when` may name any keyword, grade or lexicon's finding."""
+    """The template in `findings.template`. Its `when` may name any keyword, grade or finding."""
     if not recipe.findings.template:
         return None
     labels = {keyword for entry in dataset.as_stored().entries for keyword in entry.keywords}
@@ -30,7 +30,7 @@ def users_template(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Tem
 
 
 def template_for(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Template | None:
-    """None for a model with a decoder, and for a findings head that was given none."""
+    """A recipe's template. It is None for a decoder, and for a findings head without one."""
     if (own := users_template(dataset, recipe, scheme)) or not recipe.composes:
         return own
     lexicon, least = scheme.lexicon or load_lexicon(None), recipe.train.min_patients
@@ -38,7 +38,7 @@ def template_for(dataset: Dataset, recipe: Recipe, scheme: LabelScheme) -> Templ
 
 
 def usual_fillings(template: Template, entries: Sequence[Entry], least: int) -> dict[int, str]:
-    """For each statement that has blanks, how most reports fill them, if enough patients' do."""
+    """Each statement with its blanks as most reports fill them, if enough patients' reports do."""
     reader, counts = StatementReader(template), Counter[tuple[int, str]]()
     patients = defaultdict(set)
     for entry in entries:

@@ -27,7 +27,7 @@ class Lineage:
 
 
 def trained_on(settings: Settings, reference: str) -> Lineage:
-    """With models that continue those, and runs in MLflow's bin, whose files are still there."""
+    """The runs and models that learned from a version, also those in MLflow's bin or continued."""
     client, everything = open_client(settings), ViewType.ALL
     experiments = [
         e.experiment_id for e in every_result(partial(client.search_experiments, everything))

@@ -20,7 +20,10 @@ def holding_features_of(settings: Settings, doomed: Dataset) -> list[Location]:
 
 
 def erase_features(settings: Settings, name: str, doomed: Dataset | None = None) -> None:
-    """After a withdrawal from the dataset `name`, or before its version `doomed` is deleted."""
+    """Erase the cached features of images that no dataset has any more.
+
+    After a withdrawal from the dataset `name`, or before its version `doomed` is deleted.
+    """
     former_features(settings.storage, name).delete_folder()
     if caches := FeatureCache.every(settings.storage):
         with Leases(settings).turn("erasure", "features"):  # each rewrites whole segments

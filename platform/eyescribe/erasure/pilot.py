@@ -15,7 +15,10 @@ def withdraw_from_pilot(
     patients: Collection[Patient],
     pictures: Collection[str] = (),
 ) -> tuple[int, list[str]]:
-    """Returns how many studies were erased, and what the user has to know."""
+    """Erase patients from the pilot's history, and keep them out.
+
+    Returns how many studies were erased, and what the user has to know.
+    """
     with Leases(settings).turn("pilot-withdrawal", ""):  # S3 has no locks
         history.withdraw(patients, pictures)
     erased, waiting = history.erase_withdrawn()

@@ -69,7 +69,9 @@ def withdraw(
     dry_run: bool = False,
     confirm: Callable[[str], None] = _refuse,
 ) -> Withdrawal:
-    """With no patients, it finishes erasing those who were withdrawn before.
+    """Erase patients from a dataset and from all that came of it.
+
+    With no patients, it finishes erasing those who were withdrawn before.
 
     `confirm` is asked before the pilot loses what may be needed, and raises to stop it.
     """

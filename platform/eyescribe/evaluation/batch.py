@@ -49,7 +49,7 @@ class ModelOnData:
             return work(self, item)
 
     def features(self, rows: Sequence[int]) -> list[Tensor]:
-        """From the cache, if training left one for this encoder."""
+        """These records' features, from the cache if training left one for this encoder."""
         if self.cached.has(rows):
             return [torch.tensor(record) for record in self.cached.read(rows)]
         return self.model.features(self.shards.take("images", rows))
@@ -122,7 +122,7 @@ class Reader:
         return [Reading.of(whole, answers) for whole in passes]
 
     def stream(self, passes: Sequence[Pass]) -> Generator[Answer, None, None]:
-        """In one job. The batches are fixed, so the number of workers changes nothing."""
+        """Answer the passes in one job. Its batches are the same for any number of workers."""
         stored = ModelOnData(self.model, self.dataset, self.storage)
         images = max(map(len, self.dataset.pictures))
         size = fitting(self.model.metadata.recipe.decoding.batch_size, images)
@@ -235,7 +235,7 @@ def _distance(model: Model, features: Tensor, inference: Inference) -> float:
 def open_reader(
     bundle: Path, dataset: Dataset, settings: Settings, workers: int | None = None
 ) -> Reader:
-    """Its work is spread over the cluster if there is enough of it."""
+    """A model that answers a dataset's records, on the cluster if there is enough work."""
     return Reader(Model(bundle, "cpu"), dataset, settings.storage, ModelWork(settings, workers))
 
 

@@ -36,7 +36,10 @@ class Grouping:
 
     @classmethod
     def of(cls, dataset: Dataset, entries: Sequence[Entry], by: str) -> "Grouping":
-        """`by` is a header, or one with cuts, as in age=50,65. Many numbers are cut in thirds."""
+        """The subgroups of these records.
+
+        `by` is a header, or one with cuts, as in age=50,65. Many numbers are cut in thirds.
+        """
         header, _, stated = by.rpartition("=") if "=" in by else (by, "", "")
         column = column_named(dataset, header)
         values = [value for e in entries if (value := e.values.get(column)) is not None]

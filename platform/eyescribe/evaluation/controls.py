@@ -155,7 +155,10 @@ def against_controls(
     shuffled: Estimates,
     blind: Estimates | None = None,
 ) -> list[str]:
-    """`blind` is the constant findings. Without them, findings were not scored."""
+    """Warnings for a model that does not clearly beat its controls.
+
+    `blind` is the constant findings. Without them, findings were not scored.
+    """
     if objective is FINDING_F1:
         objective, constant = (objective, blind) if blind else (BLEU4, constant)
     objective = objective if objective.key in model else BLEU4
@@ -178,7 +181,7 @@ def _by(objective: Objective, gap: Difference) -> str:
 
 
 def collapse(pairs: Sequence[Pair]) -> list[str]:
-    """True reports repeat too, so they are the yardstick."""
+    """A warning if the drafts repeat far more than the true reports do."""
     written = _covering([pair.hypothesis for pair in pairs])
     true = _covering([pair.references[0] for pair in pairs])
     if written > min(FEW, true / TIMES_FEWER):

@@ -44,7 +44,7 @@ SHARES = np.linspace(0.1, 1, 10)
 def answer_unseen(
     reader: Reader, store: DatasetStore, options: ScoringOptions, truth: LabelTruth | None = None
 ) -> Outcomes:
-    """For the records whose patient and pictures the model's training never saw."""
+    """The outcomes of the records whose patient and pictures the model's training never saw."""
     metadata = reader.model.metadata
     dataset, _, warnings = unseen(reader.dataset, options.split, [metadata], store)
     outcomes = answer(replace(reader, dataset=dataset), options, truth)
@@ -92,7 +92,7 @@ class Judged:
 
     @cached_property
     def diagnoses(self) -> dict[str, Diagnoses]:
-        """Of each finding that is true or stated. A head's probabilities go with its drafts."""
+        """Each true or stated finding's truth and answers. A head's probabilities go with them."""
         outcomes, records = self.outcomes, self.outcomes.records
         ranks = not outcomes.has_text or outcomes.metadata.recipe.traits.decides
         ranked = outcomes.known.phrases if outcomes.known and ranks else ()
@@ -149,7 +149,7 @@ class Judged:
 
     @cached_property
     def triage(self) -> TriageScores | None:
-        """None for a model that has no triage."""
+        """The scores of the model's triage, or None if it has none."""
         healthy = [record.is_healthy for record in self.outcomes.records]
         if all(own is None for own in healthy):
             return None

@@ -78,7 +78,7 @@ class Outcomes:
 
     @classmethod
     def pooled(cls, folds: Sequence["Outcomes"]) -> "Outcomes":
-        """Each fold learned its own findings, and together they know all of those."""
+        """The folds' outcomes as one. Together they know every finding that any fold learned."""
         counts: Counter[str] = Counter()
         for known in (every := [fold.known for fold in folds if fold.known]):
             for phrase, count in zip(known.phrases, known.counts, strict=True):
@@ -114,7 +114,7 @@ class Outcomes:
 
     @property
     def reports(self) -> dict[str, Reports]:
-        """Of the rows that every record has."""
+        """The reports of each row that every record has."""
         rows = [
             row for row in self.records[0].reports if all(row in r.reports for r in self.records)
         ]
@@ -131,7 +131,10 @@ def answer(
     keep: Keep | None = None,
     controls: bool = True,
 ) -> Outcomes:
-    """`keep` is the characters that will be scored. Shuffled images are a control in any case."""
+    """What a model and its controls answer for these records.
+
+    `keep` is the characters that will be scored. Shuffled images are a control in any case.
+    """
     dataset, metadata, training = reader.dataset, reader.model.metadata, []
     entries = to_score(dataset, metadata, options.split, truth)
     with suppress(InputError):  # another site's test set has none

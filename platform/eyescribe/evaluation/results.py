@@ -359,7 +359,7 @@ def confusion_table(grade: GradeScores) -> TextTable:
 def accuracy_table(
     findings: Sequence[FindingScores], keys: Sequence[str] = ACCURACY[:5]
 ) -> TextTable:
-    """Without the columns that no finding has a value for."""
+    """The findings' diagnostic accuracy, without the columns that have no value."""
     keys = [key for key in keys if any(getattr(f, key) is not None for f in findings)]
     lines = [
         [f.finding, f.true, *(with_interval(getattr(f, k), f.intervals.get(k)) for k in keys)]
@@ -371,7 +371,7 @@ def accuracy_table(
 def score_table(
     rows: Mapping[str, Mapping[str, Any]], intervals: Mapping[str, Mapping[str, Any]]
 ) -> TextTable:
-    """Of reports or of keywords, with a line for each score that the rows have."""
+    """A table with a line for each score that the rows have."""
     lines = [
         [
             label,

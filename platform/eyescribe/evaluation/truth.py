@@ -72,7 +72,7 @@ def label_truth(
     sources: Sequence[str] = (),
     matches: Matches = (),
 ) -> LabelTruth | None:
-    """None where the records are scored just as the model's own training data would be."""
+    """The labels to score against, or None to score just as on the model's own data."""
     stored, label = dataset.as_stored(), dataset.manifest.label
     wanted = {entry.row for entry in dataset.entries if entry.split == split}
     reported = any(entry.report for entry in stored.entries if entry.row in wanted)

@@ -31,7 +31,10 @@ def unseen(
     *,
     strict: bool = False,
 ) -> Unseen:
-    """Unless it is `strict`, a split that was drawn by record keeps its shared patients."""
+    """The dataset without the records of a split that these models' training saw.
+
+    Unless it is `strict`, a split that was drawn by record keeps its shared patients.
+    """
     seen: set[int] = set()
     unknown, doubts = [], []
     for model in models if split != "train" else ():  # whoever scores that split means to

@@ -35,7 +35,7 @@ class RecordInputs:
 
     @classmethod
     def of(cls, model: Model, query: Query, keywords: Sequence[str]) -> "RecordInputs":
-        """`keywords` are those that its report was written from."""
+        """One record's inputs. `keywords` are those that its report was written from."""
         if not (writer := model.writer):
             raise InputError("This model has no decoder, and so attends to nothing.")
         source = writer.source([query.features], [writer.cues(keywords, query.flow, query.eye)])

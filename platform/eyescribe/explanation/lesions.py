@@ -92,7 +92,7 @@ def in_masks(masks: Sequence[bytes], regions: Sequence[Region], side: int) -> np
 
 
 def read_masks(masks: Masks, record_id: str) -> dict[str, list[bytes]]:
-    """By finding, for those of which the record has any."""
+    """A record's lesion masks, by finding."""
     files = {finding: mask_files(pattern, record_id) for finding, pattern in masks.items()}
     return {finding: [*map(read_image, own)] for finding, own in files.items() if own}
 

@@ -64,7 +64,7 @@ class ImageProfile(Section):
 
     @classmethod
     def of(cls, images: np.ndarray) -> "ImageProfile":
-        """From each training image's mean over its patches, (image, channel)."""
+        """The profile of these training images' mean patches, (image, channel)."""
         units = _unit(images)
         centre = _unit(units.mean(axis=0)).round(DIGITS)
         # Each is measured from the others' centre, as a new image would be.
@@ -73,7 +73,7 @@ class ImageProfile(Section):
         return cls(centre=centre.tolist(), radius=float(radius))
 
     def distances(self, images: np.ndarray) -> np.ndarray:
-        """Each image's, as a multiple of the radius."""
+        """Each image's distance from the training images, as a multiple of their radius."""
         own = (1 - _unit(images) @ self.centre) / max(self.radius, 1e-12)
         return np.min([own, *(other.distances(images) for other in self.others)], axis=0)
 
@@ -295,12 +295,12 @@ class BundleMetadata(Document):
 
     @property
     def drafts(self) -> bool:
-        """It gives drafts, as a findings head also does if it has a template."""
+        """Whether it gives drafts, as a findings head also does if it has a template."""
         return self.recipe.traits.writes or bool(self.template)
 
     @property
     def triages(self) -> bool:
-        """It decides findings or statements, and so gives each record a triage."""
+        """Whether it decides findings or statements, and so gives each record a triage."""
         return bool(self.findings or self.template)
 
     @property
@@ -366,7 +366,7 @@ def read_metadata(folder: Path) -> BundleMetadata:
 
 
 def write_bundle(folder: Path, metadata: BundleMetadata, weights: Mapping[str, Location]) -> None:
-    """`weights` says where each of its files is now. The metadata comes last."""
+    """Write a bundle into a folder, its metadata last. `weights` says where its files are now."""
     folder.mkdir(exist_ok=True)
     for name in metadata.files:
         write_file(folder / name, weights[name].read())

@@ -59,11 +59,11 @@ class KeywordLabeller:
 
     @torch.inference_mode()
     def logits(self, features: Sequence[Tensor], flows: Sequence[Flow | None]) -> np.ndarray:
-        """One (image, patch, channel) tensor a record -> (record, output)."""
+        """The logits, (record, output), from one (image, patch, channel) tensor a record."""
         return self.model(self._source(features, flows)).cpu().numpy()
 
     def decide(self, logits: np.ndarray, threshold: float | None = None) -> Decision:
-        """For one record. Without a threshold, the model's own is used."""
+        """One record's keywords and probabilities. Without a threshold, the model's own is used."""
         probabilities = torch.tensor(logits).sigmoid().numpy()
         threshold = self.known.threshold if threshold is None else threshold
         chosen = np.flatnonzero(select(probabilities, threshold))
@@ -185,12 +185,12 @@ class FindingsLabeller(KeywordLabeller):
             own[output] = of_phrases[outputs == output].mean()
 
     def outputs_of(self, findings: Collection[str]) -> list[int]:
-        """Those that decide these findings. A grade is decided by all the cuts of its scale."""
+        """The outputs that decide these findings. All the cuts of a scale decide each grade."""
         plain = [n for n, name in enumerate(self.plain) if name in findings]
         return plain + [n for scale, own in self.cuts if {*scale.levels} & {*findings} for n in own]
 
     def lower_thresholds(self, chances: np.ndarray, sensitivities: Mapping[str, float]) -> None:
-        """So far that these findings can be expected to reach their sensitivities."""
+        """Lower thresholds until these findings are expected to reach their sensitivities."""
         outputs, own = (
             dict(zip(self.known.phrases, self._outputs_of_phrases(), strict=True)),
             self.model.classify_threshold.weight,

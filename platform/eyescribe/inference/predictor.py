@@ -354,7 +354,7 @@ class Model(Heads):
         return self.labeller.decide(self.labeller.logits([query.features], [query.flow])[0])
 
     def infer(self, queries: Sequence[Query]) -> list[Inference]:
-        """With each record's triage, which changes only a `draft`."""
+        """The model's answers, each with its triage, which changes only the text of a `draft`."""
         inferences = super().infer(queries)
         for query, own in zip(queries, inferences, strict=True):
             if own.decision and self.metadata.triages:
@@ -430,7 +430,7 @@ class Model(Heads):
         eye: str | None = None,
         statements: Chosen | None = None,
     ) -> Prediction:
-        """For one record, given as a Python user has it."""
+        """Draft one record, given as a Python user has it."""
         phrases = parse_keywords(keywords if isinstance(keywords, str) else ",".join(keywords))
         # NaN is how a table of numbers says "unmeasured".
         readings = parse_readings({k: str(v) for k, v in (flow or {}).items() if v == v})

@@ -87,7 +87,10 @@ class StudyImages:
         named: Mapping[str, Eye],
         key: Key,
     ) -> "StudyImages":
-        """`named` has the eyes that clinicians gave. An image that fails holds up no other."""
+        """Fetch a study's images, and sort them by eye and kind.
+
+        `named` has the eyes that clinicians gave. An image that fails holds up no other.
+        """
         images = cls()
         for instance in instances:
             try:
@@ -152,7 +155,7 @@ class EyeDrafting:
     drafter: Drafter
 
     def draft(self, eye: Eye, kinds: Mapping[str, Frames]) -> tuple[EyeDraft, list[str]]:
-        """From the one kind of image that the model reads. Also returns the other kinds."""
+        """An eye's draft from the one kind of image that the model reads, and the other kinds."""
         learned, written = self.drafter.metadata.kinds, None
         # A model that does not name its kinds is offered each, until it finds one familiar.
         offered = [kind for kind in learned if kind in kinds] if learned else in_order(kinds)

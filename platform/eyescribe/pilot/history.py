@@ -90,7 +90,7 @@ class StudyHistory:
         return self.event(kind, count) if (count := self.count(kind)) else None
 
     def add(self, event: Event) -> bool:
-        """False if another writer has added one of its kind since."""
+        """Store an event. It returns False if another writer has added one of its kind since."""
         file = self.history.events / self.id / f"{event.KIND}-{self.count(type(event)) + 1}.json"
         is_new = file.create(self.history.key.encrypted(event.model_dump_json().encode()))
         self.history.changed.add(self.id)
@@ -114,7 +114,7 @@ class StudyHistory:
 
     @property
     def revision(self) -> str:
-        """It changes with anything that a signer has to know."""
+        """A text that changes with anything that a signer has to know."""
         return ".".join(str(self.count(kind)) for kind in (Draft, Signed, Reference))
 
     @property
@@ -123,7 +123,7 @@ class StudyHistory:
 
     @property
     def dismissal(self) -> Dismissed | None:
-        """It holds until the study gets a new draft, or is signed all the same."""
+        """The study's dismissal, which holds until it gets a new draft or is signed after all."""
         last, signed = self.last(Dismissed), self.last(Signed)
         is_current = last and last.draft == self.count(Draft)
         return last if is_current and not (signed and signed.draft == self.count(Draft)) else None
@@ -139,7 +139,7 @@ class StudyHistory:
 
 
 class History:
-    """It touches the storage only when it is asked something."""
+    """The store of drafts, signatures and corrections. It reads only when it is asked."""
 
     def __init__(self, settings: Settings, keys: Keyring | None = None) -> None:
         self.folder, self.keys = settings.storage / "pilot", keys or Keyring(settings.home)
@@ -160,7 +160,7 @@ class History:
         return parse_json(Setup, file.read(), str(file))
 
     def begin_pilot(self) -> tuple[date, date]:
-        """Its first day, and that of its last search."""
+        """Begin the pilot if it is new. Returns its first day, and that of its last search."""
         self.key  # noqa: B018  It refuses another key.
         if (setup := self.setup()).since and setup.searched:
             return setup.since, setup.searched
@@ -194,7 +194,7 @@ class History:
         return key
 
     def studies(self) -> list[StudyHistory]:
-        """Those that have a draft."""
+        """The studies that have a draft."""
         return [study for study in self._listed(self.events.files()) if study.count(Draft)]
 
     def corrections(self) -> list[StudyHistory]:
@@ -281,7 +281,10 @@ class History:
         self.withdrawn().adding(patients, pictures, self.key).write(self.folder)
 
     def erase_withdrawn(self) -> tuple[int, int]:
-        """Returns how many studies it erased, and how many still have a signed report to send."""
+        """Erase the studies of withdrawn patients.
+
+        Returns how many studies it erased, and how many still have a signed report to send.
+        """
         erased = waiting = 0
         listed = self.withdrawn()
         for study in self._listed(self.events.files()) if listed else ():

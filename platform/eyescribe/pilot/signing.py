@@ -37,7 +37,7 @@ def sign(
     revision: str,
     choices: Mapping[Eye, TopicChoices] | None = None,
 ) -> None:
-    """`revision` is the study's when the signer opened it."""
+    """Sign a study's report or an amendment. `revision` is the study's when it was opened."""
     history, draft = study.history, study.draft
     checked = _checked(texts, draft)
     if revision != study.revision:
@@ -123,7 +123,10 @@ def signed_report(study: StudyHistory) -> tuple[SignedReport, bytes]:
 
 
 def send_waiting(history: History, archive: Archive) -> list[str]:
-    """Returns why the archive refused some. Those wait, and hold up no other study's."""
+    """Send the signed reports that the archive lacks.
+
+    Returns why the archive refused some. Those wait, and hold up no other study's.
+    """
     refusals = []
     for study in history.studies():
         try:

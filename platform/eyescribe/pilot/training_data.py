@@ -25,7 +25,10 @@ from eyescribe_data.rejects import Reject
 
 
 def import_history(history: History, target: Import, model: str | None = None) -> Imported:
-    """With the corrections of `model`, or by default of the models whose drafts were signed."""
+    """Import the signed reports and the saved corrections as a dataset version.
+
+    With the corrections of `model`, or by default of the models whose drafts were signed.
+    """
     studies = [study for study in history.current() if study.count(Signed)]
     saved = {case.id: case.every(Corrected)[-1] for case in history.corrections()}
     models = {model} if model else {study.draft.model for study in studies}

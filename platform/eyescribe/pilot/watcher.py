@@ -49,7 +49,7 @@ class Watcher:
         self._learned: dict[ModelSource, tuple[Roster, set[str]]] = {}
 
     def look(self, drafter: Callable[[], Drafter]) -> int:
-        """One round. Returns how many studies failed, which the next round tries again."""
+        """Draft the archive's new studies. Returns how many failed, which the next round tries."""
         (began, searched), today, failed = self.history.begin_pilot(), date.today(), 0
         since = self.selection.since or began
         # After a pause, it goes on from its last search. A new first day is searched from there.

@@ -26,7 +26,7 @@ LANGUAGES = {"en": "English", "zh": "Chinese"}
 def model_card(
     metadata: BundleMetadata, data: Dataset | None, scores: Evaluation | None, on_own_data: bool
 ) -> str:
-    """In Markdown. `data` is its training data, if that is still stored."""
+    """A model's card in Markdown. `data` is its training data, if that is still stored."""
     recipe = metadata.recipe
     output = "drafts of reports" if metadata.drafts else "keywords"
     flow = ", and blood-flow readings" if metadata.flow else ""

@@ -57,7 +57,7 @@ class Destination:
     def of(
         cls, named: Path | None, question: object, names: Sequence[str], default: str
     ) -> "Destination":
-        """Without a name, the first of DEFAULT, DEFAULT-2 … that is free or its own."""
+        """The folder for results: the named one, or else DEFAULT, DEFAULT-2 and so on."""
         mark = f"\n<!-- {hashlib.sha256(repr(question).encode()).hexdigest()[:16]} -->\n".encode()
         numbered = (Path(default + f"-{n}" * (n > 1)) for n in count(1))
         folders = (cls(folder, names, mark) for folder in ([named] if named else numbered))

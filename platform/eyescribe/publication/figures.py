@@ -49,7 +49,10 @@ class Drawn(NamedTuple):
 
 
 def draw(make: Callable[[], Figure], chinese: bool) -> Drawn:
-    """With no font here, an SVG keeps its text as text, for the reader's own fonts."""
+    """Draw a figure in its file formats.
+
+    With no font here, an SVG keeps its text as text, for the reader's own fonts.
+    """
     families = font_families(chinese)
     style: Any = _STYLE | {"font.family": families or ["sans-serif"]}
     style["svg.fonttype"] = "path" if families else "none"

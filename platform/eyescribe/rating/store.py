@@ -104,7 +104,7 @@ class Design(Document):
         ]
 
     def order_for(self, rater: str) -> list[Item]:
-        """Their own random order, the same whenever they come back."""
+        """The items in a rater's own random order, the same whenever they come back."""
         return sorted(
             self.items(),
             key=lambda item: (_STAGES[item.condition], self._digest(rater, item.token)),
@@ -123,7 +123,7 @@ def new_secret() -> str:
 
 
 def in_one_style(report: str, tokenizer: Tokenizer) -> str:
-    """As the model would print it: capitals and spacing would give the source away."""
+    """A report as the model would print it, since capitals and spacing would betray its source."""
     text = tokenizer.join(tokenizer.split(report))
     return re.sub(r"\[ ([^][]*) \]", r"[\1]", text)
 
@@ -147,14 +147,14 @@ class ReaderStudy:
     design: Design
 
     def raters(self) -> list[str]:
-        """Those who were invited, and those who have rated."""
+        """The raters who were invited, and those who have rated."""
         folder = self.folder / "raters"
         files = (folder / name for name in folder.names() if name.endswith(".json"))
         invited = {parse_json(Invitation, file.read(), str(file)).rater for file in files}
         return sorted(invited | {rating.rater for rating in self.ratings()})
 
     def invite(self, name: str) -> str:
-        """Returns the rater, who is a known one if only case, spaces or punctuation differ."""
+        """Add a rater. A name that differs only in case, spaces or punctuation is a known one."""
 
         def letters(text: str) -> str:
             return re.sub(r"[\W_]", "", normalise(text).casefold())
@@ -170,7 +170,7 @@ class ReaderStudy:
         return rater
 
     def remove_cases(self, ids: Collection[str]) -> None:
-        """With their ratings."""
+        """Remove these cases, with their ratings."""
         for rater in self.raters():
             for item in (item for item in self.design.items() if item.case.id in ids):
                 (self._of(rater) / f"{item.token}.json").delete_file()

@@ -13,7 +13,7 @@ from eyescribe_models import ModelConfig, build_model
 
 
 def stated_keys(recipe: Recipe, reference: str, presets: Path | None = None) -> set[str]:
-    """Those in which it differs from its preset. A preset may inherit keys that it does not use."""
+    """The keys in which a recipe differs from its preset, which may inherit unused ones."""
     if reference.lower().endswith((".yaml", ".yml")):
         extends = read_yaml(Path(reference)).get("extends")
         preset = load_recipe(str(extends)) if extends else Recipe()
@@ -29,7 +29,7 @@ def stated_keys(recipe: Recipe, reference: str, presets: Path | None = None) -> 
 def check_effect(
     stated: Collection[str], recipes: Sequence[Recipe], earlier: Recipe | None = None
 ) -> None:
-    """Each key must matter to one of the recipes. `earlier` is that of an --init model."""
+    """Refuse a key that matters to none of the recipes. `earlier` is that of an --init model."""
     if any(recipe.allow_unused for recipe in recipes):
         return
     for key in sorted(stated):

@@ -326,18 +326,18 @@ class Recipe(Document):
 
     @property
     def reads_findings(self) -> bool:
-        """Its training reads the reports' findings: to learn them, or to choose an epoch."""
+        """Whether training reads the reports' findings: to learn them, or to choose an epoch."""
         asked = self.findings.choose_by == "findings" or bool(self.findings.lexicon)
         return self.traits.writes and (self.traits.decides or asked)
 
     @property
     def composes(self) -> bool:
-        """It learns the statements of reports, and puts its drafts together from those."""
+        """Whether it learns the statements of reports, and puts its drafts together from those."""
         return self.traits.writes and not self.traits.decodes
 
     @property
     def has_scheme(self) -> bool:
-        """Its bundle keeps how its records were labelled."""
+        """Whether its bundle keeps how its records were labelled."""
         return self.reads_findings or self.traits.decides
 
     @property
@@ -346,7 +346,7 @@ class Recipe(Document):
 
     @property
     def has_keywords(self) -> bool:
-        """Its bundle holds a keyword predictor or a findings head, if its data has labels."""
+        """Whether its bundle holds a keyword predictor or a findings head, given labelled data."""
         return self.traits.reads_keywords or not self.traits.decodes
 
     def for_keywords(self) -> "Recipe":

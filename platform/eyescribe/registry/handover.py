@@ -67,7 +67,7 @@ def is_exported(file: Path) -> bool:
 
 
 def unpack(file: Path, folder: Path) -> BundleMetadata:
-    """Only the files of a bundle are taken, each under its fixed name."""
+    """Unpack an exported model. Only a bundle's files are taken, each under its fixed name."""
     if not (file.is_file() and os.access(file, os.R_OK)):
         raise InputError(f"Cannot read {file}. Check the path.")
     try:

@@ -160,7 +160,7 @@ class Registry:
         )
 
     def note_gate(self, run_id: str, overruled: list[str]) -> None:
-        """In the bundle itself, so that it says so however it is opened, and wherever it goes."""
+        """Write the gate's verdict into the bundle, so that it goes wherever the model does."""
         note = GateNote(overruled=overruled).model_dump_json()
         self.client.log_text(run_id, note, f"{MODEL_ARTIFACT}/{GATE}")
 

@@ -48,7 +48,7 @@ class ChampionHistory:
         return next((m.previous for m in reversed(standing) if m.version == self.champion), None)
 
     def apply(self, move: Move) -> None:
-        """In an order in which a kill leaves the champion with a promotion that can be undone."""
+        """Move the champion, in an order in which a kill leaves a promotion that can be undone."""
         if move.action == "rollback":
             self.client.set_registered_model_alias(self.name, CHAMPION, move.version)
         tag = f"{MOVE_TAG}{max(self.moves, default=0) + 1:04}"

@@ -17,7 +17,7 @@ from eyescribe.scoring.calibration import BINS, bins_of
 
 
 class Diagnoses(NamedTuple):
-    """Each has an item for each record."""
+    """One finding's truth and answers. Each field has an item for each record."""
 
     known: np.ndarray
     """Whether the truth is known. Other records count for nothing."""

@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     """From the sums to exact intervals, for the scores that are shares of small counts."""
 
     def over(self, records: np.ndarray) -> "Tally":
-        """Of only the records for which that is true."""
+        """The same tally over only the chosen records."""
         return self._replace(counts=self.counts * records[:, None])
 
 
@@ -121,7 +121,10 @@ class Estimate:
 
     @property
     def interval(self) -> Interval | None:
-        """It covers the exact one too, which alone would treat a patient's eyes as independent."""
+        """The 95% interval.
+
+        It covers the exact one too, which alone would treat a patient's eyes as independent.
+        """
         return _hull([one for one in (self._resampled(), self.exact) if one])
 
     @property
@@ -254,7 +257,7 @@ class Bootstrap:
         return estimates
 
     def reweigh(self, score: Callable[[np.ndarray], np.ndarray], resample: bool) -> Estimate:
-        """For a score that is no formula of sums. It is given weights, (resample, record)."""
+        """Estimate a score that is no formula of sums. It is given weights, (resample, record)."""
         every = self._weights if resample else self._weights[:1]
         blocks = np.split(every, range(BLOCK, len(every), BLOCK))
         samples = np.concatenate([score(weights[:, self._patient_of]) for weights in blocks])

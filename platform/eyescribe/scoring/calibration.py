@@ -41,7 +41,7 @@ def calibrate(
 
 
 def choose_thresholds(probabilities: np.ndarray, macro: bool) -> np.ndarray:
-    """From (record, finding): those with the best expected micro-F1, or its sum with macro-F1.
+    """The thresholds with the best expected micro-F1, or the best sum of it and macro-F1.
 
     The expectation is under the calibrated probabilities. A rare finding has only a few true cases
     in validation, and a threshold that was fitted to those would follow their luck.

@@ -43,7 +43,7 @@ def score_name(key: str) -> str:
 
 
 def number(value: float | None, sign: str = "") -> str:
-    """As the papers print it: .564, 3.21. `sign` may be "+"."""
+    """A score as the papers print it: .564, 3.21. `sign` may be "+"."""
     if value is None:
         return "–"
     if abs(value) >= 0.9995:

@@ -42,7 +42,10 @@ class Match(NamedTuple):
 
     @classmethod
     def of(cls, stated: StatedFindings, true: StatedFindings, eye: Eye | None = None) -> "Match":
-        """Of a record of one `eye`, a draft need not repeat what is true of the other."""
+        """Match a draft's findings with the true ones.
+
+        Of a record of one `eye`, a draft need not repeat what is true of the other.
+        """
         match = cls(set(), set(), set(), set(), stated.keys() - true.keys())
         for name, sides in true.items():
             if eye and sides and eye not in sides:
@@ -152,7 +155,7 @@ class TrueFindings:
         return [alike.setdefault(tuple(map(frozenset, match)), match) for match in matches]
 
     def scores(self, reports: Sequence[str]) -> dict[str, float]:
-        """Without intervals, for every epoch."""
+        """The finding scores without intervals, which is quick enough for every epoch."""
         scores: dict[str, np.ndarray] = {}
         for counts, formula, _ in tallies(self.match(reports)):
             scores |= formula(counts.sum(axis=0)[:, None])

@@ -43,7 +43,7 @@ class GradeScores:
 
 
 def grade_tally(bands: int, levels: Sequence[Levels], prefix: str = "") -> Tally:
-    """Its counts are the cells of the confusion matrix."""
+    """A grade's tally, whose counts are the cells of the confusion matrix."""
     counts = np.zeros((len(levels), bands, bands), int)
     for confusion, pair in zip(counts, levels, strict=True):
         if pair:

@@ -121,7 +121,7 @@ def macro_f1(chosen: np.ndarray, present: np.ndarray) -> float:
 
 
 def keyword_tally(chosen: np.ndarray, true: Sequence[Sequence[str]], known: KnownKeywords) -> Tally:
-    """Of a selection, (record, phrase). A true keyword that training never saw counts as missed."""
+    """The tally of a (record, phrase) selection. A true keyword that training lacked is missed."""
     right = (chosen & indicators(true, known)).sum(axis=1)
     counts = np.column_stack([right, chosen.sum(axis=1), [len(set(phrases)) for phrases in true]])
     return Tally(counts, _micro_averages, _exact)

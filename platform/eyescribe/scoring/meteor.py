@@ -31,7 +31,7 @@ _OPTIONS = "-Xmx2G -XX:+UseSerialGC -Dfile.encoding=UTF-8 -Duser.language=en -Du
 
 
 class MeteorUnavailable(Exception):
-    """Its message gives the cause."""
+    """METEOR cannot be computed here. The message gives the cause."""
 
 
 def align(pairs: Iterable[Pair]) -> dict[Pair, list[float]]:

@@ -215,7 +215,10 @@ class ScoringOptions:
     def scorer(
         self, dataset: Dataset, keep: Keep, entries: Sequence[Entry], references: Sequence[str] = ()
     ) -> Scorer:
-        """In the dataset's words, so that models that keep the same characters are scored alike."""
+        """The scorer of a dataset's reports.
+
+        In the dataset's words, so that models that keep the same characters are scored alike.
+        """
         tokenizer = replace(dataset.manifest.tokenizer, keep=keep)
         reports = [entry.report for entry in entries]
         truth = Truth(

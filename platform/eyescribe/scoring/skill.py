@@ -16,7 +16,9 @@ USUAL = 0.5
 def skill_of(
     template: Template, pools: Sequence[list[int]], chances: np.ndarray, true: np.ndarray
 ) -> dict[str, bool]:
-    """By the name of a topic, or the full name of a pooled finding's statement. Doubt is left out.
+    """Whether the model showed skill on validation at each topic.
+
+    By the name of a topic, or the full name of a pooled finding's statement. Doubt is left out.
 
     `chances` and `true` are (record, statement), with NaN for a truth that is not known.
     A description is tested among the records that have its finding, or the skill at that finding

@@ -72,12 +72,12 @@ class TrueStatements:
         return Tally(np.array(counts), _formula)
 
     def scores(self, drafts: Sequence[str]) -> dict[str, float]:
-        """Without intervals, for every epoch."""
+        """The statement scores without intervals, which is quick enough for every epoch."""
         scores = _formula(self.tally(drafts).counts.sum(axis=0)[:, None])
         return {key: float(np.nan_to_num(values[0])) for key, values in scores.items()}
 
     def by_topic(self, drafts: Sequence[str]) -> list[TopicScores]:
-        """Of the topics that are true or stated, the commonest first."""
+        """The counts of each topic that is true or stated, the commonest first."""
         counts, topic_of = [Counter[int]() for _ in range(4)], self.template.topic_of
         for (own, _), (true, _) in zip(self._of(drafts), self.true, strict=True):
             parts = true, own, own & true, [n for n, _ in self._conflicts(own, true)]
@@ -98,7 +98,7 @@ class TrueStatements:
         return misses
 
     def disagreements(self, drafts: Sequence[str], matches: Sequence[Match]) -> list[Disagreement]:
-        """Where the findings are right and a statement is contradicted, and the other way round."""
+        """The records whose findings are right and a statement is contradicted, or the reverse."""
         texts, found = [statement.text for statement in self.template.statements], []
         records = zip(self.entries, self._of(drafts), self.true, matches, strict=True)
         for entry, (own, _), (true, _), match in records:

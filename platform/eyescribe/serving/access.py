@@ -68,7 +68,7 @@ class Access:
         return replace(self, on_network=not is_loopback(host))
 
     async def check(self, headers: Headers) -> str | None:
-        """Returns the user's name, if the token is a personal one."""
+        """Refuse a request that may not pass. Returns the user's name, if its token is personal."""
         scheme, _, token = headers.get("authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         if self.digest and hmac.compare_digest(_digest(token), self.digest):
@@ -117,7 +117,7 @@ def unavailable(reason: str) -> HTTPException:
 
 
 class Refused(HTTPException):
-    """Its cause may have a code, by which the page translates it."""
+    """An HTTP refusal, whose cause may have a code by which the page translates it."""
 
     def __init__(self, status: int, cause: InputError) -> None:
         super().__init__(status, str(cause))
@@ -125,7 +125,7 @@ class Refused(HTTPException):
 
 
 def refusal(error: HTTPException) -> Response:
-    """In ASCII, since it may quote input that is not valid Unicode."""
+    """The response to a refused request. It is ASCII, as it may quote invalid Unicode."""
     cause = error.cause if isinstance(error, Refused) else None
     coded = {"code": cause.code, "items": cause.items} if cause and cause.code else {}
     content = json.dumps({"detail": error.detail} | coded)

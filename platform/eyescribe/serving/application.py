@@ -183,7 +183,7 @@ class Deployed(NamedTuple):
 
 
 def deploy(service: Service, host: str, port: int, tls: Tls | None = None) -> Deployed:
-    """In place of an earlier deployment, if there is one."""
+    """Deploy the service, in place of an earlier deployment if there is one."""
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     _check_fit(service)
     if address := serve_address():

@@ -140,7 +140,7 @@ def known_folders(settings: Settings) -> list[Path]:
 def save(
     folder: str, served: Served, correction: Correction, most_pixels: int, settings: Settings
 ) -> str:
-    """Returns the record's id. What an import would reject is refused now."""
+    """Save a correction, and return its record's id. What an import would reject is refused."""
     if served.metadata.drafts and not without_notes(correction.report or ""):
         raise InputError("The report is empty, so there is nothing to save.", "empty_report")
     refuse_blanks(correction.report or "")

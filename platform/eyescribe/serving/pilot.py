@@ -31,7 +31,7 @@ log = logging.getLogger("ray.serve")
 
 
 def encrypted_credentials(settings: Settings) -> bytes | None:
-    """For a gateway on a running cluster. Ray stores and shows a deployment's arguments."""
+    """The archive's credentials, encrypted, since Ray stores and shows a deployment's arguments."""
     if (credentials := Credentials.from_environment()) == Credentials():
         return None
     return History(settings).key.encrypted(json.dumps(asdict(credentials)).encode())

@@ -76,7 +76,7 @@ class Releases:
         return self._served.get(reference)
 
     async def start(self) -> None:
-        """Returns only when it serves what is wanted, however long the stores are down.
+        """Load the wanted models. It returns only then, however long the stores are down.
 
         Until then Serve is not ready, and so KubeRay keeps the cluster that this one would replace.
         """

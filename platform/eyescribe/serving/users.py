@@ -53,7 +53,7 @@ class Users:
         return sorted(filter(None, map(self._read, keys)), key=lambda user: user.name)
 
     def add(self, name: str) -> tuple[User, str]:
-        """Returns the token too, which cannot be shown again."""
+        """Add a user. It also returns the token, which cannot be shown again."""
         name = " ".join(name.split())
         if (
             not re.fullmatch(r"[^\\^=]+", name)

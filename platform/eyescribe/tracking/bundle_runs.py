@@ -32,7 +32,10 @@ def log_received(
     name: str,
     digest: str,
 ) -> str:
-    """Returns the run's id. The same file under the same name gives the same run again."""
+    """Log another site's model as a run.
+
+    Returns the run's id. The same file under the same name gives the same run again.
+    """
     experiment, mark = experiment_id(settings, client, EXPERIMENT), f"{name} {digest}"
     query = f"tags.`{RECEIVED_TAG}` = '{mark}' and attributes.status = 'FINISHED'"
     if earlier := client.search_runs([experiment], query, max_results=1):

@@ -87,7 +87,7 @@ class RetryingClient:
         self._next_try = 0.0
 
     def log_soon(self, run_id: str, metrics: list[Metric]) -> None:
-        """It does not wait. What cannot be sent now goes, in order, before any later call."""
+        """Log metrics without waiting. What cannot be sent now goes before any later call."""
         self._backlog.append((run_id, metrics))
         if (started := time.monotonic()) < self._next_try:
             return

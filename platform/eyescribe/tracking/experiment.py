@@ -48,7 +48,7 @@ class Experiment:
     def new_run(
         self, name: str, params: Mapping[str, Any], tags: Mapping[str, str], use: str = "training"
     ) -> str:
-        """It records which data and which code it is made from."""
+        """Create a run, which records the data and the code that it is made from."""
         data = self.dataset.manifest
         tags = {
             FORMAT_TAG: str(FORMAT_VERSION),
@@ -71,7 +71,7 @@ class Experiment:
 
 
 def experiment_id(settings: Settings, client: MlflowClient, name: str) -> str:
-    """It is made at its first use."""
+    """The experiment's id in MLflow. The experiment is made at its first use."""
     # A server knows where its artifacts belong.
     artifacts = None if settings.tracks_over_http else (settings.artifacts / name).uri
     try:

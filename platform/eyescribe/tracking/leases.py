@@ -44,7 +44,7 @@ class Leases:
         return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
     def abandoned(self, keys: Iterable[str]) -> dict[str, Lease]:
-        """Those of `keys` whose holder is gone, as it left them."""
+        """The leases among `keys` whose holder is gone, as it left them."""
         gone, watched = {}, {}
         for key in keys:
             if not (lease := self._read(key)):

@@ -79,7 +79,7 @@ class Schedule:
         }
 
     def rows(self, epoch: int) -> list[int]:
-        """Those of this worker."""
+        """The rows that this worker reads in an epoch."""
         dealt = self.dealt(epoch)
         return dealt["row"][dealt["worker"] == self.rank].tolist()
 

@@ -49,7 +49,10 @@ class TrainedFolds:
 def train_folds(
     folds: Sequence[tuple[Recipe, Dataset]], settings: Settings, unfinished: Unfinished
 ) -> TrainedFolds:
-    """Each is a recipe with the dataset as it sees it. Equal, finished folds are used again."""
+    """Train the folds of a cross-validation.
+
+    Each is a recipe with the dataset as it sees it. Equal, finished folds are used again.
+    """
     experiments = [Experiment(settings, dataset) for _, dataset in folds]
     recipes = [recipe for recipe, _ in folds]
     if unfinished is not Unfinished.DISCARD and (

@@ -207,7 +207,7 @@ class Worker:
         )
 
     def train_epoch(self, epoch: int, records: Records) -> float:
-        """Returns the mean loss per term over all workers."""
+        """Train for one epoch, and return the mean loss per term over all workers."""
         plan, settings = self.plan, self.plan.recipe.optimizer
         # Rates and dropout follow from the epoch's number, so a checkpoint need not hold them.
         for group, rate in zip(self.optimizer.param_groups, self.first_rates, strict=True):
@@ -240,7 +240,7 @@ class Worker:
             )
 
     def as_delivered(self) -> AbstractContextManager[None]:
-        """Inside it, the model has the weights that a bundle would get."""
+        """A block inside which the model has the weights that a bundle would get."""
         return self.average.applied() if self.average else nullcontext()
 
     def validate(self, records: Records) -> list[Any]:
@@ -303,7 +303,10 @@ def save_checkpoint(worker: Worker, epoch: Epoch) -> None:
 
 
 def restore_checkpoint(worker: Worker) -> Epoch | None:
-    """Returns its epoch, if there is one. A kill can leave two, and one of them may be partial."""
+    """Load the last whole checkpoint.
+
+    Returns its epoch, if there is one. A kill can leave two, and one of them may be partial.
+    """
     needed = {_WEIGHTS, _MOMENTS, _SCALE, _EPOCH, *([_AVERAGE] if worker.average else [])}
     whole = (c for c in _checkpoints(worker.context.folder) if needed <= {*c.names()})
     if not (folder := next(whole, None)):

@@ -116,7 +116,7 @@ class Run:
         self.close(Outcome.COMPLETED)
 
     def close(self, outcome: Outcome, error: str = "") -> None:
-        """Only the first call counts."""
+        """End the run with this outcome. Only the first call counts."""
         if self.outcome:
             return
         if outcome is Outcome.FAILED:

@@ -84,7 +84,7 @@ class TrainingPlan:
         return self.metadata.objective
 
     def rank(self, scores: Figures) -> float:
-        """Of two epochs, the higher is kept."""
+        """An epoch's merit by its validation scores. Of two epochs, the higher is kept."""
         if self.metadata.by_loss:
             return -scores.get("log_loss", math.inf)
         return self.objective.rank(scores)

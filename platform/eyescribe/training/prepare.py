@@ -79,7 +79,7 @@ def prepare(
     placement: Placement,
     init: Path | None = None,
 ) -> TrainingPlan:
-    """`init` is a bundle to continue from."""
+    """The plan for training a recipe on a dataset. `init` is a bundle to continue from."""
     asked, recipe = recipe.text.max_length, with_whole_reports(recipe, dataset)
     if recipe.text.max_length != asked:
         log.info(f"text.max_length is raised to {recipe.text.max_length}, to fit every report")

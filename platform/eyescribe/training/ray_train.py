@@ -122,7 +122,7 @@ class Relay:
         )
 
     async def give(self, value: Any) -> bool:
-        """Returns once the taker has dealt with the value: whether it wants more."""
+        """Hand a value over, and wait for the taker. Returns whether it wants more."""
         if self._open:
             await self._queue.put(value)
             await self._queue.join()

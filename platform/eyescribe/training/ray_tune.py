@@ -56,7 +56,10 @@ class FinishedSweep:
 def run_sweep(
     sweep: Sweep, dataset: Dataset, settings: Settings, unfinished: Unfinished
 ) -> Iterator[FinishedSweep]:
-    """Until the block ends, the same command would give this sweep again, without training."""
+    """Run a sweep with Ray Tune, or resume it.
+
+    Until the block ends, the same command would give this sweep again, without training.
+    """
     at_most = min(sweep.trials, sweep.search.max_concurrent or sweep.trials)
     placement = find_room(sweep.recipe, at_most, settings)
     from eyescribe.training.prepare import prepare  # after the refusals above, as it loads torch

@@ -134,7 +134,10 @@ def launch(plan: TrainingPlan, workspace: Workspace) -> Generator[Epoch, None, N
 
 
 def finish(plan: TrainingPlan, workspace: Workspace) -> str | None:
-    """As a Ray task. It returns a user's mistake, which Ray would wrap in a traceback."""
+    """Train a run to its end.
+
+    As a Ray task. It returns a user's mistake, which Ray would wrap in a traceback.
+    """
     tune_process()
     try:
         deque(launch(plan, workspace), maxlen=0)

@@ -59,7 +59,10 @@ def _room_for_one(recipe: Recipe, settings: Settings) -> Iterator[Placement]:
 
 
 def find_room(recipe: Recipe, runs: int, settings: Settings) -> Placement:
-    """On the connected cluster. Its nodes are checked last, as it may have had none before."""
+    """Place runs on the cluster, and check that it is ready.
+
+    On the connected cluster. Its nodes are checked last, as it may have had none before.
+    """
     from eyescribe.cluster.doctor import require_ready  # it loads Ray
 
     placement = place(recipe.scaling, runs, _most_gpus(recipe))
@@ -90,7 +93,10 @@ def train_first(plan: TrainingPlan, parent: Run) -> None:
 
 
 def first_run(plan: TrainingPlan, parent: Run, as_task: bool = False) -> TrainingRun | None:
-    """None if there is none to train. Unless it is to be a Ray task, this process drives it."""
+    """The run of the keyword predictor or findings head that is trained first.
+
+    None if there is none to train. Unless it is to be a Ray task, this process drives it.
+    """
     if not (plan.first and plan.keyword_predictor) or plan.keyword_predictor.exists():
         return None
     workspace = parent.workspace.child("keyword-predictor")

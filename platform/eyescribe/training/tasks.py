@@ -202,7 +202,7 @@ class FindingsTask(KeywordTask):
         return float(surprise.sum() / len(true))
 
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
-        """It also calibrates the head and sets its thresholds, which are saved with its weights."""
+        """Score an epoch. This also calibrates the head, and sets its stored thresholds."""
         labeller, chances = self.labeller, self.calibrated(np.stack(answers))
         probabilities = labeller.of_phrases(chances)
         # A report that never states a rare finding is of little use, whatever its micro-F1.
@@ -237,7 +237,7 @@ class StatementTask(FindingsTask):
             self.true_findings = TrueFindings.of(entries, labeller.scheme, metadata.language)
 
     def judge(self, answers: list[np.ndarray]) -> tuple[Validation, Samples]:
-        """It also finds out which topics the model can judge."""
+        """Score an epoch. This also finds out which topics the model can judge."""
         labeller, logits = self.labeller, np.stack(answers)
         of_findings = super().judge(answers) if self.plan.metadata.findings else None
         chances = labeller.calibrated(logits) if of_findings else self.calibrated(logits)

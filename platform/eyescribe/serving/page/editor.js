@@ -75,6 +75,7 @@ export class Editor {
         Object.assign(this, { pinned: map === this.pinned ? null : map, pointed: null });
         this.viewer.slice = map.peak.image;
         redraw();
+        this.viewer.node.scrollIntoView({ block: "nearest" });
       },
     });
   }
