@@ -15,6 +15,7 @@ from eyescribe_models.layers import (
     positions,
     xavier,
 )
+from eyescribe_models.precision import Linear
 from eyescribe_models.transformer import Inputs, Transformer
 
 
@@ -26,7 +27,7 @@ class Base(Transformer):
         encoder_layers = config.layers if config.encoder_layers is None else config.encoder_layers
         self.standardise = Standardise(channels) if config.standardise else None
         self.project = nn.Sequential(
-            nn.Linear(channels, config.width), nn.ReLU(), nn.Dropout(config.feature_dropout)
+            Linear(channels, config.width), nn.ReLU(), nn.Dropout(config.feature_dropout)
         )
         self.embedding = nn.Embedding(classes, config.width)
         self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(encoder_layers))

@@ -22,15 +22,8 @@ from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.devices import explain, gpu_problems
 from eyescribe_models.generator import Generator, Learner
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, Cues, Source
-from eyescribe_models.layers import whole_float32
-from eyescribe_models.step import (
-    FAST_BFLOAT16,
-    FAST_FLOAT16,
-    Batch,
-    Stepper,
-    TrainableModel,
-    capability_of,
-)
+from eyescribe_models.precision import FAST_BFLOAT16, FAST_FLOAT16, capability_of, whole_float32
+from eyescribe_models.step import Batch, Stepper, TrainableModel
 
 RECORDS, PATCHES, CHANNELS, LENGTH, CLASSES, BEAM, REPEATS = 4, 49, 512, 20, 200, 3, 3
 TOLERANCES = {torch.float32: (1e-4, 0.02), torch.float16: (0.01, 0.2), torch.bfloat16: (0.03, 0.3)}

@@ -92,7 +92,7 @@ class CrossModalMemory(nn.Module):
         super().__init__()
         self.top_k = config.top_k
         self.slots = nn.Parameter(torch.randn(config.memory_size, config.width) / config.width)
-        self.attention = Attention(config)
+        self.attention = Attention(config, nn.Linear)
         self.dropout = nn.Dropout(config.dropout)
         xavier(self.attention)
 

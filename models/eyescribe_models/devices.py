@@ -7,7 +7,7 @@ machine that lacks the C compiler which Triton needs.
 import torch
 from torch.nn import functional as F
 
-from eyescribe_models.step import capability_of, choose_precision
+from eyescribe_models.precision import capability_of, choose_precision
 
 
 def gpu_problems() -> list[str]:

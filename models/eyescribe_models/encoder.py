@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,19 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eyescribe_models.precision import cpu_has_bfloat16
 from eyescribe_models.pretrained import Normalisation, load_pretrained
 from eyescribe_models.weights import dump_weights
-
-
-@cache
-def cpu_has_bfloat16() -> bool:
-    """Whether this CPU has instructions for bfloat16, and oneDNN may use them.
-
-    Without them it is emulated, which is slower than float32.
-    """
-    has = torch.cpu.get_capabilities()
-    native = has.get("avx512_bf16") or has.get("amx_bf16")
-    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class ImageEncoder(nn.Module):

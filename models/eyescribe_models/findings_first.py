@@ -105,14 +105,13 @@ class FindingsHead(Labeller):
     def loss_of(
         self, records: Sequence[Tensor], targets: Sequence[Sequence[int]], cues: Sequence[Cues]
     ) -> Tensor:
-        """The loss, for which a volume's slices may be judged one by one.
-
-        Each slice of a volume is judged alone, and a finding's odds are the mean of theirs.
+        """The loss. A volume's slices are judged alone, and a finding's odds are their mean.
 
         So every slice gets a gradient at first, and later those that show the finding get it all.
         """
         if self.of_health is None:
-            return super().loss_of(records, targets, cues)
+            # Patches are dropped before they are widened, since copying is most of a step.
+            return self.loss(Source.join(records, cues, as_stored=True), targets)
         counts, signs = [*map(len, records)], 1 - 2 * self.of_health.float()
         each = [own for own, count in zip(cues, counts, strict=False) for _ in range(count)]
         source = Source.join([one for record in records for one in record.split(1)], each)
@@ -133,11 +132,14 @@ class FindingsHead(Labeller):
             count = math.ceil(rows.values.shape[1] * (1 - self.patch_dropout))
             kept = (torch.rand_like(rows.values[..., 0]) + rows.mask).topk(count).indices
             records = torch.arange(len(kept), device=kept.device)[:, None]
-            rows = Rows(rows.values[records, kept], rows.mask[records, kept])
-        patches = self.standardise(rows.values)
+            places = (records * rows.values.shape[1] + kept).flatten()
+            values = rows.values.flatten(0, 1).index_select(0, places).unflatten(0, kept.shape)
+            rows = Rows(values, rows.mask[records, kept])
+        scale = self.standardise.scale
         if self.training:
             # A channel is dropped from all of a record's patches, or its neighbours would fill in.
-            patches = patches * self.dropout(torch.ones_like(patches[:, :1]))
+            scale = scale * self.dropout(scale.new_ones(len(source), 1, len(scale)))
+        patches = rows.values.to(scale.dtype, copy=True).sub_(self.standardise.mean).mul_(scale)
         return rows.holding(F.gelu(self.hidden(patches)))
 
     def _judge(self, source: Source) -> tuple[Tensor, Tensor]:

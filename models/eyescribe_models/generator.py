@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from eyescribe_models.attribution import AttentionMaps
 from eyescribe_models.decoding import Decoding, Found, Uncached, beam_search, sample
 from eyescribe_models.inputs import PAD, Cues, Source
-from eyescribe_models.layers import Standardise, whole_float32
+from eyescribe_models.layers import Standardise
+from eyescribe_models.precision import whole_float32
 
 
 class Learner(nn.Module, ABC):
@@ -22,6 +23,8 @@ class Learner(nn.Module, ABC):
 
     standardise: Standardise | None
     """If a model has this layer, it is fitted to the features before training."""
+    is_wide = False
+    """Whether it trains and decodes faster in bfloat16, on a CPU that has it."""
 
     def __init__(self) -> None:
         super().__init__()

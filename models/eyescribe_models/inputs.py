@@ -42,10 +42,16 @@ class Source:
     """(record)."""
 
     @classmethod
-    def join(cls, records: Sequence[Tensor], cues: Sequence[Cues] = ()) -> "Source":
-        """A batch from one (image, patch, channel) tensor a record. Image counts may differ."""
+    def join(
+        cls, records: Sequence[Tensor], cues: Sequence[Cues] = (), as_stored: bool = False
+    ) -> "Source":
+        """A batch from one (image, patch, channel) tensor a record. Image counts may differ.
+
+        The patches become float32, unless they are wanted `as_stored`.
+        """
         joined = [images.flatten(0, 1) for images in records]
-        patches = pad_sequence(joined, batch_first=True).float()
+        patches = pad_sequence(joined, batch_first=True)
+        patches = patches if as_stored else patches.float()
         device, counts = patches.device, [len(record) for record in joined]
         present = None
         if min(counts) < max(counts):
@@ -54,7 +60,7 @@ class Source:
         cues = cues or [Cues()] * len(records)
         # No keywords become a lone SEP, so that attention always has something to attend to.
         keywords = [torch.tensor(record.keywords or [SEP]) for record in cues]
-        flow = torch.tensor([record.flow for record in cues], dtype=patches.dtype, device=device)
+        flow = torch.tensor([record.flow for record in cues], dtype=torch.float32, device=device)
         return cls(
             patches,
             present,

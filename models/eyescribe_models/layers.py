@@ -1,8 +1,7 @@
 """Transformer layers with their KV cache, and the layers for image features and blood flow."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch.nn import functional as F
 from eyescribe_models.attribution import mean_over_heads
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.inputs import ARTERIES, INDICES, Rows
+from eyescribe_models.precision import Linear
 
 GROWTH = 32
 """Positions that are added to a full cache."""
@@ -22,18 +22,6 @@ POSITION_BASE = 10_000
 
 FLOOR = 0.01
 """Of the mean variance, so that a channel that hardly varies is not blown up."""
-
-
-@contextmanager
-def whole_float32() -> Iterator[None]:
-    """Keep cuDNN from cutting float32 to 10 bits (TF32), so that a GPU agrees with a CPU."""
-    cudnn: Any = torch.backends.cudnn
-    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
-    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 class KeysValues(NamedTuple):
@@ -144,14 +132,14 @@ class Layout(NamedTuple):
 
 
 class Attention(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, linear: type[nn.Linear] = Linear) -> None:
         super().__init__()
         self.heads = config.heads
         self.dropout = config.dropout
-        self.query = nn.Linear(config.width, config.width)
-        self.key = nn.Linear(config.width, config.width)
-        self.value = nn.Linear(config.width, config.width)
-        self.output = nn.Linear(config.width, config.width)
+        self.query = linear(config.width, config.width)
+        self.key = linear(config.width, config.width)
+        self.value = linear(config.width, config.width)
+        self.output = linear(config.width, config.width)
 
     def _heads(self, x: Tensor, layout: Layout) -> Tensor:
         return layout.padded(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
@@ -186,10 +174,10 @@ class Attention(nn.Module):
 class FeedForward(nn.Sequential):
     def __init__(self, config: ModelConfig, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__(
-            nn.Linear(config.width, config.feedforward),
+            Linear(config.width, config.feedforward),
             activation(),
             nn.Dropout(config.dropout),
-            nn.Linear(config.feedforward, config.width),
+            Linear(config.feedforward, config.width),
         )
 
 

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from eyescribe_models.base import Base
 from eyescribe_models.config import ModelConfig
 from eyescribe_models.layers import Attention, DecoderLayer, KeysValues, Layout, xavier
+from eyescribe_models.precision import Linear
 
 INITIAL_BIAS = 0.1
 
@@ -23,11 +24,9 @@ class RelationalMemory(nn.Module):
         width = config.width
         self.slots = config.memory_slots
         self.attention = Attention(config)
-        self.mlp = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
-        )
-        self.word_gates = nn.Linear(width, 2 * width)
-        self.slot_gates = nn.Linear(width, 2 * width)
+        self.mlp = nn.Sequential(Linear(width, width), nn.ReLU(), Linear(width, width), nn.ReLU())
+        self.word_gates = Linear(width, 2 * width)
+        self.slot_gates = Linear(width, 2 * width)
         xavier(self)
 
     def forward(self, words: Tensor, state: Tensor | None = None) -> Tensor:
@@ -64,8 +63,8 @@ class ConditionalNorm(nn.LayerNorm):
 
 
 def _shift(config: ModelConfig) -> nn.Module:
-    first = nn.Linear(config.memory_slots * config.width, config.width)
-    second = nn.Linear(config.width, config.width)
+    first = Linear(config.memory_slots * config.width, config.width)
+    second = Linear(config.width, config.width)
     for linear in (first, second):
         nn.init.constant_(linear.bias, INITIAL_BIAS)
     return nn.Sequential(first, nn.ReLU(), second)

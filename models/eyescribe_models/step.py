@@ -1,6 +1,6 @@
 """One optimisation step, the same on one device or as one rank of many.
 
-Around it are the choice of precision, the copying of batches to a GPU, and weight averaging.
+Around it are the copying of batches to a GPU, and weight averaging.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,12 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from eyescribe_models.encoder import ImageEncoder
 from eyescribe_models.generator import Learner
 from eyescribe_models.inputs import Cues
-from eyescribe_models.layers import whole_float32
-
-Capability = tuple[int, ...]
-"""A GPU's compute capability, such as (8, 0). A CPU's is empty, and so below them all."""
-
-FAST_BFLOAT16, FAST_FLOAT16 = (8, 0), (7, 0)
+from eyescribe_models.precision import whole_float32
 
 
 class TrainableModel(nn.Module):
@@ -127,33 +122,6 @@ def update(loss: Tensor, optimizer: torch.optim.Optimizer, clip_value: float | N
 def _clip(optimizer: torch.optim.Optimizer, limit: float) -> None:
     for group in optimizer.param_groups:
         nn.utils.clip_grad_value_(group["params"], limit)
-
-
-def capability_of(device: torch.device) -> Capability:
-    return torch.cuda.get_device_capability(device) if device.type == "cuda" else ()
-
-
-def choose_precision(asked: str, capability: Capability) -> torch.dtype:
-    """The type to compute in, for `auto` or a type's name. ValueError if the device lacks it."""
-    able = {
-        "bfloat16": capability >= FAST_BFLOAT16,
-        "float16": capability >= FAST_FLOAT16,
-        "float32": True,
-    }
-    if asked == "auto":
-        return getattr(torch, next(name for name in able if able[name]))
-    if not able[asked]:
-        needed = FAST_BFLOAT16 if asked == "bfloat16" else FAST_FLOAT16
-        found = f"a GPU of {_dotted(capability)}" if capability else "a CPU"
-        raise ValueError(
-            f"{asked} needs a GPU of compute capability {_dotted(needed)} or more, "
-            f"and this run is on {found}"
-        )
-    return getattr(torch, asked)
-
-
-def _dotted(capability: Capability) -> str:
-    return ".".join(map(str, capability))
 
 
 def prefetch(batches: Iterable[Batch], device: torch.device) -> Iterator[Batch]:

@@ -12,6 +12,7 @@ from eyescribe_models.config import ModelConfig
 from eyescribe_models.generator import Generator
 from eyescribe_models.inputs import ARTERIES, PAD, Rows, Source
 from eyescribe_models.layers import ArteryTokens, DecoderLayer, KVCache, Layout, positions
+from eyescribe_models.precision import WIDE
 
 
 class Inputs(NamedTuple):
@@ -32,7 +33,7 @@ class Transformer(Generator):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.is_wide = config, config.width >= WIDE
         self.dropout = nn.Dropout(config.dropout)
         self.arteries = ArteryTokens(config) if config.flow else None
         self.relational_memory = self.fusion = None

@@ -157,6 +157,8 @@ def test_each_is_one_nameless_patient_whom_a_withdrawal_erases_alone(
     by_dicom(people, folders["disc"])
     by_scanner(people, folders["raw"], site)
     model = as_passed(decided["model"], site.folder / "model")
+    file = site.folder / "model/bundle.json"  # a correction must be in its model's language
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"language": language}))
     by_pilot_and_corrections(people, folders["saved"], site, orthanc, model)
 
     def versions():

@@ -4,7 +4,7 @@ import timm
 import torch
 
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.layers import whole_float32
+from eyescribe_models.precision import whole_float32
 from eyescribe_models.weights import dump_weights, load_weights
 
 

@@ -10,7 +10,8 @@ from torch.nn.utils import parameters_to_vector
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.generator import Generator
 from eyescribe_models.inputs import BOS, EOS, SEP, Cues, Source
-from eyescribe_models.step import Batch, Stepper, TrainableModel, choose_precision, prefetch, update
+from eyescribe_models.precision import choose_precision
+from eyescribe_models.step import Batch, Stepper, TrainableModel, prefetch, update
 from eyescribe_models.weights import (
     dump_moments,
     dump_scale,

@@ -43,19 +43,19 @@ def test_ray_workers_resume_and_reach_the_weights_of_this_process(site, trained,
     torch.testing.assert_close(on_ray, here, rtol=0, atol=0 if workers == 1 else 1e-3)
 
 
-def test_many_images_get_the_same_features_from_ray_data(fresh_site):
+def test_many_images_get_the_same_features_from_ray_data(site, desk):
     drawn = [
         replace(record, images=[shade(n), shade(n + 600)])
-        for n, record in enumerate(islice(cycle(fresh_site.add("few").records()), 600))
+        for n, record in enumerate(islice(cycle(site.add("few").records()), 600))
     ]
     records = [replace(record, id=str(n)) for n, record in enumerate(drawn)]
-    dataset = fresh_site.store.add("many", records, language="zh")
+    dataset = site.store.add("many", records, language="zh")
     encoder = {"name": "test_resnet", "pretrained": False, "image_size": 32}
-    recipe = fresh_site.recipe("many", train={"epochs": 1, "batch_size": 128}, encoder=encoder)
-    done = fresh_site.run("train", recipe, "--data", "many", "--json")  # on a private cluster
+    recipe = site.recipe("many", train={"epochs": 1, "batch_size": 128}, encoder=encoder)
+    done = site.run("train", recipe, "--data", "many", "--json")
     assert (done.returncode, "Ray Data worker" in done.stderr) == (0, True), done.stderr
 
     model, rows = Model(Path(json.loads(done.stdout)["model"]), "cpu"), range(0, 600, 37)
-    [cache] = FeatureCache.every(fresh_site.settings.storage)
+    cache = FeatureCache.of(desk.settings.storage, model.encoder.fingerprint())
     for row, cached in zip(rows, cache.view(dataset).read(rows), strict=True):
         torch.testing.assert_close(torch.tensor(cached), model.features([records[row].images])[0])

@@ -16,7 +16,7 @@ from eyescribe_data.batches import batched
 from eyescribe_data.errors import InputError, nearest
 from eyescribe_data.shards import Shards
 from eyescribe_models.encoder import ImageEncoder
-from eyescribe_models.layers import whole_float32
+from eyescribe_models.precision import whole_float32
 from eyescribe_models.pretrained import Normalisation, WrongWeights, weights_file
 
 CPU_PASS = 16

@@ -207,6 +207,8 @@ class BundleMetadata(Document):
     """Set when the training of a findings head ends."""
     most_images: int = 4
     """The most that a training record had. A bundle that does not say gets this default."""
+    fewest_images: int = 1
+    """The fewest that a training record had. A volume is read in parts of this many slices."""
     by_slice: bool = False
     """Its findings head learned from volumes or loops, and judges each of their images alone."""
     kinds: tuple[str, ...] = ()

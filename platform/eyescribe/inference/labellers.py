@@ -148,8 +148,9 @@ class FindingsLabeller(KeywordLabeller):
         most = 1 if self.metadata.by_slice else self.metadata.most_images
         if all(len(record) <= most for record in features):
             return super().logits(features, flows)
-        pairs = zip(features, flows, strict=True)
-        return np.stack([self._of_parts(record.split(most), flow) for record, flow in pairs])
+        least = min(most, self.metadata.fewest_images)
+        parts = (record.split(least if len(record) > most else most) for record in features)
+        return np.stack([self._of_parts(*pair) for pair in zip(parts, flows, strict=True)])
 
     def _of_parts(self, parts: Sequence[Tensor], flow: Flow | None) -> np.ndarray:
         """Each finding's logit in the part that shows it best. Health must be in all parts.

@@ -59,6 +59,7 @@ from eyescribe_models import build_model
 from eyescribe_models.decoding import most_agreed
 from eyescribe_models.generator import Generator
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, SEP, UNK, Cues, Source
+from eyescribe_models.precision import bfloat16_products
 from eyescribe_models.weights import load_weights
 
 FULL_STOPS = (".", "。")
@@ -130,11 +131,13 @@ class Writer:
         decoding, max_length = self.metadata.recipe.decoding, self.metadata.recipe.text.max_length
         cues = [self.cues(own, q.flow, q.eye) for q, own in zip(queries, keywords, strict=True)]
         source = self.source([query.features for query in queries], cues)
-        if decoding.samples:
-            drawn = self.model.draw(source, samples=decoding.samples, max_length=max_length)
-        else:
-            found = self.model.write(source, width=decoding.beam_width, max_length=max_length)
-            drawn = [[ids] for ids in found]
+        is_exact = self.metadata.recipe.train.precision == "float32"
+        with bfloat16_products(self.model.is_wide and not is_exact):
+            if decoding.samples:
+                drawn = self.model.draw(source, samples=decoding.samples, max_length=max_length)
+            else:
+                found = self.model.write(source, width=decoding.beam_width, max_length=max_length)
+                drawn = [[ids] for ids in found]
         records = zip(drawn, keywords, queries, strict=True)
         return [self._best(texts, set(own), query.eye) for texts, own, query in records]
 

@@ -224,7 +224,7 @@ class Train(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the weights, dropout and the order of records."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """`auto` is bfloat16 or float16 on a GPU that is fast at it, and float32 elsewhere."""
+    """`auto` is the fastest that the GPU or CPU has. `float32` also holds for decoding on a CPU."""
 
 
 class Decoding(Section):

@@ -4,13 +4,14 @@ Every worker derives the same global batches from the seed, the epoch and the re
 its part of each.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
+from eyescribe.data.features import CachedFeatures, Pixels
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
 
@@ -85,16 +86,24 @@ class Schedule:
 
 
 def read_ahead(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Records:
-    """Reads in this process, on a thread that stays one part ahead of training."""
+    """A worker's records, read in its own process."""
     parts = (
         part for epoch in epochs for part in batched(schedule.rows(epoch), plan.at_once(READ_ROWS))
     )
+    for rows, arrays in one_ahead(plan.inputs, parts, plan.placement.threads):
+        yield from zip(rows, arrays, strict=True)
+
+
+def one_ahead(
+    inputs: CachedFeatures | Pixels, parts: Iterable[list[int]], threads: int
+) -> Iterator[tuple[list[int], list[np.ndarray]]]:
+    """Each part's rows with their arrays. A thread reads the next part while this one is used."""
     with ThreadPoolExecutor(1) as reader:
-        reads = ((p, reader.submit(plan.inputs.read, p, plan.placement.threads)) for p in parts)
+        reads = ((rows, reader.submit(inputs.read, rows, threads)) for rows in parts)
         current = next(reads, None)
         while current:
             (rows, arrays), current = current, next(reads, None)
-            yield from zip(rows, arrays.result(), strict=True)
+            yield rows, arrays.result()
 
 
 def take(records: Records, rows: Sequence[int]) -> list[np.ndarray]:

@@ -27,16 +27,8 @@ from eyescribe_data.batches import batched
 from eyescribe_data.documents import parse_json
 from eyescribe_data.errors import InputError
 from eyescribe_data.storage import Location
-from eyescribe_models.encoder import cpu_has_bfloat16
-from eyescribe_models.step import (
-    Batch,
-    Stepper,
-    TrainableModel,
-    WeightAverage,
-    capability_of,
-    choose_precision,
-    prefetch,
-)
+from eyescribe_models.precision import capability_of, choose_precision, cpu_has_bfloat16
+from eyescribe_models.step import Batch, Stepper, TrainableModel, WeightAverage, prefetch
 from eyescribe_models.weights import (
     dump_moments,
     dump_scale,
@@ -181,13 +173,14 @@ class Worker:
     def _precision(self) -> torch.dtype:
         # The oldest GPU decides, since scaled and unscaled gradients cannot be averaged.
         capability = min(self.context.gather(capability_of(self.device)))
-        recipe = self.plan.recipe
+        recipe, asked = self.plan.recipe, self.plan.recipe.train.precision
         # Features that were rounded to bfloat16 lose nothing if their head computes in it too.
-        halves = recipe.encoder.bfloat16 and not self.encoder and recipe.train.precision == "auto"
+        pays = self.task.model.is_wide or (recipe.encoder.bfloat16 and not self.encoder)
+        halves = asked == "bfloat16" or (asked == "auto" and pays)
         if halves and not capability and all(self.context.gather(cpu_has_bfloat16())):
             return torch.bfloat16
         try:
-            return choose_precision(recipe.train.precision, capability)
+            return choose_precision(asked, capability)
         except ValueError as error:
             raise InputError(f"train.precision: {error}. Use --set train.precision=auto.") from None
 

@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 import torch
 
-from eyescribe.cluster.connect import connect, is_connected
+from eyescribe.cluster.connect import connect, has_cluster, is_connected
 from eyescribe.cluster.placement import Placement, place
 from eyescribe.cluster.pool import on_actors
 from eyescribe.data.datasets import (
@@ -40,7 +40,7 @@ from eyescribe.inference.labellers import new_labeller
 from eyescribe.inference.predictor import EYE_WORDS, Model, Vocabulary, Writer
 from eyescribe.recipes.schema import Recipe, Scaling
 from eyescribe.scoring.keywords import KnownKeywords
-from eyescribe.settings import Settings
+from eyescribe.settings import Settings, keep_pages
 from eyescribe.training.plan import Example, TrainingPlan, WarmStart
 from eyescribe_data.batches import FEW_IMAGES, batched, in_this_process, usable_cpus
 from eyescribe_data.cohorts import cohorts_of
@@ -167,6 +167,7 @@ def metadata_for(
         by_findings=covered and traits.writes and recipe.findings.choose_by != "bleu4",
         flow=flow,
         most_images=max(earlier.metadata.most_images if earlier else 1, *counts),
+        fewest_images=min(counts),
         by_slice=traits.decides and median(counts) > FEW_IMAGES,
         kinds=(kinds := _kinds(learned(dataset, recipe, "train"))),
         crops=ULTRASOUND in kinds or any(_was_built(part) for part, _ in dataset.parts),
@@ -368,7 +369,11 @@ def fill_cache(
             task = f"Computing {recipe.encoder.name} features of {len(cached.missing)} images"
             segments = [[segment] for segment in batched(cached.missing, SEGMENT_IMAGES)]
             # A cluster's GPUs are Ray's to give out, and this process may be on a node without any.
-            if len(segments) <= FEW_SEGMENTS and not (work.gpu and is_connected()):
+            is_little = len(segments) <= FEW_SEGMENTS and not (work.gpu and is_connected())
+            # Starting Ray gains nothing where this process can keep every CPU busy.
+            is_alone = not (work.gpu or has_cluster(settings)) and work.threads == usable_cpus()
+            if is_little or is_alone:
+                keep_pages()
                 list(in_this_process(work, segments, task))
             else:
                 stack.enter_context(connect(settings))

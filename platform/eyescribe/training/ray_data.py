@@ -16,8 +16,8 @@ import pyarrow as pa
 from eyescribe.cluster.placement import this_node
 from eyescribe.cluster.pool import data_context
 from eyescribe.data.features import CachedFeatures, Pixels
-from eyescribe.settings import tune_process
-from eyescribe.training.batches import READ_ROWS, Records, Schedule
+from eyescribe.settings import keep_pages, tune_process
+from eyescribe.training.batches import READ_ROWS, Records, Schedule, one_ahead
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
 
@@ -60,12 +60,14 @@ class Loader:
         import ray
 
         tune_process()
+        keep_pages()
         self.inputs: CachedFeatures | Pixels = ray.get(inputs)
         self.threads, self.rows_at_once = threads, rows_at_once
 
     def __call__(self, records: pa.Table) -> Iterator[pa.Table]:
-        for rows in batched(records["row"].to_pylist(), self.rows_at_once):
-            yield pa.table({"row": rows, "content": _pack(self.inputs.read(rows, self.threads))})
+        parts = batched(records["row"].to_pylist(), self.rows_at_once)
+        for rows, arrays in one_ahead(self.inputs, parts, self.threads):
+            yield pa.table({"row": rows, "content": _pack(arrays)})
 
 
 def _pack(arrays: Sequence[np.ndarray]) -> pa.Array:
