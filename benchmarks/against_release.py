@@ -2,7 +2,7 @@
 
 `models` times CMN's and R2Gen's training step and beam search on one thread, with the batch of
 `eyescribe_models.benchmark`. `recipe TABLE FLAGS` times `import` and `train best-cpu` from an empty
-home: with the earlier commit, with today's code, and with today's code in float32.
+home: with the earlier commit, and with today's code in each precision that the CPU has.
 """
 
 import argparse
@@ -11,7 +11,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from statistics import median
 from timeit import repeat, timeit
@@ -19,7 +20,7 @@ from timeit import repeat, timeit
 TODAY = Path(__file__).parent.parent
 PACKAGES = "platform", "datasets", "models"
 REPEATS = 3
-PRECISIONS = {"default": [], "float32": ["--set=encoder.bfloat16=false"]}
+PRECISIONS = {"bfloat16": [], "float32": ["--set=encoder.bfloat16=false"]}
 
 
 def python(tree: Path, *arguments: str, **variables: str) -> dict:
@@ -36,6 +37,7 @@ def time_model(name: str) -> dict[str, float]:
     from eyescribe.settings import keep_pages
     from eyescribe_models import ModelConfig, build_model
     from eyescribe_models import benchmark as sizes
+    from eyescribe_models.generator import Generator
     from eyescribe_models.inputs import FIRST_WORD, Source
     from eyescribe_models.step import Batch, Stepper, TrainableModel
 
@@ -43,11 +45,13 @@ def time_model(name: str) -> dict[str, float]:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model = build_model(ModelConfig(name=name), channels=sizes.CHANNELS, classes=sizes.CLASSES)
-    products, precision = nullcontext, torch.float32
+    assert isinstance(model, Generator)
+    products: Callable[[bool], AbstractContextManager] = nullcontext
+    precision = torch.float32
     if getattr(model, "is_wide", False):
-        from eyescribe_models.precision import bfloat16_products as products
-        from eyescribe_models.precision import cpu_has_bfloat16
+        from eyescribe_models.precision import bfloat16_products, cpu_has_bfloat16
 
+        products = bfloat16_products
         precision = torch.bfloat16 if cpu_has_bfloat16() else precision
     records = list(torch.randn(sizes.BATCH, 1, sizes.PATCHES, sizes.CHANNELS))
     reports = torch.randint(FIRST_WORD, sizes.CLASSES, (sizes.BATCH, sizes.LENGTH + 1))
@@ -93,10 +97,12 @@ def main() -> None:
                 ratios = {f"{part}_times_faster": then[part] / now[part] for part in now}
                 print(json.dumps({"model": name, "earlier_s": then, "today_s": now} | ratios))
             return
-        then = time_recipe(earlier, source)
-        for precision, flags in PRECISIONS.items():
-            now = time_recipe(TODAY, source, *flags)
-            figures = {"earlier_s": then, "today_s": now, "times_faster": then / now}
+        from eyescribe_models.precision import cpu_has_bfloat16
+
+        earlier_s = time_recipe(earlier, source)
+        for precision in PRECISIONS if cpu_has_bfloat16() else ["float32"]:
+            today_s = time_recipe(TODAY, source, *PRECISIONS[precision])
+            figures = {"earlier_s": earlier_s, "today_s": today_s, "faster": earlier_s / today_s}
             print(json.dumps({"precision": precision} | figures), flush=True)
 
 

@@ -16,7 +16,7 @@ import torch
 from commands import seconds, start
 from eyescribe.cluster.local import free_port
 from eyescribe.inference.predictor import Model
-from eyescribe.registry.references import resolve
+from eyescribe.registry.references import find_bundle
 from eyescribe.settings import Settings, guard_this_process, keep_pages
 
 
@@ -29,7 +29,7 @@ def main() -> None:
     keep_pages()
     torch.set_num_threads(1)
     settings = Settings.from_environment()
-    model = Model(resolve(options.model, settings).fetch(settings), "cpu")
+    model = Model(find_bundle(options.model, settings), "cpu")
     records = [r for r in settings.datasets.open(options.data).records() if r.split == "val"]
     times: dict[str, list[float]] = {"encoder": [], "python": [], "http": []}
     flags = f"--port={free_port()}", "--set=cpus=1", "--json"

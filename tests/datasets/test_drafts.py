@@ -45,7 +45,23 @@ READERS = {language: load_lexicon(None).reader(language) for language in ("en", 
 def test_a_draft_guesses_nothing(text, eye, draft):
     language = language_of([text])
     assert with_blanks(text, eye, language, READERS[language]) == draft
-    assert all(sides == ({eye} - {None}) for sides in READERS[language](draft).values())
+
+
+@pytest.mark.parametrize(
+    ("draft", "findings"),
+    [
+        ("[eye]. PVD.", {"posterior vitreous detachment": set()}),
+        ("Left eye. PVD.", {"posterior vitreous detachment": {"left"}}),
+        ("[side] drusen.", {"drusen": set()}),
+        ("Drusen OD.", {"drusen": {"right"}}),
+        ("[position] RD, c/d [value].", {"retinal detachment": set()}),
+        ("A [age] [sex], [history]. Drusen.", {"drusen": set()}),
+        ("[侧别]见网脱。", {"视网膜脱离": set()}),
+        ("左眼：[位置]位见网脱。", {"视网膜脱离": {"left"}}),
+    ],
+)
+def test_a_blank_names_no_side_and_hides_no_finding(draft, findings):
+    assert READERS[language_of([draft])](draft) == findings
 
 
 def test_a_papers_model_is_told_apart_by_what_it_guesses():
@@ -67,10 +83,24 @@ def test_any_text_can_be_made_to_state_any_findings(language, data):
 REPORTS = {language: [r.report for r in phantoms.generate(10, language)] for language in READERS}
 
 
-def test_mending_keeps_what_is_right_and_takes_out_a_denial():
-    text = "The disc is pink. No retinal detachment. PVD, drusen."
-    mended = state_exactly(text, ["drusen", "retinal detachment"], "en", READERS["en"])
-    assert mended == "The disc is pink. Drusen. Impression: retinal detachment."
+@pytest.mark.parametrize(
+    ("text", "findings", "mended"),
+    [
+        (
+            "The disc is pink. No retinal detachment. PVD, drusen.",
+            ["drusen", "retinal detachment"],
+            "The disc is pink. Drusen. Impression: retinal detachment.",
+        ),
+        ("The disc is pink. Drusen.", [], "The disc is pink."),
+        ("The disc is pink. Drusen.", ["drusen"], "The disc is pink. Drusen."),
+        ("Drusen.", ["glaucoma"], "Impression: glaucoma."),
+        ("视盘色红。未见网脱。", ["视网膜脱离"], "视盘色红。提示：视网膜脱离。"),
+        ("玻璃体积血，网脱。", ["视网膜脱离"], "网脱。"),
+    ],
+)
+def test_mending_keeps_what_is_right_and_takes_out_the_rest(text, findings, mended):
+    language = language_of([text])
+    assert state_exactly(text, findings, language, READERS[language]) == mended
 
 
 def test_a_template_is_the_typical_report_with_those_findings():

@@ -11,11 +11,13 @@ import torch
 
 from eyescribe_models import ModelConfig, build_model, list_models
 from eyescribe_models.attribution import probabilities
+from eyescribe_models.base import Base
 from eyescribe_models.benchmark import waits_a_step
 from eyescribe_models.decoding import most_agreed
 from eyescribe_models.generator import padded
 from eyescribe_models.inputs import BOS, EOS, FIRST_WORD, PAD, SEP, UNK, Cues, Source
 from eyescribe_models.layers import GROWTH
+from eyescribe_models.precision import bfloat16_products
 from eyescribe_models.registry import traits_of
 from eyescribe_models.step import TrainableModel, update
 from eyescribe_models.weights import (
@@ -111,6 +113,21 @@ def test_cached_decoding_equals_uncached(name):
         assert cached.texts == uncached.texts
         assert cached.scores == pytest.approx(uncached.scores, rel=1e-4)
     assert write(model) == write(model, cached=False)
+
+
+def test_a_search_in_bfloat16_writes_the_same_and_a_cpu_without_it_is_exact(name, monkeypatch):
+    def search(cpu_has_it):
+        monkeypatch.setattr("eyescribe_models.precision.cpu_has_bfloat16", lambda: cpu_has_it)
+        with bfloat16_products(True):
+            return model.search(SOURCE, 3, 9, True)
+
+    model = stages(name)[-1]
+    halved, plain = search(True), search(False)
+    assert halved.texts == TEXTS
+    assert halved.scores == pytest.approx(plain.scores, rel=0.05)
+    assert plain.scores == model.search(SOURCE, 3, 9, True).scores
+    if isinstance(model, Base):
+        assert halved.scores != plain.scores
 
 
 def consensus(model, source=SOURCE):
