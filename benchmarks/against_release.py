@@ -84,7 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["models", "recipe", "cmn", "r2gen"])
     parser.add_argument("--commit", default="6d0f775")
+    parser.add_argument("--set", action="append", default=[], help="a recipe key, for both")
     options, source = parser.parse_known_args()
+    settings = [f"--set={setting}" for setting in options.set]
     if options.what not in ("models", "recipe"):
         print(json.dumps(time_model(options.what)))
         return
@@ -99,9 +101,9 @@ def main() -> None:
             return
         from eyescribe_models.precision import cpu_has_bfloat16
 
-        earlier_s = time_recipe(earlier, source)
+        earlier_s = time_recipe(earlier, source, *settings)
         for precision in PRECISIONS if cpu_has_bfloat16() else ["float32"]:
-            today_s = time_recipe(TODAY, source, *PRECISIONS[precision])
+            today_s = time_recipe(TODAY, source, *settings, *PRECISIONS[precision])
             figures = {"earlier_s": earlier_s, "today_s": today_s, "faster": earlier_s / today_s}
             print(json.dumps({"precision": precision} | figures), flush=True)
 

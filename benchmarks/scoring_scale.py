@@ -51,15 +51,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="one of your datasets")
     parser.add_argument("--records", type=int, nargs="+", default=[15_000, 150_000])
+    parser.add_argument("--only-retrieval", action="store_true")
     options, flags = parser.parse_known_args()
     dataset = Settings.from_environment().datasets.open(options.data)
     reports = [" ".join(entry.report.split()) for entry in dataset.entries if entry.report]
     for count in options.records:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             figures = pool.submit(retrieval, count).result()
-        print(
-            json.dumps({"records": count} | figures | scoring(reports, count, *flags)), flush=True
-        )
+        if not options.only_retrieval:
+            figures |= scoring(reports, count, *flags)
+        print(json.dumps({"records": count} | figures), flush=True)
 
 
 if __name__ == "__main__":

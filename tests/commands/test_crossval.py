@@ -190,6 +190,7 @@ def test_dataset_stats_has_the_same_gallery_unless_told(desk, cohort, page, tmp_
     cards = visit(page, file)
     page.get_by_label("Split").select_option(label="val (20)")
     expect(cards).to_have_count(20)
+    cards.first.scroll_into_view_if_needed()  # images load only as they come near the screen
     expect(cards.first.locator("img").first).not_to_have_js_property("naturalWidth", 0)
     desk.json("dataset", "stats", "cohort", "--out", file, "--no-gallery")
     assert "synthetic-000" not in file.read_text() and "image/jpeg" not in file.read_text()

@@ -131,7 +131,7 @@ class _Worker:
         return pa.table({"result": pa.array(results, pa.large_binary())})
 
 
-def data_context() -> AbstractContextManager[Any]:
+def data_context(block_bytes: int = BLOCK_BYTES) -> AbstractContextManager[Any]:
     """Ray Data's settings for this block: ordered blocks, bounded read-ahead and no chatter."""
     import ray.data
 
@@ -140,7 +140,7 @@ def data_context() -> AbstractContextManager[Any]:
     context.custom_execution_callback_classes = [pausing_callback()]
     context.enable_progress_bars = False
     context.print_on_execution_start = False
-    context.target_max_block_size = BLOCK_BYTES
+    context.target_max_block_size = block_bytes
     context.execution_options.preserve_order = True
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
         object_store_memory=READ_AHEAD_BYTES

@@ -6,7 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-CANDIDATE_BLOCK = 8192
+CANDIDATE_BLOCK, CELLS_BLOCK = 8192, 32768
+"""The candidates held at once. With cells, each block costs a copy of every cell's queries."""
 MOST_EXACT = 4096
 """For more queries than this, comparing every pair would take time that grows with their square."""
 PROBES, ROUNDS = 24, 2
@@ -20,9 +21,10 @@ def nearest_neighbours(queries: np.ndarray, candidates: Iterable[np.ndarray]) ->
     """
     nearest, cosines = np.zeros(len(queries), int), np.full(len(queries), -np.inf)
     cells = _Cells(_unit(queries)) if len(queries) > MOST_EXACT else None
-    remaining, first = iter(candidates), 0
-    while len(block := np.array([*islice(remaining, CANDIDATE_BLOCK)])):
-        block, everyone = _unit(block), np.arange(len(queries))
+    remaining, first, everyone = iter(candidates), 0, np.arange(len(queries))
+    size, row = CELLS_BLOCK if cells else CANDIDATE_BLOCK, (queries.dtype, queries.shape[1:])
+    while len(block := np.fromiter(islice(remaining, size), np.dtype(row))):
+        block /= _lengths(block)
         # The first candidate meets every query, so that none is left without an answer.
         start = [(everyone, np.zeros(1, int))] * (not first)
         for asking, offered in (
@@ -38,7 +40,11 @@ def nearest_neighbours(queries: np.ndarray, candidates: Iterable[np.ndarray]) ->
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+    return rows / _lengths(rows)
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("rc,rc->r", rows, rows))[:, None].clip(min=1e-12)
 
 
 class _Cells:
@@ -50,14 +56,16 @@ class _Cells:
         centred = queries - self.mean
         self.centres = _unit(np.random.default_rng(0).permutation(centred)[:count])
         for _ in range(ROUNDS):
-            np.add.at(sums := self.centres.copy(), (centred @ self.centres.T).argmax(1), centred)
-            self.centres = _unit(sums)
-        near = (-centred @ self.centres.T).argsort(axis=1)[:, :PROBES]
-        self.members = [np.flatnonzero((near == cell).any(axis=1)) for cell in range(count)]
+            own = (centred @ self.centres.T).argmax(axis=1)
+            sums = [centred[own == cell].sum(axis=0) for cell in range(count)]
+            self.centres = _unit(self.centres + sums)
+        closeness = centred @ self.centres.T
+        near = closeness >= np.sort(closeness, axis=1)[:, -min(PROBES, count), None]
+        self.members = [*map(np.flatnonzero, near.T)]
 
     def pairs(self, candidates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each cell, the numbers of its queries and of the candidates that fall in it."""
-        cells = ((candidates - self.mean) @ self.centres.T).argmax(axis=1)
+        cells = (candidates @ self.centres.T - self.centres @ self.mean).argmax(axis=1)
         for cell in np.unique(cells):
             if len(self.members[cell]):
                 yield self.members[cell], np.flatnonzero(cells == cell)
