@@ -22,8 +22,9 @@ def nearest_neighbours(queries: np.ndarray, candidates: Iterable[np.ndarray]) ->
     nearest, cosines = np.zeros(len(queries), int), np.full(len(queries), -np.inf)
     cells = _Cells(_unit(queries)) if len(queries) > MOST_EXACT else None
     remaining, first, everyone = iter(candidates), 0, np.arange(len(queries))
-    size, row = CELLS_BLOCK if cells else CANDIDATE_BLOCK, (queries.dtype, queries.shape[1:])
-    while len(block := np.fromiter(islice(remaining, size), np.dtype(row))):
+    size = CELLS_BLOCK if cells else CANDIDATE_BLOCK
+    row: np.dtype = np.dtype((queries.dtype, queries.shape[1:]))
+    while len(block := np.fromiter(islice(remaining, size), row)):
         block /= _lengths(block)
         # The first candidate meets every query, so that none is left without an answer.
         start = [(everyone, np.zeros(1, int))] * (not first)
