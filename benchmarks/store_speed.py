@@ -63,7 +63,6 @@ def rate(records: Records) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="one of your datasets")
-    parser.add_argument("--epochs", type=int, default=2)
     options = parser.parse_args()
     guard_this_process()
     listener = socket.create_server(("127.0.0.1", 0))
@@ -78,7 +77,7 @@ def main() -> None:
             plan = prepare(recipe, dataset, settings, Placement(1, 2, 0))
             figures: dict[str, object] = {"reading": kind}
             for name, read in {"in_process": read_ahead, "ray_data": read_with_ray_data}.items():
-                figures[name] = rate(read(plan, Schedule(plan, 0, 1), range(1, 1 + options.epochs)))
+                figures[name] = rate(read(plan, Schedule(plan, 0, 1), range(1, 3)))
             print(json.dumps(figures), flush=True)
 
 

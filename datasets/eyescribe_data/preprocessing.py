@@ -44,6 +44,7 @@ def prepare(views: Iterable[tuple[Image.Image, Box | None]], size: int, trim: bo
 def _lit_box(image: Image.Image) -> Box:
     """Without the outer rows and columns that are black, but for a little noise."""
     step = math.ceil(max(image.size) / LIT_PIXELS)
+    # NumPy is much slower along a last axis of three channels than across their planes.
     lit = np.max([*map(np.asarray, image.reduce(step).split())], axis=0) > BLACK
     columns, rows = (np.flatnonzero(lit.mean(axis=axis) > LIT_SHARE) for axis in (0, 1))
     if len(columns) < lit.shape[1] / 4 or len(rows) < lit.shape[0] / 4:  # it is dark all over

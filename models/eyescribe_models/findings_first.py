@@ -139,6 +139,7 @@ class FindingsHead(Labeller):
         if self.training:
             # A channel is dropped from all of a record's patches, or its neighbours would fill in.
             scale = scale * self.dropout(scale.new_ones(len(source), 1, len(scale)))
+        # Calling `standardise` and then the dropout would copy the patches several times.
         patches = rows.values.to(scale.dtype, copy=True).sub_(self.standardise.mean).mul_(scale)
         return rows.holding(F.gelu(self.hidden(patches)))
 

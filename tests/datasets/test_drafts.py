@@ -45,6 +45,7 @@ READERS = {language: load_lexicon(None).reader(language) for language in ("en", 
 def test_a_draft_guesses_nothing(text, eye, draft):
     language = language_of([text])
     assert with_blanks(text, eye, language, READERS[language]) == draft
+    assert all(sides == ({eye} - {None}) for sides in READERS[language](draft).values())
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from eyescribe.training.batches import READ_ROWS, Records, Schedule, one_ahead
 from eyescribe.training.plan import TrainingPlan
 from eyescribe_data.batches import batched
 
-BLOCK_BYTES = 32 * 2**20
+FEED_BLOCK_BYTES = 32 * 2**20
 """Ray Data hands on about twenty blocks a second, so smaller ones would slow the reading."""
 
 
@@ -40,7 +40,7 @@ def shard(plan: TrainingPlan, schedule: Schedule, epochs: range) -> Any:
     from ray.data.expressions import col
 
     here = {"num_cpus": 0, "label_selector": this_node()}  # inside this worker's reservation
-    with data_context(BLOCK_BYTES):
+    with data_context(FEED_BLOCK_BYTES):
         records = ray.data.from_blocks([pa.table(schedule.dealt(epoch)) for epoch in epochs])
         return records.filter(expr=col("worker") == schedule.rank, **here).map_batches(
             Loader,
